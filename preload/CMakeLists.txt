@@ -1,0 +1,102 @@
+# The recorder runs inside other people's programs: no exceptions, RTTI, malloc or C++ runtime.
+
+include(CheckCXXSymbolExists)
+check_cxx_symbol_exists(_dl_find_object dlfcn.h MUTRACE_HAVE_DL_FIND_OBJECT)
+if(NOT MUTRACE_HAVE_DL_FIND_OBJECT)
+  message(FATAL_ERROR "mutrace needs glibc 2.35 or later (Debian 12, Ubuntu 22.04, Fedora 36). "
+                      "This C library has no _dl_find_object, the only way to find a library's "
+                      "unwind tables without taking the loader's lock.")
+endif()
+
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64)$")
+  set(unwind_architecture x86_64)
+  set(MUTRACE_CONDITION_VERSION GLIBC_2.3.2)
+elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "^(aarch64|arm64)$")
+  set(unwind_architecture aarch64)
+  set(MUTRACE_CONDITION_VERSION GLIBC_2.17)
+else()
+  message(FATAL_ERROR "mutrace supports x86-64 and AArch64, not ${CMAKE_SYSTEM_PROCESSOR}.")
+endif()
+
+find_library(MUTRACE_UNWIND_LIBRARY unwind-${unwind_architecture})
+find_library(MUTRACE_UNWIND_CORE_LIBRARY unwind)
+if(NOT MUTRACE_UNWIND_LIBRARY OR NOT MUTRACE_UNWIND_CORE_LIBRARY)
+  message(FATAL_ERROR "libunwind was not found. Install libunwind-dev, or run ./dev build.")
+endif()
+
+# libunwind exports _Unwind_*. Behind libgcc_s it takes over no C++ library's exceptions, which in a
+# C program would abort a throw and skip the destructors of a cancelled thread.
+set(MUTRACE_UNWIND_LINK -Wl,--push-state,--no-as-needed gcc_s ${MUTRACE_UNWIND_LIBRARY}
+                        ${MUTRACE_UNWIND_CORE_LIBRARY} -Wl,--pop-state CACHE INTERNAL "")
+
+add_library(mutrace_recorder SHARED
+  arena/arena.cpp
+  interpose/annotations.cpp
+  interpose/c11.cpp
+  interpose/condition.cpp
+  interpose/exec.cpp
+  interpose/exit.cpp
+  interpose/mutex.cpp
+  interpose/real.cpp
+  interpose/rwlock.cpp
+  interpose/semaphore.cpp
+  interpose/spinlock.cpp
+  interpose/thread.cpp
+  interpose/unwinding.cpp
+  process/ending.cpp
+  process/image.cpp
+  process/launch.cpp
+  process/messages.cpp
+  process/recording.cpp
+  process/runtime.cpp
+  process/short_report.cpp
+  process/startup.cpp
+  record/acquire.cpp
+  record/groups.cpp
+  record/holds.cpp
+  record/release.cpp
+  record/sampling.cpp
+  record/sleep.cpp
+  record/thread.cpp
+  record/waits.cpp
+  unwind/machine.cpp
+  unwind/modules.cpp
+  unwind/rule_reader.cpp
+  unwind/stacks.cpp)
+
+set_target_properties(mutrace_recorder PROPERTIES
+  OUTPUT_NAME mutrace
+  LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}
+  CXX_VISIBILITY_PRESET hidden
+  VISIBILITY_INLINES_HIDDEN ON
+  INTERPROCEDURAL_OPTIMIZATION ${MUTRACE_LTO})
+
+file(RELATIVE_PATH bindir_from_libdir ${CMAKE_INSTALL_FULL_LIBDIR} ${CMAKE_INSTALL_FULL_BINDIR})
+target_compile_definitions(mutrace_recorder PRIVATE
+  BOOST_CONTAINER_USER_DEFINED_THROW_CALLBACKS
+  MUTRACE_BINDIR_FROM_LIBDIR="${bindir_from_libdir}")
+
+# Cancellation unwinds through our frames, so they need tables. Our notes overlay glibc's fields,
+# which strict aliasing forbids. A caller may pass the null that glibc's headers rule out.
+target_compile_options(mutrace_recorder PRIVATE
+  -fno-exceptions -fno-rtti -fno-threadsafe-statics -fasynchronous-unwind-tables
+  -fno-strict-aliasing -fno-delete-null-pointer-checks -U_GLIBCXX_ASSERTIONS -fno-stack-protector)
+
+configure_file(exports.map.in exports.map @ONLY)
+# Bound at once: lazy binding takes kilobytes of stack. Never unloaded: our handlers stay registered.
+target_link_options(mutrace_recorder PRIVATE
+  -Wl,--version-script=${CMAKE_CURRENT_BINARY_DIR}/exports.map
+  -Wl,-z,now,-z,nodelete,-z,defs,-Bsymbolic-functions,--as-needed)
+set_property(TARGET mutrace_recorder APPEND PROPERTY
+  LINK_DEPENDS ${CMAKE_CURRENT_BINARY_DIR}/exports.map)
+target_link_libraries(mutrace_recorder PRIVATE mutrace_options Boost::headers ${MUTRACE_UNWIND_LINK})
+
+# The names that programs built before glibc 2.34 may use for the same functions.
+foreach(name mutex_init mutex_destroy mutex_lock mutex_trylock mutex_unlock rwlock_init
+             rwlock_destroy rwlock_rdlock rwlock_wrlock rwlock_tryrdlock rwlock_trywrlock
+             rwlock_unlock)
+  target_link_options(mutrace_recorder PRIVATE -Wl,--defsym=__pthread_${name}=pthread_${name})
+endforeach()
+
+install(TARGETS mutrace_recorder LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR})
+install(FILES include/mutrace.h DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})

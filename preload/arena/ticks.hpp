@@ -1,0 +1,85 @@
+#pragma once
+
+#include <bit>
+#include <compare>
+#include <cstdint>
+#include <ctime>
+
+namespace mutrace {
+
+/// An instant or a length on the recorder's clock. One tick is 2 to 8 ns on any machine, which is
+/// close enough for the recorder's thresholds; the reporter measures the exact rate.
+struct alignas(8) Ticks {
+  std::int64_t count;
+
+  static constexpr Ticks about_microseconds(std::int64_t n) { return {n * 300}; }
+
+  explicit constexpr operator bool() const { return count != 0; }
+  friend constexpr auto operator<=>(Ticks, Ticks) = default;
+  // Wrapping, because the reporter does arithmetic on whatever a damaged arena holds.
+  friend constexpr Ticks operator+(Ticks a, Ticks b) { return wrap(a.bits() + b.bits()); }
+  friend constexpr Ticks operator-(Ticks a, Ticks b) { return wrap(a.bits() - b.bits()); }
+  friend constexpr Ticks operator*(Ticks a, std::uint64_t n) { return wrap(a.bits() * n); }
+  friend constexpr Ticks operator/(Ticks a, std::int64_t n) { return {a.count / n}; }
+
+  [[nodiscard]] constexpr std::uint64_t bits() const { return static_cast<std::uint64_t>(count); }
+  static constexpr Ticks wrap(std::uint64_t bits) { return {static_cast<std::int64_t>(bits)}; }
+};
+
+/// The time from `start` to `end`. Two CPUs' counters may disagree by a few cycles.
+constexpr Ticks elapsed(Ticks start, Ticks end) { return end > start ? end - start : Ticks{}; }
+
+enum class ClockSource : std::uint8_t { monotonic, cpu_counter };
+
+inline std::int64_t read_nanoseconds(clockid_t clock) {
+  timespec time{};
+  clock_gettime(clock, &time);
+  return time.tv_sec * 1'000'000'000 + time.tv_nsec;
+}
+
+inline Ticks read_clock(ClockSource source) {
+  if (source == ClockSource::cpu_counter) [[likely]] {
+#if defined(__x86_64__)
+    return Ticks::wrap(__builtin_ia32_rdtsc() >> 3);
+#elif defined(__aarch64__)
+    std::uint64_t counter;
+    std::uint64_t hertz;
+    asm volatile("mrs %0, cntvct_el0\n mrs %1, cntfrq_el0" : "=r"(counter), "=r"(hertz));
+    const int shift = 29 - static_cast<int>(std::bit_width(hertz));
+    return Ticks::wrap(shift >= 0 ? counter << shift : counter >> -shift);
+#endif
+  }
+  return {read_nanoseconds(CLOCK_MONOTONIC) >> 2};
+}
+
+/// One instant on both clocks. Two of them give the length of a tick.
+struct ClockReading {
+  Ticks ticks;
+  std::int64_t monotonic_ns;
+
+  /// The tightest of a few tries: a preemption between the two reads would skew the rate.
+  static ClockReading take(ClockSource source) {
+    ClockReading best{};
+    Ticks best_spread{INT64_MAX};
+    for (int i = 0; i < 3; ++i) {
+      const Ticks before = read_clock(source);
+      const std::int64_t nanoseconds = read_nanoseconds(CLOCK_MONOTONIC);
+      const Ticks spread = read_clock(source) - before;
+      if (spread < best_spread) {
+        best_spread = spread;
+        best = {before + spread / 2, nanoseconds};
+      }
+    }
+    return best;
+  }
+};
+
+/// The histogram bucket of a length: four to each doubling.
+constexpr std::uint16_t bucket_of(Ticks length) {
+  const std::uint64_t n = length.bits();
+  if (n < 4) return static_cast<std::uint16_t>(n);
+  const int shift = static_cast<int>(std::bit_width(n)) - 3;
+  return static_cast<std::uint16_t>(4 * shift + static_cast<int>(n >> shift));
+}
+
+}  // namespace mutrace

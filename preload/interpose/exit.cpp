@@ -1,0 +1,37 @@
+#include "preload/interpose/real.hpp"
+#include "preload/process/ending.hpp"
+
+namespace mutrace {
+
+// NOLINTBEGIN(bugprone-reserved-identifier): these are libc's names
+
+MUTRACE_EXPORT void _exit(int status) {
+  end_process(status);
+  real().exit_now(status);
+  __builtin_unreachable();
+}
+
+MUTRACE_EXPORT void _Exit(int status) noexcept { _exit(status); }
+
+MUTRACE_EXPORT void quick_exit(int status) noexcept {
+  note_quick_exit(status);
+  real().quick_exit(status);
+  __builtin_unreachable();
+}
+
+// Our handlers may end the process, so none may be registered before them. Those of atexit need no
+// such care: we can run them ourselves.
+
+MUTRACE_EXPORT int on_exit(void (*handler)(int, void*), void* argument) noexcept {
+  register_exit_handlers();
+  return real().on_exit(handler, argument);
+}
+
+MUTRACE_EXPORT int __cxa_at_quick_exit(void (*handler)(void*), void* library) noexcept {
+  register_exit_handlers();
+  return real().at_quick_exit(handler, library);
+}
+
+// NOLINTEND(bugprone-reserved-identifier)
+
+}  // namespace mutrace

@@ -1,0 +1,72 @@
+// Thread creation: the last moment at which the arena can move unseen, and the only way to learn
+// when a thread began and how large its stack is without allocating.
+
+#include "preload/record/thread.hpp"
+
+#include "preload/interpose/real.hpp"
+#include "preload/process/launch.hpp"
+
+namespace mutrace {
+namespace {
+
+/// The call is a tail call, so the thread's stack looks as it would have.
+template <typename Result>
+Result start_thread(void* argument) {
+  Ledger& ledger = *static_cast<Ledger*>(argument);
+  auto* const routine = reinterpret_cast<Result (*)(void*)>(ledger.start_routine);
+  void* const routine_argument = ledger.start_argument;
+  adopt(ledger);
+  return routine(routine_argument);
+}
+
+std::size_t stack_size_in(const pthread_attr_t* attributes) {
+  // An attribute object that was given no size reports the default.
+  pthread_attr_t defaults;
+  pthread_attr_init(&defaults);
+  std::size_t size = 0;
+  pthread_attr_getstacksize(attributes != nullptr ? attributes : &defaults, &size);
+  pthread_attr_destroy(&defaults);
+  return size;
+}
+
+Ledger* prepare_for_thread(const pthread_attr_t* attributes) {
+  {
+    const Visit visit;
+    if (!visit) return nullptr;
+    if (reporter_state() == ReporterState::not_needed_yet) launch_reporter();
+  }
+  Ledger* const ledger = claim_ledger();
+  if (ledger != nullptr) ledger->stack_size = stack_size_in(attributes);
+  return ledger;
+}
+
+template <typename Result, typename Create>
+int create_thread(const pthread_attr_t* attributes, Result (*routine)(void*), void* argument,
+                  Create create) {
+  Ledger* const ledger = prepare_for_thread(attributes);
+  if (ledger == nullptr) return create(routine, argument);
+  ledger->start_routine = reinterpret_cast<void*>(routine);
+  ledger->start_argument = argument;
+  const int result = create(start_thread<Result>, ledger);
+  if (result != 0) return_ledger(*ledger);
+  return result;
+}
+
+}  // namespace
+
+MUTRACE_EXPORT int pthread_create(pthread_t* thread, const pthread_attr_t* attributes,
+                                  void* (*routine)(void*), void* argument) noexcept {
+  return create_thread(attributes, routine, argument,
+                       [&](void* (*start)(void*), void* its_argument) {
+                         return real().create(thread, attributes, start, its_argument);
+                       });
+}
+
+MUTRACE_EXPORT int thrd_create(thrd_t* thread, thrd_start_t routine, void* argument) {
+  static_assert(thrd_success == 0);
+  return create_thread(nullptr, routine, argument, [&](thrd_start_t start, void* its_argument) {
+    return real().thrd_create(thread, start, its_argument);
+  });
+}
+
+}  // namespace mutrace

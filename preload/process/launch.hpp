@@ -1,0 +1,34 @@
+#pragma once
+
+// Starting the reporter so that the program sees no child, no signal and no descriptor.
+
+#include <string_view>
+
+#include "preload/process/recording.hpp"
+
+namespace mutrace {
+
+inline ReporterState reporter_state() { return recording.reporter.acquire(); }
+
+/// Why there is no reporter.
+struct LaunchFailure {
+  std::string_view what;
+  int error;
+
+  explicit operator bool() const { return !what.empty(); }
+};
+
+/// Moves the arena into a file and starts the reporter on it, unless that has been tried. No other
+/// thread may be recording. Async-signal-safe.
+void launch_reporter();
+
+/// Records from now on without a reporter; one may still be started at the end.
+void do_without_reporter();
+
+/// Starts a reporter for a process that is ending, and whose other threads are frozen.
+LaunchFailure launch_final_reporter();
+
+bool reporter_has_died();
+void kill_reporter();
+
+}  // namespace mutrace

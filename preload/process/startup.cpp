@@ -1,0 +1,54 @@
+// The library's constructor: the part of the start-up that may allocate, or that the program's own
+// code must find done.
+
+#include <pthread.h>
+
+#include <array>
+#include <cerrno>
+#include <csignal>
+
+#include "preload/arena/arena.hpp"
+#include "preload/process/ending.hpp"
+#include "preload/process/image.hpp"
+#include "preload/process/launch.hpp"
+#include "preload/process/short_report.hpp"
+#include "preload/process/system.hpp"
+
+namespace mutrace {
+namespace {
+
+void report_so_far(int /*signal*/) {
+  if (recording.took_lock.load() == 0 || !owns_recording()) return;
+  launch_reporter();
+  layout::Handshake& handshake = arena.header().handshake;
+  if (reporter_state() == ReporterState::running && !reporter_has_died()) {
+    handshake.interim_requests.fetch_add(1);
+    sys::futex_wake_all(&handshake.stage);
+  } else {
+    print_short_report({"no reporter is running", 0});
+  }
+}
+
+void listen_for_signal() {
+  // In the order of the setting's choices.
+  constexpr std::array kSignals{0, SIGUSR1, SIGUSR2, SIGHUP, SIGQUIT, SIGURG, SIGWINCH, SIGPWR};
+  const int signal = kSignals[image.settings.number(settings::Id::signal)];
+  if (signal == 0) return;
+  struct sigaction action {};
+  action.sa_handler = report_so_far;
+  action.sa_flags = SA_RESTART;
+  sigaction(signal, &action, nullptr);
+}
+
+[[gnu::constructor]] void start_library() {
+  const int saved_errno = errno;
+  if (prepare_image() && image.is_profiled) {
+    register_exit_handlers();
+    pthread_atfork(nullptr, nullptr, note_fork_in_child);
+    listen_for_signal();
+  }
+  errno = saved_errno;
+}
+
+}  // namespace
+}  // namespace mutrace

@@ -1,0 +1,166 @@
+#include "preload/record/acquire.hpp"
+
+#include <sched.h>
+
+#include "preload/process/image.hpp"
+#include "preload/process/launch.hpp"
+#include "preload/record/glibc_locks.hpp"
+#include "preload/record/groups.hpp"
+#include "preload/record/waits.hpp"
+
+namespace mutrace {
+
+using layout::Wait;
+
+void note_scheduling(Group& group) {
+  const long policy = sys::call(SYS_sched_getscheduler, 0) & ~SCHED_RESET_ON_FORK;
+  auto& used =
+      policy == SCHED_FIFO || policy == SCHED_RR ? group.used_in_real_time : group.used_normally;
+  if (used.load() == 0) used.store(1);
+}
+
+Acquisition::Acquisition(const Request& request) : request_(request) {
+  if (!visit_) return;
+  const Ref<Group> group = identify(*visit_, request_.lock, request_.return_address);
+  if (!group) return;
+  site_ = visit_->site(group, request_.mode, request_.return_address);
+  if (site_ == nullptr) return;
+  if (image.tracks_real_time) note_scheduling(arena[group]);
+  if (!request_.found_busy && sample_is_due(*site_)) {
+    sample_ = plan_sample(*visit_, *site_);
+    take_stack();
+  }
+}
+
+void Acquisition::take_stack() {
+  if (!stack_) stack_ = visit_->stack(request_.return_address);
+  if (!stack_) stack_ = site_->call;
+}
+
+void Acquisition::begin_wait() {
+  start_ = now();
+  begin_wait_in_hindsight();
+}
+
+void Acquisition::begin_wait_in_hindsight() {
+  const Notes& notes = request_.lock.notes;
+  notes.waiters->join(start_);
+  const StackRef holder = notes.holder->load();
+  waiting_ = true;
+  take_stack();
+  open_wait(*visit_, site_->key.group(), request_.lock.address, request_.mode, stack_, start_,
+            request_.has_deadline);
+  visit_->wait.holder = holder;
+  if (reporter_state() == ReporterState::not_needed_yet) launch_reporter();
+}
+
+void Acquisition::suspend_wait() { visit_->annotated_wait = visit_->wait; }
+
+void Acquisition::resume_wait() {
+  Wait& saved = visit_->annotated_wait;
+  if (saved.phase.load() != Wait::Phase::waiting || saved.address != request_.lock.address) return;
+  settle_wait(*visit_);
+  visit_->wait = saved;
+  saved.phase.store(Wait::Phase::none);
+  waiting_ = true;
+  start_ = saved.start.load();
+  stack_ = saved.stack;
+}
+
+int Acquisition::finish(int result) {
+  if (!visit_) return result;
+  if (result == 0 || result == EOWNERDEAD) {
+    acquired();
+  } else if (waiting_ && result == ETIMEDOUT) {
+    // One tick is left owing, so that the holder still takes its stack when it releases.
+    end_wait(Wait::Phase::timed_out, now(), Ticks{1});
+    settle_wait(*visit_);
+  } else if (waiting_) {
+    // EDEADLK or EINVAL after a failed try: nobody waited.
+    request_.lock.notes.waiters->withdraw(start_);
+    visit_->wait.phase.release(Wait::Phase::none);
+  }
+  return result;
+}
+
+int Acquisition::finish_try(int result) {
+  if (result != EBUSY) return finish(result);
+  take_stack();
+  visit_->tally({site_->key.group(), Measure::failed_tries, request_.mode, 0, stack_.granules, 0});
+  return result;
+}
+
+void Acquisition::end_wait(Wait::Phase outcome, Ticks end, Ticks keep) {
+  Wait& wait = visit_->wait;
+  wait.blame = request_.lock.notes.waiters->leave(end, keep);
+  wait.holder = request_.lock.notes.holder->load();
+  wait.end.release(end);
+  wait.phase.release(outcome);
+  waiting_ = false;
+}
+
+/// Waiters that have not woken yet are the previous holder's doing, up to this moment.
+Ticks Acquisition::charge_previous_holder() {
+  const Notes& notes = request_.lock.notes;
+  const Ticks at = now();
+  if (request_.mode == Mode::exclusive || glibc::readers_of(request_.lock) == 1) {
+    if (const Ticks amount = notes.waiters->take(at)) {
+      record_blame(*visit_, site_->key.group(), notes.holder->load(), {}, amount);
+    }
+  }
+  return at;
+}
+
+void Acquisition::acquired() {
+  const Lock& lock = request_.lock;
+  Ledger& ledger = *visit_;
+  site_->acquisitions.increment();
+  if (request_.mode == Mode::exclusive) note_owner(*lock.notes.stamp, *site_);
+
+  Ticks start{};
+  std::uint32_t weight = 0;
+  if (waiting_) {
+    start = now();
+    weight = 1;
+    ++site_->sample_due;
+    end_wait(Wait::Phase::acquired, start, {});
+  }
+
+  Hold* hold = ledger.held.find(lock.address);
+  if (hold != nullptr) {
+    const bool can_be_relocked = request_.mode == Mode::shared ||
+                                 lock.type.primitive == layout::Primitive::custom ||
+                                 (lock.type.primitive == layout::Primitive::mutex &&
+                                  lock.type.variety == PTHREAD_MUTEX_RECURSIVE);
+    if (can_be_relocked && arena[hold->site].key.group_and_mode == site_->key.group_and_mode) {
+      hold->make_detailed();
+      ++hold->relocks;
+      if (!start) ++site_->sample_due;
+      return;
+    }
+    ledger.held.remove(*hold);  // It was released behind our back.
+  }
+
+  const bool has_waiters = lock.notes.waiters->any();
+  if (!start && has_waiters) start = charge_previous_holder();
+  const StackRef acquired_at = stack_ ? stack_ : site_->call;
+  // Readers let in together must all still find the writer that kept them waiting.
+  if (request_.mode == Mode::exclusive || !has_waiters) lock.notes.holder->store(acquired_at);
+
+  hold = ledger.held.add(lock.address, ledger.slab);
+  if (hold == nullptr) {
+    arena.header().losses.figures.fetch_add(1);
+    return;
+  }
+  hold->site = site_->self;
+  hold->acquired_at = acquired_at;
+  hold->beat = current_beat();
+  if (weight == 0 && sample_.next_gap != 0) weight = commit_sample(ledger, *site_, sample_);
+  if (weight != 0 || start) {
+    hold->make_detailed();
+    hold->weight = weight;
+    hold->start = start ? start : now();
+  }
+}
+
+}  // namespace mutrace

@@ -1,0 +1,68 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+
+#include "preload/arena/arena.hpp"
+
+namespace mutrace {
+
+using layout::Hold;
+
+/// The one slot where the uncontended path looks for a hold. Neighbours in an array of locks, or of
+/// small structures, get different ones.
+[[gnu::always_inline]] inline Hold& home_slot(layout::Thread& thread, std::uintptr_t address) {
+  static_assert(layout::Thread::kHoldSlots == 16);
+  return thread.holds[static_cast<std::uint32_t>(address) * 0x13c6'ef37U >> 28];
+}
+
+/// The locks that one thread holds. One whose home slot is taken goes into a second table, which
+/// grows: taking every lock of a large array must not cost the square of their number.
+/// Written by its thread; see release_for_other_thread() for the exception.
+class Holds {
+ public:
+  explicit Holds(layout::Thread& thread) : thread_(thread) {}
+
+  [[nodiscard]] Hold* find(std::uintptr_t address) const {
+    Hold& home = home_slot(thread_, address);
+    if (home.address.load() == address) return &home;
+    return overflowed_ == 0 ? nullptr : find_overflowed(address);
+  }
+
+  /// A zeroed hold for an address that has none. Null if memory has run out.
+  Hold* add(std::uintptr_t address, Slab& slab);
+
+  /// Pointers to other holds do not survive this.
+  void remove(Hold& hold);
+
+  [[nodiscard]] bool empty() const;
+
+  /// Any hold, or null.
+  [[nodiscard]] Hold* any();
+
+ private:
+  [[nodiscard]] Hold* find_overflowed(std::uintptr_t address) const;
+  [[nodiscard]] std::size_t start_of(std::uintptr_t address) const;
+  [[nodiscard]] std::size_t after(std::size_t slot) const {
+    return (slot + 1) & (more_.size() - 1);
+  }
+  Hold& free_slot_for(std::uintptr_t address);
+  bool grow(Slab& slab);
+
+  layout::Thread& thread_;
+  std::span<Hold> more_;
+  std::size_t overflowed_ = 0;
+  std::size_t cursor_ = 0;
+};
+
+/// Makes a slot free, the address last.
+inline void clear(Hold& hold) {
+  hold.start = {};
+  hold.nested_wait = {};
+  hold.nested_group = {};
+  hold.weight = 0;
+  hold.relocks = 0;
+  hold.address.release(0);
+}
+
+}  // namespace mutrace

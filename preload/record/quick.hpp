@@ -1,0 +1,64 @@
+#pragma once
+
+// The uncontended path, inlined into the interposers. It applies to a lock with a valid stamp, at a
+// call that this thread has made before, for a hold that is not to be timed. It makes no call,
+// reads no clock, and writes only the lock's own cache line and two of the thread's.
+
+#include <cstdint>
+
+#include "preload/record/acquire.hpp"
+#include "preload/record/holds.hpp"
+#include "preload/record/notes.hpp"
+#include "preload/record/sampling.hpp"
+#include "preload/record/thread.hpp"
+
+namespace mutrace {
+
+/// Also false after a fork, when the thread's pointers lead into the parent's arena.
+[[gnu::always_inline]] inline bool quick_path_is_open() {
+  return local.quick_epoch == recording.quick_epoch.load();
+}
+
+/// Where an acquisition will be recorded, found before the lock is taken. The path must be open.
+class QuickAcquisition {
+ public:
+  [[gnu::always_inline]] bool prepare(const void* lock, Notes notes, Mode mode,
+                                      std::uintptr_t return_address) {
+    address_ = reinterpret_cast<std::uintptr_t>(lock);
+    Ledger& ledger = *local.ledgers[0];
+    site_ = ledger.site_table.find({notes.stamp->load().group_key(address_, local.quick_epoch) |
+                                        std::uint64_t(mode) << Site::Key::kModeShift,
+                                    return_address});
+    hold_ = &home_slot(ledger, address_);
+    return site_ != nullptr && !sample_is_due(*site_) && hold_->address.load() == 0;
+  }
+
+  [[gnu::always_inline]] void commit(Notes notes, Mode mode) {
+    hold_->address.store(address_);
+    signal_fence();
+    hold_->beat = recording.beat->load();
+    hold_->site = site_->self;
+    hold_->acquired_at = site_->call;
+    notes.holder->store(site_->call);
+    site_->acquisitions.increment();
+    if (mode == Mode::exclusive) note_owner(*notes.stamp, *site_);
+  }
+
+ private:
+  std::uintptr_t address_;
+  Site* site_;
+  Hold* hold_;
+};
+
+/// Ends a hold that has nothing to record. The path must be open, and the lock without waiters.
+[[gnu::always_inline]] inline bool release_quickly(const void* lock) {
+  const auto address = reinterpret_cast<std::uintptr_t>(lock);
+  Hold& hold = home_slot(*local.ledgers[0], address);
+  if (hold.address.load() != address || hold.beat != recording.beat->load()) [[unlikely]] {
+    return false;
+  }
+  hold.address.store(0);
+  return true;
+}
+
+}  // namespace mutrace

@@ -1,0 +1,148 @@
+#include "preload/record/sampling.hpp"
+
+#include <algorithm>
+
+#include "preload/process/image.hpp"
+#include "preload/process/system.hpp"
+
+namespace mutrace {
+namespace {
+
+using layout::Beat;
+
+constexpr std::uint64_t kCoarse = std::uint64_t{1} << 63;
+
+/// A thread may time one hold in this interval for ever, which costs it about 0.3%, and may get
+/// this many ahead.
+constexpr Ticks kBudgetInterval = Ticks::about_microseconds(25);
+constexpr Ticks kBurst = kBudgetInterval * 4096;
+/// A call that is sampled less often than this is left as it is, however busy its thread.
+constexpr Ticks kRare = Ticks::about_microseconds(2000);
+constexpr std::uint8_t kSparsestLevel = 9;
+
+constinit Ticks timing_cost{};
+
+std::uint64_t next_random(std::uint64_t& state) {
+  state ^= state << 13;
+  state ^= state >> 7;
+  state ^= state << 17;
+  return state;
+}
+
+Ticks ticks_in(std::int64_t nanoseconds) {
+  const ClockReading start = arena.header().process.started;
+  const auto run = static_cast<double>(read_nanoseconds(CLOCK_MONOTONIC) - start.monotonic_ns + 1);
+  return {static_cast<std::int64_t>(static_cast<double>(nanoseconds) *
+                                    static_cast<double>((now() - start.ticks).count) / run)};
+}
+
+/// An unbiased guess at a hold's length, and a length that it is safe to call its own.
+struct Estimate {
+  Ticks expected;
+  Ticks safe;
+};
+
+Estimate estimate_from_coarse_clock(std::uint64_t first, std::uint64_t last) {
+  timespec step{};
+  clock_getres(CLOCK_MONOTONIC_COARSE, &step);
+  const auto passed = static_cast<std::int64_t>(last - first);
+  return {ticks_in(passed), passed > step.tv_nsec * 3 / 2 ? ticks_in(passed) : Ticks{}};
+}
+
+Estimate estimate_from_beat(std::uint64_t first, std::uint64_t last, Ticks end) {
+  const Beat& beat = arena.header().beat;
+  const Ticks before = Ticks::wrap(first);
+  if (beat.history[first % Beat::kRemembered].load() != first) {
+    return {elapsed(before, end), elapsed(before, end)};
+  }
+  // The hold began somewhere between two beats. The reporter may have been late with the second,
+  // so only the time after it is certain.
+  const std::uint64_t next = beat.history[(first + 1) % Beat::kRemembered].load();
+  const Ticks certain = elapsed(Ticks::wrap(next), end);
+  const Ticks interval = std::min(elapsed(before, Ticks::wrap(next)), ticks_in(Beat::kPeriodNs));
+  // A short hold that straddles one beat has on average as much before it as after it.
+  if (next == last) return {certain + std::min(certain, interval), certain};
+  return {certain + interval / 2, certain + interval / 2};
+}
+
+}  // namespace
+
+std::uint64_t current_beat() {
+  if (recording.has_no_beat.load() != 0) [[unlikely]] {
+    return kCoarse | static_cast<std::uint64_t>(read_nanoseconds(CLOCK_MONOTONIC_COARSE));
+  }
+  return arena.header().beat.latest.acquire();
+}
+
+Sample plan_sample(Ledger& ledger, const Site& site) {
+  const Ticks at = now();
+  if (image.times_every_hold) return {at, 1, 0};
+  const bool over_budget = ledger.sampling_debt > at + kBurst;
+  const Ticks interval = elapsed(site.last_sample, at);
+  std::uint8_t level = site.sample_level;
+  if (over_budget && interval < kRare) {
+    level = std::min<std::uint8_t>(level + 1, kSparsestLevel);
+  } else if (!over_budget || interval > kRare * 4) {
+    // The slower the call has become, the sooner it is timed every time again.
+    level -= std::min<std::uint8_t>(level, 1 + std::bit_width(interval.bits() / kRare.bits() / 4));
+  }
+  if (level == 0) return {at, 1, 0};
+
+  Beat& beat = arena.header().beat;
+  if (beat.wanted.load() == 0) {
+    beat.wanted.store(1);
+    sys::futex_wake_all(&arena.header().handshake.stage);
+  }
+  const std::uint64_t choices = (2U << level) - 1;
+  const std::uint64_t gap = 1 + ((next_random(ledger.random) >> 32) * choices >> 32);
+  return {at, static_cast<std::uint16_t>(gap), level};
+}
+
+std::uint32_t commit_sample(Ledger& ledger, Site& site, Sample sample) {
+  ledger.sampling_debt =
+      std::clamp(ledger.sampling_debt, sample.at, sample.at + kBurst + kBudgetInterval) +
+      kBudgetInterval;
+  const std::uint32_t weight = site.sample_gap;
+  site.sample_due = site.acquisitions.load() + sample.next_gap - 1;
+  site.sample_gap = sample.next_gap;
+  site.sample_level = sample.next_level;
+  site.last_sample = sample.at;
+  if (sample.next_gap > 1) site.skips_holds.store(1);
+  return weight;
+}
+
+void record_hold(Ledger& ledger, const Hold& hold, Ticks end, std::uint64_t beat) {
+  const std::uint64_t first = hold.first_beat();
+  std::uint64_t weight = 1;
+  Estimate length{};
+  if (hold.start) {
+    length.expected = length.safe = elapsed(hold.start + timing_cost, end);
+    // The second test matters while no beat is running.
+    if (first == beat && length.safe < kRare * 2) weight = hold.weight;
+  } else if ((first & beat & kCoarse) != 0) {
+    length = estimate_from_coarse_clock(first, beat);
+  } else if (((first | beat) & kCoarse) == 0 && first != 0) {
+    length = estimate_from_beat(first, beat, end);
+  } else {
+    return;  // The hold began before there was a beat.
+  }
+  const Site::Key key = arena[hold.site].key;
+  ledger.tally({key.group(), Measure::holds, key.mode(), bucket_of(length.expected), 0, 0}, weight,
+               length.expected * weight, length.safe);
+  ledger.tally({key.group(), Measure::holds_from, {}, 0, hold.acquired_at.granules, 0}, weight,
+               length.expected * weight, length.safe);
+}
+
+void calibrate_sampling() {
+  constexpr int kRounds = 4;
+  constexpr int kReads = 16;
+  timing_cost = {INT64_MAX};
+  for (int round = 0; round < kRounds; ++round) {
+    const Ticks start = now();
+    Ticks end{};
+    for (int i = 0; i < kReads; ++i) end = now();
+    timing_cost = std::min(timing_cost, elapsed(start, end) / kReads);
+  }
+}
+
+}  // namespace mutrace

@@ -1,0 +1,100 @@
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <cstdint>
+
+#include "preload/arena/arena.hpp"
+
+namespace mutrace {
+
+/// One thread's Sites or Sums, found by their 16-byte key. An open-addressed index points to the
+/// records, which never move, and which the reporter reaches through their list instead.
+///
+/// Only the owning thread uses it. A signal handler may add to it in the middle of a find(): an
+/// outgrown index stays valid, and the worst outcome is a miss.
+template <typename T>
+class TallyTable {
+ public:
+  using Key = typename T::Key;
+
+  [[gnu::always_inline]] [[nodiscard]] T* find(Key key) const {
+    const std::uint64_t mask = mask_;
+    signal_fence();
+    T* const* const index = index_;
+    for (std::uint64_t slot = hash(key);; ++slot) {
+      T* const record = index[slot & mask];
+      if (record == nullptr) [[unlikely]] {
+        return nullptr;
+      }
+      if (words(record->key)[0] == words(key)[0] && words(record->key)[1] == words(key)[1])
+          [[likely]] {
+        return record;
+      }
+    }
+  }
+
+  /// Adds a zeroed record for a key that is not there, and publishes it on `list` once `prepare`
+  /// has seen it. Null if memory has run out.
+  template <typename Prepare>
+  T* add(Key key, Shared<Ref<T>>& list, std::uint64_t starting_size, Slab& slab, Prepare prepare) {
+    if (!make_room(starting_size, slab)) return nullptr;
+    const Placed<T> record = slab.make<T>();
+    if (!record) return nullptr;
+    record->key = key;
+    record->self = record.ref;
+    record->next = list.load();
+    prepare(*record.pointer);
+    list.release(record.ref);
+    insert(index_, mask_, record.pointer);
+    ++size_;
+    return record.pointer;
+  }
+
+  [[nodiscard]] std::uint64_t slots() const { return mask_ + 1; }
+
+ private:
+  static std::array<std::uint64_t, 2> words(Key key) {
+    return std::bit_cast<std::array<std::uint64_t, 2>>(key);
+  }
+  static std::uint64_t hash(Key key) {
+    const auto [first, second] = words(key);
+    return (first ^ std::rotl(second, 19)) * 0x9e37'79b9'7f4a'7c15 >> 36;
+  }
+
+  static void insert(T** index, std::uint64_t mask, T* record) {
+    std::uint64_t slot = hash(record->key);
+    while (index[slot & mask] != nullptr) ++slot;
+    index[slot & mask] = record;
+  }
+
+  bool make_room(std::uint64_t starting_size, Slab& slab) {
+    if ((size_ + 1) * 2 <= slots()) return true;
+    const std::uint64_t wanted = std::max(slots() * 2, affordable(starting_size));
+    T** const index = slab.make<T*>(wanted * sizeof(void*)).pointer;
+    if (index == nullptr) return false;
+    std::for_each(index_, index_ + slots(), [&](T* record) {
+      if (record != nullptr) insert(index, wanted - 1, record);
+    });
+    index_ = index;
+    signal_fence();
+    mask_ = wanted - 1;
+    return true;
+  }
+
+  /// Large starting sizes may take an eighth of the arena, so that they never crowd out a figure.
+  static std::uint64_t affordable(std::uint64_t size) {
+    const std::uint64_t share = arena.header().capacity / 8;
+    const std::uint64_t left = share - std::min(share, arena.header().used.load());
+    return std::min(std::bit_ceil(std::min(size, share)), std::bit_floor(left / 4 / sizeof(void*)));
+  }
+
+  static constinit inline T* empty_index = nullptr;
+
+  T** index_ = &empty_index;
+  std::uint64_t mask_ = 0;
+  std::uint64_t size_ = 0;
+};
+
+}  // namespace mutrace

@@ -1,0 +1,43 @@
+#pragma once
+
+#include <cstdint>
+
+namespace mutrace::unwind {
+
+/// How to get from a frame at one address to its caller: what is left of the DWARF unwind program
+/// once it has been run for that address.
+struct Rule {
+  /// `caller_sp` is the DWARF's canonical frame address.
+  enum class Base : std::uint8_t { none, sp, fp, caller_sp };
+  struct Location {
+    Base base;
+    std::int32_t offset;
+  };
+
+  /// The caller's stack pointer is this location itself, or what it holds if `sp_is_saved`, as in
+  /// signal frames and realigned ones. `none` ends the stack.
+  Location sp;
+  Location saved_pc;
+  /// `none` if the function leaves the frame pointer alone.
+  Location saved_fp;
+  bool sp_is_saved;
+  /// The caller was interrupted: its pc is no return address, and it may be on another stack.
+  bool is_signal_frame;
+};
+
+/// Has libunwind interpret the unwind tables for `address`, which takes some microseconds. Returns
+/// false if that cannot be done just now. An address without usable tables gets a rule that ends
+/// the stack. Async-signal-safe, and needs little of the caller's stack.
+bool read_rule(std::uintptr_t address, Rule& rule);
+
+/// To be called in a forked child, where the thread that was inside libunwind no longer exists.
+void reset_rule_reader();
+
+/// Whether libunwind's internal mutexes may have been left locked by a fork. They can then be
+/// skipped, as read_rule lets in one thread at a time.
+bool libunwind_locks_are_orphaned();
+
+/// True while this thread is inside libunwind, whose calls must not be taken for the program's.
+extern constinit thread_local bool inside_libunwind [[gnu::tls_model("initial-exec")]];
+
+}  // namespace mutrace::unwind

@@ -1,0 +1,250 @@
+#include "preload/unwind/stacks.hpp"
+
+#include <algorithm>
+
+#include "preload/arena/intern_table.hpp"
+#include "preload/process/system.hpp"
+#include "preload/unwind/modules.hpp"
+#include "preload/unwind/rule.hpp"
+
+namespace mutrace::unwind {
+namespace {
+
+using layout::Frame;
+
+/// What is known of one code address. Immutable.
+struct KnownCode {
+  std::uint64_t hash;
+  std::uintptr_t address;
+  const KnownModule* module;
+  Rule rule;
+};
+
+constinit InternTable<KnownCode> known_code;
+constinit InternTable<layout::Stack> known_stacks;
+constinit std::uint32_t most_frames = 0;
+
+/// Room for a return address and a frame pointer in each frame, the recorder's own included.
+std::uint32_t longest_trail() { return 2 * (most_frames + 6); }
+
+const KnownCode* code_at(std::uintptr_t address, Slab& slab) {
+  const std::uint64_t hash = scramble(address);
+  const auto matches = [&](const KnownCode& code) {
+    return code.address == address && (code.module->seen_in.load() == code_epoch.load() ||
+                                       code.module == module_at(address, slab));
+  };
+  const auto learn = [&]() -> Placed<KnownCode> {
+    const KnownModule* const module = module_at(address, slab);
+    if (module == nullptr) return {};
+    const auto code = slab.make<KnownCode>();
+    if (!code || !read_rule(address, code->rule)) {
+      arena.header().losses.stacks.fetch_add(1);
+      return {};
+    }
+    code->address = address;
+    code->module = module;
+    return code;
+  };
+  return known_code.intern(hash, slab, matches, learn).pointer;
+}
+
+std::uint64_t* words_of(Trail& trail) { return reinterpret_cast<std::uint64_t*>(&trail + 1); }
+
+[[gnu::no_sanitize("address", "thread")]] std::uintptr_t load_word(std::uintptr_t address) {
+  return *reinterpret_cast<const std::uintptr_t*>(address);
+}
+
+/// Checks in the order of the walk, so that it reads nothing that a walk would not.
+bool still_holds(Trail& trail, Registers start) {
+  if (trail.sp != start.sp || (trail.fp != 0 && trail.fp != start.fp)) return false;
+  for (const std::uint64_t word : std::span(words_of(trail), trail.length)) {
+    if (plain_address(load_word(start.sp + (word >> 48) * 8) ^ word) != 0) return false;
+  }
+  return trail.code_epoch == code_epoch.load();
+}
+
+/// One walk up a stack, which leaves a trail.
+class Walk {
+ public:
+  Walk(Registers start, StackBounds bounds, Trail* trail)
+      : now_(start), start_(start), bounds_(bounds), trail_(trail) {
+    if (trail_ != nullptr) *trail_ = {};
+    if (start.sp < bounds.low || start.sp >= bounds.high) bounds_ = {};
+  }
+
+  [[nodiscard]] std::uintptr_t address() const { return now_.pc; }
+
+  bool step(const Rule& rule) {
+    if (rule.sp.base == Rule::Base::none) return false;
+    std::uintptr_t caller_sp = locate(rule.sp, 0);
+    if (rule.sp_is_saved && !read_deciding(caller_sp, caller_sp)) return false;
+    if (caller_sp <= now_.sp && !rule.is_signal_frame) return false;
+
+    std::uintptr_t pc = 0;
+    if (!read_deciding(locate(rule.saved_pc, caller_sp), pc)) return false;
+    if (rule.saved_fp.base != Rule::Base::none) {
+      fp_source_ = locate(rule.saved_fp, caller_sp);
+      fp_is_noted_ = false;
+      if (!read(fp_source_, now_.fp)) return false;
+    }
+    now_.sp = caller_sp;
+    now_.pc = plain_address(pc) - (rule.is_signal_frame ? 0 : 1);
+    constexpr std::uintptr_t kLowestCode = 4096;
+    return plain_address(pc) >= kLowestCode;
+  }
+
+  void finish(StackRef stack, std::uint32_t epoch) {
+    if (trail_ == nullptr || !stack) return;
+    trail_->stack = stack;
+    trail_->code_epoch = epoch;
+    trail_->sp = start_.sp;
+  }
+
+ private:
+  std::uintptr_t locate(Rule::Location location, std::uintptr_t caller_sp) {
+    if (location.base == Rule::Base::fp) note_frame_pointer();
+    const std::uintptr_t base = location.base == Rule::Base::sp   ? now_.sp
+                                : location.base == Rule::Base::fp ? now_.fp
+                                                                  : caller_sp;
+    return base + location.offset;
+  }
+
+  /// Without frame pointers that register holds anything, so it counts only where a rule uses it.
+  void note_frame_pointer() {
+    if (fp_is_noted_ || trail_ == nullptr) return;
+    fp_is_noted_ = true;
+    if (fp_source_ == 0) {
+      trail_->fp = now_.fp;
+    } else {
+      note(fp_source_, now_.fp);
+    }
+  }
+
+  void note(std::uintptr_t address, std::uintptr_t value) {
+    if (trail_ == nullptr) return;
+    const std::uintptr_t distance = (address - start_.sp) / 8;
+    if (distance > 0xffff || trail_->length == longest_trail()) {
+      trail_ = nullptr;
+    } else {
+      words_of(*trail_)[trail_->length++] = distance << 48 | plain_address(value);
+    }
+  }
+
+  bool read_deciding(std::uintptr_t address, std::uintptr_t& value) {
+    if (!read(address, value)) return false;
+    note(address, value);
+    return true;
+  }
+
+  bool read(std::uintptr_t address, std::uintptr_t& value) {
+    const bool in_own_stack = address >= start_.sp && address < bounds_.high;
+    if (address % 8 != 0 || (!in_own_stack && !is_readable(address))) return false;
+    value = load_word(address);
+    return true;
+  }
+
+  /// For fibers and signal stacks, whose bounds are not known.
+  bool is_readable(std::uintptr_t address) {
+    constexpr std::uintptr_t kPage = 4096;
+    if (address / kPage == readable_page_ || address / kPage == start_.sp / kPage) return true;
+    if (!sys::is_readable(address)) return false;
+    readable_page_ = address / kPage;
+    return true;
+  }
+
+  Registers now_;
+  Registers start_;
+  StackBounds bounds_;
+  Trail* trail_;
+  std::uintptr_t fp_source_ = 0;
+  bool fp_is_noted_ = false;
+  std::uintptr_t readable_page_ = ~std::uintptr_t{0};
+};
+
+}  // namespace
+
+bool start_stacks(std::uint32_t frames_per_stack) {
+  most_frames = frames_per_stack;
+  reset_rule_reader();
+  return known_code.create() && known_stacks.create() && start_modules();
+}
+
+std::span<const Frame> frames_of(StackRef stack) {
+  if (!stack) return {};
+  return {reinterpret_cast<const Frame*>(&arena[stack] + 1), arena[stack].depth};
+}
+
+Frame frame_of_call(std::uintptr_t return_address, Slab& slab) {
+  const KnownModule* const module = module_at(return_address - 1, slab);
+  return Frame::of(module == nullptr ? 0 : module->number, return_address - 1);
+}
+
+StackRef intern_stack(std::span<const Frame> frames, Slab& slab) {
+  std::uint64_t hash = 0;
+  for (const Frame frame : frames) hash = std::rotl(hash, 23) * 5 + frame.bits;
+  const auto matches = [&](const layout::Stack& stack) {
+    return std::ranges::equal(frames,
+                              std::span(reinterpret_cast<const Frame*>(&stack + 1), stack.depth));
+  };
+  const auto make = [&] {
+    const auto stack = slab.make<layout::Stack>(sizeof(layout::Stack) + frames.size_bytes());
+    if (stack) {
+      stack->depth = frames.size();
+      std::ranges::copy(frames, reinterpret_cast<Frame*>(stack.pointer + 1));
+    }
+    return stack;
+  };
+  const StackRef stack = known_stacks.intern(scramble(hash), slab, matches, make).ref;
+  if (!stack) arena.header().losses.stacks.fetch_add(1);
+  return stack;
+}
+
+StackRef StackTaker::take(std::uintptr_t return_address, StackBounds bounds, Slab& slab) {
+  const Registers start = current_registers();
+  Set& set = trails_[(return_address ^ start.sp << 20) * 0x9e37'79b9'7f4a'7c15 >> (64 - kSetBits)];
+  for (const Ref<Trail> trail : set) {
+    if (trail && still_holds(arena[trail], start)) return arena[trail].stack;
+  }
+  const StackRef stack = walk(start, bounds, set, slab);
+  signal_fence();  // The walk starts in this frame, so that must be no tail call.
+  return stack;
+}
+
+StackRef StackTaker::walk(Registers start, StackBounds bounds, Set& set, Slab& slab) {
+  if (frames_ == nullptr) frames_ = slab.make<Frame>(most_frames * sizeof(Frame)).pointer;
+  if (frames_ == nullptr) {
+    arena.header().losses.stacks.fetch_add(1);
+    return {};
+  }
+  auto* victim = std::ranges::find(set, Ref<Trail>{});
+  if (victim == set.end()) {
+    victim = &set[scramble(++walks_) % kWays];
+  } else {
+    *victim = slab.make<Trail>(sizeof(Trail) + longest_trail() * sizeof(std::uint64_t)).ref;
+  }
+
+  const std::uint32_t epoch = code_epoch.acquire();
+  const std::uint64_t losses = arena.header().losses.stacks.load();
+  Walk walk(start, bounds, *victim ? &arena[*victim] : nullptr);
+  std::size_t depth = 0;
+  constexpr std::uint32_t kMostOwnFrames = 32;
+  for (std::uint32_t steps = 0; steps < most_frames + kMostOwnFrames; ++steps) {
+    const KnownCode* const code = code_at(walk.address(), slab);
+    if (code == nullptr) {
+      if (depth > 0 || losses == arena.header().losses.stacks.load()) {
+        frames_[depth++] = frame_of_call(walk.address() + 1, slab);
+      }
+      break;
+    }
+    if (!code->module->is_recorder) {
+      frames_[depth++] = Frame::of(code->module->number, code->address);
+    }
+    if (depth == most_frames || !walk.step(code->rule)) break;
+  }
+  const StackRef stack = intern_stack({frames_, depth}, slab);
+  // A walk that was cut short may get further next time.
+  if (losses == arena.header().losses.stacks.load()) walk.finish(stack, epoch);
+  return stack;
+}
+
+}  // namespace mutrace::unwind

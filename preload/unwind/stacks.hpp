@@ -1,0 +1,62 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <span>
+
+#include "preload/arena/arena.hpp"
+#include "preload/unwind/machine.hpp"
+
+namespace mutrace::unwind {
+
+using StackRef = Ref<layout::Stack>;
+
+/// The part of a thread's stack that may be read without asking the kernel. Empty if unknown.
+struct StackBounds {
+  std::uintptr_t low;
+  std::uintptr_t high;
+};
+
+/// Starts the tables of rules, stacks and modules in a new arena.
+bool start_stacks(std::uint32_t frames_per_stack);
+
+std::span<const layout::Frame> frames_of(StackRef stack);
+
+/// The call that `return_address` returns from.
+layout::Frame frame_of_call(std::uintptr_t return_address, Slab& slab);
+
+/// The one Ref that all threads use for these frames. Empty if memory has run out.
+StackRef intern_stack(std::span<const layout::Frame> frames, Slab& slab);
+
+/// A finished walk, and the words of the stack that decided it. While those words are unchanged,
+/// walking from the same place again would give the same frames.
+struct Trail {
+  std::uintptr_t sp;
+  /// Zero unless the walk depended on it.
+  std::uintptr_t fp;
+  StackRef stack;
+  std::uint32_t code_epoch;
+  std::uint32_t length;
+  // `length` words follow: the distance from `sp` in words, above 48 bits of the value.
+};
+
+/// Takes the stacks of one thread. A stack seen before costs one load for each frame, with no
+/// chain from load to load and no hashing. Not reentrant: a signal handler needs its own.
+class StackTaker {
+ public:
+  /// The program's frames, innermost first. `return_address` is that of the call into the library.
+  [[gnu::noinline]] StackRef take(std::uintptr_t return_address, StackBounds bounds, Slab& slab);
+
+ private:
+  static constexpr std::size_t kWays = 4;
+  static constexpr int kSetBits = 5;
+  using Set = std::array<Ref<Trail>, kWays>;
+
+  [[gnu::noinline]] StackRef walk(Registers start, StackBounds bounds, Set& set, Slab& slab);
+
+  std::array<Set, 1 << kSetBits> trails_{};
+  layout::Frame* frames_ = nullptr;
+  std::uint32_t walks_ = 0;
+};
+
+}  // namespace mutrace::unwind
