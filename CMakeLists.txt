@@ -1,0 +1,57 @@
+cmake_minimum_required(VERSION 3.22)
+project(mutrace VERSION 1.0.0 DESCRIPTION "Lock contention profiler for Linux" LANGUAGES C CXX)
+
+option(MUTRACE_BUILD_REPORTER "Build the mutrace program, not the library alone" ON)
+option(MUTRACE_BUILD_TESTS "Build the tests; needs GoogleTest" OFF)
+option(MUTRACE_BUILD_BENCH "Build the benchmarks; needs Google Benchmark" OFF)
+option(MUTRACE_WERROR "Treat compiler warnings as errors" OFF)
+set(MUTRACE_SANITIZE "" CACHE STRING "Sanitizers for the reporter and the unit tests, as for -fsanitize=")
+
+if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "The kind of build" FORCE)
+endif()
+string(REPLACE "-O3" "-O2" CMAKE_CXX_FLAGS_RELEASE "${CMAKE_CXX_FLAGS_RELEASE}")
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+
+include(CheckIPOSupported)
+include(GNUInstallDirs)
+check_ipo_supported(RESULT MUTRACE_LTO LANGUAGES CXX)
+
+if(POLICY CMP0167)
+  cmake_policy(SET CMP0167 NEW)
+endif()
+find_package(Boost 1.74 REQUIRED)
+
+add_library(mutrace_options INTERFACE)
+target_include_directories(mutrace_options INTERFACE ${PROJECT_SOURCE_DIR})
+target_compile_options(mutrace_options INTERFACE
+  -Wall -Wextra -Wshadow -Wno-missing-field-initializers $<$<BOOL:${MUTRACE_WERROR}>:-Werror>)
+if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 13)
+  # GCC 12 imagines overlapping copies inside std::string.
+  target_compile_options(mutrace_options INTERFACE -Wno-restrict)
+endif()
+
+# For the reporter and the unit tests. The library itself must run in programs built without them.
+add_library(mutrace_sanitizers INTERFACE)
+if(MUTRACE_SANITIZE)
+  target_compile_options(mutrace_sanitizers INTERFACE
+    -fsanitize=${MUTRACE_SANITIZE} -fno-sanitize-recover=all -D_GLIBCXX_ASSERTIONS)
+  target_link_options(mutrace_sanitizers INTERFACE -fsanitize=${MUTRACE_SANITIZE})
+endif()
+
+add_subdirectory(preload)
+if(MUTRACE_BUILD_REPORTER)
+  add_subdirectory(report)
+endif()
+
+add_executable(shop EXCLUDE_FROM_ALL docs/example/shop.cpp)
+target_link_libraries(shop PRIVATE mutrace_options)
+target_compile_options(shop PRIVATE -g)
+
+if(MUTRACE_BUILD_BENCH)
+  add_subdirectory(bench)
+endif()

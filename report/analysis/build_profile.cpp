@@ -1,0 +1,168 @@
+#include "report/analysis/build_profile.hpp"
+
+#include <algorithm>
+#include <map>
+#include <set>
+
+#include "report/analysis/blame.hpp"
+#include "report/analysis/deadlocks.hpp"
+#include "report/analysis/findings.hpp"
+#include "report/analysis/fold.hpp"
+#include "report/analysis/naming.hpp"
+#include "report/analysis/places.hpp"
+#include "report/symbols/symbolizer.hpp"
+
+namespace mutrace {
+namespace {
+
+using settings::Id;
+
+std::set<LockId> locks_shown(const Profile& profile, const settings::Values& settings,
+                             Defaults defaults) {
+  std::set<LockId> shown;
+  for (const Selection& selection :
+       {select_locks(profile, settings, defaults), select_conditions(profile, settings, defaults),
+        select_semaphores_and_barriers(profile, settings)}) {
+    shown.insert(selection.shown.begin(), selection.shown.end());
+  }
+  for (const Pending& wait : profile.open_waits) shown.insert(wait.lock);
+  for (std::size_t i = 0; i < profile.locks.size(); ++i) {
+    const Lock& lock = profile.locks[i];
+    if (!lock.misuse.empty() || lock.real_time_use || lock.failed_tries >= kManyFailedTries ||
+        lock.open_holds > 0) {
+      shown.insert(static_cast<LockId>(i));
+    }
+  }
+  // The locks that a chain of holders leads to.
+  for (std::vector<LockId> pending(shown.begin(), shown.end()); !pending.empty();) {
+    const std::vector<Link>& links = profile[pending.back()].holders_waited_for;
+    pending.pop_back();
+    if (!links.empty() && shown.insert(links[0].lock).second) pending.push_back(links[0].lock);
+  }
+  return shown;
+}
+
+/// Fills in the stacks and names of chosen locks.
+class Describer {
+ public:
+  Describer(Snapshot& snapshot, Symbolizer& symbolizer, bool thorough)
+      : snapshot_(snapshot),
+        profile_(snapshot.profile),
+        symbolizer_(symbolizer),
+        thorough_(thorough) {}
+
+  void describe(LockId id) {
+    Lock& lock = profile_[id];
+    if (thorough_ || lock.naming != Lock::Naming::variable || lock.is_lock()) resolve(lock.origin);
+    name_variable(lock, snapshot_.groups[static_cast<std::size_t>(id)]);
+    for (const Misuse& misuse : lock.misuse) resolve(misuse.stack);
+    if (!thorough_ && !lock.is_lock()) return;
+
+    // A report shows the top few places. The long tail of stacks cannot change which those are.
+    const Nanoseconds negligible = thorough_ ? Nanoseconds{} : lock.wait() / 2000;
+    for (const Waiter& waiter : lock.waiters) {
+      if (waiter.wait >= negligible) resolve(waiter.stack);
+    }
+    for (const Holder& holder : lock.holders) {
+      if (holder.wait < negligible) continue;
+      resolve(holder.stack);
+      resolve(holder.acquired_at);
+    }
+    for (const Trier& trier : lock.triers) {
+      resolve(trier.stack);
+      if (!thorough_) break;
+    }
+  }
+
+  void resolve(StackId id) {
+    Stack& stack = profile_[id];
+    if (!stack.empty()) return;
+    for (const layout::Frame address : snapshot_.addresses(id)) {
+      const auto [known, is_new] = frame_ids_.try_emplace(address);
+      if (is_new) {
+        for (const Frame& frame : symbolizer_.frames_at(address)) {
+          known->second.push_back(static_cast<FrameId>(profile_.frames.size()));
+          profile_.frames.push_back(frame);
+        }
+      }
+      stack.insert(stack.end(), known->second.begin(), known->second.end());
+    }
+  }
+
+  void quote_holders(const Lock& lock, const Wrappers& wrappers) {
+    constexpr std::size_t kMostQuotes = 5;
+    const std::vector<Place> places = holding_places(profile_, wrappers, lock);
+    for (std::size_t i = 0; i < std::min(places.size(), kMostQuotes); ++i) {
+      if (places[i].frames.empty()) continue;
+      Frame& frame = profile_[places[i].frames[0]];
+      if (frame.source.empty()) frame.source = symbolizer_.quote(frame);
+    }
+  }
+
+ private:
+  void name_variable(Lock& lock, const Snapshot::Group& group) {
+    const auto& users = snapshot_.addresses(lock.origin);
+    if (lock.naming == Lock::Naming::variable) {
+      const auto variable = symbolizer_.variable_at(group.place, users);
+      lock.naming = variable ? Lock::Naming::variable : Lock::Naming::origin;
+      lock.name = variable ? variable->path : "";
+      lock.defined_in = variable ? variable->defined_in : "";
+      if (!variable) resolve(lock.origin);
+    } else if (group.overflowed) {
+      if (const auto first = symbolizer_.variable_at(group.first_member, users)) {
+        lock.naming = Lock::Naming::variable;
+        lock.name = without_indices(first->path.substr(0, first->path.find("+0x")));
+      }
+    }
+    if (lock.hottest) {
+      const auto hottest = symbolizer_.variable_at(group.hottest_member, users);
+      lock.hottest->name = hottest ? hottest->path : "";
+    }
+  }
+
+  Snapshot& snapshot_;
+  Profile& profile_;
+  Symbolizer& symbolizer_;
+  bool thorough_;
+  std::map<layout::Frame, Stack> frame_ids_;
+};
+
+}  // namespace
+
+Profile build_profile(Snapshot snapshot, ModuleFiles& files, const settings::Values& settings,
+                      std::optional<Defaults> only_for) {
+  SymbolOptions options{std::string(settings.text(Id::debug_dir)),
+                        std::chrono::seconds(settings.number(Id::debuginfod))};
+  if (only_for) options.search_limit = std::chrono::milliseconds(300);
+  Symbolizer symbolizer(snapshot, files, options);
+  const std::uint64_t rows = settings.number(Id::max);
+  constexpr std::uint64_t kManyRows = 1'000'000;
+  fold_locks(snapshot, symbolizer,
+             only_for && rows != 0 ? 3 * std::min(rows, kManyRows) : SIZE_MAX);
+
+  Profile& profile = snapshot.profile;
+  profile.tracked_real_time = settings.enabled(Id::track_rt);
+  std::vector<LockId> chosen;
+  for (std::size_t i = 0; i < profile.locks.size(); ++i) {
+    Lock& lock = profile.locks[i];
+    if (lock.is_lock()) lock.holders = settle_blame(snapshot, snapshot.groups[i], lock.wait());
+    chosen.push_back(static_cast<LockId>(i));
+  }
+  profile.deadlocks = find_deadlocks(profile);
+  if (only_for) {
+    const std::set<LockId> shown = locks_shown(profile, settings, *only_for);
+    chosen.assign(shown.begin(), shown.end());
+  }
+
+  Describer describer(snapshot, symbolizer, !only_for);
+  for (const LockId id : chosen) describer.describe(id);
+  for (const Pending& wait : profile.open_waits) describer.resolve(wait.stack);
+  for (const Pending& hold : profile.open_holds) describer.resolve(hold.stack);
+  const Wrappers wrappers(profile, settings.text(Id::wrappers));
+  name_by_origin(profile, wrappers, chosen);
+  for (const LockId id : chosen) describer.quote_holders(profile[id], wrappers);
+  profile.modules = symbolizer.modules();
+  return std::move(profile);
+}
+
+}  // namespace mutrace

@@ -1,0 +1,19 @@
+#pragma once
+
+#include <optional>
+
+#include "preload/settings/values.hpp"
+#include "report/analysis/selection.hpp"
+#include "report/profile/snapshot.hpp"
+#include "report/symbols/module_files.hpp"
+
+namespace mutrace {
+
+/// Folds, ranks and names a snapshot's locks, and settles their blame.
+///
+/// With `only_for`, stacks and full names are looked up just for what a report with those defaults
+/// will show, since reading DWARF is most of a report's cost. The figures are whole either way.
+Profile build_profile(Snapshot snapshot, ModuleFiles& files, const settings::Values& settings,
+                      std::optional<Defaults> only_for);
+
+}  // namespace mutrace

@@ -1,0 +1,18 @@
+#pragma once
+
+#include <cstddef>
+
+#include "report/profile/snapshot.hpp"
+#include "report/symbols/symbolizer.hpp"
+
+namespace mutrace {
+
+/// Turns the recorder's groups into the report's rows, and ranks them. A static lock with a symbol
+/// keeps its own row and gets a first name; the others fold by origin; those never used are
+/// dropped.
+///
+/// Origins that differ in address may still be the same source lines, as in an unrolled loop. That
+/// is looked into for the `refined` busiest families of similar origins, since it needs DWARF.
+void fold_locks(Snapshot& snapshot, Symbolizer& symbolizer, std::size_t refined);
+
+}  // namespace mutrace

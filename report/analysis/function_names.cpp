@@ -1,0 +1,103 @@
+#include "report/analysis/function_names.hpp"
+
+#include <fmt/format.h>
+
+namespace mutrace {
+namespace {
+
+bool skip(std::string_view& text, std::string_view prefix) {
+  if (!text.starts_with(prefix)) return false;
+  text.remove_prefix(prefix.size());
+  return true;
+}
+
+std::string_view take(std::string_view& text, std::size_t length) {
+  const std::string_view taken = text.substr(0, length);
+  text.remove_prefix(taken.size());
+  return taken;
+}
+
+/// What follows the word `operator`.
+std::string_view take_operator(std::string_view& text) {
+  if (text.starts_with("()") || text.starts_with("[]")) return take(text, 2);
+  if (text.starts_with(' ')) return take(text, text.find_first_of("(<"));
+  return take(text, text.find_first_not_of("<>=!+-*/%&|^~,"));
+}
+
+/// From an opening bracket to its partner.
+std::string_view take_bracketed(std::string_view& text) {
+  std::string_view rest = text;
+  int depth = 0;
+  do {
+    if (skip(rest, "operator")) {
+      take_operator(rest);
+    } else if (!skip(rest, "->")) {
+      const char c = take(rest, 1)[0];
+      if (std::string_view("<([{").find(c) != std::string_view::npos) ++depth;
+      if (std::string_view(">)]}").find(c) != std::string_view::npos) --depth;
+    }
+  } while (depth > 0 && !rest.empty());
+  return take(text, text.size() - rest.size());
+}
+
+template <typename Arguments>
+std::string simplify(std::string_view text, Arguments template_arguments) {
+  std::string name;
+  while (!text.empty()) {
+    if (skip(text, "(anonymous namespace)::")) continue;
+    const bool starts_word = name.empty() || name.back() == ':';
+    if (starts_word && skip(text, "operator")) {
+      name.append("operator").append(take_operator(text));
+      skip(text, " ");
+    } else if (text[0] == '<') {
+      name += template_arguments(take_bracketed(text));
+    } else if (text[0] == '{') {
+      name += take_bracketed(text).starts_with("{lambda") ? "lambda" : "{unnamed}";
+    } else if (text[0] == '(' || text[0] == '[') {
+      take_bracketed(text);
+      while (skip(text, " const") || skip(text, " volatile") || skip(text, " &&") ||
+             skip(text, " &")) {
+      }
+    } else if (starts_word && skip(text, "$_")) {
+      take(text, text.find_first_not_of("0123456789"));
+      name += "lambda";
+    } else if (skip(text, " ")) {
+      if (!text.starts_with('[')) name.clear();  // That was the return type.
+    } else {
+      name += take(text, 1);
+    }
+  }
+  constexpr std::string_view kCall = "lambda::operator()";
+  for (std::size_t at = 0; (at = name.find(kCall, at)) != std::string::npos;) {
+    name.replace(at, kCall.size(), "lambda");
+  }
+  return name;
+}
+
+std::string_view file_name(std::string_view path) { return path.substr(path.rfind('/') + 1); }
+
+}  // namespace
+
+std::string bare_name(std::string_view function) {
+  return simplify(function, [](std::string_view) { return std::string_view(); });
+}
+
+std::string short_name(std::string_view function) {
+  constexpr std::size_t kLongestArguments = 16;
+  return simplify(function, [](std::string_view arguments) {
+    return arguments.size() <= kLongestArguments ? arguments : "<...>";
+  });
+}
+
+std::string place_of(const Frame& frame) {
+  if (frame.line != 0) return fmt::format("{}:{}", file_name(frame.file), frame.line);
+  if (frame.module.empty()) return fmt::format("{:#x}", frame.offset);
+  return fmt::format("{}+{:#x}", file_name(frame.module), frame.offset);
+}
+
+std::string label_of(const Frame& frame) {
+  const std::string function = short_name(frame.function);
+  return function.empty() ? place_of(frame) : function + " " + place_of(frame);
+}
+
+}  // namespace mutrace

@@ -1,0 +1,22 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "report/profile/profile.hpp"
+
+namespace mutrace {
+
+/// A demangled name without return type, parameters or template arguments: `Cache::find`.
+std::string bare_name(std::string_view function);
+
+/// The same for reading: short template arguments stay, and long ones become `<...>`.
+std::string short_name(std::string_view function);
+
+/// `cache.cpp:41`, or `libcache.so+0x1f20` where there is no line.
+std::string place_of(const Frame& frame);
+
+/// The short name, if there is one, and the place.
+std::string label_of(const Frame& frame);
+
+}  // namespace mutrace

@@ -1,0 +1,18 @@
+#pragma once
+
+#include <span>
+
+#include "report/analysis/wrappers.hpp"
+#include "report/profile/profile.hpp"
+
+namespace mutrace {
+
+/// Names each of `locks` that has no name after the first telling frame of its origin. Where
+/// several would get the same name, the callers that tell them apart are added: `Queue::Queue
+/// queue.h:12 < Server::start server.cpp:31`.
+void name_by_origin(Profile& profile, const Wrappers& wrappers, std::span<const LockId> locks);
+
+/// `shards[*].guard` for `shards[2].guard`.
+std::string without_indices(std::string name);
+
+}  // namespace mutrace

@@ -1,0 +1,32 @@
+#pragma once
+
+// A lock's holders and waiters, gathered by the line that a person would look at.
+
+#include <cstdint>
+#include <optional>
+#include <vector>
+
+#include "report/analysis/wrappers.hpp"
+#include "report/profile/profile.hpp"
+
+namespace mutrace {
+
+struct Place {
+  /// The line first, then the callers on its heaviest path. Empty for waiting that has no place.
+  Stack frames;
+  Nanoseconds wait{};
+  std::uint64_t count = 0;
+  /// For holders: where most of the holds ended, and their mean length weighted by blame.
+  std::optional<FrameId> released;
+  Nanoseconds mean_hold{};
+};
+
+/// By the line that took the lock, most blamed first. That line is known even where the unlock is a
+/// tail call, and the holder's own frame is missing from the stack at release.
+std::vector<Place> holding_places(const Profile& profile, const Wrappers& wrappers,
+                                  const Lock& lock);
+
+std::vector<Place> waiting_places(const Profile& profile, const Wrappers& wrappers,
+                                  const Lock& lock);
+
+}  // namespace mutrace

@@ -1,0 +1,29 @@
+#pragma once
+
+// Which rows a table shows, and in what order.
+
+#include <cstddef>
+#include <vector>
+
+#include "preload/settings/values.hpp"
+#include "report/profile/profile.hpp"
+
+namespace mutrace {
+
+/// The classic report has the original's filters and orders wherever the user gives none.
+enum class Defaults { ours, classic };
+
+struct Selection {
+  std::vector<LockId> shown;
+  /// Left out by a filter, and by the limit on rows.
+  std::vector<LockId> filtered;
+  std::vector<LockId> beyond;
+};
+
+Selection select_locks(const Profile& profile, const settings::Values& settings, Defaults defaults);
+Selection select_conditions(const Profile& profile, const settings::Values& settings,
+                            Defaults defaults);
+/// Those that a thread slept on.
+Selection select_semaphores_and_barriers(const Profile& profile, const settings::Values& settings);
+
+}  // namespace mutrace

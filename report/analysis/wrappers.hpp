@@ -1,0 +1,43 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string_view>
+#include <vector>
+
+#include "report/profile/profile.hpp"
+
+namespace mutrace {
+
+/// Tells the frames that say something about the program from those that only pass a lock call on.
+/// Passed over at the top of a stack are:
+///
+///  - the C and C++ standard libraries, and Boost;
+///  - a function named for an operation on a lock type, like `uv_mutex_lock` or `Mutex::Lock`, and
+///    the constructors and destructors of lock and guard classes;
+///  - any other function with a lock word in its name, if it is called from several places;
+///  - whatever the user's patterns match.
+///
+/// A function seen both to take a lock and to release it has a critical section of its own, and is
+/// never taken for a wrapper by its name.
+class Wrappers {
+ public:
+  /// `patterns` is MUTRACE_WRAPPERS.
+  Wrappers(const Profile& profile, std::string_view patterns);
+
+  /// The stack from its first telling frame on, without library frames. Empty if it has none.
+  [[nodiscard]] Stack telling_frames(StackId stack) const;
+
+  /// The same, but never empty for a stack that is known.
+  [[nodiscard]] Stack best_frames(StackId stack) const;
+
+ private:
+  enum class Role : std::uint8_t { program, wrapper, library };
+
+  [[nodiscard]] Role role(FrameId frame) const { return roles_[static_cast<std::size_t>(frame)]; }
+
+  const Profile& profile_;
+  std::vector<Role> roles_;
+};
+
+}  // namespace mutrace

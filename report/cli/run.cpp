@@ -1,0 +1,162 @@
+#include "report/cli/run.hpp"
+
+#include <fmt/format.h>
+#include <sys/stat.h>
+#include <sys/xattr.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <cstdlib>
+#include <cstring>
+#include <filesystem>
+#include <fstream>
+#include <optional>
+
+#include "preload/settings/values.hpp"
+#include "report/cli/manual.hpp"
+#include "report/cli/options.hpp"
+#include "report/render/words.hpp"
+#include "report/symbols/executable.hpp"
+
+namespace mutrace {
+namespace {
+
+namespace fs = std::filesystem;
+using settings::Id;
+
+// As env and the shells have them.
+constexpr int kOurFailure = 125;
+constexpr int kCannotRun = 126;
+constexpr int kNotFound = 127;
+
+void say(const std::string& text) { fmt::print(stderr, "mutrace: {}\n", printable(text)); }
+
+std::string variable(const char* name) {
+  const char* const value = std::getenv(name);
+  return value != nullptr ? value : "";
+}
+
+void add_to_list(const char* name, const std::string& first, const std::string& second) {
+  setenv(name, (first + (first.empty() || second.empty() ? "" : ":") + second).c_str(), 1);
+}
+
+/// Beside us in the build tree, or in the lib directory of an installed tree, wherever it is now.
+std::optional<fs::path> find_library() {
+  std::error_code error;
+  const fs::path directory = fs::read_symlink("/proc/self/exe", error).parent_path();
+  for (const fs::path& candidate :
+       {directory, directory / MUTRACE_LIBDIR_FROM_BINDIR, fs::path(MUTRACE_INSTALLED_LIBDIR)}) {
+    fs::path library = fs::canonical(candidate / "libmutrace.so", error);
+    if (!error && candidate.is_absolute()) return library;
+  }
+  return std::nullopt;
+}
+
+/// The file that execvp will run, or the interpreter if that is a script.
+std::string file_behind(const std::string& program) {
+  std::string file = program;
+  const std::string path = variable("PATH");
+  for (std::string_view rest = path; program.find('/') == std::string::npos && !rest.empty();) {
+    file = fs::path(settings::take_until(rest, ':')) / program;
+    std::error_code error;
+    if (access(file.c_str(), X_OK) == 0 && fs::is_regular_file(file, error)) break;
+  }
+  std::error_code error;
+  if (!fs::is_regular_file(file, error)) return file;
+  std::ifstream script(file);
+  if (script.get() == '#' && script.get() == '!') script >> file;
+  return file;
+}
+
+std::optional<std::string> obstacle_to_preloading(const std::string& file,
+                                                  const Executable& program,
+                                                  const Executable& library) {
+  if (program.machine != library.machine || program.word_size != library.word_size) {
+    return "is built for another architecture than mutrace";
+  }
+  if (!program.has_interpreter && !program.has_soname) return "is statically linked";
+  struct stat status {};
+  stat(file.c_str(), &status);
+  if ((status.st_mode & S_ISUID) != 0 && status.st_uid != getuid()) return "is setuid";
+  if ((status.st_mode & S_ISGID) != 0 && status.st_gid != getgid()) return "is setgid";
+  if (getuid() != 0 && getxattr(file.c_str(), "security.capability", nullptr, 0) > 0) {
+    return "has file capabilities";
+  }
+  return std::nullopt;
+}
+
+void prepare_for(const std::string& program, const fs::path& library) {
+  const std::string file = file_behind(program);
+  const auto executable = read_executable(file);
+  const auto own = read_executable(library);
+  if (!executable || !own) return;
+  if (const auto obstacle = obstacle_to_preloading(file, *executable, *own)) {
+    say(fmt::format(
+        "{} {}, so the library cannot be preloaded into it. It will run without a report.", file,
+        *obstacle));
+  }
+  for (const std::string& needed : executable->needed) {
+    // Dynamic ASan refuses to start unless it is the first library.
+    if (needed.starts_with("libasan.so") || needed.starts_with("libclang_rt.asan")) {
+      add_to_list("ASAN_OPTIONS", "verify_asan_link_order=0", variable("ASAN_OPTIONS"));
+    }
+  }
+}
+
+/// The loader splits LD_PRELOAD at spaces and colons, but LD_LIBRARY_PATH at colons only.
+bool preload(const fs::path& library) {
+  if (library.native().find_first_of(":;") != std::string::npos) {
+    say(fmt::format("the loader cannot preload {}: its path has a colon or semicolon",
+                    library.native()));
+    return false;
+  }
+  const bool has_space = library.native().find(' ') != std::string::npos;
+  if (has_space) add_to_list("LD_LIBRARY_PATH", library.parent_path(), variable("LD_LIBRARY_PATH"));
+  if (variable("LD_PRELOAD").find("libmutrace.so") == std::string::npos) {
+    add_to_list("LD_PRELOAD", variable("LD_PRELOAD"), has_space ? library.filename() : library);
+  }
+  return true;
+}
+
+/// A child that starts in another directory must mean the same file.
+std::string anchored(Id id, const std::string& value) {
+  const bool is_file = (id == Id::output && !settings::descriptor_named_by(value)) ||
+                       (id == Id::reporter && value != "none");
+  return is_file ? fs::absolute(value).native() : value;
+}
+
+int become(std::vector<std::string> command) {
+  std::vector<char*> pointers;
+  pointers.reserve(command.size() + 1);
+  for (std::string& argument : command) pointers.push_back(argument.data());
+  pointers.push_back(nullptr);
+  execvp(pointers[0], pointers.data());
+  const int error = errno;
+  say(fmt::format("cannot run {}: {}", command[0], std::strerror(error)));
+  return error == ENOENT || error == ENOTDIR ? kNotFound : kCannotRun;
+}
+
+}  // namespace
+
+int run_command(const std::vector<std::string>& arguments) {
+  const Options options = parse_options(arguments);
+  if (options.wants_help || options.wants_version) {
+    fmt::print("{}", options.wants_help ? help_text() : "mutrace " MUTRACE_VERSION "\n");
+    return 0;
+  }
+  if (options.operands.empty()) throw UsageError("no program to run");
+
+  const auto library = find_library();
+  if (!library) {
+    say("cannot find libmutrace.so, which belongs beside this program or "
+        "in " MUTRACE_LIBDIR_FROM_BINDIR);
+    return kOurFailure;
+  }
+  for (const auto& [id, value] : options.settings) {
+    setenv(std::string(settings::describe(id).variable).c_str(), anchored(id, value).c_str(), 1);
+  }
+  prepare_for(options.operands[0], *library);
+  return preload(*library) ? become(options.operands) : kOurFailure;
+}
+
+}  // namespace mutrace

@@ -1,0 +1,41 @@
+#pragma once
+
+// The words that stand for enumerators in a saved profile, in the order of each enumeration.
+
+#include <array>
+#include <string_view>
+
+#include "report/profile/profile.hpp"
+
+namespace mutrace {
+
+template <typename... Words>
+constexpr auto word_list(Words... words) {
+  return std::array<std::string_view, sizeof...(Words)>{words...};
+}
+
+constexpr auto words_for(Lock::Kind /*tag*/) {
+  return word_list("mutex", "rwlock", "spinlock", "custom", "condition", "semaphore", "barrier");
+}
+constexpr auto words_for(Lock::Variety /*tag*/) {
+  return word_list("plain", "recursive", "error_checking", "adaptive", "prefers_readers",
+                   "prefers_writers", "prefers_writers_nonrecursive");
+}
+constexpr auto words_for(Lock::Protocol /*tag*/) { return word_list("none", "inherit", "protect"); }
+constexpr auto words_for(Lock::Naming /*tag*/) { return word_list("origin", "variable", "given"); }
+constexpr auto words_for(Misuse::Kind /*tag*/) {
+  return word_list("unlock_of_free", "unlock_by_other", "destroy_of_held");
+}
+constexpr auto words_for(Module::Symbols /*tag*/) {
+  return word_list("lines", "names", "none", "file_changed", "file_missing");
+}
+constexpr auto words_for(Ending::Kind /*tag*/) {
+  return word_list("unknown", "running", "exited", "killed", "exec");
+}
+
+template <typename Enumeration>
+constexpr std::string_view word_for(Enumeration value) {
+  return words_for(value).at(static_cast<std::size_t>(value));
+}
+
+}  // namespace mutrace

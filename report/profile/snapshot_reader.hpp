@@ -1,0 +1,84 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <tuple>
+#include <unordered_map>
+#include <vector>
+
+#include "report/profile/arena_view.hpp"
+#include "report/profile/snapshot.hpp"
+
+namespace mutrace {
+
+/// The work of take_snapshot(). The figures are read in snapshot.cpp, and what the threads are in
+/// the middle of in snapshot_threads.cpp.
+class SnapshotReader {
+ public:
+  SnapshotReader(std::span<const std::byte> arena, Moment moment);
+  Snapshot read() &&;
+
+ private:
+  template <typename T>
+  using Ref = layout::Ref<T>;
+
+  /// One group while it is being added up.
+  struct Tally {
+    layout::Group record;
+    LockId id;
+    /// Signed, as single charges can be slightly negative.
+    std::map<std::pair<StackId, StackId>, std::pair<std::uint64_t, Ticks>> blame;
+    std::map<std::pair<std::uint32_t, std::uint16_t>, Nanoseconds> member_waits;
+    std::map<StackId, Waiter> waiters;
+    std::map<StackId, std::uint64_t> failed_tries;
+    std::map<layout::Frame, std::uint64_t> acquisitions_by_call;
+    std::map<LockId, Nanoseconds> nested_blame;
+    std::map<std::pair<Misuse::Kind, StackId>, std::uint64_t> misuse;
+    Nanoseconds unlogged{};
+  };
+
+  [[nodiscard]] Nanoseconds nanoseconds(Ticks length) const;
+  StackId stack(Ref<layout::Stack> ref);
+  Tally* tally(Ref<layout::Group> ref);
+  Lock& lock(const Tally& tally) { return snapshot_.profile[tally.id]; }
+  Snapshot::Group& group(const Tally& tally) {
+    return snapshot_.groups[static_cast<std::size_t>(tally.id)];
+  }
+  Usage& usage(const Tally& tally, layout::Mode mode) {
+    return mode == layout::Mode::shared ? lock(tally).shared : lock(tally).exclusive;
+  }
+
+  void read_process();
+  void read_site(Ref<layout::Site> ref, const layout::Site& site);
+  void read_sum(Ref<layout::Sum> ref, const layout::Sum& sum);
+  void add_waits(Tally& tally, layout::Mode mode, StackId from, std::uint64_t count,
+                 Nanoseconds total, Nanoseconds longest);
+  void add_holds(const Tally& tally, layout::Mode mode, std::uint64_t count, Nanoseconds total,
+                 Nanoseconds longest);
+  void finish(Tally& tally);
+
+  void read_thread(const layout::Thread& thread);
+  Thread& add_life(const layout::ThreadLife& life);
+  void read_wait(const layout::Thread& thread);
+  void read_hold(const layout::Thread& thread, const layout::Hold& hold);
+  void read_wait_log(Ref<layout::WaitLog> ref);
+  void merge_wall_times();
+  void finish_threads();
+
+  std::span<const std::byte> bytes_;
+  ArenaView arena_;
+  layout::Header header_;
+  Moment moment_;
+  double tick_ns_ = 0;
+  Snapshot snapshot_;
+  std::map<Ref<layout::Group>, Tally> tallies_;
+  std::unordered_map<std::uint32_t, StackId> stack_ids_;
+  std::map<std::uint64_t, Thread> threads_;
+  Thread unlisted_threads_{.instances = 0};
+  std::vector<layout::WaitLog::Entry> unmerged_waits_;
+  /// For each open wait, where its lock had been acquired when it began.
+  std::vector<StackId> last_holders_;
+};
+
+}  // namespace mutrace

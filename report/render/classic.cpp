@@ -1,0 +1,130 @@
+// The layout of mutrace 0.2, for the scripts that parse it.
+
+#include <fmt/format.h>
+
+#include "report/render/formats.hpp"
+#include "report/render/words.hpp"
+
+namespace mutrace {
+namespace {
+
+double milliseconds(Nanoseconds length) { return static_cast<double>(length.count()) / 1e6; }
+
+double mean_milliseconds(Nanoseconds total, std::uint64_t count) {
+  return count == 0 ? 0 : milliseconds(total) / static_cast<double>(count);
+}
+
+std::string flags_of(const Profile& profile, const Lock& lock) {
+  const bool is_mutex = lock.kind == Lock::Kind::mutex;
+  const bool is_rwlock = lock.kind == Lock::Kind::rwlock;
+  const auto variety = static_cast<std::size_t>(lock.variety);
+  const bool destroyed = lock.destroyed > 0 && lock.destroyed >= lock.instances;
+  return {is_rwlock ? 'W' : 'M',
+          !lock.misuse.empty() ? '!'
+          : destroyed          ? 'x'
+                               : '-',
+          !profile.tracked_real_time ? '.'
+          : lock.real_time_use       ? 'R'
+                                     : '-',
+          is_mutex ? std::string_view("-rea---").at(variety) : '.',
+          is_mutex ? std::string_view("-ip").at(static_cast<std::size_t>(lock.protocol)) : '.',
+          is_rwlock ? std::string_view("----rwW").at(variety) : '.'};
+}
+
+std::string origin_of(const Profile& profile, std::string_view noun, const Lock& lock) {
+  // The doubled 0x is the original's.
+  std::string text =
+      fmt::format("\n{} #{} (0x{:#x}) first referenced by:\n", noun, lock.id, lock.address);
+  for (const FrameId id : profile[lock.origin]) {
+    const Frame& frame = profile[id];
+    const std::string line = frame.line != 0 ? fmt::format(" {}:{}", frame.file, frame.line) : "";
+    text += "\t" +
+            printable(fmt::format("{}({}+{:#x}) [{:#x}]{}", frame.module, frame.function,
+                                  frame.function.empty() ? frame.offset : frame.symbol_offset,
+                                  frame.address, line)) +
+            "\n";
+  }
+  return text;
+}
+
+std::string notes_on(const Profile& profile, const Selection& selection) {
+  std::string text;
+  for (const LockId id : selection.shown) {
+    const Lock& lock = profile[id];
+    if (lock.hold_estimated) {
+      text += fmt::format(
+          "mutrace: Note: the times of #{} are estimated from a sample of its holds.\n", lock.id);
+    }
+    if (lock.instances > 1) {
+      text += fmt::format("mutrace: Note: #{} sums {} objects of one origin.\n", lock.id,
+                          lock.instances);
+    }
+  }
+  return text.empty() ? text : "\n" + text;
+}
+
+constexpr std::string_view kLegend = R"(
+mutrace: The three times are hold times. The flags, from the left, with . for "does not apply":
+         object    M mutex, W rwlock
+         state     x destroyed, ! used inconsistently
+         use       R by a real-time thread (needs --track-rt)
+         type      r recursive, e error-checking, a adaptive
+         protocol  i inherit, p protect
+         rwlock    r prefers readers, w writers, W writers and non-recursive
+)";
+
+std::string lock_table(const Profile& profile, const Selection& selection) {
+  if (selection.shown.empty())
+    return "\nmutrace: No mutex contended according to filtering parameters.\n";
+  std::string text;
+  for (const LockId id : selection.shown) text += origin_of(profile, "Mutex", profile[id]);
+  text += fmt::format("\nmutrace: Showing {} most contended mutexes:\n\n", selection.shown.size());
+  text += " Mutex #   Locked  Changed    Cont. tot.Time[ms] avg.Time[ms] max.Time[ms]  Flags\n";
+  for (const LockId id : selection.shown) {
+    const Lock& lock = profile[id];
+    text += fmt::format("{:8} {:8} {:8} {:8} {:12.3f} {:12.3f} {:12.3f} {}\n", lock.id,
+                        lock.acquired(), lock.owner_changes, lock.contended(),
+                        milliseconds(lock.hold()), mean_milliseconds(lock.hold(), lock.acquired()),
+                        milliseconds(lock.hold_max()), flags_of(profile, lock));
+  }
+  return text.append(kLegend) + notes_on(profile, selection);
+}
+
+std::string condition_table(const Profile& profile, const Selection& selection) {
+  if (selection.shown.empty()) return "";
+  std::string text;
+  for (const LockId id : selection.shown) text += origin_of(profile, "Condvar", profile[id]);
+  text += fmt::format("\nmutrace: Showing {} condition variables:\n\n", selection.shown.size());
+  text +=
+      "  Cond #    Waits  Signals   Bcasts    Cont.  Unheard tot.Time[ms] avg.Time[ms] "
+      "max.Time[ms] cont.Time[ms]\n";
+  for (const LockId id : selection.shown) {
+    const Lock& condition = profile[id];
+    const Wakes& wakes = condition.wakes;
+    text += fmt::format("{:8} {:8} {:8} {:8} {:8} {:8} {:12.3f} {:12.3f} {:12.3f} {:13.3f}\n",
+                        condition.id, condition.acquired(), wakes.signals, wakes.broadcasts,
+                        wakes.crowded_waits, wakes.unheard, milliseconds(condition.wait()),
+                        mean_milliseconds(condition.wait(), condition.acquired()),
+                        milliseconds(condition.wait_max()), milliseconds(wakes.crowded));
+  }
+  return text + notes_on(profile, selection);
+}
+
+}  // namespace
+
+std::string render_classic(const Profile& profile, const RenderOptions& options) {
+  std::uint64_t used = 0;
+  for (const Lock& lock : profile.locks) used += lock.is_lock() ? lock.instances : 0;
+  std::string text = fmt::format(
+      "mutrace: Showing statistics for process {} (pid {}).\nmutrace: {} mutexes used.\n",
+      printable(profile.program), profile.pid, used);
+  text += lock_table(profile, select_locks(profile, options.settings, Defaults::classic));
+  text += condition_table(profile, select_conditions(profile, options.settings, Defaults::classic));
+  text += fmt::format("\nmutrace: Total runtime is {:.3f} ms.\n", milliseconds(profile.runtime));
+  text += fmt::format("\nmutrace: Results for SMP with {} processors.\n", profile.cpus);
+  for (const std::string& note : loss_notes(profile.losses))
+    text += "\nmutrace: WARNING: " + note + "\n";
+  return text;
+}
+
+}  // namespace mutrace

@@ -1,0 +1,277 @@
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <filesystem>
+
+#include "report/analysis/function_names.hpp"
+#include "report/render/text_report.hpp"
+#include "report/render/words.hpp"
+
+namespace mutrace {
+namespace {
+
+using settings::Id;
+using Style = Page::Style;
+
+std::string file_name(const std::string& path) { return std::filesystem::path(path).filename(); }
+
+}  // namespace
+
+TextReport::TextReport(const Profile& profile, const RenderOptions& options)
+    : profile_(profile),
+      settings_(options.settings),
+      wrappers_(profile, options.settings.text(Id::wrappers)),
+      page_(options.colour) {
+  for (const Lock& lock : profile.locks) {
+    if (lock.naming == Lock::Naming::variable) ++name_counts_[lock.name];
+  }
+}
+
+std::string TextReport::title_of(const Lock& lock) const {
+  constexpr std::size_t kLongestName = 60;
+  std::string title = lock.name;
+  if (lock.naming == Lock::Naming::variable) {
+    if (title.size() > kLongestName && title.find('<') != std::string::npos) {
+      const std::size_t path = title.find_first_of(".[", title.rfind("::"));
+      title =
+          short_name(title.substr(0, path)) + (path == std::string::npos ? "" : title.substr(path));
+    }
+    if (name_counts_.at(lock.name) > 1) {
+      title += fmt::format(
+          " ({})", lock.defined_in.empty() ? line_of(lock.origin) : file_name(lock.defined_in));
+    }
+  }
+  return lock.instances > 1 ? fmt::format("{} (x{})", title, exact_count(lock.instances)) : title;
+}
+
+std::string TextReport::line_of(StackId stack) const {
+  const Stack frames = wrappers_.best_frames(stack);
+  return frames.empty() ? "an unknown place" : label_of(profile_[frames[0]]);
+}
+
+void TextReport::add_first_line() {
+  page_.line(fmt::format("mutrace: report for {} (pid {}), {} after {:.2f} s, {}, {}",
+                         profile_.program, profile_.pid, ending_text(profile_.ending),
+                         std::chrono::duration<double>(profile_.runtime).count(),
+                         counted(profile_.thread_count, "thread"), counted(profile_.cpus, "CPU")),
+             Style::heading);
+  page_.gap();
+  for (const std::string& note : loss_notes(profile_.losses))
+    page_.paragraph(note, 0, 0, Style::alert);
+  page_.gap();
+}
+
+void TextReport::add_summary() {
+  std::uint64_t locks = 0;
+  std::uint64_t acquired = 0;
+  std::uint64_t contended = 0;
+  for (const Lock& lock : profile_.locks) {
+    if (!lock.is_lock()) continue;
+    locks += lock.instances;
+    acquired += lock.acquired();
+    contended += lock.contended();
+  }
+  const std::string totals = fmt::format("{}, {} acquisition{}", counted(locks, "lock"),
+                                         short_count(acquired), acquired == 1 ? "" : "s");
+  if (profile_.wait() == Nanoseconds{}) {
+    page_.line("No thread waited for a lock.");
+    if (locks > 0) page_.line(totals + ", none contended. The busiest:");
+  } else {
+    const double share = share_of(profile_.wall, profile_.runtime);
+    page_.line(
+        fmt::format("Threads waited {} in all for locks. At least one was waiting for {} of the "
+                    "run ({}).",
+                    duration_text(profile_.wait()),
+                    duration_text(profile_.wall, profile_.wall_estimated), percent(share)));
+    page_.line(fmt::format("{}, {} of them contended.", totals,
+                           percent(static_cast<double>(contended) /
+                                   static_cast<double>(std::max<std::uint64_t>(acquired, 1)))));
+    constexpr double kNegligible = 0.01;
+    if (share < kNegligible) page_.line("That is little: these locks did not hold this run back.");
+  }
+  page_.gap();
+}
+
+void TextReport::add_rows_left_out(const Selection& selection) {
+  for (const auto& [rows, why] : {std::pair{&selection.beyond, "MUTRACE_MAX=0 shows all"},
+                                  {&selection.filtered, "hidden by filters"}}) {
+    if (rows->empty()) continue;
+    Nanoseconds wait{};
+    for (const LockId id : *rows) wait += profile_[id].wait();
+    page_.line(fmt::format("     and {}, {} ({})", counted(rows->size(), "more row"),
+                           wait == Nanoseconds{} ? "never waited for"
+                                                 : "waited for " + duration_text(wait) + " in all",
+                           why),
+               Style::faint);
+  }
+}
+
+void TextReport::add_lock_table(const Selection& selection) {
+  const Nanoseconds total = profile_.wait();
+  std::vector<Page::Row> rows;
+  bool has_estimate = false;
+  for (const LockId id : selection.shown) {
+    const Lock& lock = profile_[id];
+    has_estimate = has_estimate || lock.hold_estimated || lock.wall_estimated;
+    rows.push_back(
+        {std::to_string(rows.size() + 1), title_of(lock) + (lock.real_time_use ? " [RT]" : ""),
+         duration_text(lock.wait()), percent(share_of(lock.wait(), total)),
+         duration_text(lock.wall, lock.wall_estimated), short_count(lock.acquired()),
+         short_count(lock.owner_changes), short_count(lock.contended()),
+         duration_text(lock.wait_max()), duration_text(lock.hold(), lock.hold_estimated)});
+  }
+  if (!rows.empty()) {
+    page_.table({{"#", 2},
+                 {"Lock", -33},
+                 {"Waited", 7},
+                 {"Share", 5},
+                 {"Wall", 7},
+                 {"Locked", 6},
+                 {"Changed", 7},
+                 {"Cont.", 5},
+                 {"Max wait", 8},
+                 {"Held", 8}},
+                rows);
+  }
+  add_rows_left_out(selection);
+  if (!rows.empty()) {
+    page_.gap();
+    page_.paragraph(
+        fmt::format("Waited is time lost, summed over threads; Wall is the time with at least "
+                    "one waiter. Held is time spent inside the lock, and is no loss in itself.{}",
+                    has_estimate ? " ~ marks an estimate." : ""),
+        0, 0, Style::faint);
+  }
+  page_.gap();
+}
+
+void TextReport::add_threads() {
+  const std::uint64_t most = settings_.number(Id::max);
+  std::vector<Page::Row> rows;
+  Nanoseconds rest{};
+  std::uint64_t others = 0;
+  for (const Thread& thread : profile_.threads) {
+    if (most != 0 && rows.size() >= most) {
+      rest += thread.wait;
+      others += thread.instances;
+      continue;
+    }
+    rows.push_back({thread.tid != 0 ? std::to_string(thread.tid) : "",
+                    thread.tid != 0 ? thread.name : counted(thread.instances, "other ended thread"),
+                    duration_text(thread.wait),
+                    percent(std::min(1.0, share_of(thread.wait, thread.life))),
+                    duration_text(thread.life), short_count(thread.waits)});
+  }
+  if (rows.empty()) return;
+  page_.table(
+      {{"Thread", 7}, {"Name", -28}, {"Waited", 7}, {"Of its life", 12}, {"Life", 8}, {"Waits", 7}},
+      rows);
+  if (others > 0) {
+    page_.line(fmt::format("     and {}, which waited {} in all", counted(others, "more thread"),
+                           duration_text(rest)),
+               Style::faint);
+  }
+  page_.gap();
+}
+
+void TextReport::add_conditions() {
+  Selection selection = select_conditions(profile_, settings_, Defaults::ours);
+  if (selection.shown.empty()) return;
+  std::vector<Page::Row> rows;
+  for (const LockId id : selection.shown) {
+    const Lock& condition = profile_[id];
+    rows.push_back({title_of(condition), duration_text(condition.wait()),
+                    duration_text(condition.wait_max()), short_count(condition.acquired()),
+                    short_count(condition.timeouts), short_count(condition.wakes.signals),
+                    short_count(condition.wakes.unheard), short_count(condition.wakes.broadcasts)});
+  }
+  page_.line(
+      "Sleeping on a condition variable is idle time, not contention, and is in no figure above.",
+      Style::faint);
+  page_.table({{"Condition variable", -39},
+               {"Slept", 7},
+               {"Longest", 7},
+               {"Waits", 6},
+               {"Timeouts", 8},
+               {"Signals", 7},
+               {"Unheard", 7},
+               {"Broadcasts", 10}},
+              rows);
+  selection.filtered.clear();
+  add_rows_left_out(selection);
+  page_.gap();
+}
+
+void TextReport::add_semaphores_and_barriers() {
+  Selection selection = select_semaphores_and_barriers(profile_, settings_);
+  if (selection.shown.empty()) return;
+  std::vector<Page::Row> rows;
+  for (const LockId id : selection.shown) {
+    const Lock& gate = profile_[id];
+    rows.push_back({title_of(gate), kind_text(gate), duration_text(gate.wait()),
+                    duration_text(gate.wait_max()), short_count(gate.acquired()),
+                    short_count(gate.contended() + gate.timeouts + gate.open_waits),
+                    short_count(gate.timeouts),
+                    gate.kind == Lock::Kind::semaphore ? short_count(gate.wakes.signals) : "-"});
+  }
+  page_.table({{"Semaphore or barrier", -39},
+               {"Kind", 9},
+               {"Slept", 7},
+               {"Longest", 7},
+               {"Waits", 6},
+               {"Blocked", 7},
+               {"Timeouts", 8},
+               {"Posts", 7}},
+              rows);
+  selection.filtered.clear();
+  add_rows_left_out(selection);
+  page_.gap();
+}
+
+void TextReport::add_missing_symbols() {
+  std::set<std::string> bare;
+  for (const Module& module : profile_.modules) {
+    const std::string name = file_name(module.path);
+    if (module.symbols == Module::Symbols::file_changed ||
+        module.symbols == Module::Symbols::file_missing) {
+      page_.paragraph(
+          fmt::format("{} was {} during the run, so its frames have offsets only.", module.path,
+                      module.symbols == Module::Symbols::file_changed ? "replaced" : "deleted"));
+    } else if (module.symbols != Module::Symbols::lines &&
+               modules_without_lines_.contains(module.path) && !name.starts_with("libc.so")) {
+      bare.insert(name);
+    }
+  }
+  if (bare.empty()) return;
+  page_.paragraph(
+      fmt::format("No debug symbols for {}: build with -g, install the -dbgsym or -debuginfo "
+                  "package, or set MUTRACE_DEBUG_DIR or MUTRACE_DEBUGINFOD.",
+                  fmt::join(bare, ", ")));
+}
+
+std::string TextReport::render() && {
+  add_first_line();
+  add_deadlocks();
+  add_summary();
+  const Selection selection = select_locks(profile_, settings_, Defaults::ours);
+  add_lock_table(selection);
+  for (std::size_t i = 0; i < selection.shown.size(); ++i) add_lock(selection.shown[i], i + 1);
+  for (const LockId id : selection.beyond) {
+    // Time spent spinning is no wait, and ranks nowhere.
+    if (profile_[id].failed_tries >= kManyFailedTries) add_lock(id, 0);
+  }
+  add_unfinished();
+  add_misuse();
+  add_real_time_risks();
+  add_threads();
+  add_conditions();
+  add_semaphores_and_barriers();
+  add_missing_symbols();
+  return std::move(page_).finish();
+}
+
+std::string render_text(const Profile& profile, const RenderOptions& options) {
+  return TextReport(profile, options).render();
+}
+
+}  // namespace mutrace

@@ -1,0 +1,97 @@
+#include <algorithm>
+#include <array>
+
+#include "report/render/text_report.hpp"
+#include "report/render/words.hpp"
+
+namespace mutrace {
+namespace {
+
+using Style = Page::Style;
+
+std::string thread_text(const Pending& pending) {
+  return pending.thread_name.empty()
+             ? fmt::format("Thread {}", pending.tid)
+             : fmt::format("Thread {} ({})", pending.tid, pending.thread_name);
+}
+
+}  // namespace
+
+void TextReport::add_pending(std::string_view verb, const Pending& pending, std::size_t frames) {
+  const Lock& lock = profile_[pending.lock];
+  page_.paragraph(fmt::format("{} {} {}{}{} for {}", thread_text(pending), verb, title_of(lock),
+                              lock.instances > 1 ? fmt::format(" at {:#x}", pending.address) : "",
+                              pending.shared ? " as a reader" : "", duration_text(pending.length)),
+                  3, 2);
+  add_frames("          ", wrappers_.best_frames(pending.stack), frames);
+}
+
+void TextReport::add_deadlocks() {
+  constexpr std::size_t kFrames = 4;
+  for (const Deadlock& deadlock : profile_.deadlocks) {
+    const std::size_t threads = deadlock.steps.size();
+    page_.line(threads == 1 ? "A thread is in a deadlock with itself:"
+                            : fmt::format("{} threads are in a deadlock:", threads),
+               Style::alert);
+    for (std::size_t i = 0; i < threads; ++i) {
+      const Deadlock::Step& before = deadlock.steps[(i + threads - 1) % threads];
+      if (!before.obstacle_is_wait) add_pending("has held", before.obstacle, kFrames);
+      add_pending("has waited for", deadlock.steps[i].wait, kFrames);
+    }
+    page_.gap();
+  }
+}
+
+void TextReport::add_unfinished() {
+  constexpr std::size_t kMostShown = 5;
+  if (profile_.open_waits.empty() && profile_.open_holds.empty()) return;
+  page_.line(fmt::format("Still open, and counted up to the end: {}, {}",
+                         counted(profile_.open_waits.size(), "wait"),
+                         counted(profile_.open_holds.size(), "hold")),
+             Style::heading);
+  if (profile_.deadlocks.empty()) {
+    for (const auto& [verb, list] :
+         {std::pair{"has waited for", &profile_.open_waits}, {"has held", &profile_.open_holds}}) {
+      for (std::size_t i = 0; i < std::min(list->size(), kMostShown); ++i)
+        add_pending(verb, (*list)[i], 2);
+    }
+  }
+  page_.gap();
+}
+
+void TextReport::add_misuse() {
+  constexpr std::array kWhat{"unlocked while it was free",
+                             "unlocked by a thread that did not hold it",
+                             "destroyed while it was held"};
+  constexpr std::size_t kMostShown = 20;
+  std::size_t count = 0;
+  for (const Lock& lock : profile_.locks) {
+    for (const Misuse& misuse : lock.misuse) {
+      if (++count > kMostShown) continue;
+      page_.paragraph(fmt::format("Misuse: {} was {}, {}", title_of(lock),
+                                  kWhat.at(static_cast<std::size_t>(misuse.kind)),
+                                  counted(misuse.count, "time")),
+                      0, 3, Style::alert);
+      add_frames("          ", wrappers_.best_frames(misuse.stack), 4);
+    }
+  }
+  if (count > kMostShown) {
+    page_.line(
+        fmt::format("and {}; the saved profile has all", counted(count - kMostShown, "more case")));
+  }
+  page_.gap();
+}
+
+void TextReport::add_real_time_risks() {
+  for (const Lock& lock : profile_.locks) {
+    if (!risks_priority_inversion(lock)) continue;
+    page_.paragraph(
+        fmt::format("Priority inversion is possible: real-time and normal threads share {}, "
+                    "which has no priority inheritance. Use a PTHREAD_PRIO_INHERIT mutex.",
+                    title_of(lock)),
+        0, 3, Style::alert);
+  }
+  page_.gap();
+}
+
+}  // namespace mutrace

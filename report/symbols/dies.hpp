@@ -1,0 +1,40 @@
+#pragma once
+
+// Small questions about DWARF entries.
+
+#include <dwarf.h>
+#include <elfutils/libdw.h>
+
+#include <optional>
+#include <string>
+#include <string_view>
+
+namespace mutrace {
+
+/// Damaged debug information can nest without end.
+inline constexpr int kDeepestNesting = 200;
+
+template <typename Function>
+void for_each_child(Dwarf_Die parent, Function function) {
+  Dwarf_Die child;
+  if (dwarf_child(&parent, &child) != 0) return;
+  do {
+    function(child);
+  } while (dwarf_siblingof(&child, &child) == 0);
+}
+
+/// These also look at the declaration or abstract instance that `die` refers to.
+std::optional<Dwarf_Word> number_in(Dwarf_Die die, unsigned attribute);
+std::optional<Dwarf_Die> reference_in(Dwarf_Die die, unsigned attribute);
+std::string_view text_in(Dwarf_Die die, unsigned attribute);
+
+/// Demangled if it is a C++ name; without symbol versions, and without the suffixes by which
+/// compilers mark their copies of a function.
+std::string demangle(std::string_view symbol);
+
+std::string_view linkage_name_of(Dwarf_Die die);
+
+/// With its namespaces, classes and enclosing functions, for an entry that has no linkage name.
+std::string qualified_name_of(Dwarf_Die die);
+
+}  // namespace mutrace

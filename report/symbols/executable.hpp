@@ -1,0 +1,22 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace mutrace {
+
+/// What an ELF file says about how it will be loaded.
+struct Executable {
+  int word_size = 0;
+  int machine = 0;
+  bool has_interpreter = false;
+  /// Only libraries have one, the loader among them.
+  bool has_soname = false;
+  std::vector<std::string> needed;
+};
+
+/// Empty for a file that cannot be read, or is no ELF file.
+std::optional<Executable> read_executable(const std::string& path);
+
+}  // namespace mutrace

@@ -1,0 +1,47 @@
+#include "report/symbols/module_files.hpp"
+
+#include <fcntl.h>
+#include <fmt/format.h>
+#include <sys/stat.h>
+
+#include <filesystem>
+
+namespace mutrace {
+namespace {
+
+bool is_version(const Descriptor& file, const LoadedModule& module) {
+  struct stat status {};
+  return fstat(file.get(), &status) == 0 && status.st_ino == module.file.inode;
+}
+
+}  // namespace
+
+Descriptor open_regular_file(const std::string& path) {
+  struct stat status {};
+  if (stat(path.c_str(), &status) != 0 || !S_ISREG(status.st_mode)) return {};
+  return Descriptor(::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
+}
+
+ModuleFiles::ModuleFiles(int pid) : program_(open_regular_file(fmt::format("/proc/{}/exe", pid))) {}
+
+void ModuleFiles::pin(const std::map<std::uint32_t, LoadedModule>& modules,
+                      const std::string& directory) {
+  constexpr std::size_t kMostPinned = 256;
+  for (const auto& [number, module] : modules) {
+    if (pinned_.size() < kMostPinned && !pinned_.contains(number)) {
+      pinned_.emplace(number, open(number, module, directory));
+    }
+  }
+}
+
+Descriptor ModuleFiles::open(std::uint32_t number, const LoadedModule& module,
+                             const std::string& directory) const {
+  // After an exec, or under `ld.so PROGRAM`, the process's executable is another file.
+  if (module.is_program && is_version(program_, module)) return Descriptor(dup(program_.get()));
+  if (const auto pinned = pinned_.find(number); pinned != pinned_.end() && pinned->second) {
+    return Descriptor(dup(pinned->second.get()));
+  }
+  return open_regular_file(std::filesystem::path(directory) / module.path);
+}
+
+}  // namespace mutrace

@@ -1,0 +1,127 @@
+#include "report/symbols/module_symbols.hpp"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+#include <sys/stat.h>
+
+#include <algorithm>
+#include <cstring>
+#include <filesystem>
+
+#include "preload/settings/values.hpp"
+#include "report/symbols/module_files.hpp"
+
+namespace mutrace {
+namespace {
+
+layout::FileVersion version_of(const Descriptor& file) {
+  struct stat status {};
+  fstat(file.get(), &status);
+  return {status.st_ino, status.st_size,
+          status.st_mtim.tv_sec * 1'000'000'000 + status.st_mtim.tv_nsec};
+}
+
+std::string hex_of(const std::vector<std::uint8_t>& bytes) {
+  return fmt::format("{:02x}", fmt::join(bytes, ""));
+}
+
+/// Reading libc's DWARF takes longer than all the rest of a small report, for frames that no user
+/// can change. Its symbol table names them well enough.
+bool is_c_library(const std::string& path) {
+  const std::string name = std::filesystem::path(path).filename();
+  return name.starts_with("libc.so") || name.starts_with("ld-linux");
+}
+
+}  // namespace
+
+ModuleSymbols::ModuleSymbols(LoadedModule module, Descriptor file,
+                             const std::string& debug_directories)
+    : loaded_(std::move(module)),
+      search_path_(":.debug:" + debug_directories + ":/usr/lib/debug"),
+      search_path_pointer_(search_path_.data()) {
+  callbacks_.find_debuginfo = dwfl_standard_find_debuginfo;
+  callbacks_.section_address = dwfl_offline_section_address;
+  callbacks_.debuginfo_path = &search_path_pointer_;
+
+  if (!file) {
+    problem_ = Module::Symbols::file_missing;
+  } else if ((loaded_.build_id.empty() && version_of(file) != loaded_.file) ||
+             !report(std::move(file), loaded_.path)) {
+    problem_ = Module::Symbols::file_changed;
+  }
+  const std::string id = hex_of(loaded_.build_id);
+  for (std::string_view rest = search_path_; problem_ && id.size() > 2 && !rest.empty();) {
+    const std::string path = fmt::format(
+        "{}/.build-id/{}/{}.debug", settings::take_until(rest, ':'), id.substr(0, 2), id.substr(2));
+    if (report(open_regular_file(path), path)) problem_.reset();
+  }
+  if (!problem_) read_symbols();
+}
+
+bool ModuleSymbols::report(Descriptor file, const std::string& path) {
+  if (!file) return false;
+  modified_ns_ = version_of(file).modified_ns;
+  session_.reset(dwfl_begin(&callbacks_));
+  if (!session_) return false;
+  module_ = dwfl_report_elf(session_.get(), path.c_str(), path.c_str(), file.get(), 0, true);
+  if (module_ == nullptr) return false;
+  file.release();
+  dwfl_report_end(session_.get(), nullptr, nullptr);
+  return dwfl_module_getelf(module_, &session_bias_) != nullptr && has_loaded_build_id();
+}
+
+bool ModuleSymbols::has_loaded_build_id() const {
+  const unsigned char* bytes = nullptr;
+  GElf_Addr where = 0;
+  const int length = std::max(dwfl_module_build_id(module_, &bytes, &where), 0);
+  return loaded_.build_id.empty() || std::ranges::equal(loaded_.build_id, std::span(bytes, length));
+}
+
+/// libdwfl searches its table from end to end for each address, so we keep a sorted one.
+void ModuleSymbols::read_symbols() {
+  const int count = dwfl_module_getsymtab(module_);
+  for (int i = 0; i < count; ++i) {
+    GElf_Sym symbol;
+    GElf_Addr address = 0;
+    GElf_Word section = 0;
+    const char* const name =
+        dwfl_module_getsym_info(module_, i, &symbol, &address, &section, nullptr, nullptr);
+    if (name == nullptr || *name == '\0' || section == SHN_UNDEF || symbol.st_size == 0) continue;
+    const int type = GELF_ST_TYPE(symbol.st_info);
+    if (type != STT_FUNC && type != STT_GNU_IFUNC && type != STT_OBJECT) continue;
+    const bool is_local = GELF_ST_BIND(symbol.st_info) == STB_LOCAL;
+    has_local_symbols_ = has_local_symbols_ || is_local;
+    // Of several names for one thing, the public one.
+    const int preference = (is_local ? 0 : 2) + (*name == '_' ? 0 : 1);
+    symbols_.push_back({address - session_bias_, symbol.st_size, name, preference});
+  }
+  std::ranges::sort(symbols_, {}, [](const Symbol& symbol) {
+    return std::tuple(symbol.start, symbol.size, symbol.preference);
+  });
+}
+
+const ModuleSymbols::Symbol* ModuleSymbols::symbol_at(std::uint64_t address) const {
+  const auto after = std::ranges::upper_bound(symbols_, address, {}, &Symbol::start);
+  if (after == symbols_.begin()) return nullptr;
+  const Symbol& symbol = *std::prev(after);
+  return address - symbol.start < symbol.size ? &symbol : nullptr;
+}
+
+DwarfIndex* ModuleSymbols::dwarf() {
+  if (!std::exchange(dwarf_was_sought_, true) && !problem_ && !is_c_library(loaded_.path)) {
+    Dwarf_Addr bias = 0;
+    if (Dwarf* const debug_info = dwfl_module_getdwarf(module_, &bias)) {
+      dwarf_.emplace(debug_info, session_bias_ - bias);
+    }
+  }
+  return dwarf_ ? &*dwarf_ : nullptr;
+}
+
+Module ModuleSymbols::describe() const {
+  const Module::Symbols found = dwarf_               ? Module::Symbols::lines
+                                : has_local_symbols_ ? Module::Symbols::names
+                                                     : Module::Symbols::none;
+  return {loaded_.path, hex_of(loaded_.build_id), problem_.value_or(found)};
+}
+
+}  // namespace mutrace

@@ -1,0 +1,68 @@
+#pragma once
+
+#include <elfutils/libdwfl.h>
+
+#include <chrono>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "report/descriptor.hpp"
+#include "report/profile/snapshot.hpp"
+#include "report/symbols/dwarf_index.hpp"
+
+namespace mutrace {
+
+/// One module's file, debug file and symbol table. Addresses are the file's own.
+class ModuleSymbols {
+ public:
+  struct Symbol {
+    std::uint64_t start;
+    std::uint64_t size;
+    /// Mangled. Owned by libdw.
+    const char* name;
+    int preference;
+  };
+
+  /// If `file` is not what was loaded, only a debug file with the right build id is used.
+  ModuleSymbols(LoadedModule module, Descriptor file, const std::string& debug_directories);
+  ModuleSymbols(const ModuleSymbols&) = delete;
+  ModuleSymbols& operator=(const ModuleSymbols&) = delete;
+
+  [[nodiscard]] const LoadedModule& loaded() const { return loaded_; }
+  [[nodiscard]] std::uint64_t offset_of(layout::Frame frame) const {
+    return frame.address() - loaded_.bias;
+  }
+
+  /// Only a symbol that covers the address: the nearest before it would be a wrong name.
+  [[nodiscard]] const Symbol* symbol_at(std::uint64_t address) const;
+
+  /// Null if there is none. The first call may be slow.
+  DwarfIndex* dwarf();
+
+  [[nodiscard]] Module describe() const;
+  [[nodiscard]] std::int64_t modified_ns() const { return modified_ns_; }
+
+ private:
+  bool report(Descriptor file, const std::string& path);
+  [[nodiscard]] bool has_loaded_build_id() const;
+  void read_symbols();
+
+  LoadedModule loaded_;
+  std::string search_path_;
+  char* search_path_pointer_;
+  Dwfl_Callbacks callbacks_{};
+  std::unique_ptr<Dwfl, decltype(&dwfl_end)> session_{nullptr, dwfl_end};
+  Dwfl_Module* module_ = nullptr;
+  std::uint64_t session_bias_ = 0;
+  std::int64_t modified_ns_ = 0;
+  std::optional<Module::Symbols> problem_;
+  std::vector<Symbol> symbols_;
+  bool has_local_symbols_ = false;
+  bool dwarf_was_sought_ = false;
+  std::optional<DwarfIndex> dwarf_;
+};
+
+}  // namespace mutrace

@@ -1,0 +1,168 @@
+#include "report/symbols/symbolizer.hpp"
+
+#include <fmt/format.h>
+#include <sys/stat.h>
+
+#include <cstdlib>
+#include <fstream>
+#include <set>
+
+#include "report/symbols/dies.hpp"
+#include "report/symbols/member_path.hpp"
+#include "report/symbols/module_symbols.hpp"
+
+namespace mutrace {
+namespace {
+
+/// libdw asks the servers in DEBUGINFOD_URLS by itself, and a silent one can stall it for minutes.
+void limit_debuginfod(std::chrono::steady_clock::time_point deadline) {
+  const auto left =
+      std::chrono::ceil<std::chrono::seconds>(deadline - std::chrono::steady_clock::now());
+  if (left.count() <= 0) {
+    unsetenv("DEBUGINFOD_URLS");
+    return;
+  }
+  for (const char* const limit : {"DEBUGINFOD_TIMEOUT", "DEBUGINFOD_MAXTIME"}) {
+    setenv(limit, std::to_string(left.count()).c_str(), 1);
+  }
+  setenv("DEBUGINFOD_RETRY_LIMIT", "0", 1);
+}
+
+/// As the source has it: no anonymous namespaces, nor GCC's numbers for a function's statics.
+std::string source_name(std::string name) {
+  constexpr std::string_view kAnonymous = "(anonymous namespace)::";
+  for (std::size_t at = 0; (at = name.find(kAnonymous)) != std::string::npos;) {
+    name.erase(at, kAnonymous.size());
+  }
+  const std::size_t dot = name.find_last_not_of("0123456789");
+  if (dot != std::string::npos && name[dot] == '.') name.resize(dot);
+  return name;
+}
+
+std::string with_offset(const std::string& name, std::uint64_t offset) {
+  return offset == 0 ? name : fmt::format("{}+{:#x}", name, offset);
+}
+
+}  // namespace
+
+Symbolizer::Symbolizer(const Snapshot& snapshot, ModuleFiles& files, SymbolOptions options)
+    : loaded_(snapshot.modules),
+      directory_(snapshot.directory),
+      files_(files),
+      options_(std::move(options)),
+      fetch_deadline_(std::chrono::steady_clock::now() + options_.debuginfod_limit) {}
+
+Symbolizer::~Symbolizer() = default;
+
+ModuleSymbols* Symbolizer::module_of(layout::Frame frame) {
+  const auto loaded = loaded_.find(frame.module());
+  if (loaded == loaded_.end()) return nullptr;
+  std::unique_ptr<ModuleSymbols>& module = modules_[frame.module()];
+  if (!module) {
+    limit_debuginfod(fetch_deadline_);
+    module = std::make_unique<ModuleSymbols>(loaded->second,
+                                             files_.open(loaded->first, loaded->second, directory_),
+                                             options_.debug_directories);
+  }
+  return module.get();
+}
+
+const std::vector<Frame>& Symbolizer::frames_at(layout::Frame code) {
+  std::vector<Frame>& frames = frames_[code];
+  if (!frames.empty()) return frames;
+  ModuleSymbols* const module = module_of(code);
+  if (module == nullptr) {
+    frames.push_back({.offset = code.address(), .address = code.address()});
+    return frames;
+  }
+  const std::uint64_t offset = module->offset_of(code);
+  const ModuleSymbols::Symbol* const symbol = module->symbol_at(offset);
+  const std::string function = symbol != nullptr ? demangle(symbol->name) : "";
+  limit_debuginfod(fetch_deadline_);
+  if (DwarfIndex* const dwarf = module->dwarf()) frames = dwarf->frames_at(offset, function);
+  if (frames.empty()) frames.push_back({.function = function});
+  for (Frame& frame : frames) {
+    frame.module = module->loaded().path;
+    frame.offset = offset;
+    frame.address = code.address();
+    frame.symbol_offset = symbol != nullptr ? offset - symbol->start : 0;
+  }
+  return frames;
+}
+
+layout::Frame Symbolizer::function_around(layout::Frame code) {
+  const ModuleSymbols* const module = module_of(code);
+  const auto* const symbol =
+      module != nullptr ? module->symbol_at(module->offset_of(code)) : nullptr;
+  if (symbol == nullptr) return code;
+  return layout::Frame::of(code.module(), module->loaded().bias + symbol->start);
+}
+
+std::optional<std::string> Symbolizer::symbol_around(layout::Frame data) {
+  const ModuleSymbols* const module = module_of(data);
+  const auto* const symbol =
+      module != nullptr ? module->symbol_at(module->offset_of(data)) : nullptr;
+  if (symbol == nullptr) return std::nullopt;
+  return with_offset(source_name(demangle(symbol->name)), module->offset_of(data) - symbol->start);
+}
+
+std::optional<Variable> Symbolizer::variable_at(layout::Frame data,
+                                                std::span<const layout::Frame> users) {
+  const auto plain = symbol_around(data);
+  if (!plain) return std::nullopt;
+  ModuleSymbols& module = *module_of(data);
+  const ModuleSymbols::Symbol& symbol = *module.symbol_at(module.offset_of(data));
+  std::vector<std::uint64_t> code;
+  for (const layout::Frame user : users) {
+    if (user.module() == data.module()) code.push_back(module.offset_of(user));
+  }
+  limit_debuginfod(fetch_deadline_);
+  DwarfIndex* const dwarf = module.dwarf();
+  // A local symbol is not the one that an external declaration of the same name means.
+  const bool is_local = symbol.preference < 2;
+  const auto found = dwarf != nullptr
+                         ? dwarf->variable_at(symbol.start, is_local ? "" : symbol.name, code,
+                                              options_.search_limit)
+                         : std::nullopt;
+  const auto type = found ? reference_in(found->die, DW_AT_type) : std::nullopt;
+  if (!found || !type) return Variable{*plain, ""};
+
+  const auto path = member_path(*type, module.offset_of(data) - symbol.start);
+  if (!path) return std::nullopt;
+  const bool is_mangled = std::string_view(symbol.name).starts_with("_Z");
+  return Variable{
+      source_name(is_mangled ? demangle(symbol.name) : qualified_name_of(found->die)) + *path,
+      found->defined_in};
+}
+
+std::string Symbolizer::quote(const Frame& frame) {
+  constexpr std::size_t kLongestQuote = 200;
+  struct stat source {};
+  if (frame.line == 0 || stat(frame.file.c_str(), &source) != 0 || !S_ISREG(source.st_mode))
+    return {};
+  for (const auto& [number, module] : modules_) {
+    if (module->loaded().path == frame.module &&
+        source.st_mtim.tv_sec * 1'000'000'000 + source.st_mtim.tv_nsec > module->modified_ns()) {
+      return {};
+    }
+  }
+  std::ifstream file(frame.file);
+  std::string line;
+  for (std::uint32_t number = 0; number < frame.line; ++number) {
+    if (!std::getline(file, line)) return {};
+  }
+  line.erase(line.find_last_not_of(" \t\r") + 1).erase(0, line.find_first_not_of(" \t"));
+  return line.substr(0, kLongestQuote);
+}
+
+std::vector<Module> Symbolizer::modules() const {
+  std::set<std::uint32_t> asked;
+  for (const auto& [code, frames] : frames_) asked.insert(code.module());
+  std::vector<Module> described;
+  for (const auto& [number, module] : modules_) {
+    if (asked.contains(number)) described.push_back(module->describe());
+  }
+  return described;
+}
+
+}  // namespace mutrace

@@ -1,0 +1,75 @@
+#pragma once
+
+// Names for addresses. This folder is the only one that knows libdw.
+
+#include <chrono>
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "report/profile/snapshot.hpp"
+#include "report/symbols/module_files.hpp"
+
+namespace mutrace {
+
+class ModuleSymbols;
+
+struct SymbolOptions {
+  /// Separated by colons.
+  std::string debug_directories;
+  /// Zero keeps us off the network.
+  std::chrono::seconds debuginfod_limit{};
+  /// How long to search a module's whole DWARF for variables.
+  std::chrono::milliseconds search_limit{10'000};
+};
+
+struct Variable {
+  /// Such as `registry.shards[2].guard`.
+  std::string path;
+  std::string defined_in;
+};
+
+/// Opens a module when it is first asked about it, and looks each address up once.
+class Symbolizer {
+ public:
+  Symbolizer(const Snapshot& snapshot, ModuleFiles& files, SymbolOptions options);
+  ~Symbolizer();
+  Symbolizer(const Symbolizer&) = delete;
+  Symbolizer& operator=(const Symbolizer&) = delete;
+
+  /// The frames at a code address: the inlined ones first. Never empty.
+  const std::vector<Frame>& frames_at(layout::Frame code);
+
+  /// The start of the function around `code`, or `code` itself if that is unknown. Reads no DWARF.
+  layout::Frame function_around(layout::Frame code);
+
+  /// The variable around `data`, with an offset in place of a path. Reads no DWARF.
+  std::optional<std::string> symbol_around(layout::Frame data);
+
+  /// The lock at `data`. The source files of `users` are searched first. Empty if it lies in no
+  /// variable, or in a large buffer of bytes that the program allocates from.
+  std::optional<Variable> variable_at(layout::Frame data, std::span<const layout::Frame> users);
+
+  /// The text of a frame's line, if the source is at hand and not newer than the module.
+  std::string quote(const Frame& frame);
+
+  /// The modules that frames_at() has been asked about.
+  [[nodiscard]] std::vector<Module> modules() const;
+
+ private:
+  ModuleSymbols* module_of(layout::Frame frame);
+
+  std::map<std::uint32_t, LoadedModule> loaded_;
+  std::string directory_;
+  ModuleFiles& files_;
+  SymbolOptions options_;
+  std::chrono::steady_clock::time_point fetch_deadline_;
+  std::map<std::uint32_t, std::unique_ptr<ModuleSymbols>> modules_;
+  std::map<layout::Frame, std::vector<Frame>> frames_;
+};
+
+}  // namespace mutrace

@@ -1,0 +1,45 @@
+#pragma once
+
+#include <chrono>
+#include <functional>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "preload/arena/layout.hpp"
+#include "preload/settings/values.hpp"
+#include "report/descriptor.hpp"
+#include "report/render/formats.hpp"
+#include "report/watch/output.hpp"
+
+namespace mutrace {
+
+/// Where a report goes: to MUTRACE_OUTPUT, or else to our copy of the program's stderr, or else to
+/// a new private file in the temporary directory.
+class Destination {
+ public:
+  Destination(const settings::Values& settings, const layout::Process& process,
+              const std::string& directory, Descriptor stream);
+
+  /// Lets go of a pipe or socket that the running program no longer has. Our copy would keep its
+  /// reader from ever seeing the end, as in `$(daemon 2>&1)`.
+  void follow_program();
+
+  [[nodiscard]] bool wants_colour() const;
+
+  /// `on_stall` is called if the stream's reader keeps us waiting.
+  void deliver(const Profile& profile, const Format& format, std::string_view report,
+               const std::function<void()>& on_stall);
+
+  void close() { stream_ = {}; }
+
+ private:
+  std::int32_t pid_;
+  int programs_descriptor_;
+  Descriptor stream_;
+  bool has_reader_ = false;
+  std::optional<std::chrono::steady_clock::time_point> moved_on_;
+  std::optional<Output> output_;
+};
+
+}  // namespace mutrace

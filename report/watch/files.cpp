@@ -1,0 +1,82 @@
+#include "report/watch/files.hpp"
+
+#include <fcntl.h>
+#include <poll.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <array>
+#include <cerrno>
+#include <chrono>
+#include <climits>
+#include <cstdlib>
+#include <system_error>
+#include <utility>
+
+#include "report/descriptor.hpp"
+
+namespace mutrace {
+namespace {
+
+[[noreturn]] void fail() { throw std::system_error(errno, std::generic_category()); }
+
+}  // namespace
+
+void write_all(int descriptor, std::string_view text, const std::function<void()>& on_stall) {
+  using Clock = std::chrono::steady_clock;
+  struct stat status {};
+  if (fstat(descriptor, &status) != 0) fail();
+  // A pipe that poll calls writable takes this much without blocking.
+  const std::size_t piece = S_ISREG(status.st_mode) ? text.size() : PIPE_BUF;
+  bool may_call = static_cast<bool>(on_stall);
+  for (auto progress = Clock::now(); !text.empty();) {
+    pollfd file{descriptor, POLLOUT, 0};
+    const ssize_t written =
+        poll(&file, 1, 100) > 0 ? write(descriptor, text.data(), std::min(text.size(), piece)) : 0;
+    if (written < 0 && errno != EINTR && errno != EAGAIN) fail();
+    if (written > 0) {
+      text.remove_prefix(written);
+      progress = Clock::now();
+    } else if (may_call && Clock::now() - progress > std::chrono::milliseconds(500)) {
+      may_call = false;
+      on_stall();
+    }
+  }
+}
+
+NewFile::NewFile(const std::filesystem::path& directory, std::string_view prefix,
+                 std::string_view suffix, std::string_view text) {
+  std::string path = directory / std::string(prefix).append("XXXXXX").append(suffix);
+  const Descriptor file(mkostemps(path.data(), static_cast<int>(suffix.size()), O_CLOEXEC));
+  if (!file) fail();
+  try {
+    write_all(file.get(), text);
+  } catch (const std::system_error&) {
+    unlink(path.c_str());
+    throw;
+  }
+  // The kernel's own stamp can be milliseconds old, and Output compares it with a run's start.
+  std::array<timespec, 2> times{};
+  clock_gettime(CLOCK_REALTIME, times.data());
+  times[1] = times[0];
+  futimens(file.get(), times.data());
+  path_ = path;
+}
+
+NewFile::~NewFile() {
+  if (!path_.empty()) unlink(path_.c_str());
+}
+
+std::filesystem::path NewFile::keep() { return std::exchange(path_, {}); }
+
+void NewFile::rename_to(const std::filesystem::path& path) {
+  const mode_t mask = umask(0);
+  umask(mask);
+  struct stat old {};
+  chmod(path_.c_str(),
+        stat(path.c_str(), &old) == 0 ? old.st_mode & ACCESSPERMS : DEFFILEMODE & ~mask);
+  if (rename(path_.c_str(), path.c_str()) != 0) fail();
+  keep();
+}
+
+}  // namespace mutrace

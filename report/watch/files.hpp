@@ -1,0 +1,34 @@
+#pragma once
+
+// Writing a report out. Failures throw std::system_error.
+
+#include <filesystem>
+#include <functional>
+#include <string_view>
+
+namespace mutrace {
+
+/// `on_stall` is called once if the reader of a pipe keeps us waiting.
+void write_all(int descriptor, std::string_view text, const std::function<void()>& on_stall = {});
+
+/// A file that takes its final name only when it is whole, and is removed otherwise.
+class NewFile {
+ public:
+  /// In `directory`, named `prefix`, six random characters and `suffix`; for its owner only.
+  NewFile(const std::filesystem::path& directory, std::string_view prefix, std::string_view suffix,
+          std::string_view text);
+  ~NewFile();
+  NewFile(const NewFile&) = delete;
+  NewFile& operator=(const NewFile&) = delete;
+
+  /// Keeps it as it is.
+  std::filesystem::path keep();
+
+  /// Replaces `path`, with that file's permissions or else those of any new file.
+  void rename_to(const std::filesystem::path& path);
+
+ private:
+  std::filesystem::path path_;
+};
+
+}  // namespace mutrace

@@ -1,0 +1,144 @@
+#include "report/watch/output.hpp"
+
+#include <fcntl.h>
+#include <fmt/format.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+
+#include <array>
+#include <cerrno>
+#include <fstream>
+#include <system_error>
+#include <thread>
+
+#include "report/descriptor.hpp"
+#include "report/watch/files.hpp"
+#include "report/watch/process_files.hpp"
+
+namespace mutrace {
+namespace {
+
+namespace fs = std::filesystem;
+
+std::string expand(std::string_view pattern, std::int32_t pid) {
+  std::string path;
+  while (!pattern.empty()) {
+    const bool is_pid = pattern.starts_with("%p");
+    path += is_pid ? std::to_string(pid) : std::string(1, pattern[0]);
+    pattern.remove_prefix(is_pid || pattern.starts_with("%%") ? 2 : 1);
+  }
+  return path;
+}
+
+/// Every format gives the process id near its start. Zero if this file does not.
+std::int32_t author_of(const fs::path& report) {
+  std::array<char, 512> head{};
+  std::ifstream(report).read(head.data(), head.size() - 1);
+  const std::string_view text = head.data();
+  for (const std::string_view marker : {"\"pid\":", "(pid "}) {
+    if (const std::size_t at = text.find(marker); at != std::string_view::npos) {
+      return static_cast<std::int32_t>(std::strtol(&text[at] + marker.size(), nullptr, 10));
+    }
+  }
+  return 0;
+}
+
+/// Keeps the run's other reporters out of the directory, though not for ever.
+Descriptor lock_directory(const fs::path& directory) {
+  Descriptor lock(open(directory.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
+  constexpr int kAttempts = 1000;
+  for (int i = 0;
+       i < kAttempts && flock(lock.get(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK; ++i) {
+    std::this_thread::sleep_for(std::chrono::milliseconds(2));
+  }
+  return lock;
+}
+
+void write_in_place(const fs::path& path, std::string_view report) {
+  const Descriptor file(open(path.c_str(), O_WRONLY | O_TRUNC | O_NONBLOCK | O_NOCTTY | O_CLOEXEC));
+  if (!file) throw std::system_error(errno, std::generic_category());
+  write_all(file.get(), report);
+}
+
+}  // namespace
+
+Output::Output(std::string_view pattern, const fs::path& directory, const layout::Process& process)
+    : path_(directory / expand(pattern, process.pid)),
+      pid_(process.pid),
+      root_(process.image_pid),
+      run_started_ns_(process.image_started_realtime_ns),
+      has_own_name_(expand(pattern, 0) != expand(pattern, 1)),
+      is_under_reporter_(process.forked_from_recording != 0) {
+  const std::string setting = fmt::format("MUTRACE_OUTPUT={}{}", pattern, '\0');
+  for (pid_t ancestor = process.image_parent; ancestor > 0;) {
+    const auto status = status_of(ancestor);
+    if (!status || read_process_file(ancestor, "environ").find(setting) == std::string::npos) break;
+    const std::string maps = read_process_file(ancestor, "maps");
+    if (maps.find("libmutrace") == std::string::npos) break;
+    is_under_reporter_ = is_under_reporter_ || maps.find("/memfd:mutrace") != std::string::npos;
+    root_ = ancestor;
+    run_started_ns_ = status->started_realtime_ns;
+    start_is_exact_ = false;
+    ancestor = status->parent;
+  }
+  // A program that was there before an exec is of this run too.
+  if (const auto status = status_of(root_); status && start_is_exact_) {
+    run_started_ns_ = std::min(run_started_ns_, status->started_realtime_ns);
+    start_is_exact_ = false;
+  }
+}
+
+bool Output::is_of_this_run(const fs::path& path) const {
+  struct stat status {};
+  if (stat(path.c_str(), &status) != 0) return false;
+  const std::int64_t age =
+      status.st_mtim.tv_sec * 1'000'000'000 + status.st_mtim.tv_nsec - run_started_ns_;
+  const std::int32_t author = author_of(path);
+  // Where the start is known only to a clock tick, the order of process ids settles it.
+  constexpr std::int64_t kClockTickNs = 12'000'000;
+  return age >= 0 && author != 0 && (start_is_exact_ || age > kClockTickNs || author >= root_);
+}
+
+fs::path Output::unused(const fs::path& path) const {
+  fs::path candidate = path;
+  for (int number = 2; is_of_this_run(candidate); ++number) {
+    candidate = fmt::format("{}.{}", path.native(), number);
+  }
+  return candidate;
+}
+
+fs::path Output::claim(const fs::path& file, bool yields) {
+  if (!claimed_.empty() && author_of(claimed_) == pid_) return claimed_;
+  const auto with_pid = [&](std::int32_t pid) {
+    return unused(has_own_name_ ? file : fs::path(fmt::format("{}.{}", file.native(), pid)));
+  };
+  if (is_under_reporter_) return with_pid(pid_);
+  if (!is_of_this_run(file)) return file;
+  if (pid_ != root_ || yields) return with_pid(pid_);
+  fs::rename(file, with_pid(author_of(file)));
+  return file;
+}
+
+void Output::write(std::string_view report, bool yields) {
+  std::error_code error;
+  const fs::file_status status = fs::status(path_, error);
+  if (fs::exists(status) && !fs::is_regular_file(status)) {
+    write_in_place(path_, report);
+    return;
+  }
+  const fs::path file =
+      fs::is_symlink(path_, error) && fs::exists(status) ? fs::canonical(path_) : path_;
+  if (fs::exists(status) && access(file.parent_path().c_str(), W_OK) != 0 && !is_under_reporter_) {
+    write_in_place(file, report);
+    return;
+  }
+  if (fs::exists(status) && access(file.c_str(), W_OK) != 0) {
+    throw std::system_error(errno, std::generic_category());
+  }
+  NewFile whole(file.parent_path(), ".mutrace.", "", report);
+  const Descriptor lock = lock_directory(file.parent_path());
+  claimed_ = claim(file, yields);
+  whole.rename_to(claimed_);
+}
+
+}  // namespace mutrace

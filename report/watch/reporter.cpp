@@ -1,0 +1,268 @@
+#include "report/watch/reporter.hpp"
+
+#include <fcntl.h>
+#include <fmt/format.h>
+#include <linux/futex.h>
+#include <poll.h>
+#include <sched.h>
+#include <sys/file.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <sys/time.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <csignal>
+#include <cstdio>
+#include <cstring>
+
+#include "report/analysis/build_profile.hpp"
+#include "report/profile/arena_view.hpp"
+#include "report/watch/destination.hpp"
+#include "report/watch/process_files.hpp"
+
+namespace mutrace {
+namespace {
+
+using layout::Beat;
+using Stage = layout::Handshake::Stage;
+
+/// Drops what the program's thread passed on to us.
+void become_ordinary() {
+  // Ignoring a signal also discards one that arrived before we had our own session.
+  for (int signal = 1; signal < NSIG; ++signal) {
+    std::signal(signal, SIG_IGN);
+    if (signal != SIGPIPE && signal != SIGXFSZ) std::signal(signal, SIG_DFL);
+  }
+  sigset_t none;
+  sigemptyset(&none);
+  sigprocmask(SIG_SETMASK, &none, nullptr);
+  const sched_param normal{};
+  sched_setscheduler(0, SCHED_OTHER, &normal);
+  setpriority(PRIO_PROCESS, 0, 0);
+  cpu_set_t all;
+  std::memset(&all, 0xff, sizeof all);
+  sched_setaffinity(0, sizeof all, &all);
+  const rlimit no_core{};
+  setrlimit(RLIMIT_CORE, &no_core);
+}
+
+/// Moves a descriptor out of the way of anything that a library may print.
+Descriptor take_over(int number) {
+  Descriptor moved(fcntl(number, F_DUPFD_CLOEXEC, STDERR_FILENO + 1));
+  close(number);
+  return moved;
+}
+
+/// Puts our id in `word`, and has the kernel mark it when we die.
+void announce(Shared<std::uint32_t>& word) {
+  static robust_list_head head;
+  static robust_list entry{&head.list};
+  head = {{&entry}, reinterpret_cast<char*>(&word) - reinterpret_cast<char*>(&entry), nullptr};
+  syscall(SYS_set_robust_list, &head, sizeof head);
+  word.release(getpid());
+}
+
+/// While one lives, a timer keeps the beat and shows the waiting program that we are at work.
+class Pulse {
+ public:
+  Pulse(layout::Header& header, ClockSource clock) {
+    state = {&header, clock, 0};
+    struct sigaction action {};
+    action.sa_handler = tick;
+    action.sa_flags = SA_RESTART;
+    sigaction(SIGALRM, &action, nullptr);
+    set_timer(Beat::kPeriodNs / 1000);
+  }
+  ~Pulse() { set_timer(0); }
+  Pulse(const Pulse&) = delete;
+  Pulse& operator=(const Pulse&) = delete;
+
+ private:
+  static void set_timer(suseconds_t period) {
+    const itimerval timer{{0, period}, {0, period}};
+    setitimer(ITIMER_REAL, &timer, nullptr);
+  }
+
+  static void tick(int /*signal*/) {
+    // No reporter outlives its work, even if that is stuck.
+    constexpr std::int64_t kLongestWorkNs = 15 * 60'000'000'000;
+    if (++state.ticks > kLongestWorkNs / Beat::kPeriodNs) _exit(1);
+    state.header->handshake.pulse.add(1);
+    state.header->beat.advance(read_clock(state.clock));
+  }
+
+  static inline struct {
+    layout::Header* header;
+    ClockSource clock;
+    std::int64_t ticks;
+  } state{};
+};
+
+class Reporter {
+ public:
+  Reporter(Descriptor arena_file, std::span<std::byte> arena, Descriptor stream, Descriptor pidfd)
+      : arena_(arena),
+        header_(*reinterpret_cast<layout::Header*>(arena.data())),
+        process_(header_.process),
+        directory_(ArenaView(arena).read_text(process_.directory)),
+        arena_file_(std::move(arena_file)),
+        pidfd_(std::move(pidfd)),
+        settings_(read_settings()),
+        files_(process_.pid),
+        destination_(settings_, process_, directory_, std::move(stream)) {}
+
+  void run(bool has_own_open) {
+    has_own_open_ = has_own_open;
+    announce(header_.handshake.reporter);
+    const bool asked = watch();
+    if (header_.handshake.stage.load() == Stage::abandoned) return;
+    const Ticks seen = read_clock(process_.clock);
+    const layout::Handshake handshake = header_.handshake;
+    const bool was_noted = handshake.ending != layout::Ending::unknown &&
+                           handshake.ended > process_.started.ticks && handshake.ended <= seen;
+    const Ending ending = !was_noted ? learn_ending(process_.pid, pidfd_.get())
+                          : handshake.ending == layout::Ending::exec
+                              ? Ending{Ending::Kind::exec, 0}
+                              : Ending{Ending::Kind::exited, handshake.exit_status};
+    report(ending, was_noted ? handshake.ended : seen);
+    destination_.close();
+    release_program();
+    // To a subreaper we are a child, whose end it must not see.
+    for (int i = 0; asked && i < 1000 && !program_is_gone(); ++i) usleep(1000);
+  }
+
+ private:
+  static settings::Values read_settings() {
+    settings::Values values;
+    values.read(environ);
+    return values;
+  }
+
+  [[nodiscard]] bool program_is_gone() const {
+    if (has_own_open_) return flock(arena_file_.get(), LOCK_SH | LOCK_NB) == 0;
+    // Without /proc we share the program's lock on the file, and have to watch the process.
+    if (header_.handshake.ending == layout::Ending::exec &&
+        read_clock(process_.clock) - header_.handshake.ended >
+            Ticks::about_microseconds(1'000'000)) {
+      return true;
+    }
+    pollfd process{pidfd_.get(), POLLIN, 0};
+    return poll(&process, 1, 0) > 0 || (kill(process_.pid, 0) != 0 && errno == ESRCH);
+  }
+
+  /// Returns true when the program asks for its report, and false when it is gone.
+  bool watch() {
+    constexpr std::int64_t kIdlePeriodNs = 10'000'000;
+    constexpr std::int64_t kChoresPeriodNs = 100'000'000;
+    layout::Handshake& handshake = header_.handshake;
+    std::uint32_t interim_reports = 0;
+    Ref<layout::Module> pinned{};
+    for (std::int64_t chores_due = 0;;) {
+      header_.beat.advance(read_clock(process_.clock));
+      const Stage stage = handshake.stage.acquire();
+      if (stage == Stage::requested || stage == Stage::abandoned) return true;
+      if (program_is_gone()) return false;
+      if (const std::uint32_t asked = handshake.interim_requests.load(); asked != interim_reports) {
+        interim_reports = asked;
+        if (settings_.enabled(settings::Id::signal)) {
+          report({Ending::Kind::running, 0}, read_clock(process_.clock));
+        }
+      }
+      if (const std::int64_t now = read_nanoseconds(CLOCK_MONOTONIC); now >= chores_due) {
+        chores_due = now + kChoresPeriodNs;
+        destination_.follow_program();
+        if (std::exchange(pinned, header_.modules.load()) != pinned) {
+          files_.pin(read_modules(arena_), directory_);
+        }
+      }
+      const timespec period{0, header_.beat.wanted.load() != 0 ? Beat::kPeriodNs : kIdlePeriodNs};
+      syscall(SYS_futex, &handshake.stage, FUTEX_WAIT, stage, &period);
+    }
+  }
+
+  void release_program() {
+    header_.handshake.stage.release(Stage::done);
+    syscall(SYS_futex, &header_.handshake.stage, FUTEX_WAKE, INT32_MAX);
+  }
+
+  void report(Ending ending, Ticks end) {
+    const Pulse pulse(header_, process_.clock);
+    Snapshot snapshot = take_snapshot(arena_, {end, ClockReading::take(process_.clock)});
+    snapshot.profile.pid = process_.pid;
+    snapshot.profile.ending = ending;
+    if (ending.kind == Ending::Kind::running ||
+        header_.handshake.stage.load() == Stage::requested) {
+      refresh_thread_names(snapshot.profile);
+    }
+    const Format& format = format_named(settings_.text(settings::Id::format));
+    const Profile profile = build_profile(std::move(snapshot), files_, settings_, format.selects);
+    if (profile.locks.empty() && profile.losses.calls + profile.losses.damaged_records == 0) return;
+
+    const std::string text = format.render(profile, {settings_, destination_.wants_colour()});
+    if (header_.handshake.stage.load() == Stage::abandoned) return;
+    // A reader that waits for the program's end before it reads must get that end.
+    destination_.deliver(profile, format, text, [&] {
+      if (ending.kind != Ending::Kind::running) release_program();
+    });
+  }
+
+  template <typename T>
+  using Ref = layout::Ref<T>;
+
+  std::span<std::byte> arena_;
+  layout::Header& header_;
+  /// Our own copy, from before the program had much chance to damage it.
+  layout::Process process_;
+  std::string directory_;
+  Descriptor arena_file_;
+  bool has_own_open_ = false;
+  Descriptor pidfd_;
+  settings::Values settings_;
+  ModuleFiles files_;
+  Destination destination_;
+};
+
+}  // namespace
+
+int be_reporter() {
+  struct stat status {};
+  if (fcntl(layout::kArenaDescriptor, F_GET_SEALS) < 0 ||
+      fstat(layout::kArenaDescriptor, &status) != 0 ||
+      static_cast<std::size_t>(status.st_size) < sizeof(layout::Header)) {
+    std::fprintf(stderr, "mutrace: %s is for libmutrace.so to use\n", layout::kReporterArgument);
+    return 2;
+  }
+  become_ordinary();
+  Descriptor stream = take_over(layout::kDestinationDescriptor);
+  Descriptor pidfd = take_over(layout::kProcessDescriptor);
+  // The descriptor that we were given shares the program's flock. One that we open does not.
+  Descriptor arena_file(open("/proc/self/fd/0", O_RDWR | O_CLOEXEC));
+  const bool has_own_open = static_cast<bool>(arena_file);
+  if (has_own_open) dup2(arena_file.get(), layout::kArenaDescriptor);
+  arena_file = Descriptor(layout::kArenaDescriptor);
+  // Fills 1 and 2.
+  while (Descriptor null{open("/dev/null", O_RDWR)}) {
+    if (null.get() > STDERR_FILENO) break;
+    null.release();
+  }
+  if (chdir("/") != 0) return 1;
+
+  void* const arena =
+      mmap(nullptr, status.st_size, PROT_READ | PROT_WRITE, MAP_SHARED, arena_file.get(), 0);
+  if (arena == MAP_FAILED) return 1;
+  // Another build's handshake may lie elsewhere. The library sees us die, and prints what it can.
+  if (const std::uint64_t tag = static_cast<layout::Header*>(arena)->tag;
+      tag != layout::kTag && tag << 8 == layout::kTag << 8) {
+    return 1;
+  }
+  Reporter(std::move(arena_file),
+           {static_cast<std::byte*>(arena), static_cast<std::size_t>(status.st_size)},
+           std::move(stream), std::move(pidfd))
+      .run(has_own_open);
+  return 0;
+}
+
+}  // namespace mutrace
