@@ -189,7 +189,10 @@ struct alignas(kCacheLine) Site {
   Ref<Site> next;
   /// How many holds the next sample stands for, and the log2 of its mean.
   std::uint16_t sample_gap;
-  std::uint8_t sample_level;
+  std::uint8_t sample_level : 4;
+  /// Whether a thread has met another at this call, and whether its latest timed hold was brief.
+  bool is_contended : 1;
+  bool is_brief : 1;
   Shared<std::uint8_t> skips_holds;
   Ticks last_sample;
 };

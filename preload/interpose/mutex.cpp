@@ -131,7 +131,7 @@ int acquire_mutex(pthread_mutex_t* mutex, std::uintptr_t caller, bool has_deadli
   if (quick_path_is_open() && may_inline(glibc::kind_of(mutex)) &&
       glibc::is_held_without_sleepers(mutex) && release_quickly(mutex)) [[likely]] {
     glibc::unlock_plain(mutex);
-    return 0;
+    return after_quick_release();
   }
   return unlock_slowly(mutex, caller);
 }

@@ -119,11 +119,18 @@ void Acquisition::acquired() {
 
   Ticks start{};
   std::uint32_t weight = 0;
-  if (waiting_) {
-    start = now();
-    weight = 1;
-    ++site_->sample_due;
-    end_wait(Wait::Phase::acquired, start, {});
+  const bool has_waited = waiting_;
+  if (has_waited) {
+    const Ticks end = now();
+    end_wait(Wait::Phase::acquired, end, {});
+    site_->is_contended = true;
+    // After a short wait the other thread is close behind, and timing this hold would make it wait
+    // in turn. So the hold is like any other that is not in the sample.
+    if (end - start_ > kShortWait || site_->sample_level == 0 || !site_->is_brief) {
+      start = end;
+      weight = 1;
+      ++site_->sample_due;
+    }
   }
 
   Hold* hold = ledger.held.find(lock.address);
@@ -142,7 +149,7 @@ void Acquisition::acquired() {
   }
 
   const bool has_waiters = lock.notes.waiters->any();
-  if (!start && has_waiters) start = charge_previous_holder();
+  if (!has_waited && has_waiters) start = charge_previous_holder();
   const StackRef acquired_at = stack_ ? stack_ : site_->call;
   // Readers let in together must all still find the writer that kept them waiting.
   if (request_.mode == Mode::exclusive || !has_waiters) lock.notes.holder->store(acquired_at);

@@ -11,6 +11,7 @@
 #include "preload/record/notes.hpp"
 #include "preload/record/sampling.hpp"
 #include "preload/record/thread.hpp"
+#include "preload/record/waits.hpp"
 
 namespace mutrace {
 
@@ -49,6 +50,14 @@ class QuickAcquisition {
   Site* site_;
   Hold* hold_;
 };
+
+/// After the real unlock: settles a short wait that preceded the hold. Returns 0, for a tail call.
+[[gnu::always_inline]] inline int after_quick_release() {
+  if (local.ledgers[0]->wait.phase.load() == layout::Wait::Phase::none) [[likely]] {
+    return 0;
+  }
+  return settle_own_wait();
+}
 
 /// Ends a hold that has nothing to record. The path must be open, and the lock without waiters.
 [[gnu::always_inline]] inline bool release_quickly(const void* lock) {

@@ -15,10 +15,12 @@ constexpr std::uint64_t kCoarse = std::uint64_t{1} << 63;
 /// A thread may time one hold in this interval for ever, which costs it about 0.3%, and may get
 /// this many ahead.
 constexpr Ticks kBudgetInterval = Ticks::about_microseconds(25);
-constexpr Ticks kBurst = kBudgetInterval * 4096;
+constexpr Ticks kBurst = kBudgetInterval * 2048;
 /// A call that is sampled less often than this is left as it is, however busy its thread.
 constexpr Ticks kRare = Ticks::about_microseconds(2000);
 constexpr std::uint8_t kSparsestLevel = 9;
+/// Timing would lengthen a hold shorter than this by enough to make others wait.
+constexpr Ticks kBrief = Ticks::about_microseconds(2);
 
 constinit Ticks timing_cost{};
 
@@ -77,7 +79,8 @@ std::uint64_t current_beat() {
 Sample plan_sample(Ledger& ledger, const Site& site) {
   const Ticks at = now();
   if (image.times_every_hold) return {at, 1, 0};
-  const bool over_budget = ledger.sampling_debt > at + kBurst;
+  const bool over_budget =
+      ledger.sampling_debt > at + kBurst || (site.is_contended && site.is_brief);
   const Ticks interval = elapsed(site.last_sample, at);
   std::uint8_t level = site.sample_level;
   if (over_budget && interval < kRare) {
@@ -113,10 +116,12 @@ std::uint32_t commit_sample(Ledger& ledger, Site& site, Sample sample) {
 
 void record_hold(Ledger& ledger, const Hold& hold, Ticks end, std::uint64_t beat) {
   const std::uint64_t first = hold.first_beat();
+  const Site::Key key = arena[hold.site].key;
   std::uint64_t weight = 1;
   Estimate length{};
   if (hold.start) {
     length.expected = length.safe = elapsed(hold.start + timing_cost, end);
+    if (hold.weight != 0 && ledger.site_table.find(key) == &arena[hold.site]) arena[hold.site].is_brief = length.safe < kBrief;
     // The second test matters while no beat is running.
     if (first == beat && length.safe < kRare * 2) weight = hold.weight;
   } else if ((first & beat & kCoarse) != 0) {
@@ -126,7 +131,6 @@ void record_hold(Ledger& ledger, const Hold& hold, Ticks end, std::uint64_t beat
   } else {
     return;  // The hold began before there was a beat.
   }
-  const Site::Key key = arena[hold.site].key;
   ledger.tally({key.group(), Measure::holds, key.mode(), bucket_of(length.expected), 0, 0}, weight,
                length.expected * weight, length.safe);
   ledger.tally({key.group(), Measure::holds_from, {}, 0, hold.acquired_at.granules, 0}, weight,

@@ -3,13 +3,14 @@
 // How hold time is measured. Reading the clock twice would double the cost of a short hold, and
 // make contention, so holds fall into three classes that never overlap:
 //
-//  - A hold that followed a wait is timed, since the clock had been read anyway.
+//  - A hold that followed a sleep is timed, since that costs nothing beside the sleep.
 //  - A hold during which the beat changed counts once. If it was not timed, the beat gives its
 //    length to within a period.
 //  - Of the rest, a sample is timed, each standing for the holds since the last. The gaps are
 //  random,
 //    so no rhythm in the program can fall into step with them. They are all 1 until a thread locks
-//    faster than its budget allows, and even then for the calls that it makes rarely.
+//    faster than its budget allows, or a call's holds turn out both brief and contended; and even
+//    then for a call that is made rarely.
 
 #include <cstdint>
 

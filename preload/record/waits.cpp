@@ -186,6 +186,11 @@ void open_wait(Ledger& ledger, Ref<Group> group, std::uintptr_t address, Mode mo
   wait.phase.release(Wait::Phase::waiting);
 }
 
+int settle_own_wait() {
+  if (const Visit visit; visit) settle_wait(*visit);
+  return 0;
+}
+
 void settle_finished_wait(Ledger& ledger) {
   Wait& wait = ledger.wait;
   const Ref<Group> group = wait.group.load();
@@ -204,8 +209,7 @@ void settle_finished_wait(Ledger& ledger) {
   if (arena[group].place.bits == 0) record_member_wait(ledger, group, wait.address, length);
   ledger.life.waited = ledger.life.waited + length;
   ++ledger.life.waits;
-  constexpr Ticks kWorthAChain = Ticks::about_microseconds(2);
-  if (length > kWorthAChain) note_wait_in_holds(ledger, wait, length);
+  if (length > kShortWait) note_wait_in_holds(ledger, wait, length);
   if (backlog >= WaitLog::kCapacity / 2) merge_logs(ledger.slab);
 }
 

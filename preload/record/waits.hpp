@@ -6,6 +6,9 @@
 
 namespace mutrace {
 
+/// A wait shorter than this involved no sleep.
+inline constexpr Ticks kShortWait = Ticks::about_microseconds(2);
+
 void start_waits();
 
 /// Publishes that the thread is blocked from `start` on.
@@ -18,6 +21,9 @@ void settle_finished_wait(Ledger& ledger);
 inline void settle_wait(Ledger& ledger) {
   if (ledger.wait.phase.load() > layout::Wait::Phase::waiting) settle_finished_wait(ledger);
 }
+
+/// The same from outside a Visit. Returns 0.
+[[gnu::noinline]] int settle_own_wait();
 
 /// Charges waiting to a hold. `released_at` is empty if the holder did not see the waiters.
 inline void record_blame(Ledger& ledger, Ref<Group> group, StackRef acquired_at,

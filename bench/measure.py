@@ -1,0 +1,75 @@
+"""Running a workload with and without a tool, in turns, and summing up the ratios."""
+
+import contextlib
+import os
+import statistics
+import subprocess
+import time
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+
+LONGEST_RUN_SECONDS = 30
+
+
+@dataclass(frozen=True)
+class Tool:
+    """A way to run a program: natively, under a preload, or inside another program."""
+
+    name: str
+    environment: Mapping[str, str] = field(default_factory=dict)
+    prefix: Sequence[str] = ()
+    # Too slow for anything but a few short runs of the small workloads.
+    is_slow: bool = False
+
+    def start(self, command: Sequence[str], **variables: str) -> "subprocess.Popen[str]":
+        return subprocess.Popen(
+            [*self.prefix, *command],
+            env={**os.environ, **self.environment, **variables},
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            text=True,
+        )
+
+    def run(self, command: Sequence[str], **variables: str) -> tuple[float, str]:
+        """Returns the seconds that the whole process took, and its standard output."""
+        started = time.perf_counter()
+        process = self.start(command, **variables)
+        try:
+            output, errors = process.communicate(timeout=LONGEST_RUN_SECONDS)
+        except subprocess.TimeoutExpired:
+            process.kill()
+            process.communicate()
+            raise
+        seconds = time.perf_counter() - started
+        if process.returncode != 0:
+            raise RuntimeError(f"{command[0]} failed under {self.name}:\n{errors}")
+        return seconds, output
+
+
+NATIVE = Tool("native")
+
+Workload = Callable[[Tool], float]
+
+
+def in_turns(workload: Workload, tools: Sequence[Tool], rounds: int) -> list[list[float]]:
+    """Each tool's results, up to a run that timed out. The order flips to cancel drift."""
+    results: list[list[float]] = [[] for _ in tools]
+    for round_number in range(rounds):
+        turns = list(zip(tools, results))
+        for tool, own in reversed(turns) if round_number % 2 else turns:
+            if len(own) == round_number:
+                with contextlib.suppress(subprocess.TimeoutExpired):
+                    own.append(workload(tool))
+    return results
+
+
+def spread(values: Sequence[float], unit: str) -> str:
+    """The median, and the quartiles."""
+    if len(values) < 2:
+        return f"{values[0]:.0f}{unit}" if values else f"over {LONGEST_RUN_SECONDS} s"
+    low, middle, high = statistics.quantiles(values, n=4)
+    return f"{middle:.2f}{unit} ({low:.2f}-{high:.2f})"
+
+
+def print_row(title: str, cells: Sequence[str]) -> None:
+    print(f"{title:<26}" + "".join(f"{cell:>23}" for cell in cells), flush=True)

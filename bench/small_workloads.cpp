@@ -1,0 +1,98 @@
+// The small workloads. run.py runs each with and without a preload, and compares.
+// WORKLOAD_ITERATIONS fixes the number of iterations, for counting instructions.
+
+#include <benchmark/benchmark.h>
+#include <pthread.h>
+
+#include <algorithm>
+#include <cstdint>
+#include <cstdlib>
+#include <numeric>
+#include <random>
+#include <thread>
+#include <vector>
+
+namespace {
+
+void spin(std::int64_t steps) {
+  for (volatile std::int64_t step = 0; step < steps;) step = step + 1;
+}
+
+void one_mutex(benchmark::State& state) {
+  static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
+  for ([[maybe_unused]] auto iteration : state) {
+    pthread_mutex_lock(&mutex);
+    pthread_mutex_unlock(&mutex);
+  }
+}
+
+void rwlock_read(benchmark::State& state) {
+  static pthread_rwlock_t rwlock = PTHREAD_RWLOCK_INITIALIZER;
+  for ([[maybe_unused]] auto iteration : state) {
+    pthread_rwlock_rdlock(&rwlock);
+    pthread_rwlock_unlock(&rwlock);
+  }
+}
+
+/// The arguments are the loop steps inside the lock and outside it.
+void fight(benchmark::State& state) {
+  alignas(64) static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
+  const std::int64_t inside = state.range(0);
+  const std::int64_t outside = state.range(1);
+  for ([[maybe_unused]] auto iteration : state) {
+    pthread_mutex_lock(&mutex);
+    spin(inside);
+    pthread_mutex_unlock(&mutex);
+    spin(outside);
+  }
+}
+
+void many_mutexes(benchmark::State& state) {
+  std::vector<pthread_mutex_t> mutexes(197'412);
+  for (pthread_mutex_t& mutex : mutexes) pthread_mutex_init(&mutex, nullptr);
+  std::vector<std::uint32_t> order(mutexes.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::shuffle(order.begin(), order.end(), std::mt19937(1));
+  std::size_t next = 0;
+  for ([[maybe_unused]] auto iteration : state) {
+    pthread_mutex_t* const mutex = &mutexes[order[next]];
+    next = next + 1 == order.size() ? 0 : next + 1;
+    pthread_mutex_lock(mutex);
+    pthread_mutex_unlock(mutex);
+  }
+}
+
+void churn(benchmark::State& state) {
+  for ([[maybe_unused]] auto iteration : state) {
+    auto* const mutex = static_cast<pthread_mutex_t*>(std::malloc(sizeof(pthread_mutex_t)));
+    pthread_mutex_init(mutex, nullptr);
+    pthread_mutex_lock(mutex);
+    pthread_mutex_unlock(mutex);
+    pthread_mutex_destroy(mutex);
+    std::free(mutex);
+  }
+}
+
+auto* add(const char* name, void (*workload)(benchmark::State&), std::int64_t iterations) {
+  const char* const fixed = std::getenv("WORKLOAD_ITERATIONS");
+  // NOLINTNEXTLINE(clang-analyzer-cplusplus.NewDeleteLeaks): the registry owns it
+  return benchmark::RegisterBenchmark(name, workload)
+      ->Iterations(fixed != nullptr ? std::strtoll(fixed, nullptr, 10) : iterations)
+      ->UseRealTime();
+}
+
+}  // namespace
+
+int main(int argc, char** argv) {
+  // glibc skips its atomic instructions until a process has started a thread.
+  std::thread([] {}).join();
+  add("one_mutex", one_mutex, 20'000'000);
+  add("rwlock_read", rwlock_read, 20'000'000);
+  add("many_mutexes", many_mutexes, 10'000'000);
+  add("churn", churn, 4'000'000);
+  add("fight", fight, 1'000'000)->Args({20, 100})->Threads(2);
+  add("fight", fight, 300'000)->Args({20, 1000})->Args({200, 1000})->Threads(2);
+  add("fight", fight, 50'000)->Args({200, 10'000})->Threads(2);
+  benchmark::Initialize(&argc, argv);
+  benchmark::RunSpecifiedBenchmarks();
+}
