@@ -100,3 +100,9 @@ endforeach()
 
 install(TARGETS mutrace_recorder LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR})
 install(FILES include/mutrace.h DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
+# The loader finds a bare name in /usr/local/lib only through its cache.
+install(CODE [[
+  if(CMAKE_INSTALL_PREFIX MATCHES "^/usr(/local)?/?$" AND "$ENV{DESTDIR}" STREQUAL "")
+    execute_process(COMMAND /sbin/ldconfig)
+  endif()
+]])

@@ -121,7 +121,8 @@ void record_hold(Ledger& ledger, const Hold& hold, Ticks end, std::uint64_t beat
   Estimate length{};
   if (hold.start) {
     length.expected = length.safe = elapsed(hold.start + timing_cost, end);
-    if (hold.weight != 0 && ledger.site_table.find(key) == &arena[hold.site]) arena[hold.site].is_brief = length.safe < kBrief;
+    if (hold.weight != 0 && ledger.site_table.find(key) == &arena[hold.site])
+      arena[hold.site].is_brief = length.safe < kBrief;
     // The second test matters while no beat is running.
     if (first == beat && length.safe < kRare * 2) weight = hold.weight;
   } else if ((first & beat & kCoarse) != 0) {

@@ -1,0 +1,52 @@
+find_package(GTest REQUIRED)
+include(GoogleTest)
+
+add_subdirectory(programs)
+
+function(add_tests name)
+  add_executable(${name} ${ARGN})
+  target_link_libraries(${name} PRIVATE mutrace_options mutrace_sanitizers GTest::gmock_main)
+  target_compile_options(${name} PRIVATE -Wno-sign-compare)
+  gtest_discover_tests(${name} DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES PROPERTIES TIMEOUT 300)
+endfunction()
+
+set(recorder ${PROJECT_SOURCE_DIR}/preload)
+add_tests(recorder_tests unit/stacks_test.cpp unit/tables_test.cpp
+  ${recorder}/arena/arena.cpp ${recorder}/record/holds.cpp ${recorder}/unwind/machine.cpp
+  ${recorder}/unwind/modules.cpp ${recorder}/unwind/rule_reader.cpp ${recorder}/unwind/stacks.cpp)
+target_link_libraries(recorder_tests PRIVATE Boost::headers ${MUTRACE_UNWIND_LINK})
+target_compile_options(recorder_tests PRIVATE -fno-strict-aliasing)
+
+if(NOT MUTRACE_BUILD_REPORTER)
+  return()
+endif()
+find_package(nlohmann_json 3.10 REQUIRED)
+
+add_tests(reporter_tests unit/analysis_test.cpp)
+target_link_libraries(reporter_tests PRIVATE mutrace_report)
+target_compile_options(reporter_tests PRIVATE -O0)
+
+add_tests(end_to_end_tests
+  end_to_end/blame_test.cpp
+  end_to_end/command_test.cpp
+  end_to_end/damage_test.cpp
+  end_to_end/endings_test.cpp
+  end_to_end/figures_test.cpp
+  end_to_end/fixture.cpp
+  end_to_end/names_test.cpp
+  end_to_end/real_programs_test.cpp
+  end_to_end/transparency_test.cpp)
+target_link_libraries(end_to_end_tests PRIVATE mutrace_report nlohmann_json::nlohmann_json)
+target_compile_options(end_to_end_tests PRIVATE -O0)
+target_compile_definitions(end_to_end_tests PRIVATE
+  MUTRACE_BUILD_DIR="${PROJECT_BINARY_DIR}"
+  MUTRACE_SOURCE_DIR="${PROJECT_SOURCE_DIR}"
+  MUTRACE_LIBRARY_ARCHITECTURE="${CMAKE_LIBRARY_ARCHITECTURE}")
+
+if(MUTRACE_SANITIZE MATCHES "fuzzer-no-link")
+  add_executable(arena_fuzzer fuzz/arena_fuzzer.cpp)
+  target_link_options(arena_fuzzer PRIVATE -fsanitize=fuzzer)
+else()
+  add_library(arena_fuzzer OBJECT fuzz/arena_fuzzer.cpp)
+endif()
+target_link_libraries(arena_fuzzer PRIVATE mutrace_report)

@@ -1,0 +1,120 @@
+#include <csignal>
+
+#include "tests/end_to_end/fixture.hpp"
+
+namespace mutrace::test {
+namespace {
+
+class Blame : public EndToEnd {
+ protected:
+  /// Expects nearly all of the waiting for `name` to be charged to the scenario's own function.
+  void expect_blame_on_scenario(const std::string& scenario, const std::string& name) {
+    const Profiled run = profile({program("blame"), scenario});
+    const Json& lock = run.lock(name);
+    const double waited = lock["wait_ns"];
+    EXPECT_GT(waited, 40e6);
+    EXPECT_EQ(run.blame(lock, ""), waited);
+    EXPECT_THAT(run.blame(lock, scenario), IsWithin(0.1, waited));
+    EXPECT_THAT(run.blame(lock, scenario, "stack"), IsWithin(0.1, waited));
+  }
+
+  std::string report(const Command& arguments) {
+    Command command{program("blame")};
+    command.insert(command.end(), arguments.begin(), arguments.end());
+    return on_one_line(preloaded(command).err);
+  }
+};
+
+TEST_F(Blame, EachHolderIsChargedItsPartAndAnUnawaitedHoldNothing) {
+  for (const Command& command : {Command{program("blame"), "two_holders"},
+                                 Command{program("blame"), "two_holders", "robust"}}) {
+    const Profiled run = profile(command);
+    const Json& lock = run.lock("the_mutex");
+    EXPECT_THAT(run.blame(lock, "major_holder"), IsWithin(0.05, run.told("major")));
+    EXPECT_THAT(run.blame(lock, "major_holder", "stack"), IsWithin(0.05, run.told("major")));
+    EXPECT_THAT(run.blame(lock, "minor_holder"), IsWithin(0.05, run.told("minor")));
+    EXPECT_EQ(run.blame(lock, "innocent_holder"), 0);
+    EXPECT_EQ(run.blame(lock, ""), lock["wait_ns"]);
+  }
+}
+
+TEST_F(Blame, TheReportQuotesTheLineAndNamesAHolderWhoseUnlockIsATailCall) {
+  const std::string text = report({"two_holders"});
+  EXPECT_THAT(text,
+              ContainsRegex("Held by [0-9]+% major_holder blame.cpp:[0-9]+ .*// the line to change"
+                            ".*% minor_holder blame.cpp.* Waited in 100% victim"));
+  EXPECT_THAT(text, ContainsRegex("Of its life.* victim [0-9]+ ms [0-9]+%"));
+}
+
+TEST_F(Blame, AQueueDoesNotShiftItOntoThoseServedLater) {
+  expect_blame_on_scenario("queue_of_waiters", "the_mutex");
+}
+TEST_F(Blame, GoesToTheOutermostOfRecursiveHolds) {
+  expect_blame_on_scenario("recursive_holder", "the_mutex");
+}
+TEST_F(Blame, CoversAWaitThatTimedOut) {
+  expect_blame_on_scenario("holder_that_outlasts_a_timeout", "the_mutex");
+}
+TEST_F(Blame, CoversAHoldThatEndsInAConditionWait) {
+  expect_blame_on_scenario("holder_that_goes_to_sleep", "the_mutex");
+}
+TEST_F(Blame, GoesToTheLongReaderAndNotTheBriefOnes) {
+  expect_blame_on_scenario("long_reader", "the_rwlock");
+}
+TEST_F(Blame, GoesToTheWriterThatKeptReadersOut) {
+  expect_blame_on_scenario("long_writer", "the_rwlock");
+}
+
+TEST_F(Blame, FindsLongHoldsAndNothingElse) {
+  const std::string text = report({"two_holders"});
+  EXPECT_THAT(text, HasSubstr("=> Long holds: major_holder"));
+  EXPECT_EQ(occurrences(text, "=>"), 1);
+}
+
+TEST_F(Blame, FindsAHotShardOnlyWhereThereIsOne) {
+  EXPECT_THAT(report({"shards", "hot"}),
+              ContainsRegex("Shard::Shard .*x8.* One hot shard: of 8 such locks"));
+  EXPECT_THAT(report({"shards", "even"}), Not(HasSubstr("hot shard")));
+}
+
+TEST_F(Blame, FindsStarvedWritersButNotBehindOneLongReader) {
+  EXPECT_THAT(report({"readers_in_relay"}), HasSubstr("Writers starved by readers"));
+  EXPECT_THAT(report({"long_reader"}), Not(HasSubstr("starved")));
+}
+
+TEST_F(Blame, FindsATryLoopThoughNothingWaited) {
+  EXPECT_THAT(report({"try_loop"}), HasSubstr("A try loop spins: spin_on_try blame.cpp"));
+}
+
+TEST_F(Blame, FollowsAChainOfHoldersToItsRoot) {
+  EXPECT_THAT(
+      report({"chain"}),
+      ContainsRegex("blocked on inner_mutex, whose holder was blocked on root_mutex. The root of "
+                    "the chain is root_mutex, held by chain"));
+}
+
+TEST_F(Blame, AKilledDeadlockIsReportedWithItsCycle) {
+  EXPECT_THAT(
+      report({"crossed_locks"}),
+      ContainsRegex("2 threads are in a deadlock:.* has held the_mutex for [^T]* forwards blame.cpp"
+                    "[^T]*Thread [^T]* has waited for inner_mutex"));
+  const Profiled run = profile({program("blame"), "crossed_locks"});
+  EXPECT_EQ(run.status, -SIGKILL);
+  EXPECT_EQ(run.profile["cycles"].size(), 1);
+  EXPECT_THAT(report({"reader_that_wants_to_write"}), HasSubstr("deadlock with itself"));
+}
+
+TEST_F(Blame, OpenWaitsAreCountedAndBlamedButAreNoDeadlock) {
+  const Profiled run = profile({program("blame"), "stuck_without_a_cycle"});
+  const Json& lock = run.lock("the_mutex");
+  expect_figures(lock, {{"open_waits", 2}, {"open_holds", 1}, {"locked", 1}, {"contended", 0}});
+  EXPECT_GT(lock["wait_ns"], 390e6);
+  EXPECT_GT(lock["hold_ns"], 195e6);
+  EXPECT_EQ(run.blame(lock, "stuck_without_a_cycle"), lock["wait_ns"]);
+  const std::string text = report({"stuck_without_a_cycle"});
+  EXPECT_THAT(text, HasSubstr("Still open, and counted up to the end: 2 waits, 1 hold"));
+  EXPECT_THAT(text, Not(HasSubstr("deadlock")));
+}
+
+}  // namespace
+}  // namespace mutrace::test

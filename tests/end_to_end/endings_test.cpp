@@ -1,0 +1,209 @@
+#include <unistd.h>
+
+#include <csignal>
+#include <fstream>
+#include <thread>
+
+#include "tests/end_to_end/fixture.hpp"
+
+namespace mutrace::test {
+namespace {
+
+namespace fs = std::filesystem;
+
+using Endings = EndToEnd;
+
+Command endings(const std::string& scenario, const std::string& argument = "") {
+  return argument.empty() ? Command{program("endings"), scenario}
+                          : Command{program("endings"), scenario, argument};
+}
+
+template <typename Condition>
+bool eventually(Condition condition) {
+  for (int i = 0; i < 3000 && !condition(); ++i)
+    std::this_thread::sleep_for(std::chrono::milliseconds(10));
+  return condition();
+}
+
+struct Way {
+  Command how;
+  std::string first_line;
+  friend void PrintTo(const Way& way, std::ostream* out) { *out << way.how[0] << way.how.back(); }
+};
+
+using EveryEnding = EndToEndWith<Way>;
+
+TEST_P(EveryEnding, GivesOneReportAndTheProgramsOwnStatus) {
+  Command command = endings("ending");
+  command.insert(command.end(), GetParam().how.begin(), GetParam().how.end());
+  const Outcome outcome = expect_same_as_native(command);
+  EXPECT_EQ(occurrences(outcome.err, kFirstLine), 1) << outcome.err;
+  EXPECT_THAT(outcome.err,
+              ContainsRegex("^[^\n]*\\), (" + GetParam().first_line + ") after .*#1 the_mutex"));
+}
+
+// The fixture reaps only after the report, so the signal can be learned on any kernel.
+INSTANTIATE_TEST_SUITE_P(Endings, EveryEnding,
+                         ::testing::ValuesIn(std::vector<Way>{
+                             {{"return"}, "exited"},
+                             {{"exit"}, "exited with status 3"},
+                             {{"_exit"}, "exited with status 4"},
+                             {{"_Exit"}, "exited with status 4"},
+                             {{"quick_exit"}, "exited with status 5"},
+                             {{"handler"}, "exited with status 6"},
+                             {{"pthread_exit"}, "exited"},
+                             {{"closed"}, "exited"},
+                             {{"locking"}, "exited"},
+                             {{"exec"}, "replaced by exec"},
+                             {{"failed_exec"}, "exited"},
+                             {{"abort"}, "killed by SIGABRT"},
+                             {{"signal", "11"}, "killed by SIGSEGV"},
+                             {{"signal", "15"}, "killed by SIGTERM"},
+                             {{"signal", "9"}, "killed by SIGKILL"},
+                             {{"group"}, "killed by SIGINT"}}));
+
+TEST_F(Endings, TheReportPrecedesWhatTheShellDoesNext) {
+  const Outcome outcome =
+      preloaded({"sh", "-c", "$0 ending return 2>&1; echo prompt", program("endings")});
+  EXPECT_THAT(outcome.out, ContainsRegex("^buffered\n" + kFirstLine + ".*\nprompt\n$"));
+  EXPECT_THAT(outcome.err, IsEmpty());
+}
+
+TEST_F(Endings, NoLockMeansNoReportAndOneThreadMeansOneLine) {
+  EXPECT_THAT(preloaded(endings("threads_without_locks")).err, IsEmpty());
+  EXPECT_THAT(preloaded(endings("lone_thread")).err,
+              ContainsRegex("^" + kFirstLine + "endings [^\n]*1 thread[^\n]*\n$"));
+  EXPECT_EQ(profile(endings("lone_crash")).lock("the_mutex")["locked"], 5);
+}
+
+TEST_F(Endings, EachForkedWorkerReportsItsOwnWorkAndTheParentGetsTheFile) {
+  for (const char* parent_locks : {"", "only_afterwards"}) {
+    for (const fs::path& old : files("profile")) fs::remove(old);
+    const Profiled run = profile(endings("prefork", parent_locks));
+    EXPECT_EQ(run.profile["pid"], run.pid);
+    std::multiset<int> work;
+    for (const fs::path& file : files("profile.")) {
+      const Json worker = Json::parse(read_file(file));
+      EXPECT_EQ(file.extension(), "." + worker["pid"].dump());
+      ASSERT_EQ(worker["locks"].size(), 1);
+      work.insert(worker["locks"][0]["locked"].get<int>());
+    }
+    EXPECT_THAT(work, ::testing::ElementsAre(1, 2, 3));
+  }
+}
+
+TEST_F(Endings, ReportsOnOneStreamAreWhole) {
+  const std::string text = preloaded(endings("prefork"), {{"MUTRACE_FORMAT", "json"}}).err;
+  std::istringstream stream(text);
+  for (int i = 0; i < 4; ++i) {
+    Json each;
+    stream >> each;
+    EXPECT_EQ(each["version"], 1);
+  }
+}
+
+TEST_F(Endings, AProgramUnderAWrapperScriptGetsExactlyTheFileOnEveryRun) {
+  for (int run = 0; run < 3; ++run) {
+    const Outcome outcome =
+        preloaded({"sh", "-c", "$0 lone_thread & echo pid $!; wait", program("endings")},
+                  {{"MUTRACE_OUTPUT", "report"}});
+    EXPECT_THAT(read_file(path("report")),
+                HasSubstr("(pid " + std::to_string(static_cast<int>(outcome.told("pid")))));
+    EXPECT_EQ(files("report").size(), 1);
+  }
+}
+
+TEST_F(Endings, SiblingsUnderAScriptDoNotOverwriteEachOther) {
+  preloaded(
+      {"sh", "-c", "$0 lone_thread; $0 lone_thread; $0 lone_thread; true", program("endings")},
+      {{"MUTRACE_OUTPUT", "report"}});
+  EXPECT_EQ(files("report").size(), 3);
+}
+
+TEST_F(Endings, TheOutputMayNameThePidOrStandardOutput) {
+  const Outcome outcome = preloaded(endings("lone_thread"), {{"MUTRACE_OUTPUT", "report-%p.txt"}});
+  EXPECT_THAT(read_file(path("report-" + std::to_string(outcome.pid) + ".txt")),
+              StartsWith(kFirstLine));
+  EXPECT_THAT(preloaded(endings("lone_thread"), {{"MUTRACE_OUTPUT", "/dev/stdout"}}).out,
+              StartsWith(kFirstLine));
+}
+
+TEST_F(Endings, AnUnwritableOutputSendsTheReportToStderrWithTheReason) {
+  const Outcome outcome =
+      expect_same_as_native(endings("ending", "exit"), {{"MUTRACE_OUTPUT", "no/such/file"}});
+  EXPECT_THAT(outcome.err,
+              ContainsRegex("^mutrace: cannot write .*no/such/file: No such file.*#1 the_mutex"));
+}
+
+TEST_F(Endings, ADaemonLetsThePipeEndAndLeavesAPrivateReport) {
+  EXPECT_EQ(occurrences(preloaded(endings("daemonize")).err, kFirstLine), 1);
+  std::ofstream(path("done")).put('\n');
+  const auto saved = [&] { return files("mutrace.endings."); };
+  ASSERT_TRUE(eventually([&] { return !saved().empty() && !read_file(saved()[0]).empty(); }));
+  EXPECT_THAT(read_file(saved()[0]), HasSubstr("child_mutex"));
+  EXPECT_THAT(read_file(saved()[0]), Not(HasSubstr("the_mutex")));
+  EXPECT_EQ(fs::status(saved()[0]).permissions(), fs::perms::owner_read | fs::perms::owner_write);
+}
+
+TEST_F(Endings, NothingIsWrittenIntoAFileThatTookStderrsNumber) {
+  for (const Variables& variables : {Variables{}, Variables{{"MUTRACE_REPORTER", "none"}}}) {
+    EXPECT_EQ(preloaded(endings("stderr_reused_for_data"), variables).told("descriptor"), 2);
+    EXPECT_THAT(read_file(path("data")), IsEmpty());
+  }
+  EXPECT_EQ(files("mutrace.endings.").size(), 2);
+}
+
+TEST_F(Endings, ASubreaperSeesNoChild) {
+  EXPECT_THAT(expect_same_as_native(endings("subreaper")).err, HasSubstr("#1 the_mutex"));
+}
+
+TEST_F(Endings, AMissingReporterLeavesTheShortTableAndTheReason) {
+  fs::copy(kLibrary, path(""));
+  const Outcome alone =
+      expect_same_as_native(endings("ending", "exit"), {{"LD_PRELOAD", path("libmutrace.so")}});
+  EXPECT_THAT(alone.err, ContainsRegex("^" + kFirstLine +
+                                       ".*not found beside the library.* 2 +1  endings\\+0x"));
+  const Outcome broken =
+      expect_same_as_native(endings("ending", "exit"), {{"MUTRACE_REPORTER", "/bin/false"}});
+  EXPECT_THAT(broken.err, HasSubstr("because the reporter died"));
+}
+
+TEST_F(Endings, AKilledReporterIsReplaced) {
+  const Outcome outcome = preloaded(endings("reporter_gets", std::to_string(SIGKILL)));
+  EXPECT_EQ(outcome.status, 0);
+  EXPECT_THAT(outcome.err, ContainsRegex("The first reporter died.*#1 the_mutex"));
+}
+
+TEST_F(Endings, AStoppedReporterIsGivenUpOnAndEnded) {
+  const Outcome outcome = preloaded(endings("reporter_gets", std::to_string(SIGSTOP)));
+  EXPECT_EQ(outcome.status, 0);
+  EXPECT_THAT(outcome.err, HasSubstr("because the reporter did not answer"));
+}
+
+TEST_F(Endings, NoReporterOutlivesItsWork) {
+  const auto reporter = static_cast<int>(preloaded(endings("reporter_gets", "0")).told("reporter"));
+  EXPECT_TRUE(eventually(
+      [&] { return access(("/proc/" + std::to_string(reporter) + "/exe").c_str(), F_OK) != 0; }));
+}
+
+TEST_F(Endings, OtherThreadsDoNotRunOnWhileTheReportIsAwaited) {
+  EXPECT_EQ(preloaded(endings("thread_that_must_not_outlive_exit")).status, 0);
+}
+
+TEST_F(Endings, ADamagedArenaIsSaidToBe) {
+  EXPECT_THAT(preloaded(endings("scribbles_on_the_arena")).err,
+              ContainsRegex("^" + kFirstLine + ".*The recording is damaged"));
+}
+
+TEST_F(Endings, ASignalGivesTheFiguresSoFarOnlyIfAskedFor) {
+  EXPECT_EQ(preloaded(endings("asks_for_figures", "profile")).status, -SIGUSR1);
+  const Profiled run =
+      profile(endings("asks_for_figures", "profile"), {{"MUTRACE_SIGNAL", "SIGUSR1"}});
+  const Json interim = Json::parse(read_file(path("interim")));
+  EXPECT_EQ(interim["ending"]["kind"], "running");
+  EXPECT_EQ(interim["locks"][0]["locked"], 2);
+  EXPECT_EQ(run.lock("the_mutex")["locked"], 12);
+}
+
+}  // namespace
+}  // namespace mutrace::test

@@ -1,0 +1,213 @@
+#include "tests/end_to_end/fixture.hpp"
+
+#include <fcntl.h>
+#include <poll.h>
+#include <sys/resource.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <csignal>
+#include <fstream>
+#include <sstream>
+#include <stdexcept>
+#include <utility>
+
+namespace mutrace::test {
+namespace {
+
+namespace fs = std::filesystem;
+
+std::string search_path() {
+  const char* const path = std::getenv("PATH");
+  return path != nullptr ? path : "/usr/bin:/bin";
+}
+
+std::vector<char*> pointers_to(std::vector<std::string>& strings) {
+  std::vector<char*> pointers;
+  pointers.reserve(strings.size() + 1);
+  for (std::string& string : strings) pointers.push_back(string.data());
+  pointers.push_back(nullptr);
+  return pointers;
+}
+
+}  // namespace
+
+std::string read_file(const fs::path& path) {
+  std::ostringstream text;
+  text << std::ifstream(path).rdbuf();
+  return text.str();
+}
+
+std::size_t occurrences(const std::string& text, const std::string& part) {
+  std::size_t count = 0;
+  for (std::size_t at = 0; (at = text.find(part, at)) != std::string::npos; ++at) ++count;
+  return count;
+}
+
+std::string on_one_line(const std::string& text) {
+  std::istringstream words(text);
+  std::string line;
+  for (std::string word; words >> word;) line += word + " ";
+  return line;
+}
+
+bool is_installed(const std::string& tool) {
+  std::istringstream directories(search_path());
+  for (std::string directory; std::getline(directories, directory, ':');) {
+    if (fs::exists(fs::path(directory) / tool)) return true;
+  }
+  return false;
+}
+
+double Outcome::told(const std::string& name) const {
+  const std::string lines = "\n" + out + err;
+  const std::size_t at = lines.find("\n" + name + " ");
+  if (at == std::string::npos) throw std::runtime_error("nothing told of " + name + ":" + lines);
+  return std::stod(lines.substr(at + name.size() + 2));
+}
+
+const Json& Profiled::lock(const std::string& name, const std::string& list) const {
+  std::vector<const Json*> similar;
+  std::string names;
+  for (const Json& entry : profile.at(list)) {
+    const std::string own = entry.at("name");
+    if (own == name) return entry;
+    if (own.find(name) != std::string::npos) similar.push_back(&entry);
+    names += "\n  " + own;
+  }
+  if (similar.size() != 1)
+    throw std::runtime_error("not one entry is named " + name + " among" + names);
+  return *similar[0];
+}
+
+std::string Profiled::functions(const Json& stack) const {
+  std::string names;
+  for (const Json& frame : profile.at("stacks").at(stack.get<std::size_t>())) {
+    names += frame.at("function").get<std::string>() + ";";
+  }
+  return names;
+}
+
+double Profiled::blame(const Json& lock, const std::string& function,
+                       const std::string& stack) const {
+  double total = 0;
+  for (const Json& holder : lock.at("holders")) {
+    if (functions(holder.at(stack)).find(function) != std::string::npos) {
+      total += holder.at("wait_ns").get<double>();
+    }
+  }
+  return total;
+}
+
+Child::Child(const Command& command, const Variables& variables, const fs::path& directory) {
+  Variables all = variables;
+  all.insert({{"PATH", search_path()}, {"TMPDIR", directory}, {"HOME", directory}});
+  std::vector<std::string> entries;
+  for (const auto& [name, value] : all) entries.emplace_back(name).append("=").append(value);
+  Command arguments = command;
+  const std::vector<char*> argument_list = pointers_to(arguments);
+  const std::vector<char*> environment = pointers_to(entries);
+
+  std::array<std::array<int, 2>, 2> ends{};
+  for (auto& pair : ends) {
+    if (pipe2(pair.data(), O_CLOEXEC) != 0) throw std::runtime_error("no pipe");
+  }
+  pid_ = fork();
+  if (pid_ == 0) {
+    const rlimit no_core{};
+    setrlimit(RLIMIT_CORE, &no_core);
+    for (int signal = 1; signal < NSIG; ++signal) std::signal(signal, SIG_DFL);
+    dup2(open("/dev/null", O_RDONLY), STDIN_FILENO);
+    dup2(ends[0][1], STDOUT_FILENO);
+    dup2(ends[1][1], STDERR_FILENO);
+    closefrom(STDERR_FILENO + 1);
+    if (chdir(directory.c_str()) == 0)
+      execvpe(argument_list[0], argument_list.data(), environment.data());
+    _exit(127);
+  }
+  for (std::size_t i = 0; i < 2; ++i) {
+    close(ends[i][1]);
+    pipes_[i] = ends[i][0];
+  }
+}
+
+Child::~Child() {
+  if (pid_ > 0 && kill(pid_, SIGKILL) == 0) waitpid(pid_, nullptr, 0);
+  for (const int end : pipes_) close(end);
+}
+
+Outcome Child::finish() {
+  constexpr int kPatienceMs = 100'000;
+  Outcome outcome{.pid = pid_};
+  std::array<pollfd, 2> ends{{{pipes_[0], POLLIN, 0}, {pipes_[1], POLLIN, 0}}};
+  while (ends[0].fd >= 0 || ends[1].fd >= 0) {
+    if (poll(ends.data(), 2, kPatienceMs) == 0)
+      throw std::runtime_error("hung: " + outcome.out + outcome.err);
+    for (pollfd& end : ends) {
+      if (end.revents == 0) continue;
+      std::array<char, 65536> buffer{};
+      const ssize_t length = read(end.fd, buffer.data(), buffer.size());
+      (end.fd == pipes_[0] ? outcome.out : outcome.err).append(buffer.data(), std::max(length, 0L));
+      if (length <= 0) end.fd = -1;
+    }
+  }
+  int status = 0;
+  waitpid(std::exchange(pid_, 0), &status, 0);
+  outcome.status = WIFSIGNALED(status) ? -WTERMSIG(status) : WEXITSTATUS(status);
+  return outcome;
+}
+
+EndToEnd::EndToEnd() {
+  std::string pattern = fs::temp_directory_path() / "mutrace-test-XXXXXX";
+  directory_ = mkdtemp(pattern.data());
+}
+
+EndToEnd::~EndToEnd() {
+  std::error_code ignored;
+  fs::remove_all(directory_, ignored);
+}
+
+Outcome EndToEnd::native(const Command& command, const Variables& variables) {
+  return Child(command, variables, directory_).finish();
+}
+
+Outcome EndToEnd::preloaded(const Command& command, Variables variables) {
+  variables.try_emplace("LD_PRELOAD", kLibrary);
+  return native(command, variables);
+}
+
+Profiled EndToEnd::profile(const Command& command, Variables variables) {
+  variables.insert({{"MUTRACE_FORMAT", "json"}, {"MUTRACE_OUTPUT", path("profile")}});
+  fs::remove(path("profile"));
+  const Outcome outcome = preloaded(command, std::move(variables));
+  if (!fs::exists(path("profile")))
+    throw std::runtime_error("no profile was saved:\n" + outcome.err);
+  return {outcome, Json::parse(read_file(path("profile")))};
+}
+
+Outcome EndToEnd::expect_same_as_native(const Command& command, const Variables& variables) {
+  Variables without = variables;
+  without.erase("LD_PRELOAD");
+  const Outcome expected = native(command, without);
+  Outcome outcome = preloaded(command, variables);
+  EXPECT_NE(expected.status, 127);
+  EXPECT_EQ(outcome.status, expected.status) << outcome.err;
+  EXPECT_EQ(outcome.out, expected.out);
+  return outcome;
+}
+
+std::vector<fs::path> EndToEnd::files(const std::string& prefix) const {
+  std::vector<fs::path> found;
+  for (const fs::directory_entry& entry : fs::directory_iterator(directory_)) {
+    if (entry.path().filename().native().starts_with(prefix)) found.push_back(entry.path());
+  }
+  return found;
+}
+
+void expect_figures(const Json& lock, const Json& expected) {
+  for (const auto& [key, value] : expected.items()) {
+    EXPECT_EQ(lock.at(key), value) << key << " of " << lock.value("name", "the profile");
+  }
+}
+
+}  // namespace mutrace::test

@@ -1,0 +1,123 @@
+#pragma once
+
+// Runs real programs under the real library, each test in a directory of its own.
+
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+#include <sys/types.h>
+
+#include <cstdint>
+#include <filesystem>
+#include <map>
+#include <nlohmann/json.hpp>
+#include <string>
+#include <vector>
+
+namespace mutrace::test {
+
+using Json = nlohmann::json;
+using Command = std::vector<std::string>;
+using Variables = std::map<std::string, std::string>;
+using ::testing::ContainsRegex;
+using ::testing::HasSubstr;
+using ::testing::IsEmpty;
+using ::testing::Not;
+using ::testing::StartsWith;
+
+inline const std::string kBuild = MUTRACE_BUILD_DIR;
+inline const std::string kSource = MUTRACE_SOURCE_DIR;
+inline const std::string kLibrary = kBuild + "/libmutrace.so";
+inline const std::string kCommand = kBuild + "/mutrace";
+inline const std::string kFirstLine = "mutrace: report for ";
+
+inline std::string program(const std::string& name) { return kBuild + "/tests/programs/" + name; }
+
+inline std::string system_library(const std::string& name) { return "/usr/lib/" MUTRACE_LIBRARY_ARCHITECTURE "/" + name; }
+
+std::string read_file(const std::filesystem::path& path);
+std::size_t occurrences(const std::string& text, const std::string& part);
+
+/// Paragraphs are wrapped, so sentences are looked for in this.
+std::string on_one_line(const std::string& text);
+
+/// A path, or a name to look up in PATH.
+bool is_installed(const std::string& tool);
+
+#define SKIP_WITHOUT(tool) \
+  if (!is_installed(tool)) GTEST_SKIP() << (tool) << " is not installed"
+
+struct Outcome {
+  pid_t pid = 0;
+  /// The exit status, or minus the signal.
+  int status = 0;
+  std::string out;
+  std::string err;
+
+  /// What the program said with tell().
+  [[nodiscard]] double told(const std::string& name) const;
+};
+
+struct Profiled : Outcome {
+  Json profile;
+
+  /// The one entry whose name is `name`, or failing that contains it.
+  [[nodiscard]] const Json& lock(const std::string& name, const std::string& list = "locks") const;
+
+  /// A stack's function names, separated by semicolons.
+  [[nodiscard]] std::string functions(const Json& stack) const;
+
+  /// The waiting charged to holders whose stack of the given kind has `function` in it.
+  [[nodiscard]] double blame(const Json& lock, const std::string& function,
+                             const std::string& stack = "acquired_at") const;
+};
+
+/// A process that a test has started. It is killed if the test does not wait for it.
+class Child {
+ public:
+  Child(const Command& command, const Variables& variables, const std::filesystem::path& directory);
+  ~Child();
+  Child(const Child&) = delete;
+  Child& operator=(const Child&) = delete;
+
+  [[nodiscard]] pid_t pid() const { return pid_; }
+
+  /// Also waits for the ends of its output, and so for a reporter that outlives it.
+  Outcome finish();
+
+ private:
+  pid_t pid_;
+  std::array<int, 2> pipes_{};
+};
+
+class EndToEnd : public ::testing::Test {
+ protected:
+  EndToEnd();
+  ~EndToEnd() override;
+
+  Outcome native(const Command& command, const Variables& variables = {});
+  Outcome preloaded(const Command& command, Variables variables = {});
+  Profiled profile(const Command& command, Variables variables = {});
+
+  /// Expects the same output and status as from a native run, and returns the preloaded run.
+  Outcome expect_same_as_native(const Command& command, const Variables& variables = {});
+
+  /// The files in the test's directory whose names begin so. TMPDIR points there too.
+  [[nodiscard]] std::vector<std::filesystem::path> files(const std::string& prefix) const;
+
+  [[nodiscard]] std::string path(const std::string& name) const { return directory_ / name; }
+
+ private:
+  std::filesystem::path directory_;
+};
+
+template <typename Parameter>
+class EndToEndWith : public EndToEnd, public ::testing::WithParamInterface<Parameter> {};
+
+/// Expects the figures in `expected` of a lock, whatever else it has.
+void expect_figures(const Json& lock, const Json& expected);
+
+MATCHER_P2(IsWithin, fraction, expected, "") {
+  return std::abs(static_cast<double>(arg) - expected) <= fraction * expected;
+}
+
+}  // namespace mutrace::test

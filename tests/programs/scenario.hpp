@@ -1,0 +1,125 @@
+#pragma once
+
+// Each test program is a set of scenarios, chosen by its first argument.
+
+#include <pthread.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <atomic>
+#include <chrono>
+#include <cstdint>
+#include <cstdio>
+#include <cstdlib>
+#include <ctime>
+#include <fstream>
+#include <map>
+#include <memory>
+#include <string>
+#include <thread>
+#include <vector>
+
+using namespace std::chrono_literals;  // NOLINT(google-global-names-in-headers)
+
+inline std::map<std::string, void (*)()>& scenarios() {
+  static std::map<std::string, void (*)()> all;
+  return all;
+}
+
+#define SCENARIO(name)                                                  \
+  [[gnu::noinline]] static void name();                                 \
+  static const bool name##_known = (scenarios()[#name] = (name), true); \
+  static void name()
+
+/// Keeps a function's frame, and its name, out of the optimizer's reach.
+#define FRAME [[gnu::noinline]]
+inline void no_tail_call() { asm volatile("" ::: "memory"); }
+
+/// The arguments after the scenario's name.
+inline std::vector<std::string> arguments;
+inline long number_argument(std::size_t index) { return std::stol(arguments.at(index)); }
+
+inline std::int64_t clock_ns() {
+  return std::chrono::steady_clock::now().time_since_epoch().count();
+}
+
+/// For the test to read.
+inline void tell(const char* name, std::int64_t value) {
+  std::printf("%s %ld\n", name, value);
+  std::fflush(stdout);
+}
+
+inline void busy_for(std::chrono::nanoseconds length) {
+  for (const std::int64_t end = clock_ns() + length.count(); clock_ns() < end;) {
+  }
+}
+
+inline void pause_for(std::chrono::nanoseconds length) { std::this_thread::sleep_for(length); }
+
+inline timespec deadline_in(std::chrono::nanoseconds delay, clockid_t clock = CLOCK_REALTIME) {
+  timespec time{};
+  clock_gettime(clock, &time);
+  const std::int64_t total = time.tv_nsec + delay.count();
+  return {time.tv_sec + total / 1'000'000'000, total % 1'000'000'000};
+}
+
+template <typename Work>
+void in_threads(int count, Work work) {
+  std::vector<std::thread> threads;
+  threads.reserve(count);
+  for (int i = 0; i < count; ++i) threads.emplace_back(work);
+  for (std::thread& thread : threads) thread.join();
+}
+
+/// Whether the kernel has thread `tid` asleep on a futex inside `object`.
+template <typename T>
+bool sleeps_on(int tid, const T& object) {
+  std::ifstream call("/proc/self/task/" + std::to_string(tid) + "/syscall");
+  long number = 0;
+  std::uintptr_t address = 0;
+  call >> number >> std::hex >> address;
+  return number == SYS_futex && address - reinterpret_cast<std::uintptr_t>(&object) < sizeof object;
+}
+
+/// Starts a thread, and returns once it is blocked on `object` or has finished.
+template <typename T, typename Work>
+std::thread blocked_on(const T& object, Work work) {
+  const auto tid = std::make_shared<std::atomic<int>>(0);
+  std::thread thread([=] {
+    *tid = gettid();
+    work();
+    *tid = -1;
+  });
+  while (*tid >= 0 && (*tid == 0 || !sleeps_on(*tid, object))) pause_for(100us);
+  return thread;
+}
+
+/// One contended acquisition of a mutex, so that there is something to report.
+inline void contend(pthread_mutex_t& mutex) {
+  pthread_mutex_lock(&mutex);
+  std::thread waiter = blocked_on(mutex, [&] {
+    pthread_mutex_lock(&mutex);
+    pthread_mutex_unlock(&mutex);
+  });
+  pthread_mutex_unlock(&mutex);
+  waiter.join();
+}
+
+inline void lock_times(pthread_mutex_t& mutex, long count) {
+  for (long i = 0; i < count; ++i) {
+    pthread_mutex_lock(&mutex);
+    pthread_mutex_unlock(&mutex);
+  }
+}
+
+inline void init_mutex(pthread_mutex_t& mutex, int type, int protocol = PTHREAD_PRIO_NONE,
+                       int robustness = PTHREAD_MUTEX_STALLED,
+                       int sharing = PTHREAD_PROCESS_PRIVATE) {
+  pthread_mutexattr_t attributes;
+  pthread_mutexattr_init(&attributes);
+  pthread_mutexattr_settype(&attributes, type);
+  pthread_mutexattr_setprotocol(&attributes, protocol);
+  pthread_mutexattr_setrobust(&attributes, robustness);
+  pthread_mutexattr_setpshared(&attributes, sharing);
+  pthread_mutex_init(&mutex, &attributes);
+}

@@ -1,0 +1,172 @@
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+
+#include "report/analysis/deadlocks.hpp"
+#include "report/analysis/findings.hpp"
+#include "report/analysis/function_names.hpp"
+#include "report/analysis/wrappers.hpp"
+#include "report/render/words.hpp"
+
+namespace mutrace {
+namespace {
+
+using namespace std::chrono_literals;
+
+StackId add_stack(Profile& profile, const std::vector<std::string>& functions) {
+  Stack stack;
+  for (const std::string& function : functions) {
+    stack.push_back(static_cast<FrameId>(profile.frames.size()));
+    profile.frames.push_back({.function = function, .file = function + ".c", .line = 1});
+  }
+  profile.stacks.push_back(stack);
+  return static_cast<StackId>(profile.stacks.size() - 1);
+}
+
+TEST(FunctionNames, AreShortenedForReading) {
+  for (const auto& [whole, expected] : std::map<std::string, std::string>{
+           {"main", "main"},
+           {"Cache::find(int) const", "Cache::find"},
+           {"(anonymous namespace)::work(void*)", "work"},
+           {"void Box<int>::put<long>(long&&)", "Box<int>::put<long>"},
+           {"std::vector<int> Table<std::pair<int, std::vector<char> > >::rows[abi:cxx11]()",
+            "Table<...>::rows"},
+           {"Key::operator<(Key const&) const", "Key::operator<"},
+           {"Task::operator()()", "Task::operator()"},
+           {"run(int)::{lambda(char)#1}::operator()(char) const", "run::lambda"},
+           {"run()::$_3::operator()() const", "run::lambda"},
+           {"Broken<(", "Broken<("}}) {
+    EXPECT_EQ(short_name(whole), expected);
+  }
+}
+
+TEST(Wrappers, AreKnownByTheirNames) {
+  for (const auto& [function, is_wrapper] :
+       std::map<std::string, bool>{{"ethr_mutex_init", true},
+                                   {"ethr_rwmutex_init_opt", true},
+                                   {"uv_mutex_lock", true},
+                                   {"uv_rwlock_rdlock", true},
+                                   {"rocksdb::port::Mutex::Lock()", true},
+                                   {"rocksdb::port::RWMutex::ReadLock()", true},
+                                   {"MutexLock::~MutexLock()", true},
+                                   {"std::lock_guard<std::mutex>::lock_guard(std::mutex&)", true},
+                                   {"Spin::try_lock()", true},
+                                   {"Cache::Cache()", false},
+                                   {"Block::init()", false},
+                                   {"clock_init", false},
+                                   {"take_lock", false},
+                                   {"init_locks", false},
+                                   {"LockManager::Detect()", false}}) {
+    Profile profile;
+    const StackId stack = add_stack(profile, {function, "caller"});
+    EXPECT_EQ(Wrappers(profile, "").telling_frames(stack).size(), is_wrapper ? 1 : 2) << function;
+  }
+}
+
+TEST(Wrappers, ALockWordAndSeveralCallersMakeOneUnlessItHasACriticalSection) {
+  Profile profile;
+  const StackId stack = add_stack(profile, {"item_lock", "get"});
+  add_stack(profile, {"item_lock", "set"});
+  EXPECT_EQ(Wrappers(profile, "").telling_frames(stack).size(), 1);
+  profile.locks.emplace_back().holders.push_back({add_stack(profile, {"item_lock", "get"}), stack});
+  EXPECT_EQ(Wrappers(profile, "").telling_frames(stack).size(), 2);
+}
+
+class Findings : public ::testing::Test {
+ protected:
+  Findings() {
+    profile.runtime = 1s;
+    lock().exclusive = {.acquired = 1'000'000, .contended = 5000, .wait = 500ms};
+    lock().holds.add(1'000'000, 100ms);
+  }
+
+  Lock& lock() { return profile.locks[0]; }
+
+  template <typename Kind>
+  bool finds(Nanoseconds mean_hold = 100ns) {
+    const std::vector<Place> holders{
+        {.frames = {FrameId{}}, .wait = lock().wait(), .mean_hold = mean_hold}};
+    return std::ranges::any_of(
+        findings_for(profile, LockId{}, holders),
+        [](const Finding& finding) { return std::holds_alternative<Kind>(finding); });
+  }
+
+  Profile profile{.locks = {Lock{}, Lock{}}};
+};
+
+TEST_F(Findings, ManyShortHoldsNeedBothRateAndWaiting) {
+  EXPECT_TRUE(finds<ManyShortHolds>());
+  EXPECT_FALSE(finds<ManyShortHolds>(5ms));
+  lock().exclusive.acquired = 500;
+  EXPECT_FALSE(finds<ManyShortHolds>());
+  lock().exclusive = {.acquired = 1'000'000, .contended = 5000, .wait = 100us};
+  EXPECT_FALSE(finds<ManyShortHolds>());
+}
+
+TEST_F(Findings, LongHoldsGoByTheHoldsThatAreBlamed) {
+  EXPECT_TRUE(finds<LongHolds>(5ms));
+  EXPECT_FALSE(finds<LongHolds>());
+}
+
+TEST_F(Findings, TriesSpinOnlyIfTheyMostlyFail) {
+  lock().triers = {{.failed = 50'000, .succeeded = 100}};
+  EXPECT_TRUE(finds<SpinningTries>());
+  lock().triers = {{.failed = 50'000, .succeeded = 900'000}};
+  EXPECT_FALSE(finds<SpinningTries>());
+}
+
+TEST_F(Findings, AChainMustExplainAGoodPartOfTheWaiting) {
+  lock().holders_waited_for = {{LockId{1}, 400ms}};
+  EXPECT_TRUE(finds<Chain>());
+  lock().holders_waited_for = {{LockId{1}, 10ms}};
+  EXPECT_FALSE(finds<Chain>());
+}
+
+TEST_F(Findings, AnElementOfAStaticArrayCanBeAHotShard) {
+  profile.locks.resize(8);
+  for (std::size_t i = 0; i < 8; ++i) {
+    profile.locks[i].name = i < 3 ? "table.shards[" + std::to_string(i) + "].guard" : "table+0x40";
+    profile.locks[i].naming = Lock::Naming::variable;
+  }
+  EXPECT_TRUE(finds<HotShard>());
+  for (Lock& shard : profile.locks) shard.exclusive.wait = 500ms;
+  EXPECT_FALSE(finds<HotShard>());
+}
+
+TEST(Deadlocks, AreCyclesOfSettledWaitsWithoutDeadlines) {
+  Profile profile{.locks = {Lock{}}};
+  for (const int tid : {1, 2, 3}) {
+    profile.open_holds.push_back({.tid = tid, .address = std::uint64_t(tid)});
+    profile.open_waits.push_back({.tid = tid, .address = std::uint64_t(tid % 3 + 1), .length = 1s});
+  }
+  profile.open_waits.push_back({.tid = 0, .address = 1, .length = 1s});
+  ASSERT_EQ(find_deadlocks(profile).size(), 1);
+  EXPECT_EQ(find_deadlocks(profile)[0].steps.size(), 3);
+  profile.open_waits[1].has_deadline = true;
+  EXPECT_TRUE(find_deadlocks(profile).empty());
+  profile.open_waits[1] = {.tid = 2, .address = 3, .length = 5us};
+  EXPECT_TRUE(find_deadlocks(profile).empty());
+}
+
+TEST(Histogram, GivesQuantilesAsTheMeansOfItsBins) {
+  Histogram histogram;
+  histogram.add(980, 980 * 12us);
+  histogram.add(20, 20 * 3ms);
+  EXPECT_EQ(histogram.quantile(0.5), 12us);
+  EXPECT_EQ(histogram.quantile(0.99), 3ms);
+}
+
+TEST(Words, RoundWithoutOverflowingTheirUnit) {
+  EXPECT_EQ(duration_text(999'700ns), "1.0 ms");
+  EXPECT_EQ(duration_text(27'940ms, true), "~27.9 s");
+  EXPECT_EQ(short_count(999'900), "1.0M");
+  EXPECT_EQ(exact_count(197'412), "197,412");
+  EXPECT_EQ(percent(0.00001), "<0.1%");
+}
+
+TEST(Words, KeepLettersAndEscapeWhatCouldDriveATerminal) {
+  EXPECT_EQ(printable("grün"), "grün");
+  EXPECT_EQ(printable("\x1b\xc2\x9b\xc3"), "\\x1b\\xc2\\x9b\\xc3");
+}
+
+}  // namespace
+}  // namespace mutrace

@@ -1,0 +1,136 @@
+#include "preload/unwind/stacks.hpp"
+
+#include <alloca.h>
+#include <execinfo.h>
+#include <gtest/gtest.h>
+
+#include <algorithm>
+#include <csignal>
+#include <cstdlib>
+#include <random>
+#include <thread>
+#include <vector>
+
+namespace mutrace::unwind {
+namespace {
+
+using Addresses = std::vector<std::uintptr_t>;
+
+struct Walker {
+  StackTaker taker;
+  Slab slab;
+  StackBounds bounds{};
+  int compared = 0;
+};
+thread_local Walker* walker = nullptr;
+
+/// Compares from its own caller on. An interrupted frame's address is no return address, hence the
+/// tolerance of one.
+[[gnu::noinline]] void compare_with_backtrace() {
+  const auto caller = reinterpret_cast<std::uintptr_t>(__builtin_return_address(0));
+  const auto frames = frames_of(walker->taker.take(caller, walker->bounds, walker->slab));
+  std::array<void*, 200> buffer{};
+  const int depth = backtrace(buffer.data(), buffer.size());
+  Addresses expected(reinterpret_cast<std::uintptr_t*>(buffer.data()),
+                     reinterpret_cast<std::uintptr_t*>(buffer.data() + depth));
+  expected.erase(expected.begin(), std::ranges::find(expected, caller));
+  std::erase(expected, 0);
+  Addresses found;
+  for (const layout::Frame frame : frames) {
+    if (!found.empty() || frame.address() + 1 == caller) found.push_back(frame.address() + 1);
+  }
+  ASSERT_EQ(found.size(), expected.size());
+  for (std::size_t i = 0; i < found.size(); ++i)
+    ASSERT_LE(found[i] - expected[i], 1) << "frame " << i;
+  ++walker->compared;
+}
+
+void descend(std::uint64_t path);
+
+void keep(const volatile void* memory) { asm volatile("" : : "r"(memory) : "memory"); }
+
+[[gnu::noinline]] void plain_frame(std::uint64_t path) {
+  descend(path);
+  keep(nullptr);
+}
+
+/// The same size as plain_frame, so that only the return addresses tell the two apart.
+[[gnu::noinline]] void twin_frame(std::uint64_t path) {
+  descend(path);
+  keep(&walker);
+}
+
+[[gnu::noinline]] void variable_frame(std::uint64_t path) {
+  const void* const memory = alloca(16 + path % 7 * 16);
+  descend(path);
+  keep(memory);
+}
+
+[[gnu::noinline]] void realigned_frame(std::uint64_t path) {
+  alignas(128) const std::array<char, 128> aligned{};
+  const void* const memory = alloca(16 + path % 3 * 16);
+  keep(&aligned);
+  descend(path);
+  keep(memory);
+}
+
+[[gnu::noinline]] void library_frame(std::uint64_t path) {
+  std::array<std::uint64_t, 2> pair{path, path};
+  std::qsort(pair.data(), 2, sizeof path, [](const void* first, const void*) {
+    descend(*static_cast<const std::uint64_t*>(first));
+    return 0;
+  });
+}
+
+[[gnu::noinline]] void descend(std::uint64_t path) {
+  constexpr std::array kFrames{plain_frame, twin_frame, variable_frame, realigned_frame,
+                               library_frame};
+  if (path == 0) {
+    compare_with_backtrace();
+  } else {
+    kFrames[path % kFrames.size()](path / kFrames.size());
+  }
+  keep(nullptr);
+}
+
+class Stacks : public ::testing::Test {
+ protected:
+  void SetUp() override { ASSERT_TRUE(arena.create(64 << 20) && start_stacks(200)); }
+
+  /// Few enough paths that most walks are answered from a trail.
+  static void walk_random_paths(unsigned seed, bool knows_bounds) {
+    Walker own;
+    walker = &own;
+    if (knows_bounds) own.bounds = {0, reinterpret_cast<std::uintptr_t>(&own)};
+    std::mt19937_64 random(seed);
+    for (int i = 0; i < 1500; ++i) descend(i % 10 == 0 ? random() % 1'000'000 : random() % 60);
+    EXPECT_EQ(own.compared, 1500);
+    walker = nullptr;
+  }
+};
+
+TEST_F(Stacks, MatchBacktraceThroughEveryKindOfFrame) {
+  walk_random_paths(1, true);
+  walk_random_paths(2, false);
+}
+
+TEST_F(Stacks, MatchBacktraceInRacingThreads) {
+  std::vector<std::jthread> threads;
+  threads.reserve(4);
+  for (unsigned seed = 0; seed < 4; ++seed) threads.emplace_back(walk_random_paths, seed, true);
+}
+
+TEST_F(Stacks, MatchBacktraceThroughASignalFrame) {
+#if !defined(__x86_64__)
+  GTEST_SKIP() << "stacks end at a signal frame on this architecture";
+#endif
+  Walker own;
+  walker = &own;
+  std::signal(SIGUSR1, [](int) { descend(7); });
+  for (int i = 0; i < 3; ++i) raise(SIGUSR1);
+  EXPECT_EQ(own.compared, 3);
+  walker = nullptr;
+}
+
+}  // namespace
+}  // namespace mutrace::unwind
