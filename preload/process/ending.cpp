@@ -149,7 +149,7 @@ void end_process(int status) {
     print_short_report({"MUTRACE_REPORTER is none", 0});
     return;
   }
-  freeze_other_threads();
+  if (blocked) freeze_other_threads();
   if (const LaunchFailure failure = get_report()) print_short_report(failure);
   // Not back into libc, where a frozen thread may hold a lock.
   sys::call(SYS_exit_group, status);

@@ -90,6 +90,8 @@ class SignalsBlocked {
   ~SignalsBlocked() {
     if (blocked_) call(SYS_rt_sigprocmask, SIG_SETMASK, &saved_, nullptr, sizeof saved_);
   }
+  /// False only under a seccomp filter.
+  explicit operator bool() const { return blocked_; }
   SignalsBlocked(const SignalsBlocked&) = delete;
   SignalsBlocked& operator=(const SignalsBlocked&) = delete;
 

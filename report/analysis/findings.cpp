@@ -51,6 +51,20 @@ std::optional<ManyShortHolds> find_many_short_holds(const Profile& profile, cons
   return ManyShortHolds{per_second, median};
 }
 
+std::optional<Descheduled> find_descheduling(const Profile& profile, const Lock& lock,
+                                             const std::vector<Place>& holders) {
+  Nanoseconds in_long_waits{};
+  for (const auto& [number, bin] : lock.waits.bins()) {
+    if (mean_of(bin.total, bin.count) >= 1ms) in_long_waits += bin.total;
+  }
+  const double share = share_of(in_long_waits, lock.wait());
+  if (profile.thread_count <= profile.cpus || share < 0.6 || holders.empty() ||
+      holders[0].frames.empty() || holders[0].mean_hold > 10us || lock.open_waits > 0) {
+    return std::nullopt;
+  }
+  return Descheduled{share};
+}
+
 std::optional<HotShard> find_hot_shard(const Profile& profile, const Lock& lock) {
   HotShard hot{{lock.name, lock.address, lock.wait()}, 0, {}};
   if (lock.hottest) {
@@ -73,10 +87,12 @@ std::optional<HotShard> find_hot_shard(const Profile& profile, const Lock& lock)
 }
 
 /// A writer is starved if it waits through many read holds, not just for the ones that it found.
-std::optional<StarvedWriters> find_starved_writers(const Lock& lock) {
+std::optional<StarvedWriters> find_starved_writers(const Lock& lock,
+                                                   const std::vector<Place>& holders) {
   const Nanoseconds mean_wait =
       mean_of(lock.exclusive.wait, lock.exclusive.contended + lock.timeouts + lock.open_waits);
-  const Nanoseconds mean_read = mean_of(lock.shared.hold, lock.shared.acquired);
+  const Nanoseconds mean_read = std::max(mean_of(lock.shared.hold, lock.shared.acquired),
+                                         holders.empty() ? Nanoseconds{} : holders[0].mean_hold);
   if (lock.kind != Lock::Kind::rwlock ||
       lock.variety == Lock::Variety::prefers_writers_nonrecursive ||
       share_of(lock.exclusive.wait, lock.wait()) < 0.6 ||
@@ -107,9 +123,10 @@ std::vector<Finding> findings_for(const Profile& profile, LockId id,
   };
   if (matters(profile, lock)) {
     // Each of these explains the waiting better than those after it.
-    if (!add(find_chain(profile, id)) && !add(find_starved_writers(lock)) &&
+    if (!add(find_chain(profile, id)) && !add(find_starved_writers(lock, holders)) &&
         !add(find_long_holds(lock, holders))) {
       add(find_many_short_holds(profile, lock));
+      add(find_descheduling(profile, lock, holders));
     }
     add(find_hot_shard(profile, lock));
   }

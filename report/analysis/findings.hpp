@@ -23,6 +23,11 @@ struct ManyShortHolds {
   Nanoseconds median;
 };
 
+/// Most of the waiting is in waits far longer than the blamed holds, on too few CPUs.
+struct Descheduled {
+  double share;
+};
+
 struct HotShard {
   Lock::Member shard;
   std::uint64_t shards;
@@ -43,8 +48,8 @@ struct Chain {
   std::vector<Link> links;
 };
 
-using Finding =
-    std::variant<LongHolds, ManyShortHolds, HotShard, StarvedWriters, SpinningTries, Chain>;
+using Finding = std::variant<LongHolds, ManyShortHolds, Descheduled, HotShard, StarvedWriters,
+                             SpinningTries, Chain>;
 
 /// `holders` is the lock's holding_places().
 std::vector<Finding> findings_for(const Profile& profile, LockId id,

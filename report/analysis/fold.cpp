@@ -204,7 +204,7 @@ class Folder {
     });
   }
 
-  /// Exact where the row's waiting is that of one group, or of all groups of one origin.
+  /// Exact where the row's waiting is that of one group, of one origin, or of the whole process.
   void set_wall_time(Lock& row, const Members& members) const {
     Members waited;
     std::ranges::copy_if(members, std::back_inserter(waited),
@@ -216,7 +216,9 @@ class Folder {
       const bool one_origin =
           std::ranges::all_of(waited, [&](auto i) { return head_of(i) == head; });
       if (one_origin) row.wall = std::min(row.wall, snapshot_.groups[head].family_wall);
-      row.wall_estimated |= !one_origin || waited.size() != waited_by_origin_.at(head);
+      const bool is_exact =
+          (one_origin && waited.size() == waited_by_origin_.at(head)) || row.wait() == all_waiting_;
+      row.wall_estimated |= !is_exact;
     }
     row.wall = std::min({row.wall, row.wait(), snapshot_.profile.wall});
   }
@@ -302,6 +304,7 @@ class Folder {
   std::vector<Lock>& locks_;
   Symbolizer& symbolizer_;
   std::map<std::size_t, std::size_t> waited_by_origin_;
+  Nanoseconds all_waiting_ = snapshot_.profile.wait();
 };
 
 }  // namespace

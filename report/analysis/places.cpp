@@ -68,6 +68,7 @@ std::vector<Place> holding_places(const Profile& profile, const Wrappers& wrappe
     borrow_callers(profile, frames, released);
 
     Place& place = places.add(frames, holder.wait, holder.count);
+    if (!place.through) place.through = wrappers.likely_wrapper_in(holder.acquired_at);
     if (!place.released && !released.empty()) place.released = released[0];
     const double weight = share_of(holder.wait, place.wait);
     place.mean_hold = scaled(place.mean_hold, 1 - weight) + scaled(holder.mean_hold, weight);
@@ -79,7 +80,8 @@ std::vector<Place> waiting_places(const Profile& profile, const Wrappers& wrappe
                                   const Lock& lock) {
   PlaceList places(profile);
   for (const Waiter& waiter : lock.waiters) {
-    places.add(wrappers.best_frames(waiter.stack), waiter.wait, waiter.count);
+    Place& place = places.add(wrappers.best_frames(waiter.stack), waiter.wait, waiter.count);
+    if (!place.through) place.through = wrappers.likely_wrapper_in(waiter.stack);
   }
   return std::move(places).ranked();
 }

@@ -14,6 +14,8 @@ namespace mutrace {
 struct Place {
   /// The line first, then the callers on its heaviest path. Empty for waiting that has no place.
   Stack frames;
+  /// A function that the line calls, and that was taken for a wrapper on weak evidence.
+  std::optional<FrameId> through;
   Nanoseconds wait{};
   std::uint64_t count = 0;
   /// For holders: where most of the holds ended, and their mean length weighted by blame.

@@ -140,7 +140,10 @@ std::map<std::string, Evidence> gather_evidence(const Profile& profile,
     for (const Holder& holder : lock.holders) {
       for (const FrameId releasing : profile[holder.stack]) {
         const std::string& name = names[index(releasing)];
-        const auto is_same = [&](FrameId acquiring) { return names[index(acquiring)] == name; };
+        // A condition wait both releases and acquires, but at one call.
+        const auto is_same = [&](FrameId acquiring) {
+          return acquiring != releasing && names[index(acquiring)] == name;
+        };
         if (!name.empty() && std::ranges::any_of(profile[holder.acquired_at], is_same) &&
             !is_library(profile[releasing], name)) {
           evidence[name].has_critical_section = true;
@@ -164,32 +167,51 @@ Wrappers::Wrappers(const Profile& profile, std::string_view patterns) : profile_
   std::map<std::string, Evidence> evidence = gather_evidence(profile, names, likeness);
   for (std::size_t i = 0; i < names.size(); ++i) {
     const Evidence& seen = evidence[names[i]];
-    const bool by_name = !seen.has_critical_section &&
-                         (likeness[i] == Likeness::conclusive ||
-                          (likeness[i] == Likeness::suggestive && seen.callers.size() > 1));
-    roles_.push_back(is_library(profile.frames[i], names[i])  ? Role::library
-                     : by_name || matches(patterns, names[i]) ? Role::wrapper
-                                                              : Role::program);
+    const Likeness by_name = seen.has_critical_section ? Likeness::none : likeness[i];
+    roles_.push_back(
+        is_library(profile.frames[i], names[i])                          ? Role::library
+        : by_name == Likeness::conclusive || matches(patterns, names[i]) ? Role::wrapper
+        : by_name == Likeness::suggestive && seen.callers.size() > 1     ? Role::likely_wrapper
+                                                                         : Role::program);
   }
 }
 
+Stack Wrappers::without_libraries(StackId stack) const {
+  Stack frames = profile_[stack];
+  std::erase_if(frames, [&](FrameId frame) { return role(frame) == Role::library; });
+  return frames;
+}
+
 Stack Wrappers::telling_frames(StackId stack) const {
-  Stack frames;
-  for (const FrameId frame : profile_[stack]) {
-    if (role(frame) == Role::program || (role(frame) == Role::wrapper && !frames.empty())) {
-      frames.push_back(frame);
+  Stack frames = without_libraries(stack);
+  auto first = frames.begin();
+  for (auto frame = frames.begin(); frame != frames.end(); ++frame) {
+    // A nameless function that a wrapper calls is part of that wrapper.
+    if (role(*frame) == Role::wrapper || (role(*frame) == Role::likely_wrapper && frame == first)) {
+      first = frame + 1;
+    } else if (!profile_[*frame].function.empty() ||
+               profile_[*frame].module != profile_[*first].module) {
+      break;
     }
   }
+  frames.erase(frames.begin(), first);
   return frames;
 }
 
 Stack Wrappers::best_frames(StackId stack) const {
   Stack frames = telling_frames(stack);
   if (!frames.empty()) return frames;
-  const Stack& all = profile_[stack];
-  const auto outermost_wrapper = std::find_if(
-      all.rbegin(), all.rend(), [&](FrameId frame) { return role(frame) == Role::wrapper; });
-  return outermost_wrapper != all.rend() ? Stack{*outermost_wrapper} : all;
+  frames = without_libraries(stack);
+  return frames.empty() ? profile_[stack] : Stack{frames.back()};
+}
+
+std::optional<FrameId> Wrappers::likely_wrapper_in(StackId stack) const {
+  std::optional<FrameId> found;
+  for (const FrameId frame : profile_[stack]) {
+    if (role(frame) == Role::program) return found;
+    if (role(frame) == Role::likely_wrapper) found = frame;
+  }
+  return std::nullopt;
 }
 
 }  // namespace mutrace

@@ -31,8 +31,14 @@ class Wrappers {
   /// The same, but never empty for a stack that is known.
   [[nodiscard]] Stack best_frames(StackId stack) const;
 
+  /// The function in front of the telling frames, if only its callers made it a wrapper.
+  [[nodiscard]] std::optional<FrameId> likely_wrapper_in(StackId stack) const;
+
+  /// Wrappers included.
+  [[nodiscard]] Stack without_libraries(StackId stack) const;
+
  private:
-  enum class Role : std::uint8_t { program, wrapper, library };
+  enum class Role : std::uint8_t { program, likely_wrapper, wrapper, library };
 
   [[nodiscard]] Role role(FrameId frame) const { return roles_[static_cast<std::size_t>(frame)]; }
 

@@ -36,7 +36,9 @@ std::string TextReport::title_of(const Lock& lock) const {
       title =
           short_name(title.substr(0, path)) + (path == std::string::npos ? "" : title.substr(path));
     }
-    if (name_counts_.at(lock.name) > 1) {
+    constexpr std::size_t kVagueName = 5;  // Such as `mutex`.
+    if (name_counts_.at(lock.name) > 1 ||
+        (lock.name.size() <= kVagueName && !lock.defined_in.empty())) {
       title += fmt::format(
           " ({})", lock.defined_in.empty() ? line_of(lock.origin) : file_name(lock.defined_in));
     }
@@ -234,9 +236,10 @@ void TextReport::add_missing_symbols() {
     const std::string name = file_name(module.path);
     if (module.symbols == Module::Symbols::file_changed ||
         module.symbols == Module::Symbols::file_missing) {
-      page_.paragraph(
-          fmt::format("{} was {} during the run, so its frames have offsets only.", module.path,
-                      module.symbols == Module::Symbols::file_changed ? "replaced" : "deleted"));
+      page_.paragraph(fmt::format("{} {}, so its frames have offsets only.", module.path,
+                                  module.symbols == Module::Symbols::file_changed
+                                      ? "was replaced during the run"
+                                      : "could not be opened"));
     } else if (module.symbols != Module::Symbols::lines &&
                modules_without_lines_.contains(module.path) && !name.starts_with("libc.so")) {
       bare.insert(name);

@@ -37,6 +37,15 @@ std::string TextReport::describe(const Lock& lock, const ManyShortHolds& finding
       duration_text(finding.median, lock.hold_estimated));
 }
 
+std::string TextReport::describe(const Lock& /*lock*/, const Descheduled& finding) const {
+  return fmt::format(
+      "Waits far outlast the usual hold: {} of the waiting is in waits of 1 ms or more. With {} on "
+      "{}, "
+      "holders and woken waiters have to queue for a CPU. Try fewer threads.",
+      percent(finding.share), counted(profile_.thread_count, "thread"),
+      counted(profile_.cpus, "CPU"));
+}
+
 std::string TextReport::describe(const Lock& /*lock*/, const HotShard& finding) {
   return fmt::format(
       "One hot shard: of {} such locks, {} takes {} of the waiting. More shards will not help: "
@@ -85,7 +94,7 @@ void TextReport::add_frames(std::string_view lead, const Stack& frames, std::siz
   constexpr std::size_t kPlaceColumn = 52;
   for (std::size_t i = 0; i < std::min(frames.size(), most); ++i) {
     const Frame& frame = profile_[frames[i]];
-    if (frame.line == 0) modules_without_lines_.insert(frame.module);
+    if (i == 0 && frame.line == 0) modules_without_lines_.insert(frame.module);
     const std::string start = i == 0 ? std::string(lead) : std::string(lead.size() + 2, ' ');
     const std::string function = !frame.function.empty() ? short_name(frame.function)
                                  : frame.module.empty()  ? "(generated code)"
@@ -111,10 +120,12 @@ void TextReport::add_places(std::string_view title, const Lock& lock,
       continue;
     }
     add_frames(lead, place.frames, briefly ? 1 : i == 0 ? 4 : 2);
+    const std::string indent(lead.size(), ' ');
+    if (place.through)
+      page_.line(indent + "by way of " + label_of(profile_[*place.through]), Style::faint);
     if (briefly || place.mean_hold == Nanoseconds{}) continue;
 
     const Frame& frame = profile_[place.frames[0]];
-    const std::string indent(lead.size(), ' ');
     if (!frame.source.empty()) {
       page_.line(
           fmt::format("{}{} | {}", indent, frame.line, frame.source).substr(0, Page::kWidth));
@@ -150,10 +161,6 @@ void TextReport::add_lock_figures(const Lock& lock) {
     page_.line(fmt::format("   {} failed tries, {}", exact_count(lock.failed_tries),
                            counted(lock.timeouts, "timeout")));
   }
-  if (lock.hottest && share_of(lock.hottest->wait, lock.wait()) > 0.5) {
-    page_.line(fmt::format("   of these, {} takes {} of the waiting", member_text(*lock.hottest),
-                           percent(std::min(1.0, share_of(lock.hottest->wait, lock.wait())))));
-  }
 }
 
 /// `rank` is 0 for a lock that is not in the table.
@@ -170,6 +177,14 @@ void TextReport::add_lock(LockId id, std::size_t rank) {
                   kind_text(lock), lock.instances > 1 ? ", the first" : "", lock.address),
       0, 3, Style::heading);
   if (!briefly) add_lock_figures(lock);
+  const auto is_hot_shard = [](const Finding& finding) {
+    return std::holds_alternative<HotShard>(finding);
+  };
+  if (lock.hottest && share_of(lock.hottest->wait, lock.wait()) > 0.5 &&
+      std::ranges::none_of(findings, is_hot_shard)) {
+    page_.line(fmt::format("   of these, {} takes {} of the waiting", member_text(*lock.hottest),
+                           percent(std::min(1.0, share_of(lock.hottest->wait, lock.wait())))));
+  }
   for (const Finding& finding : findings) {
     page_.paragraph(
         std::visit([&](const auto& each) { return "=> " + describe(lock, each); }, finding), 3, 3,

@@ -35,6 +35,7 @@ class TextReport {
   void add_frames(std::string_view lead, const Stack& frames, std::size_t most);
   [[nodiscard]] std::string describe(const Lock& lock, const LongHolds& finding) const;
   [[nodiscard]] static std::string describe(const Lock& lock, const ManyShortHolds& finding);
+  [[nodiscard]] std::string describe(const Lock& lock, const Descheduled& finding) const;
   [[nodiscard]] static std::string describe(const Lock& lock, const HotShard& finding);
   [[nodiscard]] static std::string describe(const Lock& lock, const StarvedWriters& finding);
   [[nodiscard]] std::string describe(const Lock& lock, const SpinningTries& finding) const;

@@ -72,7 +72,7 @@ void TextReport::add_misuse() {
                                   kWhat.at(static_cast<std::size_t>(misuse.kind)),
                                   counted(misuse.count, "time")),
                       0, 3, Style::alert);
-      add_frames("          ", wrappers_.best_frames(misuse.stack), 4);
+      add_frames("          ", wrappers_.without_libraries(misuse.stack), 5);
     }
   }
   if (count > kMostShown) {

@@ -4,9 +4,12 @@
 #include <sys/stat.h>
 
 #include <cstdlib>
+#include <filesystem>
 #include <fstream>
 #include <set>
+#include <utility>
 
+#include "preload/settings/values.hpp"
 #include "report/symbols/dies.hpp"
 #include "report/symbols/member_path.hpp"
 #include "report/symbols/module_symbols.hpp"
@@ -50,7 +53,15 @@ Symbolizer::Symbolizer(const Snapshot& snapshot, ModuleFiles& files, SymbolOptio
       directory_(snapshot.directory),
       files_(files),
       options_(std::move(options)),
-      fetch_deadline_(std::chrono::steady_clock::now() + options_.debuginfod_limit) {}
+      fetch_deadline_(std::chrono::steady_clock::now() + options_.debuginfod_limit) {
+  // libdw would take a relative directory to be beside each module.
+  const std::string given = std::exchange(options_.debug_directories, "");
+  for (std::string_view rest = given; !rest.empty();) {
+    options_.debug_directories +=
+        (std::filesystem::path(directory_) / settings::take_until(rest, ':')).native();
+    if (!rest.empty()) options_.debug_directories += ':';
+  }
+}
 
 Symbolizer::~Symbolizer() = default;
 

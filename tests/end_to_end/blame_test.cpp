@@ -71,6 +71,10 @@ TEST_F(Blame, FindsLongHoldsAndNothingElse) {
   EXPECT_EQ(occurrences(text, "=>"), 1);
 }
 
+TEST_F(Blame, FindsManyShortHolds) {
+  EXPECT_THAT(report({"many_short_holds"}), HasSubstr("=> Many short holds"));
+}
+
 TEST_F(Blame, FindsAHotShardOnlyWhereThereIsOne) {
   EXPECT_THAT(report({"shards", "hot"}),
               ContainsRegex("Shard::Shard .*x8.* One hot shard: of 8 such locks"));

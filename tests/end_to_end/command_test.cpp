@@ -109,7 +109,7 @@ TEST_F(Launcher, ZshCompletesFlags) {
       "zpty -w shell $'mutrace --format=cl\\t\\C-aecho \\C-e-\\'\\'end'; zpty -r shell seen "
       "'*-end*'; print -r -- $seen";
   EXPECT_THAT(native({"zsh", "-fc", script, kBuild + "/manual"}).out,
-              HasSubstr("mutrace --format=classic -end"));
+              HasSubstr("mutrace --format=classic-end"));
 }
 
 TEST_F(Launcher, SaysUpFrontWhenPreloadingCannotWork) {

@@ -32,7 +32,9 @@ inline const std::string kFirstLine = "mutrace: report for ";
 
 inline std::string program(const std::string& name) { return kBuild + "/tests/programs/" + name; }
 
-inline std::string system_library(const std::string& name) { return "/usr/lib/" MUTRACE_LIBRARY_ARCHITECTURE "/" + name; }
+inline std::string system_library(const std::string& name) {
+  return "/usr/lib/" MUTRACE_LIBRARY_ARCHITECTURE "/" + name;
+}
 
 std::string read_file(const std::filesystem::path& path);
 std::size_t occurrences(const std::string& text, const std::string& part);

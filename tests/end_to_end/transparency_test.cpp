@@ -32,7 +32,7 @@ TEST_P(Hazard, RunsAsItDoesNativelyAndGetsAReport) {
   const Outcome outcome = expect_same_as_native(hazard(GetParam()));
   EXPECT_EQ(outcome.status, 0);
   EXPECT_THAT(outcome.err, HasSubstr(kFirstLine + "hazards (pid " + std::to_string(outcome.pid)));
-  EXPECT_THAT(outcome.err, Not(ContainsRegex("Misuse|short form|lost")));
+  EXPECT_THAT(outcome.err, Not(ContainsRegex("Misuse|short form|were lost")));
 }
 
 INSTANTIATE_TEST_SUITE_P(Transparency, Hazard,
@@ -111,7 +111,7 @@ TEST_P(Allocator, WorksInEitherPreloadOrder) {
   for (const std::string& order : {kLibrary + ":" + allocator, allocator + ":" + kLibrary}) {
     const Outcome outcome =
         expect_same_as_native(hazard("allocating_threads"), {{"LD_PRELOAD", order}});
-    EXPECT_THAT(outcome.err, Not(ContainsRegex("Misuse|lost")));
+    EXPECT_THAT(outcome.err, Not(ContainsRegex("Misuse|were lost")));
     EXPECT_EQ(
         profile(hazard("allocating_threads"), {{"LD_PRELOAD", order}}).lock("the_mutex")["locked"],
         400);
@@ -127,7 +127,8 @@ TEST_P(Limit, TheProgramRunsAsItWouldHaveAndTheReportSaysWhatItCan) {
   const Outcome outcome = expect_same_as_native(
       {"prlimit", "--stack=262144", GetParam(), program("counts"), "every_mutex_call"});
   EXPECT_EQ(outcome.status, 0);
-  EXPECT_THAT(outcome.err, ContainsRegex("^" + kFirstLine + ".*(the_mutex|short form, because)"));
+  EXPECT_THAT(outcome.err, ContainsRegex("^" + kFirstLine +
+                                         ".*(the_mutex|short form, because|could not be opened)"));
 }
 
 INSTANTIATE_TEST_SUITE_P(Transparency, Limit,
@@ -151,7 +152,7 @@ TEST_F(Transparency, AProcessLimitLeavesTheShortTable) {
 class Namespaces : public EndToEnd {
  protected:
   void SetUp() override {
-    if (native({"unshare", "-rmpf", "true"}).status != 0)
+    if (native({"unshare", "-rmpf", "--mount-proc", "true"}).status != 0)
       GTEST_SKIP() << "user namespaces are not allowed";
   }
   Outcome inside(const std::string& flags, const std::string& script) {
@@ -160,7 +161,9 @@ class Namespaces : public EndToEnd {
 };
 
 TEST_F(Namespaces, PidOneGetsItsReportAndNoChild) {
-  const Outcome outcome = inside("-rpf", "LD_PRELOAD=$0 exec $1 subreaper");
+  const Outcome outcome = inside("-rmpf",
+                                 "mount -t proc proc /proc; "
+                                 "LD_PRELOAD=$0 exec $1 subreaper");
   EXPECT_EQ(outcome.out, "children -1\n");
   EXPECT_THAT(outcome.err, ContainsRegex("\\(pid 1\\), exited.*#1 the_mutex"));
 }

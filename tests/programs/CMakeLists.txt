@@ -4,8 +4,6 @@ target_compile_options(program_options INTERFACE -O2 -g -fomit-frame-pointer -Wn
 
 add_library(scenario_main OBJECT main.cpp)
 target_link_libraries(scenario_main PUBLIC program_options)
-set_target_properties(scenario_main PROPERTIES POSITION_INDEPENDENT_CODE ON)
-
 foreach(program blame counts endings hazards results)
   add_executable(${program} ${program}.cpp)
   target_link_libraries(${program} PRIVATE scenario_main)
@@ -18,16 +16,16 @@ function(add_names_variant variant compiler)
   if(NOT compiler OR CMAKE_CROSSCOMPILING)
     return()
   endif()
-  set(sources ${CMAKE_CURRENT_SOURCE_DIR}/names.cpp ${CMAKE_CURRENT_SOURCE_DIR}/names_twin.cpp)
+  set(sources main.cpp names.cpp names_twin.cpp)
+  list(TRANSFORM sources PREPEND ${CMAKE_CURRENT_SOURCE_DIR}/)
   set(directory ${CMAKE_CURRENT_BINARY_DIR}/names_${variant}.objects)
   file(MAKE_DIRECTORY ${directory})
   string(REPLACE -fno-pie -no-pie link_options "${ARGN}")
   add_custom_command(OUTPUT ${CMAKE_CURRENT_BINARY_DIR}/names_${variant}
     COMMAND ${compiler} -std=c++20 -g -I${PROJECT_SOURCE_DIR} ${ARGN} -c ${sources}
-    COMMAND ${compiler} $<TARGET_OBJECTS:scenario_main> names.o names_twin.o
-            ${link_options} -o ../names_${variant}
+    COMMAND ${compiler} main.o names.o names_twin.o ${link_options} -o ../names_${variant}
     WORKING_DIRECTORY ${directory}
-    DEPENDS ${sources} scenario.hpp scenario_main $<TARGET_OBJECTS:scenario_main>
+    DEPENDS ${sources} scenario.hpp
     COMMAND_EXPAND_LISTS VERBATIM)
   add_custom_target(names_${variant}_program ALL DEPENDS ${CMAKE_CURRENT_BINARY_DIR}/names_${variant})
 endfunction()

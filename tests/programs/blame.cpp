@@ -171,13 +171,15 @@ SCENARIO(readers_in_relay) {
 }
 
 SCENARIO(many_short_holds) {
-  in_threads(4, [] { lock_times(the_mutex, 500'000); });
-  for (int i = 0; i < 20; ++i) contend(the_mutex);
+  in_threads(8, [] { lock_times(the_mutex, 1'000'000); });
 }
 
 struct Shard {
   pthread_mutex_t guard;
-  FRAME Shard() { pthread_mutex_init(&guard, nullptr); }
+  FRAME Shard() {
+    pthread_mutex_init(&guard, nullptr);
+    no_tail_call();
+  }
 };
 
 SCENARIO(shards) {

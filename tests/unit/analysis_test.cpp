@@ -71,6 +71,15 @@ TEST(Wrappers, ALockWordAndSeveralCallersMakeOneUnlessItHasACriticalSection) {
   EXPECT_EQ(Wrappers(profile, "").telling_frames(stack).size(), 2);
 }
 
+TEST(Wrappers, IncludeTheirNamelessCalleesAndThoseAroundAConditionWait) {
+  Profile profile;
+  const StackId stripped = add_stack(profile, {"", "ethr_rwmutex_rwlock", "", "ets_insert"});
+  const StackId sleep = add_stack(profile, {"uv_cond_wait", "worker"});
+  profile.locks.emplace_back().holders.push_back({sleep, sleep});
+  EXPECT_EQ(Wrappers(profile, "").telling_frames(stripped).size(), 2);
+  EXPECT_EQ(Wrappers(profile, "").telling_frames(sleep).size(), 1);
+}
+
 class Findings : public ::testing::Test {
  protected:
   Findings() {
@@ -105,6 +114,17 @@ TEST_F(Findings, ManyShortHoldsNeedBothRateAndWaiting) {
 TEST_F(Findings, LongHoldsGoByTheHoldsThatAreBlamed) {
   EXPECT_TRUE(finds<LongHolds>(5ms));
   EXPECT_FALSE(finds<LongHolds>());
+}
+
+TEST_F(Findings, DeschedulingNeedsLongWaitsBehindShortHoldsOnTooFewCpus) {
+  profile.thread_count = 8;
+  profile.cpus = 2;
+  EXPECT_FALSE(finds<Descheduled>());
+  lock().waits.add(100, 400ms);
+  EXPECT_TRUE(finds<Descheduled>());
+  EXPECT_FALSE(finds<Descheduled>(5ms));
+  profile.cpus = 8;
+  EXPECT_FALSE(finds<Descheduled>());
 }
 
 TEST_F(Findings, TriesSpinOnlyIfTheyMostlyFail) {

@@ -1,7 +1,9 @@
 #include "preload/unwind/stacks.hpp"
 
 #include <alloca.h>
+#include <dlfcn.h>
 #include <execinfo.h>
+#include <gnu/lib-names.h>
 #include <gtest/gtest.h>
 
 #include <algorithm>
@@ -15,6 +17,10 @@ namespace mutrace::unwind {
 namespace {
 
 using Addresses = std::vector<std::uintptr_t>;
+
+/// The plain name would be libunwind's here, and this one goes through libgcc.
+const auto glibc_backtrace =
+    reinterpret_cast<decltype(&backtrace)>(dlsym(dlopen(LIBC_SO, RTLD_LAZY), "backtrace"));
 
 struct Walker {
   StackTaker taker;
@@ -30,7 +36,7 @@ thread_local Walker* walker = nullptr;
   const auto caller = reinterpret_cast<std::uintptr_t>(__builtin_return_address(0));
   const auto frames = frames_of(walker->taker.take(caller, walker->bounds, walker->slab));
   std::array<void*, 200> buffer{};
-  const int depth = backtrace(buffer.data(), buffer.size());
+  const int depth = glibc_backtrace(buffer.data(), buffer.size());
   Addresses expected(reinterpret_cast<std::uintptr_t*>(buffer.data()),
                      reinterpret_cast<std::uintptr_t*>(buffer.data() + depth));
   expected.erase(expected.begin(), std::ranges::find(expected, caller));
