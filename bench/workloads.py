@@ -28,7 +28,7 @@ class Workloads:
         if not (self.scratch / "erlang_work.beam").exists():
             source = Path(__file__).with_name("erlang_work.erl")
             NATIVE.run(["erlc", "-o", str(self.scratch), str(source)])
-        work = ["-run", "erlang_work", "main", str(self.scratch), "100000"]
+        work = ["-run", "erlang_work", "main", str(self.scratch), "50000"]
         return tool.run(["erl", "+S", "4:4", "-noshell", "-pa", str(self.scratch), *work])[0]
 
     def rocksdb(self, tool: Tool) -> float:
