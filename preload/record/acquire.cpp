@@ -162,11 +162,11 @@ void Acquisition::acquired() {
   hold->site = site_->self;
   hold->acquired_at = acquired_at;
   hold->beat = current_beat();
-  if (weight == 0 && sample_.next_gap != 0) weight = commit_sample(ledger, *site_, sample_);
-  if (weight != 0 || start) {
+  const bool is_sampled = weight == 0 && sample_.next_gap != 0;
+  if (is_sampled || start) {
     hold->make_detailed();
-    hold->weight = weight;
     hold->start = start ? start : now();
+    hold->weight = is_sampled ? commit_sample(ledger, *site_, sample_, hold->start) : weight;
   }
 }
 
