@@ -36,7 +36,7 @@ void freeze_other_threads() {
   if (__libc_single_threaded != 0) return;
   static constexpr auto pass_on = [] { sys::call(SYS_kill, recording.pid, kFreezeSignal); };
   constexpr unsigned long kHasRestorer = 0x0400'0000;
-  const struct {
+  struct {
     void (*handler)(int);
     unsigned long flags;
     void (*restorer)();
@@ -47,10 +47,12 @@ void freeze_other_threads() {
              sleep_for_good();
            },
            SA_ONSTACK | kHasRestorer, sleep_for_good, ~std::uint64_t{0}};
-  if (sys::call(SYS_rt_sigaction, kFreezeSignal, &action, nullptr, sizeof action.mask) == 0) {
-    pass_on();
-    pass_on();
-  }
+  if (sys::call(SYS_rt_sigaction, kFreezeSignal, &action, nullptr, sizeof action.mask) != 0) return;
+  // A thread whose alternate stack is too small for the frame gets SIGSEGV instead.
+  action.flags = kHasRestorer;
+  sys::call(SYS_rt_sigaction, SIGSEGV, &action, nullptr, sizeof action.mask);
+  pass_on();
+  pass_on();
 }
 
 LaunchFailure await_report() {
@@ -151,6 +153,7 @@ void end_process(int status) {
   }
   if (blocked) freeze_other_threads();
   if (const LaunchFailure failure = get_report()) print_short_report(failure);
+  see_reporter_out();
   // Not back into libc, where a frozen thread may hold a lock.
   sys::call(SYS_exit_group, status);
 }

@@ -33,15 +33,28 @@ using settings::Id;
 constinit TextBuffer<PATH_MAX> reporter_path;
 alignas(16) std::array<std::array<std::byte, 16 << 10>, 2> child_stacks;
 constinit int reporter_pid = 0;
+constinit int attendant_pid = 0;
 constinit FileIdentity arena_file{};
+/// Outlives a fork.
+constinit bool ancestor_adopts_orphans = false;
 
 /// Shared with the two children, which run in our memory until the second has called exec.
 struct Launch {
   int arena;
   int destination;
+  /// The intermediate child stays, as the reporter's parent, until the reporter has ended.
+  bool is_attended;
   int pid;
   int error;
+  Shared<std::uint32_t> is_done;
 };
+
+/// An orphan of such a process becomes its child, or its ancestor's, and the program would see it.
+bool orphans_are_adopted() {
+  int is_subreaper = 0;
+  sys::call(SYS_prctl, PR_GET_CHILD_SUBREAPER, &is_subreaper);
+  return ancestor_adopts_orphans || sys::process_id() == 1 || is_subreaper != 0;
+}
 
 bool try_path(std::string_view first, std::string_view second) {
   reporter_path.resize(0);
@@ -123,22 +136,29 @@ int become_reporter(void* argument) {
   return 1;
 }
 
-/// Returns the child's id or minus errno, once it has called exec or ended.
-int run_child(int (*function)(void*), std::size_t stack, int exit_signal, Launch& launch) {
+/// Returns the child's id or minus errno.
+int run_child(int (*function)(void*), std::size_t stack, int flags, Launch& launch) {
   const int saved_errno = errno;
   const int child = __clone(function, child_stacks[stack].data() + child_stacks[stack].size(),
-                            CLONE_VM | CLONE_VFORK | exit_signal, &launch);
+                            CLONE_VM | flags, &launch);
   const int result = child < 0 ? -errno : child;
   errno = saved_errno;
   return result;
 }
 
-/// Exec makes any child an ordinary one, so the reporter needs a parent that then goes away.
+/// Exec makes any child an ordinary one, so the reporter needs another parent than the program.
 int be_intermediate(void* argument) {
   auto& launch = *static_cast<Launch*>(argument);
-  launch.pid = run_child(become_reporter, 1, SIGCHLD, launch);
+  launch.pid = run_child(become_reporter, 1, CLONE_VFORK | SIGCHLD, launch);
   if (launch.pid < 0) launch.error = -launch.pid;
-  if (launch.pid > 0 && launch.error != 0) sys::call(SYS_wait4, launch.pid, nullptr, 0, nullptr);
+  if (launch.is_attended) {
+    close_from(0, INT_MAX);
+    launch.is_done.release(1);
+    sys::futex_wake_all(&launch.is_done);
+  }
+  if (launch.pid > 0 && (launch.error != 0 || launch.is_attended)) {
+    sys::call(SYS_wait4, launch.pid, nullptr, 0, nullptr);
+  }
   return 0;
 }
 
@@ -149,10 +169,18 @@ LaunchFailure spawn(int file) {
   header.handshake.reporter.store(0);
   header.beat.advance(now());
   // With no exit signal, a child raises no SIGCHLD and is invisible to an ordinary wait.
-  Launch launch{file, header.process.destination, 0, 0};
-  const int intermediate = run_child(be_intermediate, 0, 0, launch);
+  static Launch launch;
+  launch = {file, header.process.destination, orphans_are_adopted()};
+  const int intermediate =
+      run_child(be_intermediate, 0, launch.is_attended ? 0 : CLONE_VFORK, launch);
   if (intermediate < 0) return {"no process could be started", -intermediate};
-  sys::call(SYS_wait4, intermediate, nullptr, __WALL, nullptr);
+  if (launch.is_attended) {
+    attendant_pid = intermediate;
+    for (int i = 0; i < 100 && launch.is_done.acquire() == 0; ++i)
+      sys::futex_wait(&launch.is_done, 0, 20);
+  } else {
+    sys::call(SYS_wait4, intermediate, nullptr, __WALL, nullptr);
+  }
   if (launch.error != 0) return {"the reporter could not be started", launch.error};
   reporter_pid = launch.pid;
   return {};
@@ -192,13 +220,6 @@ bool children_get_new_pid_namespace() {
          FileIdentity::of("/proc/thread-self/ns/pid_for_children");
 }
 
-/// An orphan of such a process becomes its own child again.
-bool adopts_orphans() {
-  int is_subreaper = 0;
-  sys::call(SYS_prctl, PR_GET_CHILD_SUBREAPER, &is_subreaper);
-  return recording.pid == 1 || is_subreaper != 0;
-}
-
 }  // namespace
 
 void launch_reporter() {
@@ -211,7 +232,7 @@ void launch_reporter() {
     return;
   }
   recording.open_epoch.store(0);
-  if (!image.may_start_reporter || adopts_orphans() || children_get_new_pid_namespace() ||
+  if (!image.may_start_reporter || orphans_are_adopted() || children_get_new_pid_namespace() ||
       move_arena_and_spawn()) {
     do_without_reporter();
     return;
@@ -237,6 +258,18 @@ LaunchFailure launch_final_reporter() {
   close_from(kept + 1, INT_MAX);
   sys::call(SYS_close, STDIN_FILENO);
   return move_arena_and_spawn();
+}
+
+void see_reporter_out() {
+  constexpr int kPatienceMs = 1000;
+  for (int i = 0; i < kPatienceMs && attendant_pid != 0; ++i) {
+    if (sys::call(SYS_wait4, attendant_pid, nullptr, __WALL | WNOHANG, nullptr) != 0) return;
+    sys::sleep_ms(1);
+  }
+}
+
+void note_whether_orphans_are_adopted() {
+  if (image.may_start_reporter) ancestor_adopts_orphans = orphans_are_adopted();
 }
 
 bool reporter_has_died() {

@@ -28,6 +28,12 @@ void do_without_reporter();
 /// Starts a reporter for a process that is ending, and whose other threads are frozen.
 LaunchFailure launch_final_reporter();
 
+/// After the final report: waits a moment for a reporter that must not be left an orphan.
+void see_reporter_out();
+
+/// For a pthread_atfork prepare handler. A child cannot ask whether its parent adopts orphans.
+void note_whether_orphans_are_adopted();
+
 bool reporter_has_died();
 void kill_reporter();
 

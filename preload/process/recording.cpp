@@ -82,13 +82,19 @@ void start(std::int32_t pid) {
 
 }  // namespace
 
-void prepare_recording() { sys::call(SYS_madvise, &recording, sizeof recording, MADV_WIPEONFORK); }
+void prepare_recording() {
+  sys::call(SYS_madvise, &recording, sizeof recording, MADV_WIPEONFORK);
+  recording.pid = image.pid;
+}
 
 bool start_recording() {
   if (recording.epoch.acquire() != 0) return true;
   if (!prepare_image() || !image.is_profiled || recording.failed_in.load() != 0) return false;
+  const std::int32_t pid = sys::process_id();
+  const bool is_vfork_child = recording.pid != 0 && recording.pid != pid;
+  if (is_vfork_child) return false;
   const sys::SignalsBlocked blocked;
-  if (recording.starting.replace_if(0, 1)) start(sys::process_id());
+  if (recording.starting.replace_if(0, 1)) start(pid);
   while (recording.epoch.acquire() == 0 && recording.failed_in.load() == 0) sys::sleep_ms(1);
   return recording.failed_in.load() == 0;
 }
@@ -120,6 +126,7 @@ void note_fork_in_child() {
   forked_at = ClockReading::take(image.clock);
   // Kernels before 4.14, and some emulators, do not wipe the page.
   if (recording.pid != 0 && recording.pid != forked_pid) recording = Recording{};
+  recording.pid = forked_pid;
 }
 
 }  // namespace mutrace

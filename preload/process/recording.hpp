@@ -38,6 +38,7 @@ struct alignas(kLargestPage) Recording {
   Shared<std::uint32_t> took_lock;
   /// The thread that is ending the process.
   Shared<std::int32_t> ending_thread;
+  /// Whose page this is. Zero in a child that has run no atfork handler, until it records.
   std::int32_t pid;
 };
 

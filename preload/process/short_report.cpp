@@ -115,7 +115,7 @@ void add_row(const Group& group, double microseconds_per_tick) {
 
 void print_first_line() {
   add_first_line();
-  say((text << ", no waits\n").view());
+  say((text << ", no contention\n").view());
 }
 
 void print_short_report(LaunchFailure reason) {

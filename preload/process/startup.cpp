@@ -44,7 +44,7 @@ void listen_for_signal() {
   const int saved_errno = errno;
   if (prepare_image() && image.is_profiled) {
     register_exit_handlers();
-    pthread_atfork(nullptr, nullptr, note_fork_in_child);
+    pthread_atfork(note_whether_orphans_are_adopted, nullptr, note_fork_in_child);
     listen_for_signal();
   }
   errno = saved_errno;

@@ -10,7 +10,24 @@
 
 namespace mutrace {
 
+namespace {
+
 using layout::Wait;
+
+/// A wait shorter than this involved no sleep.
+constexpr Ticks kShortWait = Ticks::about_microseconds(2);
+
+/// Whatever the thread holds at the end of a wait, it held all through it.
+void note_wait_in_holds(Ledger& ledger, Ref<Group> waited_for, Ticks length) {
+  for (Hold& hold : ledger.holds) {
+    if (hold.address.load() == 0) continue;
+    hold.make_detailed();
+    if (length >= hold.nested_wait / 2) hold.nested_group = waited_for;
+    hold.nested_wait = hold.nested_wait + length;
+  }
+}
+
+}  // namespace
 
 void note_scheduling(Group& group) {
   const long policy = sys::call(SYS_sched_getscheduler, 0) & ~SCHED_RESET_ON_FORK;
@@ -96,6 +113,7 @@ void Acquisition::end_wait(Wait::Phase outcome, Ticks end, Ticks keep) {
   wait.holder = request_.lock.notes.holder->load();
   wait.end.release(end);
   wait.phase.release(outcome);
+  if (end - start_ > kShortWait) note_wait_in_holds(*visit_, site_->key.group(), end - start_);
   waiting_ = false;
 }
 

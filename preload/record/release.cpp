@@ -40,6 +40,12 @@ Hold* find_hold_elsewhere(std::uintptr_t address) {
   return found;
 }
 
+void end_without_unlock(Ledger& ledger, Hold& hold) {
+  const std::uint64_t beat = current_beat();
+  if (hold.site && is_worth_recording(hold, beat)) record_hold(ledger, hold, now(), beat);
+  ledger.held.remove(hold);
+}
+
 /// Readers hold together, so each takes its share of the waiting that it overlapped, and the last
 /// one out takes the rest. A brief reader beside a long one is then charged next to nothing.
 Ticks take_readers_share(const Lock& lock, const Hold& hold, Ticks end) {
@@ -71,8 +77,6 @@ Release::Release(Lock lock, std::uintptr_t return_address) : return_address_(ret
 }
 
 void Release::end(Hold& hold, const Lock& lock) {
-  // A wait inside this hold must be noted in it while it is still there.
-  if (visit_->wait.address != lock.address) settle_wait(*visit_);
   has_ended_ = true;
   hold_ = hold;
   beat_ = current_beat();
@@ -123,16 +127,17 @@ void Release::finish() {
   Ledger& ledger = *visit_;
   settle_wait(ledger);
   if (!has_ended_ || !hold_.site) return;
-  if (is_worth_recording(hold_, beat_)) record_hold(ledger, hold_, end_, beat_);
+  const Ticks held =
+      is_worth_recording(hold_, beat_) ? record_hold(ledger, hold_, end_, beat_) : Ticks{};
   if (!blame_) return;
 
   const Ref<Group> group = arena[hold_.site].key.group();
   record_blame(ledger, group, hold_.acquired_at, ledger.stack(return_address_), blame_);
   if (hold_.nested_group && blame_ > Ticks{}) {
     // The holder's own waiting explains as much of the blame as it took of the hold.
-    const Ticks length = hold_.start ? elapsed(hold_.start, end_) : hold_.nested_wait;
-    const double share = static_cast<double>(hold_.nested_wait.count) /
-                         static_cast<double>(std::max(length, hold_.nested_wait).count);
+    const Ticks length = std::max(hold_.nested_wait, held);
+    const double share =
+        static_cast<double>(hold_.nested_wait.count) / static_cast<double>(length.count);
     ledger.tally({group, Measure::nested_blame, {}, 0, hold_.nested_group.granules, 0}, 1,
                  {static_cast<std::int64_t>(share * static_cast<double>(blame_.count))});
   }
@@ -146,16 +151,12 @@ void check_destroy(Lock lock, std::uintptr_t return_address) {
   Hold* const own = visit->held.find(lock.address);
   if (own == nullptr && find_hold_elsewhere(lock.address) == nullptr) return;
   record_misuse(*visit, lock, Misuse::destroy_of_held, return_address);
-  // glibc refuses to destroy a held mutex; the other locks are gone.
-  if (own != nullptr && lock.type.primitive != layout::Primitive::mutex) visit->held.remove(*own);
+  // glibc refuses to destroy a held mutex, but programs free it all the same.
+  if (own != nullptr) end_without_unlock(*visit, *own);
 }
 
 void end_all_holds(Ledger& ledger) {
-  while (Hold* const hold = ledger.held.any()) {
-    const std::uint64_t beat = current_beat();
-    if (hold->site && is_worth_recording(*hold, beat)) record_hold(ledger, *hold, now(), beat);
-    ledger.held.remove(*hold);
-  }
+  while (Hold* const hold = ledger.held.any()) end_without_unlock(ledger, *hold);
 }
 
 }  // namespace mutrace

@@ -116,7 +116,7 @@ std::uint32_t commit_sample(Ledger& ledger, Site& site, Sample sample, Ticks acq
   return weight;
 }
 
-void record_hold(Ledger& ledger, const Hold& hold, Ticks end, std::uint64_t beat) {
+Ticks record_hold(Ledger& ledger, const Hold& hold, Ticks end, std::uint64_t beat) {
   const std::uint64_t first = hold.first_beat();
   const Site::Key key = arena[hold.site].key;
   std::uint64_t weight = 1;
@@ -132,12 +132,13 @@ void record_hold(Ledger& ledger, const Hold& hold, Ticks end, std::uint64_t beat
   } else if (((first | beat) & kCoarse) == 0 && first != 0) {
     length = estimate_from_beat(first, beat, end);
   } else {
-    return;  // The hold began before there was a beat.
+    return {};  // The hold began before there was a beat.
   }
   ledger.tally({key.group(), Measure::holds, key.mode(), bucket_of(length.expected), 0, 0}, weight,
                length.expected * weight, length.safe);
   ledger.tally({key.group(), Measure::holds_from, {}, 0, hold.acquired_at.granules, 0}, weight,
                length.expected * weight, length.safe);
+  return length.expected;
 }
 
 void calibrate_sampling() {

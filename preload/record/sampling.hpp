@@ -40,8 +40,8 @@ inline bool is_worth_recording(const Hold& hold, std::uint64_t beat) {
   return hold.weight != 0 || hold.first_beat() != beat;
 }
 
-/// Adds a finished hold to the figures.
-void record_hold(Ledger& ledger, const Hold& hold, Ticks end, std::uint64_t beat);
+/// Adds a finished hold to the figures, and returns its length as far as that is known.
+Ticks record_hold(Ledger& ledger, const Hold& hold, Ticks end, std::uint64_t beat);
 
 /// Measures what timing adds to a hold. Once per program image.
 void calibrate_sampling();

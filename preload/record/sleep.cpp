@@ -3,6 +3,7 @@
 #include <cerrno>
 
 #include "preload/process/image.hpp"
+#include "preload/process/launch.hpp"
 #include "preload/record/acquire.hpp"
 #include "preload/record/groups.hpp"
 #include "preload/record/waits.hpp"
@@ -33,7 +34,10 @@ class Sleepers {
 
   /// Returns the length of the crowded spell that this ends, if it does.
   Ticks leave(Ticks at) {
-    const std::uint64_t word = word_.fetch_add(~std::uint64_t{0});
+    // The last one leaves zero, since a lock may come to lie at this address.
+    std::uint64_t word = word_.load();
+    while (!word_.replace(word, (word & kCountMask) <= 1 ? 0 : word - 1)) {
+    }
     if ((word & kCountMask) != 2) return {};
     const auto spell = static_cast<std::int64_t>((at.bits() << kCountBits) - (word - 2));
     return {std::max<std::int64_t>(spell >> kCountBits, 1)};
@@ -69,6 +73,11 @@ void Sleep::begin() {
   }
   open_wait(*visit_, group, object_.address, Mode::exclusive, visit_->stack(return_address_),
             start_, true);
+  // A lone thread that sleeps on a condition variable is only waiting for the time to pass.
+  if (object_.type.primitive != layout::Primitive::condition &&
+      reporter_state() == ReporterState::not_needed_yet) {
+    launch_reporter();
+  }
 }
 
 void Sleep::finish(int result) {

@@ -29,7 +29,8 @@ constinit Shared<std::uint64_t> spare_ledgers{};
 constinit Shared<std::uint32_t> listed_lives{};
 constinit pthread_key_t end_key{};
 constinit bool has_end_key = false;
-constinit const Local* first_thread = nullptr;
+/// Null once it has ended.
+constinit Shared<const Local*> first_thread{};
 
 constexpr std::uint64_t with_top(std::uint64_t list, Ref<Ledger> top) {
   return ((list >> 32) + 1) << 32 | top.granules;
@@ -68,6 +69,7 @@ void give_back(Ledger*& ledger) {
 
 void end_thread(void* round) {
   if (local.epoch != recording.epoch.load()) return;
+  first_thread.replace_if(&local, nullptr);
   const auto rounds = reinterpret_cast<std::uintptr_t>(round);
   const Ledger* const main = local.ledgers[0];
   if (main != nullptr && !main->held.empty() && rounds < PTHREAD_DESTRUCTOR_ITERATIONS) {
@@ -121,7 +123,8 @@ void launch_reporter_beside_first_thread() {
   bool still = false;
   for (int attempt = 0; attempt < kPatience && !still; ++attempt) {
     sys::sleep_ms(2);
-    still = first_thread->depth.load() == 0 || recording.parked.load() != 0 ||
+    const Local* const first = first_thread.acquire();
+    still = first == nullptr || first->depth.load() == 0 || recording.parked.load() != 0 ||
             arena[arena.header().threads.load()].wait.phase.load() == layout::Wait::Phase::waiting;
   }
   if (still) {
@@ -133,7 +136,7 @@ void launch_reporter_beside_first_thread() {
 
 void wait_until_open() {
   if (recording.open_epoch.load() != 0) return;
-  if (&local == first_thread) recording.parked.store(1);
+  if (&local == first_thread.load()) recording.parked.store(1);
   for (int attempt = 0; attempt < 1000 && recording.open_epoch.acquire() == 0; ++attempt) {
     sys::sleep_ms(1);
   }
@@ -182,7 +185,7 @@ Ledger* Visit::attach(std::size_t level) {
   if (local.epoch != recording.epoch.load()) {
     const sys::SignalsBlocked blocked;
     if (arena.header().threads_started.load() == 0) {
-      first_thread = &local;
+      first_thread.release(&local);
     } else if (reporter_state() == ReporterState::not_needed_yet) {
       launch_reporter_beside_first_thread();
       wait_until_open();

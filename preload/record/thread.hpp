@@ -117,7 +117,7 @@ class Visit {
       give_back_if_idle();
     }
     signal_fence();
-    if (level_ == 0 && local.ledgers[0] != nullptr) local.quick_epoch = local.epoch;
+    if (level_ == 0 && local.ledgers[0] != nullptr && !local.ended) local.quick_epoch = local.epoch;
     local.depth.store(level_);
   }
 

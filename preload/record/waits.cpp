@@ -150,17 +150,6 @@ void record_member_wait(Ledger& ledger, Ref<Group> group, std::uintptr_t address
   ledger.tally(key, 1, length);
 }
 
-/// Any other lock that the thread holds was held all through this wait.
-void note_wait_in_holds(Ledger& ledger, const Wait& wait, Ticks length) {
-  for (Hold& hold : ledger.holds) {
-    const std::uint64_t address = hold.address.load();
-    if (address == 0 || address == wait.address || hold.start > wait.start.load()) continue;
-    hold.make_detailed();
-    if (length >= hold.nested_wait / 2) hold.nested_group = wait.group.load();
-    hold.nested_wait = hold.nested_wait + length;
-  }
-}
-
 }  // namespace
 
 void start_waits() { merger = {}; }
@@ -209,7 +198,7 @@ void settle_finished_wait(Ledger& ledger) {
   if (arena[group].place.bits == 0) record_member_wait(ledger, group, wait.address, length);
   ledger.life.waited = ledger.life.waited + length;
   ++ledger.life.waits;
-  if (length > kShortWait) note_wait_in_holds(ledger, wait, length);
+
   if (backlog >= WaitLog::kCapacity / 2) merge_logs(ledger.slab);
 }
 

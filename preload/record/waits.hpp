@@ -6,9 +6,6 @@
 
 namespace mutrace {
 
-/// A wait shorter than this involved no sleep.
-inline constexpr Ticks kShortWait = Ticks::about_microseconds(2);
-
 void start_waits();
 
 /// Publishes that the thread is blocked from `start` on.

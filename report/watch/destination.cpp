@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <fmt/format.h>
+#include <poll.h>
 #include <sys/stat.h>
 
 #include <algorithm>
@@ -34,6 +35,20 @@ void take_turn(int stream, short type) {
        ++i) {
     std::this_thread::sleep_for(std::chrono::milliseconds(2));
   }
+}
+
+/// A program that has changed its user hides its descriptors from us. So we let go of the pipe for
+/// an instant, see whether that was its end, and if not take it up again.
+Descriptor unless_last_writer(Descriptor pipe) {
+  const auto reopen = [](const Descriptor& file, int mode) {
+    return Descriptor(
+        open(fmt::format("/proc/self/fd/{}", file.get()).c_str(), mode | O_NONBLOCK | O_CLOEXEC));
+  };
+  const Descriptor reader = reopen(pipe, O_RDONLY);
+  if (!reader || !reopen(reader, O_WRONLY)) return pipe;
+  pipe = {};
+  pollfd state{reader.get(), 0, 0};
+  return poll(&state, 1, 0) == 1 ? Descriptor() : reopen(reader, O_WRONLY);
 }
 
 void save_privately(const Profile& profile, const Format& format, std::string_view report) {
@@ -72,12 +87,15 @@ void Destination::follow_program() {
   constexpr std::chrono::milliseconds kGrace{700};
   if (!stream_ || !has_reader_) return;
   const auto now = std::chrono::steady_clock::now();
-  if (still_has_descriptor(pid_, programs_descriptor_, stream_.get())) {
+  const std::optional<bool> has_it =
+      still_has_descriptor(pid_, programs_descriptor_, stream_.get());
+  if (has_it == true) {
     moved_on_.reset();
   } else if (!moved_on_) {
     moved_on_ = now;
   } else if (now - *moved_on_ > kGrace) {
-    close();
+    stream_ = has_it.has_value() ? Descriptor() : unless_last_writer(std::move(stream_));
+    moved_on_.reset();
   }
 }
 

@@ -79,9 +79,9 @@ Ending learn_ending(pid_t pid, int pidfd) {
   return {};
 }
 
-bool still_has_descriptor(pid_t pid, int descriptor, int copy) {
+std::optional<bool> still_has_descriptor(pid_t pid, int descriptor, int copy) {
   struct stat ours {};
-  if (fstat(copy, &ours) != 0) return true;
+  if (fstat(copy, &ours) != 0) return std::nullopt;
   // A main thread that has called pthread_exit shows no descriptors, so any thread will do.
   std::error_code error;
   std::filesystem::directory_iterator threads(fmt::format("/proc/{}/task", pid), error);
@@ -90,9 +90,9 @@ bool still_has_descriptor(pid_t pid, int descriptor, int copy) {
     if (stat((threads->path() / "fd" / std::to_string(descriptor)).c_str(), &theirs) == 0) {
       return theirs.st_dev == ours.st_dev && theirs.st_ino == ours.st_ino;
     }
-    if (errno != ENOENT) return true;
+    if (errno != ENOENT) return std::nullopt;
   }
-  return static_cast<bool>(error);
+  return error ? std::nullopt : std::optional(false);
 }
 
 void refresh_thread_names(Profile& profile) {

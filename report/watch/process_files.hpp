@@ -28,8 +28,8 @@ std::optional<ProcessStatus> status_of(pid_t pid);
 /// How a process ended that is not our child. `pidfd` may be anything if there is none.
 Ending learn_ending(pid_t pid, int pidfd);
 
-/// Whether the process's `descriptor` is still the file that our `copy` is. True if we cannot tell.
-bool still_has_descriptor(pid_t pid, int descriptor, int copy);
+/// Whether the process's `descriptor` is still the file that our `copy` is, if we may know.
+std::optional<bool> still_has_descriptor(pid_t pid, int descriptor, int copy);
 
 /// Takes the names of threads that are still alive from the kernel.
 void refresh_thread_names(Profile& profile);

@@ -117,7 +117,7 @@ class Reporter {
   void run(bool has_own_open) {
     has_own_open_ = has_own_open;
     announce(header_.handshake.reporter);
-    const bool asked = watch();
+    watch();
     if (header_.handshake.stage.load() == Stage::abandoned) return;
     const Ticks seen = read_clock(process_.clock);
     const layout::Handshake handshake = header_.handshake;
@@ -130,8 +130,6 @@ class Reporter {
     report(ending, was_noted ? handshake.ended : seen);
     destination_.close();
     release_program();
-    // To a subreaper we are a child, whose end it must not see.
-    for (int i = 0; asked && i < 1000 && !program_is_gone(); ++i) usleep(1000);
   }
 
  private:
@@ -153,8 +151,8 @@ class Reporter {
     return poll(&process, 1, 0) > 0 || (kill(process_.pid, 0) != 0 && errno == ESRCH);
   }
 
-  /// Returns true when the program asks for its report, and false when it is gone.
-  bool watch() {
+  /// Returns when the program asks for its report, or is gone.
+  void watch() {
     constexpr std::int64_t kIdlePeriodNs = 10'000'000;
     constexpr std::int64_t kChoresPeriodNs = 100'000'000;
     layout::Handshake& handshake = header_.handshake;
@@ -163,8 +161,7 @@ class Reporter {
     for (std::int64_t chores_due = 0;;) {
       header_.beat.advance(read_clock(process_.clock));
       const Stage stage = handshake.stage.acquire();
-      if (stage == Stage::requested || stage == Stage::abandoned) return true;
-      if (program_is_gone()) return false;
+      if (stage == Stage::requested || stage == Stage::abandoned || program_is_gone()) return;
       if (const std::uint32_t asked = handshake.interim_requests.load(); asked != interim_reports) {
         interim_reports = asked;
         if (settings_.enabled(settings::Id::signal)) {

@@ -97,6 +97,12 @@ TEST_F(Blame, FollowsAChainOfHoldersToItsRoot) {
                     "the chain is root_mutex, held by chain"));
 }
 
+TEST_F(Blame, FindsNoChainInAWaitThatEndedBeforeTheHold) {
+  EXPECT_THAT(
+      profile({program("blame"), "nested_after_a_wait"}).lock("the_mutex")["holders_waited_for"],
+      IsEmpty());
+}
+
 TEST_F(Blame, AKilledDeadlockIsReportedWithItsCycle) {
   EXPECT_THAT(
       report({"crossed_locks"}),

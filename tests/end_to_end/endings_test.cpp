@@ -157,6 +157,24 @@ TEST_F(Endings, ASubreaperSeesNoChild) {
   EXPECT_THAT(expect_same_as_native(endings("subreaper")).err, HasSubstr("#1 the_mutex"));
 }
 
+TEST_F(Endings, ASubreaperDoesNotAdoptItsWorkersReporter) {
+  EXPECT_THAT(expect_same_as_native(endings("subreaper_with_a_worker")).err,
+              HasSubstr("#1 child_mutex"));
+}
+
+TEST_F(Endings, ALoneThreadThatSleptOnASemaphoreGetsItsTable) {
+  EXPECT_THAT(preloaded(endings("lone_sleeper")).err, HasSubstr("never_posted"));
+}
+
+TEST_F(Endings, ADaemonThatHidesItsDescriptorsLetsThePipeEndToo) {
+  Command command = endings("daemonize", "hidden");
+  if (getuid() == 0) command.insert(command.begin(), {"setpriv", "--bounding-set=-sys_ptrace"});
+  preloaded(command);
+  EXPECT_THAT(files("mutrace.endings."), IsEmpty());
+  std::ofstream(path("done")).put('\n');
+  EXPECT_TRUE(eventually([&] { return !files("mutrace.endings.").empty(); }));
+}
+
 TEST_F(Endings, AMissingReporterLeavesTheShortTableAndTheReason) {
   fs::copy(kLibrary, path(""));
   const Outcome alone =

@@ -83,6 +83,25 @@ INSTANTIATE_TEST_SUITE_P(Figures, EveryWayOfRecording,
                                            Variables{{"MUTRACE_NO_STAMPS", "1"}},
                                            Variables{{"MUTRACE_TIME_EVERY_HOLD", "1"}}));
 
+/// Expects each key of `old`, at any depth, in `now` with the same type.
+void expect_same_shape(const Json& old, const Json& now, const std::string& path) {
+  ASSERT_EQ(old.type(), now.type()) << path;
+  if (old.is_array() && !old.empty() && !now.empty())
+    expect_same_shape(old.back(), now.back(), path + "[]");
+  if (!old.is_object()) return;
+  for (const auto& [key, value] : old.items()) {
+    if (key == "hottest" || key == "defined_in" || key == "inlined" || key == "source") continue;
+    ASSERT_TRUE(now.contains(key)) << path << "." << key;
+    expect_same_shape(value, now[key], std::string(path).append(".").append(key));
+  }
+}
+
+TEST_F(Figures, ASavedProfileHasAllThatVersionOneHad) {
+  Json sample = Json::parse(read_file(kSource + "/tests/samples/profile-v1.json"));
+  sample["locks"] = Json::array({sample["locks"][0]});
+  expect_same_shape(sample, profile(counts("two_overlapping_waits")).profile, "profile");
+}
+
 TEST_F(Figures, TimesAgreeWithTheProgramsOwnClock) {
   const Profiled run = profile(counts("two_overlapping_waits"));
   const Json& lock = run.lock("the_mutex");
@@ -144,6 +163,17 @@ TEST_F(Figures, EndedThreadsLeaveTheirFiguresAndNoMemory) {
   const Profiled run = profile(counts("thread_churn", "10000"), {{"MUTRACE_MAX_MEMORY", "256K"}});
   expect_figures(run.lock("the_mutex"), {{"locked", 10'000}, {"owner_changes", 9999}});
   EXPECT_EQ(run.profile["thread_count"], 10'001);
+}
+
+TEST_F(Figures, LocksInTlsDestructorsLeaveNoMemoryEither) {
+  const Profiled run =
+      profile(counts("thread_churn_with_a_locking_destructor"), {{"MUTRACE_MAX_MEMORY", "256K"}});
+  EXPECT_EQ(run.lock("the_mutex")["locked"], 4'000'000);
+}
+
+TEST_F(Figures, AHoldEndsWhenItsLockIsDestroyed) {
+  expect_figures(profile(counts("freed_while_held")).lock("make_many"),
+                 {{"locked", 50}, {"open_holds", 0}});
 }
 
 TEST_F(Figures, TwoMillionLocksFitInTheDefaultCap) {

@@ -42,7 +42,8 @@ INSTANTIATE_TEST_SUITE_P(Transparency, Hazard,
                                            "locks_in_loader_callbacks", "smallest_stack", "fiber",
                                            "alternate_signal_stack", "generated_code",
                                            "unmapped_right_after_unlock",
-                                           "shared_between_processes", "memory_locked",
+                                           "shared_between_processes",
+                                           "thread_with_a_tiny_signal_stack", "memory_locked",
                                            "out_of_descriptors", "old_symbol_versions"),
                          [](const auto& each) { return each.param; });
 

@@ -254,3 +254,21 @@ SCENARIO(stuck_without_a_cycle) {
   keep_waiting(the_mutex, 2, 100ms);
   die_stuck();
 }
+
+/// The wait is over before the inner lock is taken, at a call so hot that the hold is not timed.
+SCENARIO(nested_after_a_wait) {
+  pthread_mutex_lock(&root_mutex);
+  std::thread nester = blocked_on(root_mutex, [&] {
+    for (int i = 200'000; i >= 0; --i) {
+      if (i == 0) pthread_mutex_lock(&root_mutex);
+      pthread_mutex_lock(&the_mutex);
+      if (i == 0) keep_waiting(the_mutex, 1, 50ms);
+      pthread_mutex_unlock(&the_mutex);
+    }
+    pthread_mutex_unlock(&root_mutex);
+  });
+  pause_for(100ms);
+  pthread_mutex_unlock(&root_mutex);
+  nester.join();
+  join_waiters();
+}

@@ -367,3 +367,25 @@ SCENARIO(real_time) {
     lock_times(inheriting, 1);
   });
 }
+
+SCENARIO(thread_churn_with_a_locking_destructor) {
+  static pthread_key_t key;
+  static constexpr auto work = [](void*) { lock_times(the_mutex, 10'000); };
+  static void (*volatile same_call)(void*) = work;
+  pthread_key_create(&key, same_call);
+  for (int i = 0; i < 200; ++i) {
+    in_threads(1, [] {
+      pthread_setspecific(key, &key);
+      same_call(nullptr);
+    });
+  }
+}
+
+SCENARIO(freed_while_held) {
+  std::vector<pthread_mutex_t> mutexes(50);
+  make_many(mutexes);
+  for (pthread_mutex_t& mutex : mutexes) {
+    pthread_mutex_lock(&mutex);
+    pthread_mutex_destroy(&mutex);
+  }
+}

@@ -1,6 +1,7 @@
 // Scenarios that end in every way, or whose reporter meets with an accident.
 
 #include <fcntl.h>
+#include <semaphore.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
 
@@ -120,6 +121,7 @@ SCENARIO(daemonize) {
   if (fork() != 0) return;
   setsid();
   contend(child_mutex);
+  if (!arguments.empty()) prctl(PR_SET_DUMPABLE, 0);
   const int null = open("/dev/null", O_RDWR);
   for (const int descriptor : {0, 1, 2}) dup2(null, descriptor);
   for (int i = 0; i < 3000 && !std::filesystem::exists("done"); ++i) pause_for(10ms);
@@ -136,6 +138,24 @@ SCENARIO(subreaper) {
   std::signal(SIGCHLD, [](int) { tell("child_signal", 1); });
   contend(the_mutex);
   tell("children", waitpid(-1, nullptr, WNOHANG | __WALL));
+}
+
+SCENARIO(subreaper_with_a_worker) {
+  prctl(PR_SET_CHILD_SUBREAPER, 1);
+  if (fork() == 0) {
+    contend(child_mutex);
+    return;
+  }
+  int children = 0;
+  while (waitpid(-1, nullptr, __WALL) > 0) ++children;
+  tell("children", children);
+}
+
+SCENARIO(lone_sleeper) {
+  static sem_t never_posted;
+  sem_init(&never_posted, 1, 0);
+  const timespec soon = deadline_in(10ms);
+  sem_timedwait(&never_posted, &soon);
 }
 
 SCENARIO(asks_for_figures) {

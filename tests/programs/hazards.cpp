@@ -81,12 +81,20 @@ SCENARIO(forks_while_threads_lock) {
   }
 }
 
+FRAME int vfork_and_lock() {
+  const pid_t child = vfork();
+  if (child == 0) {
+    lock_times(other_mutex, 1);
+    _exit(3);
+  }
+  return status_of(child);
+}
+
 SCENARIO(vfork_and_spawn) {
+  tell("before_the_first_lock", vfork_and_lock());
   contend(the_mutex);
-  // NOLINTNEXTLINE(clang-analyzer-security.insecureAPI.vfork)
-  pid_t child = vfork();
-  if (child == 0) _exit(3);
-  tell("vfork", status_of(child));
+  tell("after_it", vfork_and_lock());
+  pid_t child = 0;
   std::array<char*, 2> command{const_cast<char*>("true"), nullptr};
   posix_spawnp(&child, "true", nullptr, nullptr, command.data(), environ);
   tell("spawn", status_of(child));
@@ -301,6 +309,16 @@ SCENARIO(timer_thread) {
   for (; !fired; ++rounds) lock_times(the_mutex, 1);
   tell("rounds", rounds);
   raise(SIGKILL);
+}
+
+SCENARIO(thread_with_a_tiny_signal_stack) {
+  contend(the_mutex);
+  pthread_mutex_lock(&other_mutex);
+  blocked_on(other_mutex, [] {
+    const stack_t stack{map_with_guard(4096), 0, 2048};
+    sigaltstack(&stack, nullptr);
+    pthread_mutex_lock(&other_mutex);
+  }).detach();
 }
 
 SCENARIO(memory_locked) {
