@@ -111,8 +111,8 @@ class Bench:
         if tool == self.bare:
             acquired, contended = map(int, saved.read_text().split())
         else:
-            lock = max(json.loads(saved.read_text())["locks"], key=lambda lock: lock["locked"])
-            acquired, contended = lock["locked"], lock["contended"]
+            locks = json.loads(saved.read_text())["locks"]
+            acquired, contended = max((lock["locked"], lock["contended"]) for lock in locks)
         return 100 * contended / acquired
 
     def distortion(self) -> None:

@@ -21,8 +21,8 @@
 #include "preload/process/system.hpp"
 
 // glibc's clone under the name that sanitizers and sandboxes do not replace.
-extern "C" int __clone(int (*)(void*), void*, int, void*,
-                       ...);  // NOLINT(bugprone-reserved-identifier)
+// NOLINTNEXTLINE(bugprone-reserved-identifier)
+extern "C" int __clone(int (*)(void*), void*, int, void*, ...);
 
 namespace mutrace {
 namespace {

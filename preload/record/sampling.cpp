@@ -21,6 +21,8 @@ constexpr Ticks kRare = Ticks::about_microseconds(2000);
 constexpr std::uint8_t kSparsestLevel = 9;
 /// Timing would lengthen a hold shorter than this by enough to make others wait.
 constexpr Ticks kBrief = Ticks::about_microseconds(2);
+/// Too few for that to matter, and too few to sample.
+constexpr std::uint64_t kFewHolds = 500;
 
 constinit Ticks timing_cost{};
 
@@ -79,8 +81,8 @@ std::uint64_t current_beat() {
 Sample plan_sample(Ledger& ledger, const Site& site) {
   const Ticks at = now();
   if (image.times_every_hold) return {at, 1, 0};
-  const bool over_budget =
-      ledger.sampling_debt > at + kBurst || (site.is_contended && site.is_brief);
+  const bool distorts = site.is_contended && site.is_brief && site.acquisitions.load() > kFewHolds;
+  const bool over_budget = ledger.sampling_debt > at + kBurst || distorts;
   const Ticks interval = elapsed(site.last_sample, at);
   std::uint8_t level = site.sample_level;
   if (over_budget && interval < kRare) {

@@ -117,8 +117,8 @@ std::vector<Finding> findings_for(const Profile& profile, LockId id,
                                   const std::vector<Place>& holders) {
   const Lock& lock = profile[id];
   std::vector<Finding> findings;
-  const auto add = [&](auto finding) {
-    if (finding) findings.emplace_back(*std::move(finding));
+  const auto add = [&](const auto& finding) {
+    if (finding) findings.emplace_back(*finding);
     return finding.has_value();
   };
   if (matters(profile, lock)) {

@@ -4,6 +4,7 @@
 #include <fmt/format.h>
 #include <sys/file.h>
 #include <sys/stat.h>
+#include <sys/xattr.h>
 
 #include <array>
 #include <cerrno>
@@ -19,6 +20,9 @@ namespace mutrace {
 namespace {
 
 namespace fs = std::filesystem;
+
+/// The root process of the run that wrote a file, where the file system can keep that.
+constexpr const char* kRunAttribute = "user.mutrace.run";
 
 std::string expand(std::string_view pattern, std::int32_t pid) {
   std::string path;
@@ -67,6 +71,7 @@ Output::Output(std::string_view pattern, const fs::path& directory, const layout
       pid_(process.pid),
       root_(process.image_pid),
       run_started_ns_(process.image_started_realtime_ns),
+      image_started_ns_(process.image_started_realtime_ns),
       has_own_name_(expand(pattern, 0) != expand(pattern, 1)),
       is_under_reporter_(process.forked_from_recording != 0) {
   const std::string setting = fmt::format("MUTRACE_OUTPUT={}{}", pattern, '\0');
@@ -77,26 +82,28 @@ Output::Output(std::string_view pattern, const fs::path& directory, const layout
     if (maps.find("libmutrace") == std::string::npos) break;
     is_under_reporter_ = is_under_reporter_ || maps.find("/memfd:mutrace") != std::string::npos;
     root_ = ancestor;
-    run_started_ns_ = status->started_realtime_ns;
-    start_is_exact_ = false;
     ancestor = status->parent;
   }
-  // A program that was there before an exec is of this run too.
-  if (const auto status = status_of(root_); status && start_is_exact_) {
+  if (const auto status = status_of(root_)) {
     run_started_ns_ = std::min(run_started_ns_, status->started_realtime_ns);
-    start_is_exact_ = false;
   }
 }
 
 bool Output::is_of_this_run(const fs::path& path) const {
   struct stat status {};
   if (stat(path.c_str(), &status) != 0) return false;
-  const std::int64_t age =
-      status.st_mtim.tv_sec * 1'000'000'000 + status.st_mtim.tv_nsec - run_started_ns_;
+  const std::int64_t written = status.st_mtim.tv_sec * 1'000'000'000 + status.st_mtim.tv_nsec;
   const std::int32_t author = author_of(path);
-  // Where the start is known only to a clock tick, the order of process ids settles it.
+  if (author == 0 || written < run_started_ns_) return false;
+  if (written >= image_started_ns_) return true;
+  // The root process may have been something else before its exec, such as the shell that started
+  // an earlier run.
+  std::int32_t root = 0;
+  if (getxattr(path.c_str(), kRunAttribute, &root, sizeof root) == sizeof root)
+    return root == root_;
+  // A process's start is known only to a clock tick. Within that, the order of ids settles it.
   constexpr std::int64_t kClockTickNs = 12'000'000;
-  return age >= 0 && author != 0 && (start_is_exact_ || age > kClockTickNs || author >= root_);
+  return written - run_started_ns_ > kClockTickNs || author >= root_;
 }
 
 fs::path Output::unused(const fs::path& path) const {
@@ -139,6 +146,7 @@ void Output::write(std::string_view report, bool yields) {
   const Descriptor lock = lock_directory(file.parent_path());
   claimed_ = claim(file, yields);
   whole.rename_to(claimed_);
+  setxattr(claimed_.c_str(), kRunAttribute, &root_, sizeof root_, 0);
 }
 
 }  // namespace mutrace

@@ -38,7 +38,7 @@ class Output {
   std::int32_t pid_;
   std::int32_t root_;
   std::int64_t run_started_ns_;
-  bool start_is_exact_ = true;
+  std::int64_t image_started_ns_;
   bool has_own_name_;
   bool is_under_reporter_;
 };

@@ -1,3 +1,4 @@
+#include <sys/xattr.h>
 #include <unistd.h>
 
 #include <csignal>
@@ -113,10 +114,17 @@ TEST_F(Endings, AProgramUnderAWrapperScriptGetsExactlyTheFileOnEveryRun) {
   }
 }
 
+TEST_F(Endings, AShellThatBecomesItsSecondRunReplacesItsFirst) {
+  if (setxattr(path("").c_str(), "user.probe", "", 0, 0) != 0)
+    GTEST_SKIP() << "no extended attributes";
+  native({"sh", "-c", "$0 -o report $1 lone_thread; exec $0 -o report $1 lone_thread", kCommand,
+          program("endings")});
+  EXPECT_EQ(files("report").size(), 1);
+}
+
 TEST_F(Endings, SiblingsUnderAScriptDoNotOverwriteEachOther) {
-  preloaded(
-      {"sh", "-c", "$0 lone_thread; $0 lone_thread; $0 lone_thread; true", program("endings")},
-      {{"MUTRACE_OUTPUT", "report"}});
+  preloaded({"sh", "-c", "$0 lone_thread; $0 lone_thread; exec $0 lone_thread", program("endings")},
+            {{"MUTRACE_OUTPUT", "report"}});
   EXPECT_EQ(files("report").size(), 3);
 }
 

@@ -60,12 +60,11 @@ TEST_F(RealPrograms, Perl) {
 
 TEST_F(RealPrograms, Node) {
   SKIP_WITHOUT("node");
-  expect_native_result_and_report(
-      {"node", "-e",
-       "const {Worker} = require('worker_threads');"
-       "for (let i = 0; i < 4; i++) new Worker(`require('crypto').pbkdf2('a', 'b', 9999, 8, 'sha1',"
-       "(error, key) => console.log(key.toString('hex')))`, {eval: true})"},
-      "node");
+  const std::string script =
+      "const {Worker} = require('worker_threads');"
+      "for (let i = 0; i < 4; i++) new Worker(`require('crypto').pbkdf2('a', 'b', 9999, 8, 'sha1',"
+      "(error, key) => console.log(key.toString('hex')))`, {eval: true})";
+  expect_native_result_and_report({"node", "-e", script}, "node");
 }
 
 TEST_F(RealPrograms, Java) {

@@ -109,7 +109,8 @@ using Allocator = EndToEndWith<std::string>;
 TEST_P(Allocator, WorksInEitherPreloadOrder) {
   const std::string allocator = system_library(GetParam());
   SKIP_WITHOUT(allocator);
-  for (const std::string& order : {kLibrary + ":" + allocator, allocator + ":" + kLibrary}) {
+  const std::array orders{kLibrary + ":" + allocator, allocator + ":" + kLibrary};
+  for (const std::string& order : orders) {
     const Outcome outcome =
         expect_same_as_native(hazard("allocating_threads"), {{"LD_PRELOAD", order}});
     EXPECT_THAT(outcome.err, Not(ContainsRegex("Misuse|were lost")));

@@ -40,13 +40,13 @@ SCENARIO(fighting) {
 SCENARIO(every_mutex_call) {
   const timespec later = deadline_in(10s);
   const timespec past{};
-  pthread_mutex_trylock(&the_mutex);
+  tell("free", pthread_mutex_trylock(&the_mutex));
   pthread_mutex_unlock(&the_mutex);
   pthread_mutex_timedlock(&the_mutex, &later);
   pthread_mutex_unlock(&the_mutex);
   pthread_mutex_clocklock(&the_mutex, CLOCK_REALTIME, &later);
   in_threads(1, [&] {
-    for (int i = 0; i < 3; ++i) pthread_mutex_trylock(&the_mutex);
+    for (int i = 0; i < 3; ++i) tell("taken", pthread_mutex_trylock(&the_mutex));
     pthread_mutex_timedlock(&the_mutex, &past);
     pthread_mutex_clocklock(&the_mutex, CLOCK_MONOTONIC, &past);
   });

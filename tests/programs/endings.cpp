@@ -182,7 +182,7 @@ SCENARIO(saves_the_arena) {
   contend(mutexes[0]);
   for (pthread_mutex_t& mutex : mutexes) pthread_mutex_lock(&mutex);
   blocked_on(mutexes[1], [&] { lock_times(mutexes[1], 1); }).detach();
-  pthread_mutex_trylock(&mutexes[2]);
+  tell("taken", pthread_mutex_trylock(&mutexes[2]));
   const mutrace::layout::Header& header = arena_header();
   std::ofstream(arguments.at(0))
       .write(reinterpret_cast<const char*>(&header),
