@@ -60,14 +60,14 @@ void Acquisition::begin_wait() {
 }
 
 void Acquisition::begin_wait_in_hindsight() {
-  const Notes& notes = request_.lock.notes;
-  notes.waiters->join(start_);
-  const StackRef holder = notes.holder->load();
   waiting_ = true;
   take_stack();
   open_wait(*visit_, site_->key.group(), request_.lock.address, request_.mode, stack_, start_,
             request_.has_deadline);
-  visit_->wait.holder = holder;
+  // Last, so that the lock's cache line comes to us once for this and for the real call.
+  const Notes& notes = request_.lock.notes;
+  notes.waiters->join(start_);
+  visit_->wait.holder = notes.holder->load();
   if (reporter_state() == ReporterState::not_needed_yet) launch_reporter();
 }
 

@@ -52,10 +52,10 @@ TEST_F(RealPrograms, CPythonsOwnThreadingTests) {
 
 TEST_F(RealPrograms, Perl) {
   SKIP_WITHOUT("perl");
-  expect_native_result_and_report({"perl", "-Mthreads", "-Mthreads::shared", "-e",
-                                   "my $n :shared = 0; $_->join for map { async { for (1..20000) { "
-                                   "lock $n; $n++ } } } 1..4; print $n"},
-                                  "perl");
+  const std::string script =
+      "my $n :shared = 0; $_->join for map { async { for (1..20000) { lock $n; $n++ } } } 1..4; "
+      "print $n";
+  expect_native_result_and_report({"perl", "-Mthreads", "-Mthreads::shared", "-e", script}, "perl");
 }
 
 TEST_F(RealPrograms, Node) {
