@@ -50,7 +50,7 @@ const KnownCode* code_at(std::uintptr_t address, Slab& slab) {
 
 std::uint64_t* words_of(Trail& trail) { return reinterpret_cast<std::uint64_t*>(&trail + 1); }
 
-[[gnu::no_sanitize("address", "thread")]] std::uintptr_t load_word(std::uintptr_t address) {
+__attribute__((no_sanitize("address", "thread"))) std::uintptr_t load_word(std::uintptr_t address) {
   return *reinterpret_cast<const std::uintptr_t*>(address);
 }
 
