@@ -39,7 +39,8 @@ std::span<const ElfW(Phdr)> segments(const dl_find_object& found) {
       file->e_phoff + file->e_phnum * sizeof(ElfW(Phdr)) > kFirstPage) {
     return {};
   }
-  return {reinterpret_cast<const ElfW(Phdr)*>(file->e_ident + file->e_phoff), file->e_phnum};
+  const auto* bytes = static_cast<const std::byte*>(found.dlfo_map_start);
+  return {reinterpret_cast<const ElfW(Phdr)*>(bytes + file->e_phoff), file->e_phnum};
 }
 
 Bytes build_id(const dl_find_object& found) {
