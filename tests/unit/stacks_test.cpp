@@ -5,10 +5,10 @@
 #include <execinfo.h>
 #include <gnu/lib-names.h>
 #include <gtest/gtest.h>
+#include <search.h>
 
 #include <algorithm>
 #include <csignal>
-#include <cstdlib>
 #include <random>
 #include <thread>
 #include <vector>
@@ -81,8 +81,8 @@ void keep(const volatile void* memory) { asm volatile("" : : "r"(memory) : "memo
 }
 
 [[gnu::noinline]] void library_frame(std::uint64_t path) {
-  std::array<std::uint64_t, 2> pair{path, path};
-  std::qsort(pair.data(), 2, sizeof path, [](const void* first, const void*) {
+  std::size_t one = 1;
+  lfind(&path, &path, &one, sizeof path, [](const void* first, const void*) {
     descend(*static_cast<const std::uint64_t*>(first));
     return 0;
   });
