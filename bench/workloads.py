@@ -46,7 +46,7 @@ class Workloads:
             while not socket.exists() and server.poll() is None:
                 time.sleep(0.02)
             time.sleep(0.1)
-            _, output = NATIVE.run([str(self.programs / "memcached_client"), str(socket), "6000"])
+            _, output = NATIVE.run([str(self.programs / "memcached_client"), str(socket), "4000"])
         finally:
             server.terminate()
             server.communicate()

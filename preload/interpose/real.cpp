@@ -110,11 +110,12 @@ void resolve_real_functions() {
   resolve(next.pipe2, "pipe2");
 }
 
-bool next_mutex_calls_are_glibcs() {
+bool next_lock_calls_are_glibcs() {
   const link_map* const libc = module_of(gnu_get_libc_version);
   return libc != nullptr && module_of(real_functions.mutex_lock) == libc &&
          module_of(real_functions.mutex_trylock) == libc &&
-         module_of(real_functions.mutex_unlock) == libc;
+         module_of(real_functions.mutex_unlock) == libc &&
+         module_of(real_functions.rwlock_rdlock) == libc;
 }
 
 }  // namespace mutrace

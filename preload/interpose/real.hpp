@@ -96,6 +96,6 @@ inline const RealFunctions& real() {
 void resolve_real_functions();
 
 /// False if another library stands between us and glibc, and so must see every call.
-bool next_mutex_calls_are_glibcs();
+bool next_lock_calls_are_glibcs();
 
 }  // namespace mutrace

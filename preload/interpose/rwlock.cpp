@@ -71,6 +71,11 @@ int try_lock(pthread_rwlock_t* rwlock, std::uintptr_t caller) {
                      [&] { return try_real<kMode>(rwlock); });
 }
 
+[[gnu::noinline]] int read_through_glibc(pthread_rwlock_t* rwlock, std::uintptr_t caller) {
+  return lock<Mode::shared>(rwlock, caller, false,
+                            [=] { return real_functions.rwlock_rdlock(rwlock); });
+}
+
 [[gnu::noinline]] int unlock_slowly(pthread_rwlock_t* rwlock, std::uintptr_t caller) {
   return release(describe(rwlock), caller, [&] { return real_functions.rwlock_unlock(rwlock); });
 }
@@ -93,8 +98,16 @@ MUTRACE_EXPORT int pthread_rwlock_destroy(pthread_rwlock_t* rwlock) noexcept {
 }
 
 MUTRACE_EXPORT int pthread_rwlock_rdlock(pthread_rwlock_t* rwlock) noexcept {
-  return lock<Mode::shared>(rwlock, MUTRACE_CALLER(), false,
-                            [=] { return real_functions.rwlock_rdlock(rwlock); });
+  const std::uintptr_t caller = MUTRACE_CALLER();
+  const Notes notes = glibc::notes_in(rwlock);
+  QuickAcquisition acquisition;
+  if (may_go_quickly(rwlock) && image.may_inline &&
+      acquisition.prepare(rwlock, notes, Mode::shared, caller) &&
+      glibc::try_read_without_writers(rwlock)) [[likely]] {
+    acquisition.commit(notes, Mode::shared);
+    return 0;
+  }
+  return read_through_glibc(rwlock, caller);
 }
 
 MUTRACE_EXPORT int pthread_rwlock_wrlock(pthread_rwlock_t* rwlock) noexcept {

@@ -85,7 +85,8 @@ void apply_settings() {
       saved_variable("GLIBC_TUNABLES").find("elision.enable=1") != std::string_view::npos;
   image.may_stamp = !values.enabled(Id::no_stamps) && !may_elide;
   image.may_inline =
-      image.may_stamp && next_mutex_calls_are_glibcs() &&
+      image.may_stamp && next_lock_calls_are_glibcs() &&
+      glibc::rwlock_layout_is_known(real_functions.rwlock_tryrdlock) &&
       glibc::mutex_layout_is_known(real_functions.mutex_lock, real_functions.mutex_unlock,
                                    static_cast<int>(sys::call(SYS_gettid)));
   image.may_start_reporter = values.text(Id::reporter) != "none";

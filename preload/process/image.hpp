@@ -33,7 +33,7 @@ struct Image {
   ClockSource clock;
   bool is_profiled;
   bool may_stamp;
-  /// Whether we may do glibc's work on a plain mutex ourselves.
+  /// Whether we may do glibc's work on a plain mutex, and for a reader, ourselves.
   bool may_inline;
   bool may_start_reporter;
   bool times_every_hold;

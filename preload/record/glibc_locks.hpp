@@ -1,7 +1,7 @@
 #pragma once
 
-// All that the recorder assumes about the inside of glibc's locks. mutex_layout_is_known() tests
-// the part that it acts on.
+// All that the recorder assumes about the inside of glibc's locks. The two ..._layout_is_known()
+// functions test the part that it acts on.
 
 #include <pthread.h>
 
@@ -149,12 +149,32 @@ inline Lock describe(pthread_rwlock_t* rwlock, bool may_stamp) {
       may_stamp && is_private(rwlock) ? notes_in(rwlock) : Notes{}};
 }
 
+/// `__readers` counts readers above three bits that concern writers.
+inline constexpr int kReaderShift = 3;
+
+/// What glibc does to take an rwlock for reading while no writer has a part in it.
+[[gnu::always_inline]] inline bool try_read_without_writers(pthread_rwlock_t* rwlock) {
+  constexpr unsigned kWritersOrTooMany = ((1U << kReaderShift) - 1) | 3U << 30;
+  unsigned readers = peek(rwlock->__data.__readers);
+  return (readers & kWritersOrTooMany) == 0 &&
+         __atomic_compare_exchange_n(&rwlock->__data.__readers, &readers,
+                                     readers + (1U << kReaderShift), false, __ATOMIC_ACQUIRE,
+                                     __ATOMIC_RELAXED);
+}
+
+template <typename Function>
+bool rwlock_layout_is_known(Function try_read) {
+  pthread_rwlock_t theirs{.__size = {}};
+  pthread_rwlock_t ours{.__size = {}};
+  return try_read(&theirs) == 0 && try_read_without_writers(&ours) &&
+         __builtin_memcmp(theirs.__size, ours.__size, sizeof ours) == 0;
+}
+
 // ---- Any lock
 
 /// How many threads hold a lock for reading, for a caller that is one of them.
 inline std::uint32_t readers_of(const Lock& lock) {
   if (lock.type.primitive != layout::Primitive::rwlock) return 1;
-  constexpr int kReaderShift = 3;
   return peek(reinterpret_cast<pthread_rwlock_t*>(lock.address)->__data.__readers) >> kReaderShift;
 }
 
