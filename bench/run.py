@@ -21,9 +21,9 @@ SMALL = {
     "init to destroy": "churn",
 }
 LOADS = {
-    "light (200 in, 10000 out)": "fight/200/10000",
-    "medium (200 in, 1000 out)": "fight/200/1000",
-    "heavy (20 in, 100 out)": "fight/20/100",
+    "light (200 in, 10000 out)": "jostle/200/10000",
+    "medium (200 in, 1000 out)": "jostle/200/1000",
+    "heavy (20 in, 100 out)": "jostle/20/100",
 }
 
 

@@ -47,6 +47,23 @@ void fight(benchmark::State& state) {
   }
 }
 
+/// The same with a random pause of that mean. With a fixed one the two threads fall into step, and
+/// how often they meet then turns on a few cycles.
+void jostle(benchmark::State& state) {
+  alignas(64) static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
+  std::mt19937 random(state.thread_index());
+  std::vector<std::int64_t> pauses(1024);
+  for (std::int64_t& pause : pauses) pause = random() % (2 * state.range(1));
+  const std::int64_t inside = state.range(0);
+  std::size_t next = 0;
+  for ([[maybe_unused]] auto iteration : state) {
+    pthread_mutex_lock(&mutex);
+    spin(inside);
+    pthread_mutex_unlock(&mutex);
+    spin(pauses[next++ % 1024]);
+  }
+}
+
 void many_mutexes(benchmark::State& state) {
   std::vector<pthread_mutex_t> mutexes(197'412);
   for (pthread_mutex_t& mutex : mutexes) pthread_mutex_init(&mutex, nullptr);
@@ -91,8 +108,9 @@ int main(int argc, char** argv) {
   add("many_mutexes", many_mutexes, 10'000'000);
   add("churn", churn, 4'000'000);
   add("fight", fight, 1'000'000)->Args({20, 100})->Threads(2);
-  add("fight", fight, 300'000)->Args({20, 1000})->Args({200, 1000})->Threads(2);
-  add("fight", fight, 50'000)->Args({200, 10'000})->Threads(2);
+  add("jostle", jostle, 1'000'000)->Args({20, 100})->Threads(2);
+  add("jostle", jostle, 300'000)->Args({200, 1000})->Threads(2);
+  add("jostle", jostle, 50'000)->Args({200, 10'000})->Threads(2);
   benchmark::Initialize(&argc, argv);
   benchmark::RunSpecifiedBenchmarks();
 }

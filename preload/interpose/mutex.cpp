@@ -80,21 +80,31 @@ int acquire_untried(pthread_mutex_t* mutex, const Request& request, Block block)
 
 template <typename Block>
 int acquire_mutex(pthread_mutex_t* mutex, std::uintptr_t caller, bool has_deadline, Quick quick,
-                  Block block) {
+                  Block block, Ticks busy_since = {}) {
   if (quick == Quick::not_taken) quick = try_others_quickly(mutex, caller);
   if (quick == Quick::acquired) return 0;
   prepare_image();
   if (!is_recorded(mutex)) return is_orphaned_libunwind_lock() ? 0 : block();
-  const Request request{describe(mutex), Mode::exclusive, caller, has_deadline,
-                        quick == Quick::busy};
+  const Request request{describe(mutex), Mode::exclusive,      caller,
+                        has_deadline,    quick == Quick::busy, busy_since};
   if (!glibc::may_be_tried(glibc::kind_of(mutex))) return acquire_untried(mutex, request, block);
   return acquire(
       request, [&] { return real_functions.mutex_trylock(mutex); }, block);
 }
 
 [[gnu::noinline]] int lock_slowly(pthread_mutex_t* mutex, std::uintptr_t caller, Quick quick) {
-  return acquire_mutex(mutex, caller, false, quick,
-                       [&] { return real_functions.mutex_lock(mutex); });
+  Ticks busy_since{};
+  if (quick == Quick::busy) {
+    busy_since = now();
+    const Notes notes = glibc::notes_in(mutex, 0);
+    QuickAcquisition acquisition;
+    if (quick_path_is_open() && acquisition.prepare(mutex, notes, Mode::exclusive, caller) &&
+        acquisition.retry(notes, busy_since, [&] { return glibc::try_plain(mutex, local.tid); })) {
+      return 0;
+    }
+  }
+  return acquire_mutex(
+      mutex, caller, false, quick, [&] { return real_functions.mutex_lock(mutex); }, busy_since);
 }
 
 [[gnu::noinline]] int try_slowly(pthread_mutex_t* mutex, std::uintptr_t caller, Quick quick) {

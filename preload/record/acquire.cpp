@@ -55,7 +55,7 @@ void Acquisition::take_stack() {
 }
 
 void Acquisition::begin_wait() {
-  start_ = now();
+  start_ = request_.busy_since ? request_.busy_since : now();
   begin_wait_in_hindsight();
 }
 

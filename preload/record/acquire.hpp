@@ -20,6 +20,8 @@ struct Request {
   bool has_deadline = false;
   /// The uncontended path has just found the lock taken.
   bool found_busy = false;
+  /// When, if the clock was read.
+  Ticks busy_since{};
 };
 
 /// The record of one Request. All that can be looked up is, before the real call, so that little is

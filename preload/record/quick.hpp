@@ -1,7 +1,8 @@
 #pragma once
 
 // The uncontended path, inlined into the interposers. It applies to a lock with a valid stamp, at a
-// call that this thread has made before, for a hold that is not to be timed. It makes no call,
+// call that this thread has made before, for a hold that is not to be timed. Unless it has to
+// retry, it makes no call,
 // reads no clock, and writes only the lock's own cache line and two of the thread's.
 
 #include <cstdint>
@@ -43,6 +44,30 @@ class QuickAcquisition {
     notes.holder->store(site_->call);
     site_->acquisitions.increment();
     if (mode == Mode::exclusive) note_owner(*notes.stamp, *site_);
+  }
+
+  /// For a lock found taken at `start`, where holds are so brief that it is probably free by the
+  /// time we have the stack. A wait that ends at this second try joins no waiters, is charged to
+  /// the call that last acquired, and adds nothing to the critical section but a few stores.
+  template <typename Try>
+  [[gnu::always_inline]] bool retry(Notes notes, Ticks start, Try try_lock) {
+    if (!site_->is_brief || site_->sample_level == 0) return false;
+    const Visit visit;
+    if (!visit) return false;
+    settle_wait(*visit);
+    layout::Wait& wait = visit->wait;
+    wait.stack = visit->stack(site_->key.return_address);
+    wait.group.store(site_->key.group());
+    wait.address = address_;
+    wait.mode = Mode::exclusive;
+    wait.start.store(start);
+    wait.end.store(now());
+    wait.blame = elapsed(start, wait.end.load());
+    if (!try_lock()) return false;
+    wait.holder = notes.holder->load();
+    commit(notes, Mode::exclusive);
+    wait.phase.release(layout::Wait::Phase::acquired);
+    return true;
   }
 
  private:
