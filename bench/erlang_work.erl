@@ -5,13 +5,16 @@
 
 main([Directory, RoundsText]) ->
     Rounds = list_to_integer(RoundsText),
-    Table = ets:new(shared, [public]),
-    Sink = spawn(fun() -> sink(0) end),
-    Jobs = [fun() -> ping(Sink, Rounds * 4) end || _ <- lists:seq(1, 8)]
+    Table = ets:new(shared, [public, {write_concurrency, true}]),
+    %% Each process is bound to a scheduler. Left to itself, the VM sometimes gathers all on one,
+    %% and the same work then takes a third of the time.
+    Sink = spawn_opt(fun() -> sink(0) end, [{scheduler, 1}]),
+    Jobs = [fun() -> ping(Sink, Rounds div 10) end || _ <- lists:seq(1, 8)]
         ++ [fun() -> count(Table, Rounds * 10) end || _ <- lists:seq(1, 4)]
-        ++ [fun() -> copy(filename:join(Directory, integer_to_list(N)), Rounds div 100) end
+        ++ [fun() -> copy(filename:join(Directory, integer_to_list(N)), Rounds div 500) end
             || N <- lists:seq(1, 4)],
-    Monitors = [spawn_monitor(Job) || Job <- Jobs],
+    Monitors = [spawn_opt(Job, [monitor, {scheduler, N rem erlang:system_info(schedulers_online) + 1}])
+                || {N, Job} <- lists:zip(lists:seq(1, length(Jobs)), Jobs)],
     [receive {'DOWN', Ref, _, _, Reason} -> normal = Reason end || {_, Ref} <- Monitors],
     Sink ! {total, self()},
     Pings = receive {pings, Count} -> Count end,
@@ -26,8 +29,11 @@ sink(Count) ->
 
 ping(_, 0) -> ok;
 ping(Sink, Left) ->
-    Sink ! {ping, self()},
-    receive pong -> ping(Sink, Left - 1) end.
+    %% In batches, or the time would be that of waking a CPU.
+    Batch = lists:seq(1, 50),
+    [Sink ! {ping, self()} || _ <- Batch],
+    [receive pong -> ok end || _ <- Batch],
+    ping(Sink, Left - 1).
 
 count(_, 0) -> ok;
 count(Table, Left) ->

@@ -28,8 +28,10 @@ class Workloads:
         if not (self.scratch / "erlang_work.beam").exists():
             source = Path(__file__).with_name("erlang_work.erl")
             NATIVE.run(["erlc", "-o", str(self.scratch), str(source)])
-        work = ["-run", "erlang_work", "main", str(self.scratch), "50000"]
-        return tool.run(["erl", "+S", "4:4", "-noshell", "-pa", str(self.scratch), *work])[0]
+        work = ["-run", "erlang_work", "main", str(self.scratch), "80000"]
+        # Idle schedulers that spin would take the CPUs from those with work.
+        schedulers = ["+S", "4:4", "+sbwt", "none", "+sbwtdcpu", "none", "+sbwtdio", "none"]
+        return tool.run(["erl", *schedulers, "-noshell", "-pa", str(self.scratch), *work])[0]
 
     def rocksdb(self, tool: Tool) -> float:
         database = self.scratch / "rocksdb"

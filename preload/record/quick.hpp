@@ -2,8 +2,8 @@
 
 // The uncontended path, inlined into the interposers. It applies to a lock with a valid stamp, at a
 // call that this thread has made before, for a hold that is not to be timed. Unless it has to
-// retry, it makes no call,
-// reads no clock, and writes only the lock's own cache line and two of the thread's.
+// retry, it makes no call, reads no clock, and writes only the lock's own cache line and two of the
+// thread's.
 
 #include <cstdint>
 

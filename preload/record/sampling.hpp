@@ -7,10 +7,9 @@
 //  - A hold during which the beat changed counts once. If it was not timed, the beat gives its
 //    length to within a period.
 //  - Of the rest, a sample is timed, each standing for the holds since the last. The gaps are
-//  random,
-//    so no rhythm in the program can fall into step with them. They are all 1 until a thread locks
-//    faster than its budget allows, or a call's holds turn out both brief and contended; and even
-//    then for a call that is made rarely.
+//    random, so no rhythm in the program can fall into step with them. They are all 1 until a
+//    thread locks faster than its budget allows, or a call's holds turn out both brief and
+//    contended; and even then for a call that is made rarely.
 
 #include <cstdint>
 
