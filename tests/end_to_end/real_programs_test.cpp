@@ -51,7 +51,8 @@ TEST_F(RealPrograms, CPythonsOwnThreadingTests) {
 }
 
 TEST_F(RealPrograms, Perl) {
-  SKIP_WITHOUT("perl");
+  if (native({"perl", "-Mthreads", "-e1"}).status != 0)
+    GTEST_SKIP() << "threaded Perl is not installed";
   const std::string script =
       "my $n :shared = 0; $_->join for map { async { for (1..20000) { lock $n; $n++ } } } 1..4; "
       "print $n";
