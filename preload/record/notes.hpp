@@ -50,7 +50,6 @@ class Waiters {
  public:
   /// Whether anyone waits, or has left something uncharged.
   [[nodiscard]] bool any() const { return word_.load() != 0; }
-  [[nodiscard]] std::uint64_t count() const { return word_.load() & kCountMask; }
 
   void join(Ticks now) { word_.fetch_add((now.bits() << kCountBits) + 1); }
 

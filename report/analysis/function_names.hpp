@@ -13,6 +13,9 @@ std::string bare_name(std::string_view function);
 /// The same for reading: short template arguments stay, and long ones become `<...>`.
 std::string short_name(std::string_view function);
 
+/// The last part of a path.
+std::string_view file_name(std::string_view path);
+
 /// `cache.cpp:41`, or `libcache.so+0x1f20` where there is no line.
 std::string place_of(const Frame& frame);
 

@@ -96,8 +96,7 @@ Likeness likeness_to_wrapper(const std::string& name) {
 }
 
 bool is_library(const Frame& frame, std::string_view name) {
-  const std::string_view module =
-      std::string_view(frame.module).substr(frame.module.rfind('/') + 1);
+  const std::string_view module = file_name(frame.module);
   const auto starts = [](std::string_view text, std::initializer_list<std::string_view> prefixes) {
     return std::ranges::any_of(prefixes, [&](auto prefix) { return text.starts_with(prefix); });
   };

@@ -1,7 +1,6 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
-#include <filesystem>
 
 #include "report/analysis/function_names.hpp"
 #include "report/render/text_report.hpp"
@@ -12,8 +11,6 @@ namespace {
 
 using settings::Id;
 using Style = Page::Style;
-
-std::string file_name(const std::string& path) { return std::filesystem::path(path).filename(); }
 
 }  // namespace
 
@@ -39,8 +36,9 @@ std::string TextReport::title_of(const Lock& lock) const {
     constexpr std::size_t kVagueName = 5;  // Such as `mutex`.
     if (name_counts_.at(lock.name) > 1 ||
         (lock.name.size() <= kVagueName && !lock.defined_in.empty())) {
-      title += fmt::format(
-          " ({})", lock.defined_in.empty() ? line_of(lock.origin) : file_name(lock.defined_in));
+      title +=
+          fmt::format(" ({})", lock.defined_in.empty() ? line_of(lock.origin)
+                                                       : std::string(file_name(lock.defined_in)));
     }
   }
   return lock.instances > 1 ? fmt::format("{} (x{})", title, exact_count(lock.instances)) : title;
@@ -233,7 +231,7 @@ void TextReport::add_semaphores_and_barriers() {
 void TextReport::add_missing_symbols() {
   std::set<std::string> bare;
   for (const Module& module : profile_.modules) {
-    const std::string name = file_name(module.path);
+    const std::string name(file_name(module.path));
     if (module.symbols == Module::Symbols::file_changed ||
         module.symbols == Module::Symbols::file_missing) {
       page_.paragraph(fmt::format("{} {}, so its frames have offsets only.", module.path,
