@@ -4,6 +4,7 @@
 // freed, and are filled in before a release store publishes them, so a reader gets a usable picture
 // at any instant. The layout is private to one build: the only stored format is the saved profile.
 
+#include <algorithm>
 #include <array>
 #include <compare>
 #include <cstddef>
@@ -124,6 +125,36 @@ struct WallTime {
   }
 };
 
+/// A group's waiting over the time of the run, in bins that double in width as the run goes on.
+/// Written by whoever merges the wait logs.
+struct Series {
+  static constexpr std::size_t kBins = 128;
+  /// Later groups go without.
+  static constexpr std::uint32_t kMost = 4096;
+
+  /// The log2 of a bin's width in ticks.
+  std::uint64_t shift;
+  std::array<Ticks, kBins> bins;
+
+  void widen() {
+    for (std::size_t i = 0; i < kBins; ++i) {
+      bins[i] = i < kBins / 2 ? bins[2 * i] + bins[2 * i + 1] : Ticks{};
+    }
+    ++shift;
+  }
+
+  /// Both are counted from the start of the process.
+  void add(Ticks start, Ticks end) {
+    while (end.bits() >> shift >= kBins) widen();
+    for (std::uint64_t at = start.bits(); at < end.bits();) {
+      const std::uint64_t bin = at >> shift;
+      const std::uint64_t next = std::min(end.bits(), (bin + 1) << shift);
+      bins[bin] = bins[bin] + Ticks::wrap(next - at);
+      at = next;
+    }
+  }
+};
+
 /// The locks that share their figures: one static or named lock, or all the others of one origin.
 /// A heap lock therefore costs no memory, and leaves nothing to clean up when it ends.
 struct alignas(kCacheLine) Group {
@@ -148,6 +179,7 @@ struct alignas(kCacheLine) Group {
   alignas(kCacheLine) WallTime wall;
   /// The same with the static locks of this origin, which become one row if they have no names.
   WallTime family_wall;
+  Shared<Ref<Series>> series;
   /// Scratch space for the library's own table, which must work when memory has run out.
   struct Totals {
     Ref<Group> next;
@@ -200,10 +232,10 @@ static_assert(sizeof(Site) == kCacheLine);
 
 /// What a Sum counts, and what its subject is.
 enum class Measure : std::uint8_t {
-  births,        ///< locks that joined the group
-  deaths,        ///< locks that were destroyed
-  waits,         ///< waits that ended in an acquisition; the waiter's stack; by bucket
-  timeouts,      ///< the same for waits that gave up
+  births,    ///< locks that joined the group
+  deaths,    ///< locks that were destroyed
+  waits,     ///< that ended in an acquisition; the stack, and Thread::tag() in `detail`; by bucket
+  timeouts,  ///< the same for waits that gave up
   failed_tries,  ///< the stack
   holds,         ///< weighted by what each stands for; by bucket
   holds_from,    ///< the same holds; the stack at acquisition
@@ -230,6 +262,7 @@ struct Sum {
     std::uint16_t bucket;
     std::uint32_t subject;
     std::uint32_t detail;
+    friend constexpr auto operator<=>(const Key&, const Key&) = default;
   };
   Key key;
   Shared<std::uint64_t> count;
@@ -333,6 +366,12 @@ struct alignas(kCacheLine) Thread {
   ThreadLife life;
   /// The sum of earlier users that Header::ended_threads had no room for. `serial` is their number.
   ThreadLife predecessors;
+
+  /// Tells this thread's waits from those of the record's earlier users. Once ended threads are no
+  /// longer listed it is zero, so that memory does not grow with their number.
+  [[nodiscard]] std::uint32_t tag() const {
+    return predecessors.serial == 0 ? static_cast<std::uint32_t>(life.serial) : 0;
+  }
 };
 
 // ---- The process
@@ -418,7 +457,7 @@ struct Header {
 };
 
 /// "mutrace" and a byte that changes with the layout. Raise the revision for a change of meaning.
-inline constexpr std::uint64_t kRevision = 1;
+inline constexpr std::uint64_t kRevision = 2;
 inline constexpr std::uint64_t kTag =
     0x0065'6361'7274'756d |
     (kRevision + (sizeof(Header) + sizeof(Thread) * 3 + sizeof(Module) * 5 + sizeof(Sum) * 7) / 8)

@@ -31,10 +31,14 @@ constexpr Ticks elapsed(Ticks start, Ticks end) { return end > start ? end - sta
 
 enum class ClockSource : std::uint8_t { monotonic, cpu_counter };
 
+constexpr std::int64_t nanoseconds_in(const timespec& time) {
+  return time.tv_sec * 1'000'000'000 + time.tv_nsec;
+}
+
 inline std::int64_t read_nanoseconds(clockid_t clock) {
   timespec time{};
   clock_gettime(clock, &time);
-  return time.tv_sec * 1'000'000'000 + time.tv_nsec;
+  return nanoseconds_in(time);
 }
 
 inline Ticks read_clock(ClockSource source) {

@@ -121,7 +121,7 @@ void note_quick_exit(int status) { quick_exit_status = status; }
 void note_exec(bool under_way) {
   if (reporter_state() != ReporterState::running || !owns_recording()) return;
   layout::Handshake& handshake = arena.header().handshake;
-  handshake.ended = now();
+  handshake.ended = under_way ? read_clock(image.clock) : Ticks{};
   handshake.ending = under_way ? layout::Ending::exec : layout::Ending::unknown;
 }
 

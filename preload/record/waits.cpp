@@ -23,9 +23,12 @@ struct Cursor {
   std::uint32_t position;
   std::uint32_t end;
   WaitLog::Entry unlogged;
+  /// Whether `head` is from the log, and so will not be seen again.
+  bool is_logged;
 
   bool advance() {
-    if (position != end) {
+    is_logged = position != end;
+    if (is_logged) {
       head = log->entries[position++ % WaitLog::kCapacity];
       return true;
     }
@@ -38,6 +41,7 @@ struct Cursor {
 struct alignas(layout::kCacheLine) Merger {
   Shared<std::uint32_t> busy;
   std::span<Cursor> cursors;
+  std::uint32_t series_count;
 };
 constinit Merger merger{};
 
@@ -89,6 +93,18 @@ void cover(const WaitLog::Entry& wait) {
   arena.header().wall.cover(wait.start, wait.end);
 }
 
+void add_to_series(const WaitLog::Entry& wait, Slab& slab) {
+  Shared<Ref<layout::Series>>& series = arena[wait.group].series;
+  if (!series.load() && merger.series_count < layout::Series::kMost) {
+    ++merger.series_count;
+    series.release(slab.make<layout::Series>().ref);
+  }
+  const Ticks origin = arena.header().process.started.ticks;
+  if (const auto ref = series.load()) {
+    arena[ref].add(elapsed(origin, wait.start), elapsed(origin, wait.end));
+  }
+}
+
 void merge_logs(Slab& slab) {
   if (merger.busy.load() != 0 || !merger.busy.replace_if(0, 1)) return;
   const Ticks horizon = now();
@@ -106,6 +122,7 @@ void merge_logs(Slab& slab) {
     std::pop_heap(heap, heap + count, later);
     Cursor& cursor = heap[count - 1];
     cover(cursor.head);
+    if (cursor.is_logged) add_to_series(cursor.head, slab);
     if (cursor.log != nullptr) cursor.log->merged.release(cursor.position);
     if (cursor.advance()) {
       std::push_heap(heap, heap + count, later);
@@ -190,8 +207,8 @@ void settle_finished_wait(Ledger& ledger) {
   const std::uint32_t backlog =
       for_lock ? log_wait(ledger, {wait.start.load(), wait.end.load(), group}) : 0;
   wait.phase.release(Wait::Phase::none);
-  ledger.tally({group, measure, wait.mode, bucket_of(length), wait.stack.granules, 0}, 1, length,
-               length);
+  ledger.tally({group, measure, wait.mode, bucket_of(length), wait.stack.granules, ledger.tag()}, 1,
+               length, length);
   if (!for_lock) return;
 
   if (wait.blame) record_blame(ledger, group, wait.holder, {}, wait.blame);

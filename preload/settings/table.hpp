@@ -14,6 +14,8 @@ namespace mutrace::settings {
 enum class Id : std::uint8_t {
   output,
   format,
+  view,
+  save,
   max,
   mutex_order,
   locked_min,
@@ -38,7 +40,7 @@ enum class Id : std::uint8_t {
   reporter,
 };
 
-enum class Kind : std::uint8_t { toggle, number, bytes, choice, path, text };
+enum class Kind : std::uint8_t { toggle, number, bytes, time, choice, path, text };
 
 enum class Topic : std::uint8_t { report, names, recording };
 
@@ -65,7 +67,15 @@ inline constexpr std::array kTable{
   Setting{.id = Id::format, .topic = Topic::report, .kind = Kind::choice,
           .variable = "MUTRACE_FORMAT", .flag = "format", .value_name = "FORMAT", .fallback = "text",
           .help = "The form of the report.",
-          .choices = "text classic json"},
+          .choices = "text classic json pprof folded html"},
+  Setting{.id = Id::view, .topic = Topic::report, .kind = Kind::choice,
+          .variable = "MUTRACE_VIEW", .flag = "view", .value_name = "VIEW", .fallback = "holders",
+          .help = "Whose stacks pprof and folded hold: of those who made others wait, or who waited.",
+          .choices = "holders waiters"},
+  Setting{.id = Id::save, .topic = Topic::report, .kind = Kind::path,
+          .variable = "MUTRACE_SAVE", .flag = "save", .value_name = "FILE",
+          .help = "Also save the profile in FILE, for mutrace report and mutrace diff. %p as in "
+                  "--output."},
   Setting{.id = Id::max, .topic = Topic::report, .kind = Kind::number,
           .variable = "MUTRACE_MAX", .flag = "max", .value_name = "N", .fallback = "10",
           .help = "Show N rows in each table; 0 shows all."},

@@ -47,6 +47,31 @@ inline std::optional<std::uint64_t> parse_number(const Setting& setting, std::st
   return value << shift;
 }
 
+/// Nanoseconds, from such as `20us`, `1.5s` or `2m`. A bare number is of seconds.
+inline std::optional<std::uint64_t> parse_time(std::string_view text) {
+  constexpr std::array<double, 8> kUnits{1e9, 1, 1e3, 1e6, 1e9, 60e9, 60e9, 3600e9};
+  constexpr double kYear = 366 * 24 * 3600e9;
+  double digits = 0;
+  double divisor = 0;
+  bool has_digit = false;
+  for (; !text.empty(); text.remove_prefix(1)) {
+    if (text[0] == '.' && divisor == 0) {
+      divisor = 1;
+    } else if (text[0] >= '0' && text[0] <= '9') {
+      digits = digits * 10 + (text[0] - '0');
+      divisor *= 10;
+      has_digit = true;
+    } else {
+      break;
+    }
+  }
+  const auto unit = position_in(" ns us ms s m min h", text);
+  if (!has_digit || !unit) return std::nullopt;
+  const double nanoseconds = digits * kUnits[*unit] / std::max(divisor, 1.0);
+  return nanoseconds <= kYear ? std::optional(static_cast<std::uint64_t>(nanoseconds))
+                              : std::nullopt;
+}
+
 /// The number that `text` stands for (a choice's position, 0 or 1 for a toggle), if it is valid.
 inline std::optional<std::uint64_t> parse(const Setting& setting, std::string_view text) {
   switch (setting.kind) {
@@ -60,6 +85,10 @@ inline std::optional<std::uint64_t> parse(const Setting& setting, std::string_vi
     case Kind::number:
     case Kind::bytes:
       return parse_number(setting, text);
+    case Kind::time: {
+      const auto time = parse_time(text);
+      return time >= setting.least ? time : std::nullopt;
+    }
     case Kind::path:
     case Kind::text:
       break;
@@ -83,6 +112,9 @@ void describe_valid_values(const Setting& setting, Append append) {
       append(take_until(rest, ' '));
       if (!rest.empty()) append(", ");
     }
+  } else if (setting.kind == Kind::time) {
+    append(setting.least > 0 ? "a time above zero" : "a time");
+    append(", such as 20us, 500ms, 10s or 2m");
   } else if (setting.kind == Kind::bytes) {
     append("a size from ");
     number(setting.least >> 10);

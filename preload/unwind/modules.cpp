@@ -77,8 +77,7 @@ const char* file_to_ask(const link_map& map) {
 layout::FileVersion file_version(const link_map& map) {
   struct stat status {};
   sys::call(SYS_newfstatat, AT_FDCWD, file_to_ask(map), &status, 0);
-  return {status.st_ino, status.st_size,
-          status.st_mtim.tv_sec * 1'000'000'000 + status.st_mtim.tv_nsec};
+  return {status.st_ino, status.st_size, nanoseconds_in(status.st_mtim)};
 }
 
 /// A relative path is left as it is unless it leads somewhere from the present directory; the

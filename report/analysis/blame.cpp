@@ -6,12 +6,6 @@
 namespace mutrace {
 namespace {
 
-Nanoseconds total_of(const std::vector<Holder>& holders) {
-  Nanoseconds total{};
-  for (const Holder& holder : holders) total += holder.wait;
-  return total;
-}
-
 /// A hold that was not timed has only the call for its stack at acquisition.
 bool is_bare_call(const Snapshot& snapshot, StackId stack) {
   return snapshot.addresses(stack).size() == 1;
@@ -84,7 +78,7 @@ void add_open_waits(const Snapshot::Group& group, Nanoseconds waited,
                     std::vector<Holder>& holders) {
   Nanoseconds open{};
   for (const auto& [stack, wait] : group.open_blame) open += wait;
-  const Nanoseconds missing = std::min(open, waited - std::min(waited, total_of(holders)));
+  const Nanoseconds missing = std::min(open, waited - std::min(waited, total_wait(holders)));
   for (const auto& [stack, wait] : group.open_blame) {
     add_holder_without_release(holders, stack, scaled(missing, share_of(wait, open)));
   }
@@ -92,14 +86,14 @@ void add_open_waits(const Snapshot::Group& group, Nanoseconds waited,
 
 void make_sum_exact(std::vector<Holder>& holders, Nanoseconds waited) {
   constexpr double kRounding = 0.001;
-  if (const Nanoseconds total = total_of(holders); total > waited) {
+  if (const Nanoseconds total = total_wait(holders); total > waited) {
     for (Holder& holder : holders) holder.wait = scaled(holder.wait, share_of(waited, total));
   } else if (share_of(waited - total, waited) > kRounding) {
     add_holder_without_release(holders, StackId::unknown, waited - total);
   }
   std::erase_if(holders, [](const Holder& holder) { return holder.wait == Nanoseconds{}; });
   std::ranges::stable_sort(holders, std::greater{}, &Holder::wait);
-  if (!holders.empty()) holders[0].wait += waited - total_of(holders);
+  if (!holders.empty()) holders[0].wait += waited - total_wait(holders);
 }
 
 void add_mean_holds(const Snapshot& snapshot, const Snapshot::Group& group,

@@ -7,6 +7,7 @@
 #include <map>
 #include <numeric>
 #include <tuple>
+#include "report/analysis/sums.hpp"
 
 namespace mutrace {
 namespace {
@@ -14,85 +15,17 @@ namespace {
 /// Positions in the snapshot's locks.
 using Members = std::vector<std::size_t>;
 
-std::size_t position(LockId id) { return static_cast<std::size_t>(id); }
-
-void add(Usage& to, const Usage& from) {
-  to.acquired += from.acquired;
-  to.contended += from.contended;
-  to.wait += from.wait;
-  to.wait_max = std::max(to.wait_max, from.wait_max);
-  to.hold += from.hold;
-  to.hold_max = std::max(to.hold_max, from.hold_max);
-}
-
-void add(Wakes& to, const Wakes& from) {
-  to.signals += from.signals;
-  to.broadcasts += from.broadcasts;
-  to.unheard += from.unheard;
-  to.crowded_waits += from.crowded_waits;
-  to.crowded += from.crowded;
-  to.crowded_max = std::max(to.crowded_max, from.crowded_max);
-}
-
-template <typename T>
-void append(std::vector<T>& to, const std::vector<T>& from) {
-  to.insert(to.end(), from.begin(), from.end());
-}
-
-void add(Lock& to, const Lock& from) {
-  to.id = std::min(to.id, from.id);
-  to.real_time_use |= from.real_time_use;
-  to.normal_use |= from.normal_use;
-  to.instances += from.instances;
-  to.destroyed += from.destroyed;
-  add(to.exclusive, from.exclusive);
-  add(to.shared, from.shared);
-  to.owner_changes += from.owner_changes;
-  to.failed_tries += from.failed_tries;
-  to.timeouts += from.timeouts;
-  to.open_waits += from.open_waits;
-  to.open_holds += from.open_holds;
-  to.wall_estimated |= from.wall_estimated;
-  to.hold_estimated |= from.hold_estimated;
-  to.waits.add(from.waits);
-  to.holds.add(from.holds);
-  add(to.wakes, from.wakes);
-  append(to.waiters, from.waiters);
-  append(to.triers, from.triers);
-  append(to.holders_waited_for, from.holders_waited_for);
-  append(to.misuse, from.misuse);
-}
-
 template <typename Key>
 void add(std::map<Key, Histogram::Bin>& to, const std::map<Key, Histogram::Bin>& from) {
   for (const auto& [key, bin] : from)
     to[key] = {to[key].count + bin.count, to[key].total + bin.total};
 }
 
-/// Leaves one item for each key.
-template <typename T, typename Key, typename Add>
-void combine(std::vector<T>& items, Key key, Add add_to) {
-  std::ranges::stable_sort(items, {}, key);
-  std::vector<T> combined;
-  for (const T& item : items) {
-    if (!combined.empty() && std::invoke(key, combined.back()) == std::invoke(key, item)) {
-      add_to(combined.back(), item);
-    } else {
-      combined.push_back(item);
-    }
-  }
-  items = std::move(combined);
-}
-
 bool was_used(const Lock& lock) {
-  return lock.acquired() + lock.failed_tries + lock.timeouts + lock.open_waits +
+  return lock.acquired() + lock.failed_tries + lock.timeouts + lock.open_waits + lock.open_holds +
                  lock.wakes.signals + lock.wakes.broadcasts >
              0 ||
          !lock.misuse.empty();
-}
-
-auto importance(const Lock& lock) {
-  return std::tuple(lock.is_lock(), lock.wait(), lock.failed_tries, lock.acquired(), ~lock.id);
 }
 
 class Folder {
@@ -245,16 +178,6 @@ class Folder {
     }
     if (row.instances < 2) row.hottest.reset();
     set_wall_time(row, members);
-    combine(row.waiters, &Waiter::stack, [](Waiter& to, const Waiter& from) {
-      to.count += from.count;
-      to.wait += from.wait;
-    });
-    std::ranges::stable_sort(row.waiters, std::greater{}, &Waiter::wait);
-    combine(row.triers, &Trier::stack, [](Trier& to, const Trier& from) {
-      to.failed += from.failed;
-      to.succeeded += from.succeeded;
-    });
-    std::ranges::stable_sort(row.triers, std::greater{}, &Trier::failed);
     return {std::move(row), std::move(group)};
   }
 
@@ -262,6 +185,7 @@ class Folder {
     for (std::size_t i = 0; i < locks_.size(); ++i) {
       if (locks_[i].wait() > Nanoseconds{}) ++waited_by_origin_[head_of(i)];
     }
+    std::vector<std::optional<LockId>> new_ids(locks_.size());
     std::vector<std::pair<Lock, Snapshot::Group>> merged;
     merged.reserve(rows.size());
     for (const Members& members : rows) merged.push_back(merge(members));
@@ -271,7 +195,6 @@ class Folder {
     std::ranges::sort(order, std::greater{},
                       [&](auto row) { return importance(merged[row].first); });
 
-    std::vector<std::optional<LockId>> new_ids(locks_.size());
     locks_.clear();
     snapshot_.groups.clear();
     for (const std::size_t row : order) {
@@ -281,23 +204,8 @@ class Folder {
       snapshot_.groups.push_back(std::move(merged[row].second));
       snapshot_.groups.back().parent.reset();
     }
-    renumber(snapshot_.profile.open_waits, new_ids);
-    renumber(snapshot_.profile.open_holds, new_ids);
-    for (Lock& lock : locks_) {
-      renumber(lock.holders_waited_for, new_ids);
-      combine(lock.holders_waited_for, &Link::lock,
-              [](Link& to, const Link& from) { to.wait += from.wait; });
-      std::ranges::stable_sort(lock.holders_waited_for, std::greater{}, &Link::wait);
-    }
-  }
-
-  template <typename T>
-  void renumber(std::vector<T>& items, const std::vector<std::optional<LockId>>& new_ids) const {
-    std::erase_if(items, [&](const T& item) {
-      const std::optional<LockId> id = new_ids[position(item.lock)];
-      return !id || !snapshot_.profile[*id].is_lock();
-    });
-    for (T& item : items) item.lock = new_ids[position(item.lock)].value_or(LockId{});
+    renumber_locks(snapshot_.profile, new_ids);
+    for (Lock& lock : locks_) combine_lists(lock);
   }
 
   Snapshot& snapshot_;

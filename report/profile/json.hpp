@@ -2,7 +2,10 @@
 
 // The saved profile. docs/profile-format.md describes it.
 
+#include <cstddef>
+#include <stdexcept>
 #include <string>
+#include <string_view>
 
 #include "report/profile/profile.hpp"
 
@@ -11,5 +14,14 @@ namespace mutrace {
 inline constexpr int kProfileVersion = 1;
 
 std::string to_json(const Profile& profile);
+
+/// Its message goes after the file's name, as in "x.json is cut short".
+struct BadProfile : std::runtime_error {
+  using std::runtime_error::runtime_error;
+};
+
+/// Takes UTF-8 in any layout and order, and skips keys that it does not know. Every id in the
+/// result is valid, and the figures agree with each other. Throws BadProfile.
+Profile from_json(std::string_view text);
 
 }  // namespace mutrace

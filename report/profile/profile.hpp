@@ -30,6 +30,12 @@ inline Nanoseconds scaled(Nanoseconds length, double factor) {
   return Nanoseconds(static_cast<std::uint64_t>(result < kLargest ? result : kLargest));
 }
 
+/// `whole` less `part`, or zero.
+template <typename T>
+constexpr T less(T whole, T part) {
+  return whole > part ? whole - part : T{};
+}
+
 struct Frame {
   /// Demangled and whole. Empty if unknown, as are `file` and `line`.
   std::string function;
@@ -53,6 +59,13 @@ using Stack = std::vector<FrameId>;
 enum class StackId : std::uint32_t { unknown };
 /// A position in Profile::locks.
 enum class LockId : std::uint32_t {};
+/// A position in Profile::threads.
+enum class ThreadId : std::uint32_t {};
+
+template <typename Id>
+constexpr std::size_t position(Id id) {
+  return static_cast<std::size_t>(id);
+}
 
 /// Lengths in bins of a quarter of a doubling. Each bin keeps its sum, and so its mean.
 class Histogram {
@@ -76,6 +89,22 @@ struct Waiter {
   std::uint64_t count = 0;
   Nanoseconds wait{};
 };
+
+/// One thread's part of a Waiter, in one mode.
+struct ThreadWaits {
+  ThreadId thread{};
+  StackId stack{};
+  bool shared = false;
+  /// Those that are neither contended acquisitions nor timeouts are still open.
+  std::uint64_t count = 0;
+  std::uint64_t contended = 0;
+  std::uint64_t timeouts = 0;
+  Nanoseconds wait{};
+  Nanoseconds wait_max{};
+};
+
+/// Waiting by the number of the Profile::step in which it happened. Empty steps are left out.
+using Series = std::map<std::uint32_t, Nanoseconds>;
 
 struct Holder {
   /// At release.
@@ -107,6 +136,13 @@ struct Misuse {
   StackId stack{};
   std::uint64_t count = 0;
 };
+
+template <typename T>
+Nanoseconds total_wait(const std::vector<T>& items) {
+  Nanoseconds total{};
+  for (const T& item : items) total += item.wait;
+  return total;
+}
 
 /// The figures of one mode, exclusive or shared.
 struct Usage {
@@ -184,9 +220,11 @@ struct Lock {
   bool hold_estimated = false;
   Histogram waits;
   Histogram holds;
+  Series over_time;
   Wakes wakes;
 
   std::vector<Waiter> waiters;
+  std::vector<ThreadWaits> waits_by_thread;
   std::vector<Holder> holders;
   std::vector<Trier> triers;
   std::vector<Link> holders_waited_for;
@@ -197,6 +235,7 @@ struct Lock {
   [[nodiscard]] bool is_lock() const { return kind < Kind::condition; }
   [[nodiscard]] std::uint64_t acquired() const { return exclusive.acquired + shared.acquired; }
   [[nodiscard]] std::uint64_t contended() const { return exclusive.contended + shared.contended; }
+  [[nodiscard]] std::uint64_t wait_count() const { return contended() + timeouts + open_waits; }
   [[nodiscard]] Nanoseconds wait() const { return exclusive.wait + shared.wait; }
   [[nodiscard]] Nanoseconds wait_max() const {
     return std::max(exclusive.wait_max, shared.wait_max);
@@ -270,8 +309,20 @@ struct Losses {
 struct Profile {
   std::string program;
   std::int32_t pid = 0;
+  /// More than 1 in a merged profile, where `program`, `pid` and `ending` are the first one's.
+  std::uint64_t processes = 1;
   Ending ending;
+  /// Since 1970; zero if unknown.
+  std::uint64_t started_ms = 0;
+  /// The time that the figures cover, and the rest of the process's life.
   Nanoseconds runtime{};
+  Nanoseconds left_out{};
+  /// The width of a step in each lock's `over_time`.
+  Nanoseconds step{};
+  /// The user's patterns when the locks were named.
+  std::string wrappers;
+  /// What the profile has been narrowed to, a sentence each.
+  std::vector<std::string> narrowed_to;
   std::uint64_t thread_count = 0;
   std::uint32_t cpus = 0;
   bool tracked_real_time = false;
@@ -290,12 +341,13 @@ struct Profile {
   std::vector<Stack> stacks{Stack{}};
   std::vector<Module> modules;
 
-  const Frame& operator[](FrameId id) const { return frames[static_cast<std::size_t>(id)]; }
-  const Stack& operator[](StackId id) const { return stacks[static_cast<std::size_t>(id)]; }
-  const Lock& operator[](LockId id) const { return locks[static_cast<std::size_t>(id)]; }
-  Frame& operator[](FrameId id) { return frames[static_cast<std::size_t>(id)]; }
-  Stack& operator[](StackId id) { return stacks[static_cast<std::size_t>(id)]; }
-  Lock& operator[](LockId id) { return locks[static_cast<std::size_t>(id)]; }
+  const Frame& operator[](FrameId id) const { return frames[position(id)]; }
+  const Stack& operator[](StackId id) const { return stacks[position(id)]; }
+  const Lock& operator[](LockId id) const { return locks[position(id)]; }
+  const Thread& operator[](ThreadId id) const { return threads[position(id)]; }
+  Frame& operator[](FrameId id) { return frames[position(id)]; }
+  Stack& operator[](StackId id) { return stacks[position(id)]; }
+  Lock& operator[](LockId id) { return locks[position(id)]; }
 
   /// Summed over threads and locks.
   [[nodiscard]] Nanoseconds wait() const;

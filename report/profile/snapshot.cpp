@@ -53,8 +53,10 @@ std::map<std::uint32_t, LoadedModule> read_modules(ArenaView& arena) {
 
 }  // namespace
 
-SnapshotReader::SnapshotReader(std::span<const std::byte> arena, Moment moment)
-    : bytes_(arena), arena_(arena), header_(arena_.header()), moment_(moment) {
+SnapshotReader::SnapshotReader(std::span<const std::byte> arena, Moment moment, Counters* window)
+    : bytes_(arena), arena_(arena), header_(arena_.header()), moment_(moment), window_(window) {
+  if (window != nullptr) earlier_ = std::move(*window);
+  counters_.at = moment.end;
   const ClockReading start = header_.process.started;
   const double rate =
       (static_cast<double>(moment.clock.monotonic_ns) - static_cast<double>(start.monotonic_ns)) /
@@ -115,7 +117,12 @@ void SnapshotReader::read_process() {
   profile.program = arena_.read_text(process.name);
   profile.pid = process.pid;
   profile.cpus = process.cpus;
-  profile.runtime = nanoseconds(moment_.end - process.started.ticks);
+  profile.runtime = nanoseconds(moment_.end - std::max(process.started.ticks, earlier_.at));
+  profile.left_out = nanoseconds(moment_.end - process.started.ticks) - profile.runtime;
+  const std::uint64_t age_ns = static_cast<std::uint64_t>(read_nanoseconds(CLOCK_MONOTONIC)) -
+                               static_cast<std::uint64_t>(process.started.monotonic_ns);
+  profile.started_ms =
+      less(static_cast<std::uint64_t>(read_nanoseconds(CLOCK_REALTIME)), age_ns) / 1'000'000;
   profile.thread_count = header_.threads_started.load();
   snapshot_.directory = arena_.read_text(process.directory);
   snapshot_.modules = read_modules(arena_);
@@ -135,24 +142,39 @@ void SnapshotReader::read_process() {
 void SnapshotReader::read_site(Ref<layout::Site> ref, const layout::Site& site) {
   Tally* const target = arena_.check(site.self == ref) ? tally(site.key.group()) : nullptr;
   if (target == nullptr) return;
-  usage(*target, site.key.mode()).acquired += site.acquisitions.load();
-  lock(*target).owner_changes += site.owner_changes.load();
+  Counters::Site counts{site.acquisitions.load(), site.owner_changes.load()};
+  if (window_ != nullptr) {
+    counters_.sites[ref.granules] = counts;
+    const Counters::Site before = earlier_.sites[ref.granules];
+    counts = {less(counts.acquisitions, before.acquisitions),
+              less(counts.owner_changes, before.owner_changes)};
+  }
+  usage(*target, site.key.mode()).acquired += counts.acquisitions;
+  lock(*target).owner_changes += counts.owner_changes;
   if (site.skips_holds.load() != 0) lock(*target).hold_estimated = true;
   if (const auto& call = snapshot_.addresses(stack(site.call)); !call.empty()) {
-    target->acquisitions_by_call[call.front()] += site.acquisitions.load();
+    target->acquisitions_by_call[call.front()] += counts.acquisitions;
   }
 }
 
-void SnapshotReader::add_waits(Tally& tally, layout::Mode mode, StackId from, std::uint64_t count,
-                               Nanoseconds total, Nanoseconds longest) {
-  Usage& figures = usage(tally, mode);
+ThreadWaits& SnapshotReader::add_waits(Tally& tally, layout::Sum::Key key, Counters::Sum sum) {
+  const StackId from = stack({key.subject});
+  const Nanoseconds total = nanoseconds(sum.total);
+  const Nanoseconds longest = nanoseconds(sum.longest);
+  Usage& figures = usage(tally, key.mode);
   figures.wait += total;
   figures.wait_max = std::max(figures.wait_max, longest);
-  lock(tally).waits.add(count, total);
+  lock(tally).waits.add(sum.count, total);
   Waiter& waiter = tally.waiters[from];
-  waiter.stack = from;
-  waiter.count += count;
-  waiter.wait += total;
+  waiter = {from, waiter.count + sum.count, waiter.wait + total};
+
+  ThreadWaits& own = tally.waits_by_thread[{key.detail, from, key.mode}];
+  own.stack = from;
+  own.shared = key.mode == layout::Mode::shared;
+  own.count += sum.count;
+  own.wait += total;
+  own.wait_max = std::max(own.wait_max, longest);
+  return own;
 }
 
 void SnapshotReader::add_holds(const Tally& tally, layout::Mode mode, std::uint64_t count,
@@ -164,15 +186,27 @@ void SnapshotReader::add_holds(const Tally& tally, layout::Mode mode, std::uint6
 }
 
 void SnapshotReader::read_sum(Ref<layout::Sum> ref, const layout::Sum& sum) {
-  const layout::Sum::Key key = sum.key;
   // No one thing outlasts the run. The slack is for threads that were still going at its end.
-  const Nanoseconds longest = nanoseconds(sum.longest.load());
-  const bool sound = sum.self == ref && key.measure <= layout::kLastMeasure &&
-                     longest <= snapshot_.profile.runtime * 2 + std::chrono::minutes(2);
-  Tally* const target = arena_.check(sound) ? tally(key.group) : nullptr;
+  const Nanoseconds life = snapshot_.profile.runtime + snapshot_.profile.left_out;
+  const bool sound = sum.self == ref && sum.key.measure <= layout::kLastMeasure &&
+                     nanoseconds(sum.longest.load()) <= life * 2 + std::chrono::minutes(2);
+  if (arena_.check(sound)) count(sum.key, {sum.count.load(), sum.total.load(), sum.longest.load()});
+}
+
+void SnapshotReader::count(layout::Sum::Key key, Counters::Sum sum) {
+  if (window_ != nullptr) {
+    counters_.sums[key].add(sum);
+  } else {
+    add_sum(key, sum);
+  }
+}
+
+void SnapshotReader::add_sum(layout::Sum::Key key, Counters::Sum sum) {
+  Tally* const target = tally(key.group);
   if (target == nullptr) return;
-  const std::uint64_t count = sum.count.load();
-  const Nanoseconds total = nanoseconds(sum.total.load());
+  const std::uint64_t count = sum.count;
+  const Nanoseconds total = nanoseconds(sum.total);
+  const Nanoseconds longest = nanoseconds(sum.longest);
   const auto subject = [&] { return stack({key.subject}); };
   Wakes& wakes = lock(*target).wakes;
 
@@ -184,10 +218,12 @@ void SnapshotReader::read_sum(Ref<layout::Sum> ref, const layout::Sum& sum) {
       lock(*target).destroyed += count;
       break;
     case Measure::waits:
+      usage(*target, key.mode).contended += count;
+      add_waits(*target, key, sum).contended += count;
+      break;
     case Measure::timeouts:
-      (key.measure == Measure::waits ? usage(*target, key.mode).contended
-                                     : lock(*target).timeouts) += count;
-      add_waits(*target, key.mode, subject(), count, total, longest);
+      lock(*target).timeouts += count;
+      add_waits(*target, key, sum).timeouts += count;
       break;
     case Measure::failed_tries:
       lock(*target).failed_tries += count;
@@ -204,7 +240,7 @@ void SnapshotReader::read_sum(Ref<layout::Sum> ref, const layout::Sum& sum) {
     case Measure::blame: {
       auto& [holds, amount] = target->blame[{subject(), stack({key.detail})}];
       holds += count;
-      amount = amount + sum.total.load();
+      amount = amount + sum.total;
       break;
     }
     case Measure::member_waits:
@@ -243,6 +279,17 @@ void SnapshotReader::finish(Tally& tally) {
   // Naming moves a lock between groups, and a snapshot may catch only its leaving.
   if (static_cast<std::int64_t>(entry.instances) < 0) entry.instances = 0;
   for (const auto& [from, waiter] : tally.waiters) entry.waiters.push_back(waiter);
+  // A running thread is read at several instants, and a window can open in the middle of a sleep.
+  for (Usage* const usage : {&entry.exclusive, &entry.shared}) {
+    usage->acquired = std::max(usage->acquired, usage->contended);
+  }
+  for (auto [key, waits] : tally.waits_by_thread) {
+    const auto thread = thread_ids_.find(std::get<0>(key));
+    if (thread == thread_ids_.end() || !entry.is_lock()) continue;
+    waits.thread = thread->second;
+    entry.waits_by_thread.push_back(waits);
+  }
+  if (entry.is_lock() && !earlier_.at) read_series(tally);
   for (const auto& [from, count] : tally.failed_tries) {
     const auto& calls = snapshot_.addresses(from);
     entry.triers.push_back({from, count, calls.empty() ? 0 : tally.acquisitions_by_call[calls[0]]});
@@ -272,6 +319,7 @@ Snapshot SnapshotReader::read() && {
     arena_.for_each(thread.sums.load(), [&](auto ref, const auto& sum) { read_sum(ref, sum); });
     read_thread(thread);
   });
+  for (const auto& [key, sum] : sums_between(earlier_, counters_)) add_sum(key, sum);
   finish_threads();
   merge_wall_times();
   std::uint64_t id = 0;
@@ -281,11 +329,12 @@ Snapshot SnapshotReader::read() && {
   }
   snapshot_.profile.stacks.resize(snapshot_.stacks.size());
   snapshot_.profile.losses.damaged_records = arena_.damage();
+  if (window_ != nullptr) *window_ = std::move(counters_);
   return std::move(snapshot_);
 }
 
-Snapshot take_snapshot(std::span<const std::byte> arena, Moment moment) {
-  if (arena.size() >= sizeof(layout::Header)) return SnapshotReader(arena, moment).read();
+Snapshot take_snapshot(std::span<const std::byte> arena, Moment moment, Counters* window) {
+  if (arena.size() >= sizeof(layout::Header)) return SnapshotReader(arena, moment, window).read();
   Snapshot empty;
   empty.profile.losses.damaged_records = 1;
   return empty;

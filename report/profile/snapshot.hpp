@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "preload/arena/layout.hpp"
+#include "report/profile/counters.hpp"
 #include "report/profile/profile.hpp"
 
 namespace mutrace {
@@ -53,7 +54,7 @@ struct Snapshot {
   std::string directory;
 
   [[nodiscard]] const std::vector<layout::Frame>& addresses(StackId id) const {
-    return stacks[static_cast<std::size_t>(id)];
+    return stacks[position(id)];
   }
 };
 
@@ -66,7 +67,9 @@ struct Moment {
 };
 
 /// Never fails: what is damaged is skipped, and counted in the profile's losses.
-Snapshot take_snapshot(std::span<const std::byte> arena, Moment moment);
+///
+/// With `window`, the figures are those since it was last passed here.
+Snapshot take_snapshot(std::span<const std::byte> arena, Moment moment, Counters* window = nullptr);
 
 std::map<std::uint32_t, LoadedModule> read_modules(std::span<const std::byte> arena);
 

@@ -12,11 +12,11 @@
 
 namespace mutrace {
 
-/// The work of take_snapshot(). The figures are read in snapshot.cpp, and what the threads are in
-/// the middle of in snapshot_threads.cpp.
+/// The work of take_snapshot(). The figures are read in snapshot.cpp, what the threads are in the
+/// middle of in snapshot_threads.cpp, and when things happened in snapshot_times.cpp.
 class SnapshotReader {
  public:
-  SnapshotReader(std::span<const std::byte> arena, Moment moment);
+  SnapshotReader(std::span<const std::byte> arena, Moment moment, Counters* window);
   Snapshot read() &&;
 
  private:
@@ -31,6 +31,9 @@ class SnapshotReader {
     std::map<std::pair<StackId, StackId>, std::pair<std::uint64_t, Ticks>> blame;
     std::map<std::pair<std::uint32_t, std::uint16_t>, Nanoseconds> member_waits;
     std::map<StackId, Waiter> waiters;
+    /// By Thread::tag() first.
+    std::map<std::tuple<std::uint32_t, StackId, layout::Mode>, ThreadWaits> waits_by_thread;
+    std::vector<std::pair<Ticks, Ticks>> unmerged_waits;
     std::map<StackId, std::uint64_t> failed_tries;
     std::map<layout::Frame, std::uint64_t> acquisitions_by_call;
     std::map<LockId, Nanoseconds> nested_blame;
@@ -42,9 +45,7 @@ class SnapshotReader {
   StackId stack(Ref<layout::Stack> ref);
   Tally* tally(Ref<layout::Group> ref);
   Lock& lock(const Tally& tally) { return snapshot_.profile[tally.id]; }
-  Snapshot::Group& group(const Tally& tally) {
-    return snapshot_.groups[static_cast<std::size_t>(tally.id)];
-  }
+  Snapshot::Group& group(const Tally& tally) { return snapshot_.groups[position(tally.id)]; }
   Usage& usage(const Tally& tally, layout::Mode mode) {
     return mode == layout::Mode::shared ? lock(tally).shared : lock(tally).exclusive;
   }
@@ -52,8 +53,9 @@ class SnapshotReader {
   void read_process();
   void read_site(Ref<layout::Site> ref, const layout::Site& site);
   void read_sum(Ref<layout::Sum> ref, const layout::Sum& sum);
-  void add_waits(Tally& tally, layout::Mode mode, StackId from, std::uint64_t count,
-                 Nanoseconds total, Nanoseconds longest);
+  void count(layout::Sum::Key key, Counters::Sum sum);
+  void add_sum(layout::Sum::Key key, Counters::Sum sum);
+  ThreadWaits& add_waits(Tally& tally, layout::Sum::Key key, Counters::Sum sum);
   void add_holds(const Tally& tally, layout::Mode mode, std::uint64_t count, Nanoseconds total,
                  Nanoseconds longest);
   void finish(Tally& tally);
@@ -63,19 +65,26 @@ class SnapshotReader {
   void read_wait(const layout::Thread& thread);
   void read_hold(const layout::Thread& thread, const layout::Hold& hold);
   void read_wait_log(Ref<layout::WaitLog> ref);
-  void merge_wall_times();
   void finish_threads();
+
+  void merge_wall_times();
+  void read_series(const Tally& tally);
 
   std::span<const std::byte> bytes_;
   ArenaView arena_;
   layout::Header header_;
   Moment moment_;
+  /// Null unless the counters are to be kept. Without a window, `earlier_` is all zero.
+  Counters* window_;
+  Counters earlier_;
+  Counters counters_;
   double tick_ns_ = 0;
   Snapshot snapshot_;
   std::map<Ref<layout::Group>, Tally> tallies_;
   std::unordered_map<std::uint32_t, StackId> stack_ids_;
-  std::map<std::uint64_t, Thread> threads_;
-  Thread unlisted_threads_{.instances = 0};
+  /// By serial; those that were too many to list are under 0.
+  std::map<std::uint64_t, Thread> threads_{{0, {.instances = 0}}};
+  std::map<std::uint32_t, ThreadId> thread_ids_;
   std::vector<layout::WaitLog::Entry> unmerged_waits_;
   /// For each open wait, where its lock had been acquired when it began.
   std::vector<StackId> last_holders_;

@@ -16,16 +16,6 @@ std::string name_of(const layout::ThreadLife& life) {
   return {life.name.data(), strnlen(life.name.data(), life.name.size())};
 }
 
-/// Waits that found the log full are taken to overlap as much as the others did.
-void allow_for_unlogged(Nanoseconds& wall, bool& estimated, Nanoseconds wait,
-                        Nanoseconds unlogged) {
-  if (unlogged == Nanoseconds{} || unlogged > wait) return;
-  constexpr double kNegligible = 0.005;
-  wall += unlogged == wait ? unlogged
-                           : scaled(unlogged, std::min(1.0, share_of(wall, wait - unlogged)));
-  estimated = share_of(unlogged, wall) > kNegligible;
-}
-
 }  // namespace
 
 /// One thread can have several records: for signal handlers, and for late TLS destructors.
@@ -48,28 +38,33 @@ void SnapshotReader::read_wait(const layout::Thread& thread) {
   if (target == nullptr || !arena_.check(wait.start.load() >= header_.process.started.ticks))
     return;
 
+  const Ticks start = wait.start.load();
   const Ticks end = phase == Phase::waiting ? moment_.end : wait.end.load();
-  const Nanoseconds length = nanoseconds(end - wait.start.load());
-  add_waits(*target, wait.mode, stack(wait.stack), 1, length, length);
-  Lock& entry = lock(*target);
-  ++(phase == Phase::waiting    ? entry.open_waits
-     : phase == Phase::acquired ? usage(*target, wait.mode).contended
-                                : entry.timeouts);
-  if (!entry.is_lock()) return;
+  const Ticks length = elapsed(start, end);
+  layout::Sum::Key key{wait.group.load(), layout::Measure::waits, wait.mode,
+                       bucket_of(length), wait.stack.granules,    thread.tag()};
+  if (phase == Phase::waiting) {
+    counters_.open[{thread.life.serial, start}] = key;
+    const Ticks part = elapsed(std::max(start, earlier_.at), end);
+    add_waits(*target, key, {1, part, part});
+    ++lock(*target).open_waits;
+  } else {
+    if (phase == Phase::timed_out) key.measure = layout::Measure::timeouts;
+    count(key, {1, length, length});
+  }
+  if (!lock(*target).is_lock()) return;
 
-  unmerged_waits_.push_back({wait.start.load(), end, wait.group.load()});
+  unmerged_waits_.push_back({start, end, key.group});
   Thread& waiter = threads_[thread.life.serial];
-  waiter.wait += length;
+  waiter.wait += nanoseconds(length);
   ++waiter.waits;
   if (phase == Phase::waiting) {
-    snapshot_.profile.open_waits.push_back({thread.life.tid, name_of(thread.life), target->id,
-                                            wait.address, wait.mode == Mode::shared,
-                                            wait.has_deadline != 0, stack(wait.stack), length});
+    snapshot_.profile.open_waits.push_back(
+        {thread.life.tid, name_of(thread.life), target->id, wait.address, wait.mode == Mode::shared,
+         wait.has_deadline != 0, stack(wait.stack), nanoseconds(length)});
     last_holders_.push_back(stack(wait.holder));
   } else {
-    auto& [count, amount] = target->blame[{stack(wait.holder), StackId::unknown}];
-    ++count;
-    amount = amount + wait.blame;
+    count({key.group, layout::Measure::blame, {}, 0, wait.holder.granules, 0}, {1, wait.blame});
   }
 }
 
@@ -86,8 +81,15 @@ void SnapshotReader::read_hold(const layout::Thread& thread, const layout::Hold&
     const Ticks beat = Ticks::wrap(hold.first_beat());
     start = beat >= header_.process.started.ticks ? beat : moment_.end;
   }
-  const Nanoseconds length = std::min(nanoseconds(moment_.end - start), snapshot_.profile.runtime);
-  add_holds(*target, site->key.mode(), 1, length, length);
+  const Nanoseconds length =
+      nanoseconds(elapsed(std::max(start, header_.process.started.ticks), moment_.end));
+  const Nanoseconds part = std::min(length, snapshot_.profile.runtime);
+  add_holds(*target, site->key.mode(), 1, part, part);
+  // A briefer hold may never be in any sum.
+  if (length.count() > 2 * layout::Beat::kPeriodNs) {
+    counters_.open[{hold.address.load() ^ thread.life.serial, start}] = {
+        site->key.group(), layout::Measure::holds, site->key.mode()};
+  }
   ++lock(*target).open_holds;
   Histogram::Bin& holds = group(*target).holds_from[stack(hold.acquired_at)];
   holds = {holds.count + 1, holds.total + length};
@@ -108,10 +110,11 @@ void SnapshotReader::read_wait_log(Ref<layout::WaitLog> ref) {
 
 void SnapshotReader::read_thread(const layout::Thread& thread) {
   if (thread.life.serial != 0) add_life(thread.life);
-  unlisted_threads_.instances += thread.predecessors.serial;
-  unlisted_threads_.life += nanoseconds(thread.predecessors.ended);
-  unlisted_threads_.wait += nanoseconds(thread.predecessors.waited);
-  unlisted_threads_.waits += thread.predecessors.waits;
+  Thread& unlisted = threads_[0];
+  unlisted.instances += thread.predecessors.serial;
+  unlisted.life += nanoseconds(thread.predecessors.ended);
+  unlisted.wait += nanoseconds(thread.predecessors.waited);
+  unlisted.waits += thread.predecessors.waits;
 
   read_wait(thread);
   read_wait_log(thread.log.load());
@@ -129,11 +132,22 @@ void SnapshotReader::read_thread(const layout::Thread& thread) {
 void SnapshotReader::finish_threads() {
   Profile& profile = snapshot_.profile;
   arena_.for_each(header_.ended_threads.load(), [&](auto, const auto& life) { add_life(life); });
-  for (const auto& [serial, thread] : threads_) {
-    if (thread.waits > 0) profile.threads.push_back(thread);
+  if (window_ != nullptr) counters_.threads = threads_;
+  std::vector<std::pair<std::uint64_t, Thread>> ranked;
+  for (auto [serial, thread] : threads_) {
+    if (const auto before = earlier_.threads.find(serial); before != earlier_.threads.end()) {
+      thread.life = less(thread.life, before->second.life);
+      thread.wait = less(thread.wait, before->second.wait);
+      thread.waits = less(thread.waits, before->second.waits);
+    }
+    if (thread.waits > 0 || thread.wait > Nanoseconds{}) ranked.emplace_back(serial, thread);
   }
-  if (unlisted_threads_.instances > 0) profile.threads.push_back(unlisted_threads_);
-  std::ranges::stable_sort(profile.threads, std::greater{}, &Thread::wait);
+  std::ranges::stable_sort(ranked, std::greater{},
+                           [](const auto& each) { return each.second.wait; });
+  for (const auto& [serial, thread] : ranked) {
+    thread_ids_[static_cast<std::uint32_t>(serial)] = static_cast<ThreadId>(profile.threads.size());
+    profile.threads.push_back(thread);
+  }
 
   // Of several readers, the oldest has kept the waiter out longest.
   std::ranges::stable_sort(profile.open_holds, std::greater{}, &Pending::length);
@@ -142,34 +156,10 @@ void SnapshotReader::finish_threads() {
   for (std::size_t i = 0; i < profile.open_waits.size(); ++i) {
     const Pending& wait = profile.open_waits[i];
     const StackId holder = held_from.try_emplace(wait.address, last_holders_[i]).first->second;
-    snapshot_.groups[static_cast<std::size_t>(wait.lock)].open_blame[holder] += wait.length;
+    snapshot_.groups[position(wait.lock)].open_blame[holder] +=
+        std::min(wait.length, profile.runtime);
   }
   std::ranges::stable_sort(profile.open_waits, std::greater{}, &Pending::length);
-}
-
-void SnapshotReader::merge_wall_times() {
-  std::ranges::sort(unmerged_waits_, {}, &layout::WaitLog::Entry::start);
-  for (const auto& [start, end, ref] : unmerged_waits_) {
-    Tally* const target = tally(ref);
-    if (target == nullptr) continue;
-    target->record.wall.cover(start, end);
-    Tally* const head = group(*target).parent ? tally(target->record.parent) : target;
-    head->record.family_wall.cover(start, end);
-    header_.wall.cover(start, end);
-  }
-
-  Profile& profile = snapshot_.profile;
-  Nanoseconds unlogged{};
-  for (const auto& [ref, each] : tallies_) {
-    Lock& entry = lock(each);
-    entry.wall = nanoseconds(each.record.wall.total.load());
-    group(each).family_wall = nanoseconds(each.record.family_wall.total.load());
-    allow_for_unlogged(entry.wall, entry.wall_estimated, entry.wait(), each.unlogged);
-    unlogged += each.unlogged;
-  }
-  profile.wall = nanoseconds(header_.wall.total.load());
-  allow_for_unlogged(profile.wall, profile.wall_estimated, profile.wait(), unlogged);
-  profile.wall = std::min({profile.wall, profile.wait(), profile.runtime});
 }
 
 }  // namespace mutrace

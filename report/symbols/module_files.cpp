@@ -22,7 +22,9 @@ Descriptor open_regular_file(const std::string& path) {
   return Descriptor(::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
 }
 
-ModuleFiles::ModuleFiles(int pid) : program_(open_regular_file(fmt::format("/proc/{}/exe", pid))) {}
+ModuleFiles::ModuleFiles(int pid)
+    : root_(fmt::format("/proc/{}/root/", pid)),
+      program_(open_regular_file(fmt::format("/proc/{}/exe", pid))) {}
 
 void ModuleFiles::pin(const std::map<std::uint32_t, LoadedModule>& modules,
                       const std::string& directory) {
@@ -41,7 +43,12 @@ Descriptor ModuleFiles::open(std::uint32_t number, const LoadedModule& module,
   if (const auto pinned = pinned_.find(number); pinned != pinned_.end() && pinned->second) {
     return Descriptor(dup(pinned->second.get()));
   }
-  return open_regular_file(std::filesystem::path(directory) / module.path);
+  const std::string path = std::filesystem::path(directory) / module.path;
+  Descriptor file = open_regular_file(path);
+  if (is_version(file, module)) return file;
+  // The process may be in a container that we are outside of.
+  Descriptor inside = open_regular_file(root_ + path);
+  return is_version(inside, module) ? std::move(inside) : std::move(file);
 }
 
 }  // namespace mutrace

@@ -23,6 +23,7 @@ class ModuleFiles {
                                 const std::string& directory) const;
 
  private:
+  std::string root_;
   Descriptor program_;
   std::map<std::uint32_t, Descriptor> pinned_;
 };

@@ -17,8 +17,7 @@ namespace {
 layout::FileVersion version_of(const Descriptor& file) {
   struct stat status {};
   fstat(file.get(), &status);
-  return {status.st_ino, status.st_size,
-          status.st_mtim.tv_sec * 1'000'000'000 + status.st_mtim.tv_nsec};
+  return {status.st_ino, status.st_size, nanoseconds_in(status.st_mtim)};
 }
 
 std::string hex_of(const std::vector<std::uint8_t>& bytes) {

@@ -48,9 +48,8 @@ std::string with_offset(const std::string& name, std::uint64_t offset) {
 
 }  // namespace
 
-Symbolizer::Symbolizer(const Snapshot& snapshot, ModuleFiles& files, SymbolOptions options)
-    : loaded_(snapshot.modules),
-      directory_(snapshot.directory),
+Symbolizer::Symbolizer(std::string directory, ModuleFiles& files, SymbolOptions options)
+    : directory_(std::move(directory)),
       files_(files),
       options_(std::move(options)),
       fetch_deadline_(std::chrono::steady_clock::now() + options_.debuginfod_limit) {
@@ -68,6 +67,8 @@ Symbolizer::~Symbolizer() = default;
 ModuleSymbols* Symbolizer::module_of(layout::Frame frame) {
   const auto loaded = loaded_.find(frame.module());
   if (loaded == loaded_.end()) return nullptr;
+  if (options_.on_module && std::exchange(latest_module_, frame.module()) != frame.module())
+    options_.on_module(loaded->second.path);
   std::unique_ptr<ModuleSymbols>& module = modules_[frame.module()];
   if (!module) {
     limit_debuginfod(fetch_deadline_);
@@ -153,7 +154,7 @@ std::string Symbolizer::quote(const Frame& frame) {
     return {};
   for (const auto& [number, module] : modules_) {
     if (module->loaded().path == frame.module &&
-        source.st_mtim.tv_sec * 1'000'000'000 + source.st_mtim.tv_nsec > module->modified_ns()) {
+        nanoseconds_in(source.st_mtim) > module->modified_ns()) {
       return {};
     }
   }

@@ -4,6 +4,7 @@
 
 #include <chrono>
 #include <cstdint>
+#include <functional>
 #include <map>
 #include <memory>
 #include <optional>
@@ -25,6 +26,8 @@ struct SymbolOptions {
   std::chrono::seconds debuginfod_limit{};
   /// How long to search a module's whole DWARF for variables.
   std::chrono::milliseconds search_limit{10'000};
+  /// Told the path of each module that is about to be searched.
+  std::function<void(const std::string&)> on_module = {};
 };
 
 struct Variable {
@@ -36,10 +39,16 @@ struct Variable {
 /// Opens a module when it is first asked about it, and looks each address up once.
 class Symbolizer {
  public:
-  Symbolizer(const Snapshot& snapshot, ModuleFiles& files, SymbolOptions options);
+  /// `directory` is where the process started.
+  Symbolizer(std::string directory, ModuleFiles& files, SymbolOptions options);
   ~Symbolizer();
   Symbolizer(const Symbolizer&) = delete;
   Symbolizer& operator=(const Symbolizer&) = delete;
+
+  /// It can serve each snapshot of one process in turn.
+  void add_modules(const std::map<std::uint32_t, LoadedModule>& modules) {
+    loaded_.insert(modules.begin(), modules.end());
+  }
 
   /// The frames at a code address: the inlined ones first. Never empty.
   const std::vector<Frame>& frames_at(layout::Frame code);
@@ -67,6 +76,7 @@ class Symbolizer {
   std::string directory_;
   ModuleFiles& files_;
   SymbolOptions options_;
+  std::uint32_t latest_module_ = 0;
   std::chrono::steady_clock::time_point fetch_deadline_;
   std::map<std::uint32_t, std::unique_ptr<ModuleSymbols>> modules_;
   std::map<layout::Frame, std::vector<Frame>> frames_;

@@ -1,0 +1,55 @@
+#pragma once
+
+// The figures of a window are those at its end, less those at its start. The recorder knows nothing
+// of this, so any number of windows may be open on one process.
+
+#include <cstdint>
+#include <map>
+#include <unordered_map>
+#include <vector>
+
+#include "preload/arena/layout.hpp"
+#include "report/profile/profile.hpp"
+
+namespace mutrace {
+
+/// An arena's running totals at one moment, in its own terms.
+struct Counters {
+  struct Sum {
+    std::uint64_t count = 0;
+    Ticks total{};
+    Ticks longest{};
+
+    void add(const Sum& other) {
+      *this = {count + other.count, total + other.total, std::max(longest, other.longest)};
+    }
+  };
+  using Sums = std::map<layout::Sum::Key, Sum>;
+
+  struct Site {
+    std::uint64_t acquisitions = 0;
+    std::uint64_t owner_changes = 0;
+  };
+
+  struct Wall {
+    Ticks own{};
+    Ticks family{};
+  };
+
+  /// Zero if nothing has been read yet.
+  Ticks at{};
+  Sums sums;
+  std::unordered_map<std::uint32_t, Site> sites;
+  /// The whole process's is under the null Ref.
+  std::map<layout::Ref<layout::Group>, Wall> walls;
+  /// By serial; those not listed are under 0.
+  std::map<std::uint64_t, Thread> threads;
+  /// The waits and holds under way, by thread and start, with the sum that each will go to.
+  std::map<std::pair<std::uint64_t, Ticks>, layout::Sum::Key> open;
+};
+
+/// What was added to the sums between two moments. A wait or hold that began before the first
+/// counts from there on. The longest of a sum is its mean, unless it set a record.
+Counters::Sums sums_between(const Counters& earlier, const Counters& later);
+
+}  // namespace mutrace
