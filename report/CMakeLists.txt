@@ -1,32 +1,61 @@
 find_package(fmt REQUIRED)
 find_package(nlohmann_json 3.10 REQUIRED)
+find_package(ZLIB REQUIRED)
+set(CURSES_NEED_WIDE TRUE)
+find_package(Curses REQUIRED)
+find_path(MUTRACE_PROTOZERO_INCLUDE protozero/pbf_writer.hpp REQUIRED)
 find_library(MUTRACE_DW_LIBRARY dw REQUIRED)
 find_library(MUTRACE_ELF_LIBRARY elf REQUIRED)
 
 add_library(mutrace_report STATIC
   analysis/blame.cpp
   analysis/build_profile.cpp
+  analysis/comparison.cpp
   analysis/deadlocks.cpp
   analysis/findings.cpp
   analysis/fold.cpp
   analysis/function_names.cpp
+  analysis/matching.cpp
+  analysis/merge.cpp
   analysis/naming.cpp
+  analysis/narrow.cpp
   analysis/places.cpp
   analysis/selection.cpp
+  analysis/sums.cpp
   analysis/wrappers.cpp
+  cli/completions.cpp
+  cli/diff.cpp
   cli/manual.cpp
   cli/options.cpp
+  cli/report.cpp
+  cli/results.cpp
   cli/run.cpp
-  profile/json.cpp
+  cli/top.cpp
+  cli/top_screen.cpp
+  profile/consistency.cpp
+  profile/counters.cpp
+  profile/json_reader.cpp
+  profile/json_stream.cpp
+  profile/json_writer.cpp
   profile/profile.cpp
+  profile/profile_file.cpp
   profile/snapshot.cpp
   profile/snapshot_threads.cpp
+  profile/snapshot_times.cpp
   render/classic.cpp
+  render/diff_json.cpp
+  render/diff_text.cpp
+  render/folded.cpp
   render/formats.cpp
+  render/html.cpp
   render/page.cpp
+  render/pprof.cpp
   render/text.cpp
+  render/text_interval.cpp
   render/text_locks.cpp
   render/text_trouble.cpp
+  render/wording.cpp
+  render/wording_findings.cpp
   render/words.cpp
   symbols/dies.cpp
   symbols/dwarf_index.cpp
@@ -37,15 +66,39 @@ add_library(mutrace_report STATIC
   symbols/symbolizer.cpp
   watch/destination.cpp
   watch/files.cpp
+  watch/find_reporter.cpp
+  watch/live.cpp
   watch/output.cpp
   watch/process_files.cpp
+  watch/progress.cpp
   watch/reporter.cpp)
 file(RELATIVE_PATH libdir_from_bindir ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
 set_source_files_properties(cli/manual.cpp cli/run.cpp PROPERTIES COMPILE_DEFINITIONS
   "MUTRACE_VERSION=\"${PROJECT_VERSION}\";MUTRACE_LIBDIR_FROM_BINDIR=\"${libdir_from_bindir}\";MUTRACE_INSTALLED_LIBDIR=\"${CMAKE_INSTALL_FULL_LIBDIR}\"")
 target_link_libraries(mutrace_report
   PUBLIC mutrace_options mutrace_sanitizers fmt::fmt
-  PRIVATE nlohmann_json::nlohmann_json ${MUTRACE_DW_LIBRARY} ${MUTRACE_ELF_LIBRARY})
+  PRIVATE nlohmann_json::nlohmann_json ZLIB::ZLIB ${CURSES_LIBRARIES} ${MUTRACE_DW_LIBRARY}
+          ${MUTRACE_ELF_LIBRARY})
+target_include_directories(mutrace_report SYSTEM PRIVATE
+  ${MUTRACE_PROTOZERO_INCLUDE} ${CURSES_INCLUDE_DIRS} ${CMAKE_CURRENT_BINARY_DIR}/generated)
+
+# The HTML report's sources go into the program. Its modules become one script, each after those
+# that it imports. This is done when configuring, so that the linters find the header too.
+function(read_html_sources variable)
+  foreach(name IN LISTS ARGN)
+    set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS render/html/${name})
+    file(READ render/html/${name} text)
+    string(REGEX REPLACE "\nimport [^;]*;" "" text "\n${text}")
+    string(REPLACE "\nexport " "\n" text "${text}")
+    string(SUBSTRING "${text}" 1 -1 text)
+    string(APPEND all "${text}")
+  endforeach()
+  set(${variable} "${all}" PARENT_SCOPE)
+endfunction()
+read_html_sources(page page.html)
+read_html_sources(style report.css)
+read_html_sources(script words.js dom.js table.js flame.js charts.js lock.js main.js)
+configure_file(render/html/html_sources.hpp.in generated/html_sources.hpp @ONLY)
 
 add_executable(mutrace cli/main.cpp)
 target_link_libraries(mutrace PRIVATE mutrace_report)

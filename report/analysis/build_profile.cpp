@@ -10,7 +10,6 @@
 #include "report/analysis/fold.hpp"
 #include "report/analysis/naming.hpp"
 #include "report/analysis/places.hpp"
-#include "report/symbols/symbolizer.hpp"
 
 namespace mutrace {
 namespace {
@@ -22,7 +21,7 @@ std::set<LockId> locks_shown(const Profile& profile, const settings::Values& set
   std::set<LockId> shown;
   for (const Selection& selection :
        {select_locks(profile, settings, defaults), select_conditions(profile, settings, defaults),
-        select_semaphores_and_barriers(profile, settings)}) {
+        select_semaphores_and_barriers(profile, settings, defaults)}) {
     shown.insert(selection.shown.begin(), selection.shown.end());
   }
   for (const Pending& wait : profile.open_waits) shown.insert(wait.lock);
@@ -54,7 +53,7 @@ class Describer {
   void describe(LockId id) {
     Lock& lock = profile_[id];
     if (thorough_ || lock.naming != Lock::Naming::variable || lock.is_lock()) resolve(lock.origin);
-    name_variable(lock, snapshot_.groups[static_cast<std::size_t>(id)]);
+    name_variable(lock, snapshot_.groups[position(id)]);
     for (const Misuse& misuse : lock.misuse) resolve(misuse.stack);
     if (!thorough_ && !lock.is_lock()) return;
 
@@ -129,12 +128,16 @@ class Describer {
 
 }  // namespace
 
-Profile build_profile(Snapshot snapshot, ModuleFiles& files, const settings::Values& settings,
-                      std::optional<Defaults> only_for) {
+SymbolOptions symbol_options(const settings::Values& settings, std::optional<Defaults> only_for) {
   SymbolOptions options{std::string(settings.text(Id::debug_dir)),
                         std::chrono::seconds(settings.number(Id::debuginfod))};
   if (only_for) options.search_limit = std::chrono::milliseconds(300);
-  Symbolizer symbolizer(snapshot, files, options);
+  return options;
+}
+
+Profile build_profile(Snapshot snapshot, Symbolizer& symbolizer, const settings::Values& settings,
+                      std::optional<Defaults> only_for) {
+  symbolizer.add_modules(snapshot.modules);
   const std::uint64_t rows = settings.number(Id::max);
   constexpr std::uint64_t kManyRows = 1'000'000;
   fold_locks(snapshot, symbolizer,
@@ -158,7 +161,8 @@ Profile build_profile(Snapshot snapshot, ModuleFiles& files, const settings::Val
   for (const LockId id : chosen) describer.describe(id);
   for (const Pending& wait : profile.open_waits) describer.resolve(wait.stack);
   for (const Pending& hold : profile.open_holds) describer.resolve(hold.stack);
-  const Wrappers wrappers(profile, settings.text(Id::wrappers));
+  profile.wrappers = settings.text(Id::wrappers);
+  const Wrappers wrappers(profile, profile.wrappers);
   name_by_origin(profile, wrappers, chosen);
   for (const LockId id : chosen) describer.quote_holders(profile[id], wrappers);
   profile.modules = symbolizer.modules();

@@ -5,15 +5,17 @@
 #include "preload/settings/values.hpp"
 #include "report/analysis/selection.hpp"
 #include "report/profile/snapshot.hpp"
-#include "report/symbols/module_files.hpp"
+#include "report/symbols/symbolizer.hpp"
 
 namespace mutrace {
+
+SymbolOptions symbol_options(const settings::Values& settings, std::optional<Defaults> only_for);
 
 /// Folds, ranks and names a snapshot's locks, and settles their blame.
 ///
 /// With `only_for`, stacks and full names are looked up just for what a report with those defaults
 /// will show, since reading DWARF is most of a report's cost. The figures are whole either way.
-Profile build_profile(Snapshot snapshot, ModuleFiles& files, const settings::Values& settings,
+Profile build_profile(Snapshot snapshot, Symbolizer& symbolizer, const settings::Values& settings,
                       std::optional<Defaults> only_for);
 
 }  // namespace mutrace

@@ -70,6 +70,12 @@ void name_by_origin(Profile& profile, const Wrappers& wrappers, std::span<const 
   }
 }
 
+void name_all_by_origin(Profile& profile) {
+  std::vector<LockId> all;
+  for (std::size_t i = 0; i < profile.locks.size(); ++i) all.push_back(static_cast<LockId>(i));
+  name_by_origin(profile, Wrappers(profile, profile.wrappers), all);
+}
+
 std::string without_indices(std::string name) {
   for (std::size_t open = 0; (open = name.find('[', open)) != std::string::npos; ++open) {
     const std::size_t close = name.find_first_not_of("0123456789", open + 1);

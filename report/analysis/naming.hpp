@@ -12,6 +12,9 @@ namespace mutrace {
 /// queue.h:12 < Server::start server.cpp:31`.
 void name_by_origin(Profile& profile, const Wrappers& wrappers, std::span<const LockId> locks);
 
+/// The same for all locks, with the profile's own wrappers.
+void name_all_by_origin(Profile& profile);
+
 /// `shards[*].guard` for `shards[2].guard`.
 std::string without_indices(std::string name);
 

@@ -2,9 +2,11 @@
 
 #include <algorithm>
 #include <map>
+#include <set>
 #include <string>
 
 #include "report/analysis/function_names.hpp"
+#include "report/analysis/sums.hpp"
 
 namespace mutrace {
 namespace {
@@ -44,36 +46,95 @@ void borrow_callers(const Profile& profile, Stack& acquired, const Stack& releas
   if (same != released.end()) acquired.insert(acquired.end(), same + 1, released.end());
 }
 
+bool is_bare_call(const Profile& profile, const Stack& stack) {
+  return !stack.empty() && profile[stack.front()].address == profile[stack.back()].address;
+}
+
+/// Works out from where each hold of one lock was taken.
+class HolderStacks {
+ public:
+  HolderStacks(const Profile& profile, const Wrappers& wrappers, const Lock& lock)
+      : profile_(profile), wrappers_(wrappers) {
+    for (const Holder& holder : lock.holders) {
+      const Stack acquired = wrappers.telling_frames(holder.acquired_at);
+      const Stack released = wrappers.telling_frames(holder.stack);
+      if (!acquired.empty() && !released.empty()) by_release_.try_emplace(released[0], acquired);
+      note_calls(acquired);
+    }
+    for (const Waiter& waiter : lock.waiters) note_calls(wrappers.telling_frames(waiter.stack));
+    note_calls(wrappers.telling_frames(lock.origin));
+  }
+
+  Stack frames_of(const Holder& holder) {
+    Stack frames = wrappers_.telling_frames(holder.acquired_at);
+    const Stack released = wrappers_.telling_frames(holder.stack);
+    // Where a bare call is inside a wrapper, other holds with the same release show the real line.
+    if (frames.empty() && !released.empty())
+      frames = by_release_.try_emplace(released[0], released).first->second;
+    if (frames.empty()) frames = wrappers_.best_frames(holder.acquired_at);
+    borrow_callers(profile_, frames, released);
+    // An unlock that is a tail call returns to where the locking function was called from.
+    if (is_bare_call(profile_, frames) && !released.empty() &&
+        calls_.contains({frames.back(), released[0]})) {
+      frames.insert(frames.end(), released.begin(), released.end());
+    }
+    return frames;
+  }
+
+ private:
+  void note_calls(const Stack& frames) {
+    for (std::size_t i = 1; i < frames.size(); ++i) {
+      if (profile_[frames[i]].address == profile_[frames[0]].address) continue;
+      calls_.emplace(frames[i - 1], frames[i]);
+      return;
+    }
+  }
+
+  const Profile& profile_;
+  const Wrappers& wrappers_;
+  std::map<FrameId, Stack> by_release_;
+  /// A locking function and its caller, as seen on whole stacks.
+  std::set<std::pair<FrameId, FrameId>> calls_;
+};
+
 }  // namespace
 
 std::vector<Place> holding_places(const Profile& profile, const Wrappers& wrappers,
                                   const Lock& lock) {
-  // Where a bare call is inside a wrapper, other holds with the same release show the real line.
-  std::map<FrameId, Stack> acquired_by_release;
-  for (const Holder& holder : lock.holders) {
-    const Stack acquired = wrappers.telling_frames(holder.acquired_at);
-    const Stack released = wrappers.telling_frames(holder.stack);
-    if (!acquired.empty() && !released.empty())
-      acquired_by_release.try_emplace(released[0], acquired);
-  }
-
+  HolderStacks stacks(profile, wrappers, lock);
   PlaceList places(profile);
   for (const Holder& holder : lock.holders) {
-    Stack frames = wrappers.telling_frames(holder.acquired_at);
     const Stack released = wrappers.telling_frames(holder.stack);
-    if (frames.empty() && !released.empty()) {
-      frames = acquired_by_release.try_emplace(released[0], released).first->second;
-    }
-    if (frames.empty()) frames = wrappers.best_frames(holder.acquired_at);
-    borrow_callers(profile, frames, released);
-
-    Place& place = places.add(frames, holder.wait, holder.count);
+    Place& place = places.add(stacks.frames_of(holder), holder.wait, holder.count);
     if (!place.through) place.through = wrappers.likely_wrapper_in(holder.acquired_at);
     if (!place.released && !released.empty()) place.released = released[0];
     const double weight = share_of(holder.wait, place.wait);
     place.mean_hold = scaled(place.mean_hold, 1 - weight) + scaled(holder.mean_hold, weight);
   }
   return std::move(places).ranked();
+}
+
+std::vector<Place> whole_stacks(const Profile& profile, const Wrappers& wrappers, const Lock& lock,
+                                View view) {
+  std::map<Stack, Place> by_stack;
+  const auto add = [&](const Stack& frames, Nanoseconds wait, std::uint64_t count) {
+    Place& place = by_stack.try_emplace(frames, Place{frames}).first->second;
+    place.wait += wait;
+    place.count += count;
+  };
+  if (view == View::waiters) {
+    for (const Waiter& waiter : lock.waiters)
+      add(wrappers.best_frames(waiter.stack), waiter.wait, waiter.count);
+  } else if (!lock.holders.empty()) {
+    HolderStacks stacks(profile, wrappers, lock);
+    for (const Holder& holder : lock.holders)
+      add(stacks.frames_of(holder), holder.wait, holder.count);
+  }
+  std::vector<Place> places;
+  places.reserve(by_stack.size());
+  for (auto& [frames, place] : by_stack) places.push_back(std::move(place));
+  if (view == View::holders) apportion(places, &Place::count, lock.wait_count());
+  return places;
 }
 
 std::vector<Place> waiting_places(const Profile& profile, const Wrappers& wrappers,

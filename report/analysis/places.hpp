@@ -31,4 +31,12 @@ std::vector<Place> holding_places(const Profile& profile, const Wrappers& wrappe
 std::vector<Place> waiting_places(const Profile& profile, const Wrappers& wrappers,
                                   const Lock& lock);
 
+/// In the order of the setting's choices.
+enum class View { holders, waiters };
+
+/// One entry for each distinct stack, for flame graphs. In both views they add up to the lock's
+/// waiting and to its number of waits, which holders share in proportion to their holds.
+std::vector<Place> whole_stacks(const Profile& profile, const Wrappers& wrappers, const Lock& lock,
+                                View view);
+
 }  // namespace mutrace

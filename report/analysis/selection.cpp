@@ -48,7 +48,7 @@ using Test = std::function<bool(const Lock&)>;
 
 /// Ties keep the profile's order.
 Selection select(const Profile& profile, const settings::Values& settings, const Test& belongs,
-                 const Test& passes, std::string_view order) {
+                 const Test& passes, std::string_view order, Defaults defaults) {
   Selection selection;
   for (std::size_t i = 0; i < profile.locks.size(); ++i) {
     const Lock& lock = profile.locks[i];
@@ -59,7 +59,8 @@ Selection select(const Profile& profile, const settings::Values& settings, const
   const Key key = kKeys.at(order);
   std::ranges::stable_sort(selection.shown, std::greater{},
                            [&](LockId id) { return key(profile[id]); });
-  if (const std::uint64_t most = settings.number(Id::max);
+  const bool is_limited = defaults != Defaults::unlimited || settings.given(Id::max);
+  if (const std::uint64_t most = is_limited ? settings.number(Id::max) : 0;
       most != 0 && most < selection.shown.size()) {
     selection.beyond.assign(selection.shown.begin() + static_cast<std::ptrdiff_t>(most),
                             selection.shown.end());
@@ -87,7 +88,8 @@ Selection select_locks(const Profile& profile, const settings::Values& settings,
            lock.shared.contended >= read_contended;
   };
   return select(profile, settings, &Lock::is_lock, passes,
-                is_classic(Id::mutex_order) ? "n-contended" : settings.text(Id::mutex_order));
+                is_classic(Id::mutex_order) ? "n-contended" : settings.text(Id::mutex_order),
+                defaults);
 }
 
 Selection select_conditions(const Profile& profile, const settings::Values& settings,
@@ -97,13 +99,14 @@ Selection select_conditions(const Profile& profile, const settings::Values& sett
   return select(
       profile, settings, [](const Lock& lock) { return lock.kind == Lock::Kind::condition; },
       [&](const Lock& lock) { return lock.acquired() >= waits; },
-      is_classic ? "n-wait-contended" : settings.text(Id::cond_order));
+      is_classic ? "n-wait-contended" : settings.text(Id::cond_order), defaults);
 }
 
-Selection select_semaphores_and_barriers(const Profile& profile, const settings::Values& settings) {
+Selection select_semaphores_and_barriers(const Profile& profile, const settings::Values& settings,
+                                         Defaults defaults) {
   return select(
       profile, settings, [](const Lock& lock) { return lock.kind > Lock::Kind::condition; },
-      [](const Lock& lock) { return lock.wait() > Nanoseconds{}; }, "nsec-wait-total");
+      [](const Lock& lock) { return lock.wait() > Nanoseconds{}; }, "nsec-wait-total", defaults);
 }
 
 }  // namespace mutrace

@@ -11,7 +11,8 @@
 namespace mutrace {
 
 /// The classic report has the original's filters and orders wherever the user gives none.
-enum class Defaults { ours, classic };
+/// The exports have no limit on rows unless the user gives one.
+enum class Defaults { ours, classic, unlimited };
 
 struct Selection {
   std::vector<LockId> shown;
@@ -24,6 +25,7 @@ Selection select_locks(const Profile& profile, const settings::Values& settings,
 Selection select_conditions(const Profile& profile, const settings::Values& settings,
                             Defaults defaults);
 /// Those that a thread slept on.
-Selection select_semaphores_and_barriers(const Profile& profile, const settings::Values& settings);
+Selection select_semaphores_and_barriers(const Profile& profile, const settings::Values& settings,
+                                         Defaults defaults);
 
 }  // namespace mutrace

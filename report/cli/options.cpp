@@ -7,8 +7,6 @@
 #include <algorithm>
 #include <deque>
 
-#include "preload/settings/values.hpp"
-
 namespace mutrace {
 namespace {
 
@@ -17,38 +15,48 @@ using settings::Kind;
 using settings::kTable;
 using settings::Setting;
 
-constexpr int kFirstSetting = 256;
+constexpr int kOperand = 1;
 
-/// The tables in getopt_long's terms. The original used it too, so scripts may rely on its ways:
-/// abbreviated flags, `-ar`, and a value after `=` or a space.
-struct Flags {
+int code_of(const Setting& setting) {
+  return letter_of(setting) != 0 ? letter_of(setting) : 256 + static_cast<int>(setting.id);
+}
+int code_of(const Flag& flag) {
+  return flag.letter != 0 ? flag.letter : 512 + static_cast<int>(flag.id);
+}
+
+template <typename Table>
+const auto* entry_for(const Table& table, int code) {
+  const auto* const found =
+      std::ranges::find(table, code, [](const auto& entry) { return code_of(entry); });
+  return found != table.end() ? found : nullptr;
+}
+
+/// A command's flags in getopt_long's terms. The original used it too, so scripts may rely on its
+/// ways: abbreviated flags, `-ar`, and a value after `=` or a space.
+struct Accepted {
   std::deque<std::string> names;
   std::vector<option> list;
-  /// Stop at the first operand, and tell a missing value from an unknown flag.
-  std::string letters = "+:";
+  std::string letters;
 
   void add(std::string_view name, char letter, bool takes_value, int code) {
     list.push_back({names.emplace_back(name).c_str(), takes_value ? required_argument : no_argument,
-                    nullptr, letter != 0 ? letter : code});
+                    nullptr, code});
     if (letter != 0) letters.append(1, letter).append(takes_value ? ":" : "");
   }
 
-  Flags() {
+  // A run stops at its first operand. The colon tells a missing value from an unknown flag.
+  explicit Accepted(const Command& command) : letters(&command == &kRun ? "+:" : "-:") {
     for (const Setting& setting : kTable) {
-      add(setting.flag, letter_of(setting), setting.kind != Kind::toggle,
-          kFirstSetting + static_cast<int>(setting.id));
+      if (takes(command, setting))
+        add(setting.flag, letter_of(setting), setting.kind != Kind::toggle, code_of(setting));
     }
-    for (const Shortcut& shortcut : kShortcuts) add(shortcut.flag, shortcut.letter, false, 0);
+    for (const Flag& flag : kFlags) {
+      if (takes(command, flag))
+        add(flag.flag, flag.letter, !flag.value_name.empty(), code_of(flag));
+    }
     list.push_back({});
   }
 };
-
-const Setting* setting_for(int code) {
-  const auto* const found = std::ranges::find_if(kTable, [&](const Setting& setting) {
-    return code == letter_of(setting) || code == kFirstSetting + static_cast<int>(setting.id);
-  });
-  return found != kTable.end() && code != 0 ? found : nullptr;
-}
 
 std::string valid_values(const Setting& setting) {
   if (setting.kind == Kind::path || setting.kind == Kind::text)
@@ -58,12 +66,24 @@ std::string valid_values(const Setting& setting) {
   return text;
 }
 
-[[noreturn]] void reject(std::string_view argument, const Flags& flags) {
+[[noreturn]] void reject(std::string_view argument, const Command& command,
+                         const Accepted& accepted) {
   if (!argument.starts_with("--")) throw UsageError(fmt::format("unknown option -{:c}", optopt));
   const std::string_view name = argument.substr(2, argument.find('=') - 2);
   if (optopt != 0) throw UsageError(fmt::format("--{} takes no value", name));
+  if (const auto* const flag = std::ranges::find(kFlags, name, &Flag::flag);
+      flag != kFlags.end() && &command == &kRun) {
+    throw UsageError(
+        fmt::format("--{} is for the commands, such as mutrace {}, and goes after their name", name,
+                    flag->commands.substr(0, flag->commands.find(' '))));
+  }
+  if (std::ranges::count(kTable, name, &Setting::flag) +
+          std::ranges::count(kFlags, name, &Flag::flag) >
+      0) {
+    throw UsageError(fmt::format("--{} does not apply to mutrace {}", name, command.name));
+  }
   std::vector<std::string> near;
-  for (const std::string& flag : flags.names) {
+  for (const std::string& flag : accepted.names) {
     if (flag.starts_with(name.substr(0, 3))) near.push_back("--" + flag);
   }
   throw UsageError(near.empty() ? fmt::format("unknown option --{}", name)
@@ -71,46 +91,100 @@ std::string valid_values(const Setting& setting) {
                                               fmt::join(near, " or ")));
 }
 
-}  // namespace
+void take_setting(const Setting& setting, const std::string& value, Options& options) {
+  if (value.empty())
+    throw UsageError(fmt::format("--{} needs a value: {}", setting.flag, valid_values(setting)));
+  if (!settings::parse(setting, value))
+    throw UsageError(fmt::format("--{}={} is not {}", setting.flag, value, valid_values(setting)));
+  options.settings[setting.id] = value;
+}
 
-Options parse_options(const std::vector<std::string>& arguments) {
-  std::vector<std::string> copies = arguments;
-  copies.insert(copies.begin(), "mutrace");
-  std::vector<char*> pointers;
-  pointers.reserve(copies.size() + 1);
-  for (std::string& argument : copies) pointers.push_back(argument.data());
-  pointers.push_back(nullptr);
+void take_flag(const Flag& flag, const std::string& value, Options& options) {
+  if (value.empty() && !flag.value_name.empty())
+    throw UsageError(fmt::format("--{} needs a value: {}", flag.flag, flag.value_name));
+  options.flags[flag.id].push_back(value);
+  if (flag.id != FlagId::all) return;
+  for (const Id id : {Id::max, Id::locked_min, Id::owner_changed_min, Id::contended_min}) {
+    options.settings[id] = "0";
+  }
+}
 
-  const Flags flags;
-  Options options;
+/// Returns whether `--` ended the options.
+bool parse_for_command(std::vector<std::string> arguments, Options& options) {
+  arguments.insert(arguments.begin(), "mutrace");
+  std::vector<char*> pointers = pointers_to(arguments);
+  const Accepted accepted(*options.command);
   optind = 0;
   for (;;) {
-    const std::size_t position = std::max(optind, 1);
-    const int code = getopt_long(static_cast<int>(copies.size()), pointers.data(),
-                                 flags.letters.c_str(), flags.list.data(), nullptr);
-    if (code == -1) break;
-    if (code == '?') reject(copies.at(position), flags);
-    if (const Setting* const setting = setting_for(code == ':' ? optopt : code)) {
-      const std::string value = setting->kind == Kind::toggle ? "1" : code == ':' ? "" : optarg;
-      if (value.empty()) {
-        throw UsageError(
-            fmt::format("--{} needs a value: {}", setting->flag, valid_values(*setting)));
-      }
-      if (!settings::parse(*setting, value)) {
-        throw UsageError(
-            fmt::format("--{}={} is not {}", setting->flag, value, valid_values(*setting)));
-      }
-      options.settings[setting->id] = value;
-    } else if (code == 'a') {
-      for (const Id id : {Id::max, Id::locked_min, Id::owner_changed_min, Id::contended_min}) {
-        options.settings[id] = "0";
-      }
+    const int position = std::max(optind, 1);
+    const int code = getopt_long(static_cast<int>(arguments.size()), pointers.data(),
+                                 accepted.letters.c_str(), accepted.list.data(), nullptr);
+    if (code == -1) {
+      options.operands.insert(options.operands.end(), arguments.begin() + optind, arguments.end());
+      return optind > position;
     }
-    options.wants_help = options.wants_help || code == 'h';
-    options.wants_version = options.wants_version || code == 'V';
+    if (code == '?') reject(arguments.at(position), *options.command, accepted);
+    const std::string value = code != ':' && optarg != nullptr ? optarg : "";
+    if (code == kOperand) {
+      options.operands.push_back(value);
+    } else if (const Setting* const setting = entry_for(kTable, code == ':' ? optopt : code)) {
+      take_setting(*setting, setting->kind == Kind::toggle ? "1" : value, options);
+    } else if (const Flag* const flag = entry_for(kFlags, code == ':' ? optopt : code)) {
+      take_flag(*flag, value, options);
+    }
   }
-  options.operands.assign(copies.begin() + optind, copies.end());
-  return options;
+}
+
+}  // namespace
+
+void parse_options(const std::vector<std::string>& arguments, Options& options) {
+  const bool is_program = parse_for_command(arguments, options);
+  if (is_program || options.operands.empty()) return;
+  const auto* const command = std::ranges::find(kCommands, options.operands[0], &Command::name);
+  if (command == kCommands.end()) return;
+  std::vector<std::string> rest = arguments;
+  rest.erase(rest.end() - std::ssize(options.operands));
+  options = {.command = command};
+  parse_for_command(rest, options);
+}
+
+settings::Values Options::values() const {
+  settings::Values values;
+  for (const auto& [id, value] : settings) values.set(id, value);
+  return values;
+}
+
+std::optional<std::string> Options::last(FlagId id) const {
+  const auto found = flags.find(id);
+  return found != flags.end() ? std::optional(found->second.back()) : std::nullopt;
+}
+
+std::optional<Nanoseconds> Options::time(FlagId id) const {
+  const std::optional<std::string> text = last(id);
+  if (!text) return std::nullopt;
+  const Setting as_setting{.kind = Kind::time, .least = 1};
+  if (const auto time = settings::parse(as_setting, *text)) return Nanoseconds(*time);
+  throw UsageError(fmt::format("--{}={} is not {}", std::ranges::find(kFlags, id, &Flag::id)->flag,
+                               *text, valid_values(as_setting)));
+}
+
+Narrowing Options::narrowing() const {
+  auto all = flags;
+  return {all[FlagId::lock], all[FlagId::thread], all[FlagId::function]};
+}
+
+int parse_positive(const std::string& text, std::string_view what) {
+  const auto number = settings::parse({.kind = Kind::number, .least = 1, .most = INT32_MAX}, text);
+  if (!number) throw UsageError(fmt::format("{} is not {}", text, what));
+  return static_cast<int>(*number);
+}
+
+std::vector<char*> pointers_to(std::vector<std::string>& arguments) {
+  std::vector<char*> pointers;
+  pointers.reserve(arguments.size() + 1);
+  for (std::string& argument : arguments) pointers.push_back(argument.data());
+  pointers.push_back(nullptr);
+  return pointers;
 }
 
 }  // namespace mutrace

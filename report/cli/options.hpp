@@ -1,13 +1,15 @@
 #pragma once
 
-#include <array>
+#include <sys/types.h>
+
 #include <map>
+#include <optional>
 #include <stdexcept>
 #include <string>
-#include <string_view>
 #include <vector>
 
-#include "preload/settings/table.hpp"
+#include "report/analysis/narrow.hpp"
+#include "report/cli/commands.hpp"
 
 namespace mutrace {
 
@@ -15,37 +17,30 @@ struct UsageError : std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
-/// A flag that is no setting.
-struct Shortcut {
-  char letter;
-  std::string_view flag;
-  std::string_view help;
-};
-
-inline constexpr std::array kShortcuts{
-    Shortcut{'a', "all", "Show every lock: --max and the first three filters at 0."},
-    Shortcut{'d', "debug-info",
-             "Accepted for the original's sake; files and lines are always shown."},
-    Shortcut{'h', "help", "Print this help."},
-    Shortcut{'V', "version", "Print the version."},
-};
-
-/// The one-letter form of a setting's flag, or 0.
-constexpr char letter_of(const settings::Setting& setting) {
-  return setting.id == settings::Id::track_rt ? 'r'
-         : setting.id == settings::Id::output ? 'o'
-                                              : '\0';
-}
-
 struct Options {
+  const Command* command = &kRun;
   std::map<settings::Id, std::string> settings;
-  bool wants_help = false;
-  bool wants_version = false;
-  /// From the first argument that is no option on.
+  /// The values of each flag that was given, in order.
+  std::map<FlagId, std::vector<std::string>> flags;
+  /// For a run, all from the first argument that is no option on.
   std::vector<std::string> operands;
+
+  /// Views of `settings`. The environment has no say: an exported MUTRACE_OUTPUT is for programs.
+  [[nodiscard]] settings::Values values() const;
+
+  [[nodiscard]] std::optional<std::string> last(FlagId id) const;
+  [[nodiscard]] std::optional<Nanoseconds> time(FlagId id) const;
+  [[nodiscard]] Narrowing narrowing() const;
 };
 
-/// Throws UsageError, which names the bad flag or value and the choices.
-Options parse_options(const std::vector<std::string>& arguments);
+/// Throws UsageError, which names the bad flag or value and the choices. `options.command` is right
+/// even then.
+void parse_options(const std::vector<std::string>& arguments, Options& options);
+
+/// A whole number from 1 up. Throws UsageError, which says that `text` is not `what`.
+int parse_positive(const std::string& text, std::string_view what);
+
+/// With a null at the end, as exec and getopt take them.
+std::vector<char*> pointers_to(std::vector<std::string>& arguments);
 
 }  // namespace mutrace

@@ -1,4 +1,4 @@
-#include "report/cli/run.hpp"
+
 
 #include <fmt/format.h>
 #include <sys/stat.h>
@@ -13,10 +13,10 @@
 #include <optional>
 
 #include "preload/settings/values.hpp"
-#include "report/cli/manual.hpp"
 #include "report/cli/options.hpp"
-#include "report/render/words.hpp"
+#include "report/cli/results.hpp"
 #include "report/symbols/executable.hpp"
+#include "report/watch/process_files.hpp"
 
 namespace mutrace {
 namespace {
@@ -28,13 +28,6 @@ using settings::Id;
 constexpr int kOurFailure = 125;
 constexpr int kCannotRun = 126;
 constexpr int kNotFound = 127;
-
-void say(const std::string& text) { fmt::print(stderr, "mutrace: {}\n", printable(text)); }
-
-std::string variable(const char* name) {
-  const char* const value = std::getenv(name);
-  return value != nullptr ? value : "";
-}
 
 void add_to_list(const char* name, const std::string& first, const std::string& second) {
   setenv(name, (first + (first.empty() || second.empty() ? "" : ":") + second).c_str(), 1);
@@ -121,15 +114,12 @@ bool preload(const fs::path& library) {
 /// A child that starts in another directory must mean the same file.
 std::string anchored(Id id, const std::string& value) {
   const bool is_file = (id == Id::output && !settings::descriptor_named_by(value)) ||
-                       (id == Id::reporter && value != "none");
+                       id == Id::save || (id == Id::reporter && value != "none");
   return is_file ? fs::absolute(value).native() : value;
 }
 
 int become(std::vector<std::string> command) {
-  std::vector<char*> pointers;
-  pointers.reserve(command.size() + 1);
-  for (std::string& argument : command) pointers.push_back(argument.data());
-  pointers.push_back(nullptr);
+  const std::vector<char*> pointers = pointers_to(command);
   execvp(pointers[0], pointers.data());
   const int error = errno;
   say(fmt::format("cannot run {}: {}", command[0], std::strerror(error)));
@@ -138,13 +128,9 @@ int become(std::vector<std::string> command) {
 
 }  // namespace
 
-int run_command(const std::vector<std::string>& arguments) {
-  const Options options = parse_options(arguments);
-  if (options.wants_help || options.wants_version) {
-    fmt::print("{}", options.wants_help ? help_text() : "mutrace " MUTRACE_VERSION "\n");
-    return 0;
-  }
+int run_command(const Options& options) {
   if (options.operands.empty()) throw UsageError("no program to run");
+  check_files(options);
 
   const auto library = find_library();
   if (!library) {

@@ -13,6 +13,9 @@ constexpr std::array kFormats{
     Format{"classic", "txt", Defaults::classic, render_classic},
     Format{"json", "json", std::nullopt,
            [](const Profile& profile, const RenderOptions&) { return to_json(profile); }},
+    Format{"pprof", "pb.gz", std::nullopt, render_pprof, true, false},
+    Format{"folded", "folded", std::nullopt, render_folded, false, false},
+    Format{"html", "html", std::nullopt, render_html},
 };
 
 }  // namespace

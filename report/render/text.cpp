@@ -15,80 +15,21 @@ using Style = Page::Style;
 }  // namespace
 
 TextReport::TextReport(const Profile& profile, const RenderOptions& options)
-    : profile_(profile),
-      settings_(options.settings),
-      wrappers_(profile, options.settings.text(Id::wrappers)),
-      page_(options.colour) {
-  for (const Lock& lock : profile.locks) {
-    if (lock.naming == Lock::Naming::variable) ++name_counts_[lock.name];
-  }
-}
-
-std::string TextReport::title_of(const Lock& lock) const {
-  constexpr std::size_t kLongestName = 60;
-  std::string title = lock.name;
-  if (lock.naming == Lock::Naming::variable) {
-    if (title.size() > kLongestName && title.find('<') != std::string::npos) {
-      const std::size_t path = title.find_first_of(".[", title.rfind("::"));
-      title =
-          short_name(title.substr(0, path)) + (path == std::string::npos ? "" : title.substr(path));
-    }
-    constexpr std::size_t kVagueName = 5;  // Such as `mutex`.
-    if (name_counts_.at(lock.name) > 1 ||
-        (lock.name.size() <= kVagueName && !lock.defined_in.empty())) {
-      title +=
-          fmt::format(" ({})", lock.defined_in.empty() ? line_of(lock.origin)
-                                                       : std::string(file_name(lock.defined_in)));
-    }
-  }
-  return lock.instances > 1 ? fmt::format("{} (x{})", title, exact_count(lock.instances)) : title;
-}
-
-std::string TextReport::line_of(StackId stack) const {
-  const Stack frames = wrappers_.best_frames(stack);
-  return frames.empty() ? "an unknown place" : label_of(profile_[frames[0]]);
-}
+    : profile_(profile), settings_(options.settings), wording_(profile), page_(options.colour) {}
 
 void TextReport::add_first_line() {
-  page_.line(fmt::format("mutrace: report for {} (pid {}), {} after {:.2f} s, {}, {}",
-                         profile_.program, profile_.pid, ending_text(profile_.ending),
-                         std::chrono::duration<double>(profile_.runtime).count(),
-                         counted(profile_.thread_count, "thread"), counted(profile_.cpus, "CPU")),
-             Style::heading);
+  page_.line("mutrace: report for " + wording_.headline(), Style::heading);
   page_.gap();
   for (const std::string& note : loss_notes(profile_.losses))
     page_.paragraph(note, 0, 0, Style::alert);
+  for (const std::string& note : wording_.scope_notes()) page_.paragraph(note);
   page_.gap();
 }
 
 void TextReport::add_summary() {
-  std::uint64_t locks = 0;
-  std::uint64_t acquired = 0;
-  std::uint64_t contended = 0;
-  for (const Lock& lock : profile_.locks) {
-    if (!lock.is_lock()) continue;
-    locks += lock.instances;
-    acquired += lock.acquired();
-    contended += lock.contended();
-  }
-  const std::string totals = fmt::format("{}, {} acquisition{}", counted(locks, "lock"),
-                                         short_count(acquired), acquired == 1 ? "" : "s");
-  if (profile_.wait() == Nanoseconds{}) {
-    page_.line("No thread waited for a lock.");
-    if (locks > 0) page_.line(totals + ", none contended. The busiest:");
-  } else {
-    const double share = share_of(profile_.wall, profile_.runtime);
-    page_.line(
-        fmt::format("Threads waited {} in all for locks. At least one was waiting for {} of the "
-                    "run ({}).",
-                    duration_text(profile_.wait()),
-                    duration_text(profile_.wall, profile_.wall_estimated), percent(share)));
-    page_.line(fmt::format("{}, {} of them contended.", totals,
-                           percent(static_cast<double>(contended) /
-                                   static_cast<double>(std::max<std::uint64_t>(acquired, 1)))));
-    constexpr double kNegligible = 0.01;
-    if (share < kNegligible) page_.line("That is little: these locks did not hold this run back.");
-  }
+  std::vector<std::string> lines = wording_.summary();
+  if (profile_.wait() == Nanoseconds{} && lines.size() > 1) lines.back() += " The busiest:";
+  for (const std::string& line : lines) page_.line(line);
   page_.gap();
 }
 
@@ -113,12 +54,13 @@ void TextReport::add_lock_table(const Selection& selection) {
   for (const LockId id : selection.shown) {
     const Lock& lock = profile_[id];
     has_estimate = has_estimate || lock.hold_estimated || lock.wall_estimated;
-    rows.push_back(
-        {std::to_string(rows.size() + 1), title_of(lock) + (lock.real_time_use ? " [RT]" : ""),
-         duration_text(lock.wait()), percent(share_of(lock.wait(), total)),
-         duration_text(lock.wall, lock.wall_estimated), short_count(lock.acquired()),
-         short_count(lock.owner_changes), short_count(lock.contended()),
-         duration_text(lock.wait_max()), duration_text(lock.hold(), lock.hold_estimated)});
+    rows.push_back({std::to_string(rows.size() + 1),
+                    wording_.title_of(lock) + (lock.real_time_use ? " [RT]" : ""),
+                    duration_text(lock.wait()), percent(share_of(lock.wait(), total)),
+                    duration_text(lock.wall, lock.wall_estimated), short_count(lock.acquired()),
+                    short_count(lock.owner_changes), short_count(lock.contended()),
+                    duration_text(lock.wait_max()),
+                    duration_text(lock.hold(), lock.hold_estimated)});
   }
   if (!rows.empty()) {
     page_.table({{"#", 2},
@@ -180,7 +122,7 @@ void TextReport::add_conditions() {
   std::vector<Page::Row> rows;
   for (const LockId id : selection.shown) {
     const Lock& condition = profile_[id];
-    rows.push_back({title_of(condition), duration_text(condition.wait()),
+    rows.push_back({wording_.title_of(condition), duration_text(condition.wait()),
                     duration_text(condition.wait_max()), short_count(condition.acquired()),
                     short_count(condition.timeouts), short_count(condition.wakes.signals),
                     short_count(condition.wakes.unheard), short_count(condition.wakes.broadcasts)});
@@ -203,12 +145,12 @@ void TextReport::add_conditions() {
 }
 
 void TextReport::add_semaphores_and_barriers() {
-  Selection selection = select_semaphores_and_barriers(profile_, settings_);
+  Selection selection = select_semaphores_and_barriers(profile_, settings_, Defaults::ours);
   if (selection.shown.empty()) return;
   std::vector<Page::Row> rows;
   for (const LockId id : selection.shown) {
     const Lock& gate = profile_[id];
-    rows.push_back({title_of(gate), kind_text(gate), duration_text(gate.wait()),
+    rows.push_back({wording_.title_of(gate), kind_text(gate), duration_text(gate.wait()),
                     duration_text(gate.wait_max()), short_count(gate.acquired()),
                     short_count(gate.contended() + gate.timeouts + gate.open_waits),
                     short_count(gate.timeouts),
@@ -268,6 +210,19 @@ std::string TextReport::render() && {
   add_conditions();
   add_semaphores_and_barriers();
   add_missing_symbols();
+  return std::move(page_).finish();
+}
+
+std::string TextReport::render_lock(LockId id) && {
+  add_lock(id, 0, true);
+  return std::move(page_).finish();
+}
+
+std::string TextReport::render_trouble() && {
+  add_deadlocks();
+  add_unfinished();
+  add_misuse();
+  add_real_time_risks();
   return std::move(page_).finish();
 }
 

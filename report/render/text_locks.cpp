@@ -9,86 +9,7 @@ namespace {
 
 using Style = Page::Style;
 
-std::string member_text(const Lock::Member& member) {
-  return member.name.empty() ? fmt::format("the one at {:#x}", member.address) : member.name;
-}
-
 }  // namespace
-
-std::string TextReport::describe(const Lock& lock, const LongHolds& finding) const {
-  return fmt::format(
-      "Long holds: {} keeps the lock for {} on average, and causes {} of the waiting. Move slow "
-      "work "
-      "(I/O, allocation, computation) out of the critical section, or prepare a copy and swap it "
-      "in.",
-      label_of(profile_[finding.place.frames[0]]),
-      duration_text(finding.place.mean_hold, lock.hold_estimated),
-      percent(share_of(finding.place.wait, lock.wait())));
-}
-
-std::string TextReport::describe(const Lock& lock, const ManyShortHolds& finding) {
-  return fmt::format(
-      "Many short holds: {} acquisitions a second, with a median hold of {}. The cost is in "
-      "passing "
-      "the lock around, so take it less often: batch the work, keep it per thread, shard the data, "
-      "or "
-      "use an atomic.",
-      short_count(static_cast<std::uint64_t>(finding.per_second)),
-      duration_text(finding.median, lock.hold_estimated));
-}
-
-std::string TextReport::describe(const Lock& /*lock*/, const Descheduled& finding) const {
-  return fmt::format(
-      "Waits far outlast the usual hold: {} of the waiting is in waits of 1 ms or more. With {} on "
-      "{}, "
-      "holders and woken waiters have to queue for a CPU. Try fewer threads.",
-      percent(finding.share), counted(profile_.thread_count, "thread"),
-      counted(profile_.cpus, "CPU"));
-}
-
-std::string TextReport::describe(const Lock& /*lock*/, const HotShard& finding) {
-  return fmt::format(
-      "One hot shard: of {} such locks, {} takes {} of the waiting. More shards will not help: "
-      "spread "
-      "the keys better, or give the hot key its own treatment.",
-      exact_count(finding.shards), member_text(finding.shard),
-      percent(share_of(finding.shard.wait, finding.wait_of_all)));
-}
-
-std::string TextReport::describe(const Lock& lock, const StarvedWriters& finding) {
-  return fmt::format(
-      "Writers starved by readers: a writer waits {} on average, though a reader holds for only "
-      "{}, "
-      "because new readers keep getting in. Make the lock "
-      "PTHREAD_RWLOCK_PREFER_WRITER_NONRECURSIVE_NP, or let readers work on a snapshot.",
-      duration_text(finding.mean_wait), duration_text(finding.mean_read_hold, lock.hold_estimated));
-}
-
-std::string TextReport::describe(const Lock& /*lock*/, const SpinningTries& finding) const {
-  return fmt::format(
-      "A try loop spins: {} failed {} times and succeeded {}. That time is in no figure here. "
-      "Block "
-      "on the lock instead, or back off between tries.",
-      line_of(finding.trier.stack), exact_count(finding.trier.failed),
-      exact_count(finding.trier.succeeded));
-}
-
-std::string TextReport::describe(const Lock& lock, const Chain& finding) const {
-  std::string text =
-      fmt::format("Its holder was itself waiting: for {} of the time waited, it was blocked on {}",
-                  percent(std::min(1.0, share_of(finding.links[0].wait, lock.wait()))),
-                  title_of(profile_[finding.links[0].lock]));
-  for (std::size_t i = 1; i < finding.links.size(); ++i) {
-    text += ", whose holder was blocked on " + title_of(profile_[finding.links[i].lock]);
-  }
-  const Lock& root = profile_[finding.links.back().lock];
-  const std::vector<Place> holders = holding_places(profile_, wrappers_, root);
-  text += ". The root of the chain is " + title_of(root);
-  if (!holders.empty() && !holders[0].frames.empty()) {
-    text += ", held by " + label_of(profile_[holders[0].frames[0]]);
-  }
-  return text + ". Fix that first, or do not hold one lock while taking the other.";
-}
 
 void TextReport::add_frames(std::string_view lead, const Stack& frames, std::size_t most) {
   constexpr std::size_t kPlaceColumn = 52;
@@ -141,9 +62,14 @@ void TextReport::add_places(std::string_view title, const Lock& lock,
 
 void TextReport::add_lock_figures(const Lock& lock) {
   if (lock.wait() > Nanoseconds{}) {
-    page_.line(fmt::format("   wait  median {}, p99 {}, max {}     hold  median {}, p99 {}, max {}",
-                           duration_text(lock.waits.quantile(0.5)),
-                           duration_text(lock.waits.quantile(0.99)), duration_text(lock.wait_max()),
+    // A lock that was narrowed has no histogram.
+    const std::string usual =
+        lock.waits.bins().empty()
+            ? "mean " + duration_text(mean_of(lock.wait(), lock.wait_count()))
+            : fmt::format("median {}, p99 {}", duration_text(lock.waits.quantile(0.5)),
+                          duration_text(lock.waits.quantile(0.99)));
+    page_.line(fmt::format("   wait  {}, max {}     hold  median {}, p99 {}, max {}", usual,
+                           duration_text(lock.wait_max()),
                            duration_text(lock.holds.quantile(0.5), lock.hold_estimated),
                            duration_text(lock.holds.quantile(0.99), lock.hold_estimated),
                            duration_text(lock.hold_max(), lock.hold_estimated)));
@@ -164,18 +90,19 @@ void TextReport::add_lock_figures(const Lock& lock) {
 }
 
 /// `rank` is 0 for a lock that is not in the table.
-void TextReport::add_lock(LockId id, std::size_t rank) {
+void TextReport::add_lock(LockId id, std::size_t rank, bool in_full) {
   const Lock& lock = profile_[id];
-  const std::vector<Place> holders = holding_places(profile_, wrappers_, lock);
+  const std::vector<Place> holders = holding_places(profile_, wording_.wrappers(), lock);
   const std::vector<Finding> findings = findings_for(profile_, id, holders);
-  if (findings.empty() && (lock.wait() == Nanoseconds{} || rank == 0)) return;
+  if (!in_full && findings.empty() && (lock.wait() == Nanoseconds{} || rank == 0)) return;
   constexpr double kMinor = 0.02;
-  const bool briefly = findings.empty() && share_of(lock.wait(), profile_.wait()) < kMinor;
+  const bool briefly =
+      !in_full && findings.empty() && share_of(lock.wait(), profile_.wait()) < kMinor;
 
-  page_.paragraph(
-      fmt::format("{}{}: {}{} at {:#x}", rank > 0 ? fmt::format("#{} ", rank) : "", title_of(lock),
-                  kind_text(lock), lock.instances > 1 ? ", the first" : "", lock.address),
-      0, 3, Style::heading);
+  page_.paragraph(fmt::format("{}{}: {}{} at {:#x}", rank > 0 ? fmt::format("#{} ", rank) : "",
+                              wording_.title_of(lock), kind_text(lock),
+                              lock.instances > 1 ? ", the first" : "", lock.address),
+                  0, 3, Style::heading);
   if (!briefly) add_lock_figures(lock);
   const auto is_hot_shard = [](const Finding& finding) {
     return std::holds_alternative<HotShard>(finding);
@@ -186,13 +113,12 @@ void TextReport::add_lock(LockId id, std::size_t rank) {
                            percent(std::min(1.0, share_of(lock.hottest->wait, lock.wait())))));
   }
   for (const Finding& finding : findings) {
-    page_.paragraph(
-        std::visit([&](const auto& each) { return "=> " + describe(lock, each); }, finding), 3, 3,
-        Style::alert);
+    page_.paragraph("=> " + wording_.sentence(lock, finding), 3, 3, Style::alert);
   }
   add_places("Held by", lock, holders, briefly);
-  add_places("Waited in", lock, waiting_places(profile_, wrappers_, lock), briefly);
-  if (const Stack origin = wrappers_.best_frames(lock.origin); !briefly && !origin.empty()) {
+  add_places("Waited in", lock, waiting_places(profile_, wording_.wrappers(), lock), briefly);
+  if (const Stack origin = wording_.wrappers().best_frames(lock.origin);
+      !briefly && !origin.empty()) {
     page_.line(lock.origin_is_init ? "   Initialized in" : "   First used in");
     add_frames("          ", origin, lock.naming == Lock::Naming::origin ? 3 : 1);
   }

@@ -19,11 +19,12 @@ std::string thread_text(const Pending& pending) {
 
 void TextReport::add_pending(std::string_view verb, const Pending& pending, std::size_t frames) {
   const Lock& lock = profile_[pending.lock];
-  page_.paragraph(fmt::format("{} {} {}{}{} for {}", thread_text(pending), verb, title_of(lock),
-                              lock.instances > 1 ? fmt::format(" at {:#x}", pending.address) : "",
-                              pending.shared ? " as a reader" : "", duration_text(pending.length)),
-                  3, 2);
-  add_frames("          ", wrappers_.best_frames(pending.stack), frames);
+  page_.paragraph(
+      fmt::format("{} {} {}{}{} for {}", thread_text(pending), verb, wording_.title_of(lock),
+                  lock.instances > 1 ? fmt::format(" at {:#x}", pending.address) : "",
+                  pending.shared ? " as a reader" : "", duration_text(pending.length)),
+      3, 2);
+  add_frames("          ", wording_.wrappers().best_frames(pending.stack), frames);
 }
 
 void TextReport::add_deadlocks() {
@@ -68,11 +69,11 @@ void TextReport::add_misuse() {
   for (const Lock& lock : profile_.locks) {
     for (const Misuse& misuse : lock.misuse) {
       if (++count > kMostShown) continue;
-      page_.paragraph(fmt::format("Misuse: {} was {}, {}", title_of(lock),
+      page_.paragraph(fmt::format("Misuse: {} was {}, {}", wording_.title_of(lock),
                                   kWhat.at(static_cast<std::size_t>(misuse.kind)),
                                   counted(misuse.count, "time")),
                       0, 3, Style::alert);
-      add_frames("          ", wrappers_.without_libraries(misuse.stack), 5);
+      add_frames("          ", wording_.wrappers().without_libraries(misuse.stack), 5);
     }
   }
   if (count > kMostShown) {
@@ -88,7 +89,7 @@ void TextReport::add_real_time_risks() {
     page_.paragraph(
         fmt::format("Priority inversion is possible: real-time and normal threads share {}, "
                     "which has no priority inheritance. Use a PTHREAD_PRIO_INHERIT mutex.",
-                    title_of(lock)),
+                    wording_.title_of(lock)),
         0, 3, Style::alert);
   }
   page_.gap();

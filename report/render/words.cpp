@@ -5,6 +5,8 @@
 #include <array>
 #include <cstring>
 
+#include "report/analysis/function_names.hpp"
+
 namespace mutrace {
 namespace {
 
@@ -99,6 +101,15 @@ std::string kind_text(const Lock& lock) {
                      kProtocols.at(static_cast<std::size_t>(lock.protocol)),
                      kVarieties.at(static_cast<std::size_t>(lock.variety)),
                      kKinds.at(static_cast<std::size_t>(lock.kind)));
+}
+
+std::string member_text(const Lock::Member& member) {
+  return member.name.empty() ? fmt::format("the one at {:#x}", member.address) : member.name;
+}
+
+std::string function_text(const Frame& frame) {
+  const std::string name = short_name(frame.function);
+  return name.empty() ? place_of(frame) : name;
 }
 
 std::string printable(std::string_view text) {

@@ -31,6 +31,12 @@ std::string ending_text(Ending ending);
 /// `recursive mutex`, `condition variable`.
 std::string kind_text(const Lock& lock);
 
+/// `shards[2]`, or `the one at 0x5620f0`.
+std::string member_text(const Lock::Member& member);
+
+/// A frame's short name, or failing that its module and offset.
+std::string function_text(const Frame& frame);
+
 /// Text from the program, with control characters and bytes that are not UTF-8 written as `\x1b`.
 std::string printable(std::string_view text);
 

@@ -14,14 +14,10 @@
 #include "report/render/words.hpp"
 #include "report/watch/files.hpp"
 #include "report/watch/process_files.hpp"
+#include "report/watch/progress.hpp"
 
 namespace mutrace {
 namespace {
-
-std::string_view variable(const char* name) {
-  const char* const value = std::getenv(name);
-  return value != nullptr ? value : "";
-}
 
 /// The reporters of a run share one stream, and take turns at it. A POSIX lock is the kind that
 /// belongs to a process and not to the open file.
@@ -51,21 +47,40 @@ Descriptor unless_last_writer(Descriptor pipe) {
   return poll(&state, 1, 0) == 1 ? Descriptor() : reopen(reader, O_WRONLY);
 }
 
-void save_privately(const Profile& profile, const Format& format, std::string_view report) {
+/// Returns where, or nothing.
+std::string save_privately(const Profile& profile, const Format& format, std::string_view report) {
   constexpr std::size_t kLongestName = 64;
   std::string name = profile.program.substr(0, kLongestName);
   std::ranges::replace_if(
       name, [](char c) { return c <= ' ' || c == '/' || c == '\x7f'; }, '_');
-  for (const std::string_view directory : {variable("TMPDIR"), std::string_view("/tmp")}) {
+  for (const std::string& directory : {variable("TMPDIR"), std::string("/tmp")}) {
     if (directory.empty()) continue;
     try {
-      NewFile(directory, fmt::format("mutrace.{}.{}.", name, profile.pid),
-              fmt::format(".{}", format.extension), report)
+      return NewFile(directory, fmt::format("mutrace.{}.{}.", name, profile.pid),
+                     fmt::format(".{}", format.extension), report)
           .keep();
-      return;
     } catch (const std::system_error&) {
-      continue;  // There is no one left to tell.
+      continue;
     }
+  }
+  return "";
+}
+
+std::string where_instead(const Profile& profile, const Format& format, std::string_view report) {
+  const std::string path = save_privately(profile, format, report);
+  return path.empty() ? "It could not be kept elsewhere either.\n"
+                      : fmt::format("It is in {}\n", printable(path));
+}
+
+/// Returns the start of a message if it fails.
+std::string try_to_write(Output& output, const Profile& profile, const Format& format,
+                         std::string_view report) {
+  try {
+    output.write(report, profile.ending.kind == Ending::Kind::exec, format.names_process);
+    return "";
+  } catch (const std::system_error& error) {
+    return fmt::format("mutrace: cannot write {}: {}. ", printable(output.path().native()),
+                       error.code().message());
   }
 }
 
@@ -73,13 +88,20 @@ void save_privately(const Profile& profile, const Format& format, std::string_vi
 
 Destination::Destination(const settings::Values& settings, const layout::Process& process,
                          const std::string& directory, Descriptor stream)
-    : pid_(process.pid), programs_descriptor_(process.destination), stream_(std::move(stream)) {
+    : settings_(settings),
+      pid_(process.pid),
+      programs_descriptor_(process.destination),
+      stream_(std::move(stream)) {
   struct stat status {};
   has_reader_ =
       fstat(stream_.get(), &status) == 0 && (S_ISFIFO(status.st_mode) || S_ISSOCK(status.st_mode));
   const std::string_view output = settings.text(settings::Id::output);
   if (!output.empty() && !settings::descriptor_named_by(output))
-    output_.emplace(output, directory, process);
+    output_.emplace(settings, settings::Id::output, directory, process);
+  if (settings.given(settings::Id::save)) {
+    copies_.emplace_back(Output(settings, settings::Id::save, directory, process),
+                         &format_named("json"));
+  }
 }
 
 void Destination::follow_program() {
@@ -99,29 +121,41 @@ void Destination::follow_program() {
   }
 }
 
-bool Destination::wants_colour() const {
-  return !output_ && isatty(stream_.get()) != 0 && variable("NO_COLOR").empty() &&
-         variable("TERM") != "dumb";
-}
+bool Destination::wants_colour() const { return !output_ && mutrace::wants_colour(stream_.get()); }
 
 void Destination::deliver(const Profile& profile, const Format& format, std::string_view report,
                           const std::function<void()>& on_stall) {
-  std::string reason;
-  if (output_) {
-    try {
-      output_->write(report, profile.ending.kind == Ending::Kind::exec);
-      return;
-    } catch (const std::system_error& error) {
-      reason = fmt::format("mutrace: cannot write {}: {}. The report follows.\n",
-                           printable(output_->path().native()), error.code().message());
-    }
+  // The files come first, so that they are there for whoever has seen the report.
+  std::string messages;
+  for (auto& [file, its_format] : copies_) {
+    const std::string copy = its_format->render(profile, {settings_});
+    const std::string failure = try_to_write(file, profile, *its_format, copy);
+    if (!failure.empty()) messages += failure + where_instead(profile, *its_format, copy);
   }
+  const std::string failure = output_ ? try_to_write(*output_, profile, format, report) : "";
+  if (output_ && failure.empty()) {
+    report = {};
+  } else if (format.is_binary && (output_ || isatty(stream_.get()) != 0)) {
+    messages +=
+        (output_ ? failure : fmt::format("mutrace: {} is not for a terminal. ", format.name)) +
+        where_instead(profile, format, report);
+    report = {};
+  } else if (output_) {
+    messages += failure + "The report follows.\n";
+  }
+  if (!say(messages.append(report), on_stall) && !report.empty())
+    save_privately(profile, format, report);
+}
+
+bool Destination::say(std::string_view text, const std::function<void()>& on_stall) {
+  if (text.empty()) return true;
   try {
     take_turn(stream_.get(), F_WRLCK);
-    write_all(stream_.get(), reason.append(report), on_stall);
+    write_all(stream_.get(), text, on_stall);
     take_turn(stream_.get(), F_UNLCK);
+    return true;
   } catch (const std::system_error&) {
-    save_privately(profile, format, report);
+    return false;
   }
 }
 

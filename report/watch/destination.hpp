@@ -5,6 +5,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "preload/arena/layout.hpp"
 #include "preload/settings/values.hpp"
@@ -26,6 +27,10 @@ class Destination {
   void follow_program();
 
   [[nodiscard]] bool wants_colour() const;
+  [[nodiscard]] int stream() const { return stream_.get(); }
+
+  /// Whether the whole profile is wanted in a file beside the report.
+  [[nodiscard]] bool has_copies() const { return !copies_.empty(); }
 
   /// `on_stall` is called if the stream's reader keeps us waiting.
   void deliver(const Profile& profile, const Format& format, std::string_view report,
@@ -34,12 +39,16 @@ class Destination {
   void close() { stream_ = {}; }
 
  private:
+  bool say(std::string_view text, const std::function<void()>& on_stall = {});
+
+  const settings::Values& settings_;
   std::int32_t pid_;
   int programs_descriptor_;
   Descriptor stream_;
   bool has_reader_ = false;
   std::optional<std::chrono::steady_clock::time_point> moved_on_;
   std::optional<Output> output_;
+  std::vector<std::pair<Output, const Format*>> copies_;
 };
 
 }  // namespace mutrace

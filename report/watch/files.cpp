@@ -44,6 +44,26 @@ void write_all(int descriptor, std::string_view text, const std::function<void()
   }
 }
 
+void write_in_place(const std::filesystem::path& path, std::string_view text) {
+  const Descriptor file(open(path.c_str(), O_WRONLY | O_TRUNC | O_NONBLOCK | O_NOCTTY | O_CLOEXEC));
+  if (!file) fail();
+  write_all(file.get(), text);
+}
+
+void write_file(const std::filesystem::path& path, std::string_view text) {
+  namespace fs = std::filesystem;
+  std::error_code error;
+  const fs::file_status status = fs::status(path, error);
+  const fs::path file = fs::is_regular_file(status) ? fs::canonical(path) : fs::absolute(path);
+  if (fs::exists(status)) {
+    if (!fs::is_regular_file(status) || access(file.parent_path().c_str(), W_OK) != 0) {
+      return write_in_place(file, text);
+    }
+    if (access(file.c_str(), W_OK) != 0) fail();
+  }
+  NewFile(file.parent_path(), ".mutrace.", "", text).rename_to(file);
+}
+
 NewFile::NewFile(const std::filesystem::path& directory, std::string_view prefix,
                  std::string_view suffix, std::string_view text) {
   std::string path = directory / std::string(prefix).append("XXXXXX").append(suffix);
@@ -51,6 +71,8 @@ NewFile::NewFile(const std::filesystem::path& directory, std::string_view prefix
   if (!file) fail();
   try {
     write_all(file.get(), text);
+    // Some file systems tell of a full disk only when a descriptor is closed.
+    if (close(dup(file.get())) != 0 && errno != EBADF) fail();
   } catch (const std::system_error&) {
     unlink(path.c_str());
     throw;

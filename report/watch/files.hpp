@@ -11,6 +11,12 @@ namespace mutrace {
 /// `on_stall` is called once if the reader of a pipe keeps us waiting.
 void write_all(int descriptor, std::string_view text, const std::function<void()>& on_stall = {});
 
+/// For what cannot be replaced, such as a device or a FIFO. The latter must have its reader.
+void write_in_place(const std::filesystem::path& path, std::string_view text);
+
+/// Replaces the file behind `path` whole or not at all, wherever its directory allows that.
+void write_file(const std::filesystem::path& path, std::string_view text);
+
 /// A file that takes its final name only when it is whole, and is removed otherwise.
 class NewFile {
  public:

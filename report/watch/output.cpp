@@ -21,8 +21,14 @@ namespace {
 
 namespace fs = std::filesystem;
 
-/// The root process of the run that wrote a file, where the file system can keep that.
+/// The process that wrote a file and the root of its run, where the file system can keep that.
+constexpr const char* kAuthorAttribute = "user.mutrace.pid";
 constexpr const char* kRunAttribute = "user.mutrace.run";
+
+std::uint64_t inode_of(const fs::path& path) {
+  struct stat status {};
+  return stat(path.c_str(), &status) == 0 ? status.st_ino : 0;
+}
 
 std::string expand(std::string_view pattern, std::int32_t pid) {
   std::string path;
@@ -34,8 +40,11 @@ std::string expand(std::string_view pattern, std::int32_t pid) {
   return path;
 }
 
-/// Every format gives the process id near its start. Zero if this file does not.
+/// Most formats give the process id near their start. Zero if it is not known.
 std::int32_t author_of(const fs::path& report) {
+  std::int32_t author = 0;
+  if (getxattr(report.c_str(), kAuthorAttribute, &author, sizeof author) == sizeof author)
+    return author;
   std::array<char, 512> head{};
   std::ifstream(report).read(head.data(), head.size() - 1);
   const std::string_view text = head.data();
@@ -58,26 +67,23 @@ Descriptor lock_directory(const fs::path& directory) {
   return lock;
 }
 
-void write_in_place(const fs::path& path, std::string_view report) {
-  const Descriptor file(open(path.c_str(), O_WRONLY | O_TRUNC | O_NONBLOCK | O_NOCTTY | O_CLOEXEC));
-  if (!file) throw std::system_error(errno, std::generic_category());
-  write_all(file.get(), report);
-}
-
 }  // namespace
 
-Output::Output(std::string_view pattern, const fs::path& directory, const layout::Process& process)
-    : path_(directory / expand(pattern, process.pid)),
+Output::Output(const settings::Values& settings, settings::Id setting, const fs::path& directory,
+               const layout::Process& process)
+    : path_(directory / expand(settings.text(setting), process.pid)),
       pid_(process.pid),
       root_(process.image_pid),
       run_started_ns_(process.image_started_realtime_ns),
       image_started_ns_(process.image_started_realtime_ns),
-      has_own_name_(expand(pattern, 0) != expand(pattern, 1)),
-      is_under_reporter_(process.forked_from_recording != 0) {
-  const std::string setting = fmt::format("MUTRACE_OUTPUT={}{}", pattern, '\0');
+      has_own_name_(expand(settings.text(setting), 0) != expand(settings.text(setting), 1)),
+      is_under_reporter_(process.forked_from_recording != 0),
+      names_descriptor_(settings::descriptor_named_by(settings.text(setting))) {
+  const std::string entry =
+      fmt::format("{}={}{}", settings::describe(setting).variable, settings.text(setting), '\0');
   for (pid_t ancestor = process.image_parent; ancestor > 0;) {
     const auto status = status_of(ancestor);
-    if (!status || read_process_file(ancestor, "environ").find(setting) == std::string::npos) break;
+    if (!status || read_process_file(ancestor, "environ").find(entry) == std::string::npos) break;
     const std::string maps = read_process_file(ancestor, "maps");
     if (maps.find("libmutrace") == std::string::npos) break;
     is_under_reporter_ = is_under_reporter_ || maps.find("/memfd:mutrace") != std::string::npos;
@@ -92,9 +98,10 @@ Output::Output(std::string_view pattern, const fs::path& directory, const layout
 bool Output::is_of_this_run(const fs::path& path) const {
   struct stat status {};
   if (stat(path.c_str(), &status) != 0) return false;
-  const std::int64_t written = status.st_mtim.tv_sec * 1'000'000'000 + status.st_mtim.tv_nsec;
+  const std::int64_t written = nanoseconds_in(status.st_mtim);
   const std::int32_t author = author_of(path);
-  if (author == 0 || written < run_started_ns_) return false;
+  const bool may_be_ours = author != 0 || (!names_process_ && status.st_size > 0);
+  if (!may_be_ours || written < run_started_ns_) return false;
   if (written >= image_started_ns_) return true;
   // The root process may have been something else before its exec, such as the shell that started
   // an earlier run.
@@ -115,7 +122,7 @@ fs::path Output::unused(const fs::path& path) const {
 }
 
 fs::path Output::claim(const fs::path& file, bool yields) {
-  if (!claimed_.empty() && author_of(claimed_) == pid_) return claimed_;
+  if (!claimed_.empty() && inode_of(claimed_) == claimed_inode_) return claimed_;
   const auto with_pid = [&](std::int32_t pid) {
     return unused(has_own_name_ ? file : fs::path(fmt::format("{}.{}", file.native(), pid)));
   };
@@ -126,7 +133,10 @@ fs::path Output::claim(const fs::path& file, bool yields) {
   return file;
 }
 
-void Output::write(std::string_view report, bool yields) {
+void Output::write(std::string_view report, bool yields, bool names_process) {
+  // The reporter has none of the program's descriptors but the one for the report.
+  if (names_descriptor_) throw std::system_error(EBADF, std::generic_category());
+  names_process_ = names_process;
   std::error_code error;
   const fs::file_status status = fs::status(path_, error);
   if (fs::exists(status) && !fs::is_regular_file(status)) {
@@ -146,6 +156,8 @@ void Output::write(std::string_view report, bool yields) {
   const Descriptor lock = lock_directory(file.parent_path());
   claimed_ = claim(file, yields);
   whole.rename_to(claimed_);
+  claimed_inode_ = inode_of(claimed_);
+  setxattr(claimed_.c_str(), kAuthorAttribute, &pid_, sizeof pid_, 0);
   setxattr(claimed_.c_str(), kRunAttribute, &root_, sizeof root_, 0);
 }
 

@@ -6,10 +6,12 @@
 #include <string_view>
 
 #include "preload/arena/layout.hpp"
+#include "preload/settings/values.hpp"
 
 namespace mutrace {
 
-/// The file that MUTRACE_OUTPUT names, which the processes of one run share out among themselves.
+/// The file that a setting such as MUTRACE_OUTPUT names, which the processes of one run share out
+/// among themselves.
 ///
 /// A run is a tree of processes that have the library loaded; they leave no mark in the
 /// environment, so it is read from /proc. FILE goes to the topmost one that has anything to report,
@@ -18,12 +20,12 @@ namespace mutrace {
 class Output {
  public:
   /// To be made while the process and its ancestors are alive.
-  Output(std::string_view pattern, const std::filesystem::path& directory,
-         const layout::Process& process);
+  Output(const settings::Values& settings, settings::Id setting,
+         const std::filesystem::path& directory, const layout::Process& process);
 
   /// Throws std::system_error. A report that `yields` takes nothing from another: it is of a
   /// program that has been replaced by exec, and whose successor may have finished first.
-  void write(std::string_view report, bool yields);
+  void write(std::string_view report, bool yields, bool names_process);
 
   [[nodiscard]] const std::filesystem::path& path() const { return path_; }
 
@@ -35,12 +37,16 @@ class Output {
   std::filesystem::path path_;
   /// Where an earlier report of this process went.
   std::filesystem::path claimed_;
+  std::uint64_t claimed_inode_ = 0;
   std::int32_t pid_;
   std::int32_t root_;
   std::int64_t run_started_ns_;
   std::int64_t image_started_ns_;
   bool has_own_name_;
   bool is_under_reporter_;
+  /// Whether a report of ours would say whose it is, even where a file can have no attributes.
+  bool names_process_ = true;
+  bool names_descriptor_;
 };
 
 }  // namespace mutrace

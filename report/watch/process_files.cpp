@@ -41,6 +41,11 @@ Ending ending_for(int status) {
 
 }  // namespace
 
+std::string variable(const char* name) {
+  const char* const value = std::getenv(name);
+  return value != nullptr ? value : "";
+}
+
 std::string read_process_file(pid_t pid, std::string_view name) {
   const std::ifstream file(fmt::format("/proc/{}/{}", pid, name));
   std::ostringstream text;
@@ -77,6 +82,18 @@ Ending learn_ending(pid_t pid, int pidfd) {
     std::this_thread::sleep_for(std::chrono::milliseconds(2));
   }
   return {};
+}
+
+std::pair<Ending, Ticks> end_of(const layout::Process& process, const layout::Handshake& handshake,
+                                Ticks now, int pidfd) {
+  const bool has_time = handshake.ended >= process.started.ticks && handshake.ended <= now;
+  if (!has_time || handshake.ending == layout::Ending::unknown) {
+    return {learn_ending(process.pid, pidfd), has_time ? handshake.ended : now};
+  }
+  return {handshake.ending == layout::Ending::exec
+              ? Ending{Ending::Kind::exec, 0}
+              : Ending{Ending::Kind::exited, handshake.exit_status},
+          handshake.ended};
 }
 
 std::optional<bool> still_has_descriptor(pid_t pid, int descriptor, int copy) {

@@ -8,6 +8,7 @@
 #include <optional>
 #include <string>
 
+#include "preload/arena/layout.hpp"
 #include "report/profile/profile.hpp"
 
 namespace mutrace {
@@ -21,12 +22,20 @@ struct ProcessStatus {
   std::int64_t started_realtime_ns;
 };
 
+/// One of our own environment; empty if it is not set.
+std::string variable(const char* name);
+
 std::string read_process_file(pid_t pid, std::string_view name);
 
 std::optional<ProcessStatus> status_of(pid_t pid);
 
 /// How a process ended that is not our child. `pidfd` may be anything if there is none.
 Ending learn_ending(pid_t pid, int pidfd);
+
+/// The same for a recording process that has ended, and when: as it noted in `handshake`, if it
+/// did.
+std::pair<Ending, Ticks> end_of(const layout::Process& process, const layout::Handshake& handshake,
+                                Ticks now, int pidfd);
 
 /// Whether the process's `descriptor` is still the file that our `copy` is, if we may know.
 std::optional<bool> still_has_descriptor(pid_t pid, int descriptor, int copy);

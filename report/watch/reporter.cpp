@@ -22,6 +22,7 @@
 #include "report/profile/arena_view.hpp"
 #include "report/watch/destination.hpp"
 #include "report/watch/process_files.hpp"
+#include "report/watch/progress.hpp"
 
 namespace mutrace {
 namespace {
@@ -119,15 +120,11 @@ class Reporter {
     announce(header_.handshake.reporter);
     watch();
     if (header_.handshake.stage.load() == Stage::abandoned) return;
-    const Ticks seen = read_clock(process_.clock);
-    const layout::Handshake handshake = header_.handshake;
-    const bool was_noted = handshake.ending != layout::Ending::unknown &&
-                           handshake.ended > process_.started.ticks && handshake.ended <= seen;
-    const Ending ending = !was_noted ? learn_ending(process_.pid, pidfd_.get())
-                          : handshake.ending == layout::Ending::exec
-                              ? Ending{Ending::Kind::exec, 0}
-                              : Ending{Ending::Kind::exited, handshake.exit_status};
-    report(ending, was_noted ? handshake.ended : seen);
+    // Whoever watches from outside may look much later.
+    if (!header_.handshake.ended) header_.handshake.ended = read_clock(process_.clock);
+    const auto [ending, end] =
+        end_of(process_, header_.handshake, read_clock(process_.clock), pidfd_.get());
+    report(ending, end);
     destination_.close();
     release_program();
   }
@@ -195,7 +192,8 @@ class Reporter {
       refresh_thread_names(snapshot.profile);
     }
     const Format& format = format_named(settings_.text(settings::Id::format));
-    const Profile profile = build_profile(std::move(snapshot), files_, settings_, format.selects);
+    const Profile profile =
+        build(std::move(snapshot), destination_.has_copies() ? std::nullopt : format.selects);
     if (profile.locks.empty() && profile.losses.calls + profile.losses.damaged_records == 0) return;
 
     const std::string text = format.render(profile, {settings_, destination_.wants_colour()});
@@ -204,6 +202,14 @@ class Reporter {
     destination_.deliver(profile, format, text, [&] {
       if (ending.kind != Ending::Kind::running) release_program();
     });
+  }
+
+  Profile build(Snapshot snapshot, std::optional<Defaults> only_for) {
+    Progress progress(destination_.stream(), "making the report");
+    SymbolOptions options = symbol_options(settings_, only_for);
+    options.on_module = [&](const std::string& path) { progress.set_module(path); };
+    Symbolizer symbolizer(directory_, files_, std::move(options));
+    return build_profile(std::move(snapshot), symbolizer, settings_, only_for);
   }
 
   template <typename T>

@@ -24,7 +24,8 @@ inline std::string report_on_arena(std::span<const std::byte> arena) {
 
   const settings::Values defaults;
   ModuleFiles files(0);
-  const Profile profile = build_profile(std::move(snapshot), files, defaults, std::nullopt);
+  Symbolizer symbolizer("/", files, {});
+  const Profile profile = build_profile(std::move(snapshot), symbolizer, defaults, std::nullopt);
   format_named("json").render(profile, {defaults});
   format_named("classic").render(profile, {defaults});
   return format_named("text").render(profile, {defaults});

@@ -1,0 +1,260 @@
+#include "report/analysis/narrow.hpp"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+#include <fnmatch.h>
+
+#include <algorithm>
+#include <functional>
+#include <set>
+
+#include "report/analysis/function_names.hpp"
+#include "report/analysis/sums.hpp"
+
+namespace mutrace {
+namespace {
+
+constexpr auto kNoThread = static_cast<ThreadId>(UINT32_MAX);
+
+/// What one thing may be called: `name` in whole or in part, `alias` only in whole.
+struct Names {
+  std::string name;
+  std::string alias;
+};
+
+/// Brackets are part of many names, so they stand for themselves.
+bool fits(const std::string& pattern, const std::string& name) {
+  if (pattern.find_first_of("*?") == std::string::npos)
+    return name.find(pattern) != std::string::npos;
+  std::string escaped;
+  for (const char c : pattern) escaped.append(c == '[' || c == '\\' ? "\\" : "").push_back(c);
+  return fnmatch(escaped.c_str(), name.c_str(), 0) == 0;
+}
+
+template <typename T, typename NamesOf>
+std::vector<bool> choose(const std::vector<T>& items, const std::vector<std::string>& patterns,
+                         NamesOf names_of) {
+  std::vector<Names> all;
+  std::ranges::transform(items, std::back_inserter(all), names_of);
+  std::vector<bool> chosen(items.size());
+  for (const std::string& pattern : patterns) {
+    const auto is_exactly = [&](const Names& names) {
+      return pattern == names.name || pattern == names.alias;
+    };
+    const bool is_whole = std::ranges::any_of(all, is_exactly);
+    for (std::size_t i = 0; i < all.size(); ++i) {
+      if (is_whole ? is_exactly(all[i]) : fits(pattern, all[i].name)) chosen[i] = true;
+    }
+  }
+  return chosen;
+}
+
+/// The lock's waits by thread and stack, with kNoThread for those whose thread is not known.
+std::vector<ThreadWaits> all_waits_of(const Lock& lock) {
+  std::vector<ThreadWaits> parts = lock.waits_by_thread;
+  std::map<StackId, Waiter> rest;
+  for (const Waiter& waiter : lock.waiters) {
+    rest[waiter.stack].count += waiter.count;
+    rest[waiter.stack].wait += waiter.wait;
+  }
+  for (const ThreadWaits& part : parts) {
+    Waiter& left = rest[part.stack];
+    left = {part.stack, less(left.count, part.count), less(left.wait, part.wait)};
+  }
+  const bool shared = lock.shared.wait > lock.exclusive.wait;
+  for (const auto& [stack, left] : rest) {
+    if (left.wait == Nanoseconds{}) continue;
+    parts.push_back({kNoThread, stack, shared, left.count, left.count, 0, left.wait,
+                     std::min(left.wait, lock.wait_max())});
+  }
+  return parts;
+}
+
+/// Makes `parts` all of the lock's waiting.
+void cut_down_to(Lock& lock, std::vector<ThreadWaits> parts) {
+  const Nanoseconds whole = lock.wait();
+  if (total_wait(parts) == whole) return;
+  for (Usage* const usage : {&lock.exclusive, &lock.shared}) {
+    *usage = {.acquired = usage->acquired, .hold = usage->hold, .hold_max = usage->hold_max};
+  }
+  lock.timeouts = 0;
+  lock.waiters.clear();
+  std::uint64_t open = 0;
+  for (const ThreadWaits& part : parts) {
+    Usage& usage = part.shared ? lock.shared : lock.exclusive;
+    usage.contended = std::min(usage.acquired, usage.contended + part.contended);
+    usage.wait += part.wait;
+    usage.wait_max = std::max(usage.wait_max, part.wait_max);
+    lock.timeouts += part.timeouts;
+    open += less(part.count, part.contended + part.timeouts);
+    lock.waiters.push_back({part.stack, part.count, part.wait});
+  }
+  lock.open_waits = std::min(lock.open_waits, open);
+  // The waits of one thread never overlap.
+  lock.wall_estimated = std::ranges::any_of(parts, [&](const ThreadWaits& part) {
+    return part.thread == kNoThread || part.thread != parts[0].thread;
+  });
+  lock.wall = std::min(lock.wall, lock.wait());
+  std::erase_if(parts, [](const ThreadWaits& part) { return part.thread == kNoThread; });
+  lock.waits_by_thread = std::move(parts);
+  apportion(lock.holders, &Holder::wait, lock.wait());
+  for (Link& link : lock.holders_waited_for)
+    link.wait = scaled(link.wait, share_of(lock.wait(), whole));
+  lock.waits = {};
+  lock.over_time.clear();
+  lock.hottest.reset();
+  combine_lists(lock);
+}
+
+void cut_down_to(Lock& lock, std::vector<Holder> holders) {
+  std::vector<ThreadWaits> parts = all_waits_of(lock);
+  const double share = share_of(total_wait(holders), lock.wait());
+  apportion(parts, &ThreadWaits::wait, total_wait(holders));
+  for (ThreadWaits& part : parts) {
+    for (std::uint64_t* const count : {&part.count, &part.contended, &part.timeouts}) {
+      *count = scaled(Nanoseconds(*count), share).count();
+    }
+    part.wait_max = std::min(part.wait_max, part.wait);
+  }
+  lock.holders = std::move(holders);
+  cut_down_to(lock, std::move(parts));
+}
+
+template <typename T, typename Test>
+std::vector<T> those_of(std::vector<T> items, Test test) {
+  std::erase_if(items, std::not_fn(test));
+  return items;
+}
+
+class Narrower {
+ public:
+  explicit Narrower(Profile& profile) : profile_(profile), kept_(profile.locks.size(), true) {}
+
+  void keep_locks(const std::vector<std::string>& patterns) {
+    kept_ = choose(profile_.locks, patterns, [](const Lock& lock) {
+      return Names{lock.name, fmt::format("{:#x}", lock.address)};
+    });
+    note("the locks", patterns, "");
+  }
+
+  void keep_threads(const std::vector<std::string>& patterns) {
+    const auto names_of = [](const auto& name, std::int32_t tid) {
+      return Names{name, std::to_string(tid)};
+    };
+    const std::vector<bool> chosen = choose(profile_.threads, patterns, [&](const Thread& thread) {
+      return names_of(thread.name, thread.tid);
+    });
+    std::set<std::int32_t> tids;
+    Nanoseconds unplaced{};
+    for (std::size_t i = 0; i < chosen.size(); ++i) {
+      if (!chosen[i]) continue;
+      tids.insert(profile_.threads[i].tid);
+      unplaced += profile_.threads[i].wait;
+    }
+    const Nanoseconds expected = unplaced;
+    for (std::size_t i = 0; i < kept_.size(); ++i) {
+      Lock& lock = profile_.locks[i];
+      cut_down_to(lock, those_of(lock.waits_by_thread, [&](const ThreadWaits& waits) {
+                    return chosen[position(waits.thread)];
+                  }));
+      unplaced = less(unplaced, lock.wait());
+      if (lock.wait() == Nanoseconds{}) kept_[i] = false;
+    }
+    keep_pending([&](const Pending& pending) { return tids.contains(pending.tid); });
+    note("the waits of the threads", patterns,
+         " The holders' shares, the acquisitions and the hold times are those of all threads.");
+    constexpr double kNegligible = 0.01;
+    if (share_of(unplaced, expected) > kNegligible) {
+      profile_.narrowed_to.push_back(
+          fmt::format("{:.0f}% of their waiting is missing here, as the profile does not say which "
+                      "locks it was for.",
+                      100 * share_of(unplaced, expected)));
+    }
+  }
+
+  void keep_functions(const std::vector<std::string>& patterns) {
+    const std::vector<bool> chosen = choose(profile_.frames, patterns, [](const Frame& frame) {
+      return Names{bare_name(frame.function), frame.function};
+    });
+    const auto passes = [&](StackId stack) {
+      return std::ranges::any_of(profile_[stack],
+                                 [&](FrameId frame) { return chosen[position(frame)]; });
+    };
+    for (std::size_t i = 0; i < kept_.size(); ++i) {
+      Lock& lock = profile_.locks[i];
+      if (lock.wait() == Nanoseconds{} && passes(lock.origin)) continue;
+      auto waits =
+          those_of(all_waits_of(lock), [&](const ThreadWaits& part) { return passes(part.stack); });
+      auto holders = those_of(lock.holders, [&](const Holder& holder) {
+        return passes(holder.stack) || passes(holder.acquired_at);
+      });
+      if (total_wait(holders) > total_wait(waits)) {
+        cut_down_to(lock, std::move(holders));
+      } else {
+        cut_down_to(lock, std::move(waits));
+      }
+      if (lock.wait() == Nanoseconds{}) kept_[i] = false;
+    }
+    keep_pending([&](const Pending& pending) { return passes(pending.stack); });
+    note("the functions", patterns,
+         " Each lock has the waiting that they did, or that they caused if that is more. The other "
+         "side's shares, the acquisitions and the hold times are those of the whole lock.");
+  }
+
+  void finish(Nanoseconds whole) {
+    rank_locks(profile_, kept_);
+    if (profile_.wait() == whole) return;
+    Nanoseconds wall{};
+    std::size_t waited_for = 0;
+    profile_.wall_estimated = false;
+    for (Thread& thread : profile_.threads)
+      thread = {thread.tid, thread.name, thread.instances, thread.life};
+    for (const Lock& lock : profile_.locks) {
+      if (!lock.is_lock() || lock.wait() == Nanoseconds{}) continue;
+      wall += lock.wall;
+      profile_.wall_estimated |= lock.wall_estimated || ++waited_for > 1;
+      for (const ThreadWaits& waits : lock.waits_by_thread) {
+        profile_.threads[position(waits.thread)].wait += waits.wait;
+        profile_.threads[position(waits.thread)].waits += waits.count;
+      }
+    }
+    profile_.wall = std::min(profile_.wall, wall);
+    rank_threads(profile_);
+  }
+
+ private:
+  /// A deadlock stays if any of its steps does.
+  template <typename Test>
+  void keep_pending(Test test) {
+    std::erase_if(profile_.open_waits, std::not_fn(test));
+    std::erase_if(profile_.open_holds, std::not_fn(test));
+    std::erase_if(profile_.deadlocks, [&](const Deadlock& deadlock) {
+      return std::ranges::none_of(deadlock.steps, [&](const Deadlock::Step& step) {
+        return test(step.wait) || test(step.obstacle);
+      });
+    });
+  }
+
+  void note(std::string_view what, const std::vector<std::string>& patterns,
+            std::string_view caveat) {
+    profile_.narrowed_to.push_back(fmt::format("Narrowed to {} that match \"{}\".{}", what,
+                                               fmt::join(patterns, "\" or \""), caveat));
+  }
+
+  Profile& profile_;
+  std::vector<bool> kept_;
+};
+
+}  // namespace
+
+void narrow(Profile& profile, const Narrowing& narrowing) {
+  if (narrowing.empty()) return;
+  const Nanoseconds whole = profile.wait();
+  Narrower narrower(profile);
+  if (!narrowing.locks.empty()) narrower.keep_locks(narrowing.locks);
+  if (!narrowing.threads.empty()) narrower.keep_threads(narrowing.threads);
+  if (!narrowing.functions.empty()) narrower.keep_functions(narrowing.functions);
+  narrower.finish(whole);
+}
+
+}  // namespace mutrace

@@ -1,0 +1,77 @@
+// mutrace report FILE... | --pid PID
+
+#include <fmt/format.h>
+
+#include <csignal>
+
+#include "report/analysis/comparison.hpp"
+#include "report/analysis/merge.hpp"
+#include "report/cli/results.hpp"
+#include "report/render/formats.hpp"
+#include "report/watch/live.hpp"
+
+namespace mutrace {
+namespace {
+
+using settings::Id;
+
+Profile saved_profile(const Options& options) {
+  if (options.operands.size() == 1) return read_profile(options.operands[0], options);
+  Merger merger;
+  for (const std::string& path : options.operands) merger.add(read_profile(path, options));
+  return std::move(merger).finish();
+}
+
+Profile live_profile(pid_t pid, const Options& options, std::optional<Defaults> only_for) {
+  const std::optional<Nanoseconds> duration = options.time(FlagId::duration);
+  LiveProcess process(pid);
+  Counters window;
+  if (duration) {
+    const Progress progress(STDERR_FILENO,
+                            fmt::format("watching process {}; Ctrl-C ends the window", pid));
+    static volatile std::sig_atomic_t is_interrupted = 0;
+    const auto usual = std::signal(SIGINT, [](int) { is_interrupted = 1; });
+    process.snapshot(&window);
+    process.wait(*duration, [] { return is_interrupted != 0; });
+    std::signal(SIGINT, usual);
+  }
+  Progress progress(STDERR_FILENO, "making the report");
+  return process.profile_of(process.snapshot(duration ? &window : nullptr), options.values(),
+                            only_for, &progress);
+}
+
+}  // namespace
+
+int report_command(const Options& options) {
+  const std::optional<std::string> pid = options.last(FlagId::pid);
+  if (pid.has_value() == !options.operands.empty()) {
+    throw UsageError(pid ? "give saved profiles or --pid, not both"
+                         : "report needs a saved profile, or --pid");
+  }
+  if (!pid && options.time(FlagId::duration)) throw UsageError("--duration needs --pid");
+  check_files(options);
+  const Threshold threshold(options);
+  const settings::Values settings = options.values();
+  const Format& format = format_named(settings.text(Id::format));
+  const int descriptor = descriptor_for(settings.text(Id::output));
+  if (format.is_binary && isatty(descriptor) != 0) {
+    throw UsageError(fmt::format("{} is not for a terminal; give --output=FILE", format.name));
+  }
+
+  const Narrowing narrowing = options.narrowing();
+  const bool needs_all = settings.given(Id::save) || !narrowing.empty();
+  Profile profile = pid ? live_profile(parse_positive(*pid, "a process id"), options,
+                                       needs_all ? std::nullopt : format.selects)
+                        : saved_profile(options);
+  if (settings.given(Id::save))
+    write_result(settings.text(Id::save), format_named("json").render(profile, {settings}));
+  narrow(profile, narrowing);
+  require_locks(options, !profile.locks.empty());
+  write_result(settings.text(Id::output),
+               format.render(profile, {settings, wants_colour(descriptor)}));
+  return threshold.is_passed_by(load_of(profile.wait(), profile), profile, "threads waited")
+             ? kAboveThreshold
+             : 0;
+}
+
+}  // namespace mutrace

@@ -1,0 +1,111 @@
+#include "report/cli/results.hpp"
+
+#include <fmt/format.h>
+
+#include <filesystem>
+#include <system_error>
+
+#include "report/analysis/naming.hpp"
+#include "report/profile/profile_file.hpp"
+#include "report/render/words.hpp"
+#include "report/watch/files.hpp"
+#include "report/watch/progress.hpp"
+
+namespace mutrace {
+
+using settings::Id;
+
+void say(std::string_view text) {
+  std::fputs(fmt::format("mutrace: {}\n", printable(text)).c_str(), stderr);
+}
+
+void check_files(const Options& options) {
+  namespace fs = std::filesystem;
+  std::vector<std::string> taken;
+  if (options.command != &kRun) taken = options.operands;
+  for (const Id id : {Id::output, Id::save}) {
+    const auto given = options.settings.find(id);
+    if (given == options.settings.end()) continue;
+    const std::string& path = given->second;
+    const std::string_view flag = settings::describe(id).flag;
+    if (settings::descriptor_named_by(path)) {
+      if (id != Id::output)
+        throw UsageError(fmt::format("--{} needs a file; only --output takes {}", flag, path));
+      continue;
+    }
+    for (const std::string& other : taken) {
+      std::error_code error;
+      const bool is_same =
+          fs::exists(path, error)
+              ? fs::is_regular_file(path, error) && fs::equivalent(path, other, error)
+              : fs::absolute(path).lexically_normal() ==
+                    fs::absolute(other, error).lexically_normal();
+      if (is_same) throw UsageError(fmt::format("--{} would write over {}", flag, other));
+    }
+    taken.push_back(path);
+  }
+}
+
+int descriptor_for(std::string_view path) {
+  return path.empty() ? STDOUT_FILENO : settings::descriptor_named_by(path).value_or(-1);
+}
+
+void write_result(std::string_view path, std::string_view text) {
+  try {
+    if (const int descriptor = descriptor_for(path); descriptor >= 0) {
+      write_all(descriptor, text);
+    } else {
+      write_file(path, text);
+    }
+  } catch (const std::system_error& error) {
+    throw std::runtime_error(fmt::format("cannot write {}: {}",
+                                         path.empty() ? "the standard output" : path,
+                                         error.code().message()));
+  }
+}
+
+Profile read_profile(const std::string& path, const Options& options) {
+  const Progress progress(path == "-" && isatty(STDIN_FILENO) != 0 ? -1 : STDERR_FILENO,
+                          "reading " + path);
+  Profile profile = load_profile(path);
+  if (const auto wrappers = options.settings.find(Id::wrappers);
+      wrappers != options.settings.end()) {
+    profile.wrappers = wrappers->second;
+    name_all_by_origin(profile);
+  }
+  return profile;
+}
+
+void require_locks(const Options& options, bool found) {
+  const Narrowing narrowing = options.narrowing();
+  if (found || narrowing.locks.empty() || !narrowing.threads.empty() ||
+      !narrowing.functions.empty())
+    return;
+  throw std::runtime_error(
+      fmt::format("no lock matches --lock={}; --all lists their names", narrowing.locks[0]));
+}
+
+Threshold::Threshold(const Options& options) : text_(options.last(FlagId::threshold).value_or("")) {
+  if (text_.empty()) return;
+  const std::string number = text_.substr(0, text_.find_first_not_of("0123456789."));
+  if (const auto as_seconds = settings::parse_time(number); as_seconds && text_ == number + "%") {
+    load_ = share_of(Nanoseconds(*as_seconds), std::chrono::seconds(100));
+  } else if (const auto time = settings::parse_time(text_);
+             time && (text_ != number || *time == 0)) {
+    time_ = Nanoseconds(*time);
+  } else {
+    throw UsageError(fmt::format(
+        "--threshold={} is neither a time with its unit, such as 200ms, nor a share such as 5%",
+        text_));
+  }
+}
+
+bool Threshold::is_passed_by(double load, const Profile& profile, std::string_view subject) const {
+  if (text_.empty() || load <= (time_ ? share_of(*time_, profile.runtime) : load_.value_or(0)))
+    return false;
+  say(fmt::format("{} {}, which is {} of the run's length: above the threshold of {}", subject,
+                  duration_text(scaled(profile.runtime, load)), percent(load), text_));
+  return true;
+}
+
+}  // namespace mutrace

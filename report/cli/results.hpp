@@ -1,0 +1,50 @@
+#pragma once
+
+// What the commands share: reading profiles, writing results, and judging them.
+
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "report/cli/options.hpp"
+#include "report/profile/profile.hpp"
+
+namespace mutrace {
+
+/// A line on stderr.
+void say(std::string_view text);
+
+/// Throws UsageError if one of the files that the command writes would replace another, or one of
+/// the profiles that it reads.
+void check_files(const Options& options);
+
+/// To the file, or if `path` is empty to stdout. Throws, with the file's name and the cause.
+void write_result(std::string_view path, std::string_view text);
+
+/// The descriptor that write_result() would use, or -1 for a file.
+int descriptor_for(std::string_view path);
+
+/// With the wrappers that `options` gives, if any.
+Profile read_profile(const std::string& path, const Options& options);
+
+/// Throws if locks were asked for by name and `found` is false: a misspelt name must not pass a
+/// build.
+void require_locks(const Options& options, bool found);
+
+/// What --threshold allows.
+class Threshold {
+ public:
+  /// Throws UsageError.
+  explicit Threshold(const Options& options);
+
+  /// Whether `load`, in a run as long as that of `profile`, is too much. Says so if it is.
+  [[nodiscard]] bool is_passed_by(double load, const Profile& profile,
+                                  std::string_view subject) const;
+
+ private:
+  std::string text_;
+  std::optional<Nanoseconds> time_;
+  std::optional<double> load_;
+};
+
+}  // namespace mutrace

@@ -1,0 +1,49 @@
+#include <array>
+#include <nlohmann/json.hpp>
+
+#include "report/render/diff.hpp"
+
+namespace mutrace {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+const char* word_for(Change::Verdict verdict) {
+  return std::array{"worse", "appeared", "better", "went", "same"}.at(position(verdict));
+}
+
+Json json_of(const Profile& profile) {
+  return {{"program", profile.program},
+          {"pid", profile.pid},
+          {"runtime_ns", profile.runtime.count()},
+          {"wait_ns", profile.wait().count()},
+          {"load", load_of(profile.wait(), profile)}};
+}
+
+Json json_of(const Profile& profile, std::optional<LockId> id) {
+  if (!id) return nullptr;
+  const Lock& lock = profile[*id];
+  return {{"name", lock.name},
+          {"wait_ns", lock.wait().count()},
+          {"load", load_of(lock.wait(), profile)},
+          {"acquired", lock.acquired()},
+          {"contended", lock.contended()}};
+}
+
+}  // namespace
+
+std::string render_diff_json(const Comparison& comparison) {
+  Json changes = Json::array();
+  for (const Change& change : comparison.changes) {
+    changes.push_back({{"verdict", word_for(change.verdict)},
+                       {"before", json_of(comparison.before, change.before)},
+                       {"after", json_of(comparison.after, change.after)}});
+  }
+  const Json json{{"verdict", word_for(comparison.total.verdict)},
+                  {"before", json_of(comparison.before)},
+                  {"after", json_of(comparison.after)},
+                  {"changes", changes}};
+  return json.dump(1, ' ', true, Json::error_handler_t::replace) + "\n";
+}
+
+}  // namespace mutrace

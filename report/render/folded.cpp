@@ -1,0 +1,50 @@
+// A line for each stack: its functions from the outside in, the lock, and nanoseconds of waiting.
+
+#include <fmt/format.h>
+
+#include <map>
+
+#include "report/analysis/places.hpp"
+#include "report/render/formats.hpp"
+#include "report/render/words.hpp"
+
+namespace mutrace {
+namespace {
+
+/// The format has no quoting. flamegraph.pl would also take a leading `#` for a comment.
+std::string field(std::string_view text) {
+  std::string result;
+  for (const char c : printable(text)) {
+    result +=
+        c == ';' || (c == '#' && result.empty()) ? fmt::format("\\x{:02x}", c) : std::string(1, c);
+  }
+  return result;
+}
+
+}  // namespace
+
+std::string render_folded(const Profile& profile, const RenderOptions& options) {
+  const auto view = static_cast<View>(options.settings.number(settings::Id::view));
+  const Wrappers wrappers(profile, profile.wrappers);
+  std::vector<std::string> functions;
+  functions.reserve(profile.frames.size());
+  for (const Frame& frame : profile.frames) functions.push_back(field(function_text(frame)));
+
+  std::map<std::string, Nanoseconds> lines;
+  for (const LockId id : select_locks(profile, options.settings, Defaults::unlimited).shown) {
+    for (const Place& place : whole_stacks(profile, wrappers, profile[id], view)) {
+      if (place.wait == Nanoseconds{}) continue;
+      std::string line = place.frames.empty() ? "(not placed);" : "";
+      for (auto frame = place.frames.rbegin(); frame != place.frames.rend(); ++frame) {
+        line.append(functions[position(*frame)]).push_back(';');
+      }
+      // The brackets also keep a name that ends in a number from being read as a second count.
+      lines[fmt::format("{}[{}]", line, field(profile[id].name))] += place.wait;
+    }
+  }
+  std::string text;
+  for (const auto& [line, wait] : lines) text += fmt::format("{} {}\n", line, wait.count());
+  return text;
+}
+
+}  // namespace mutrace

@@ -1,0 +1,195 @@
+// One page that needs nothing else. Its script, in html/, draws it from the data written here, and
+// html/data.d.ts describes that data.
+
+#include <fmt/format.h>
+
+#include <nlohmann/json.hpp>
+
+#include "html_sources.hpp"
+#include "report/analysis/function_names.hpp"
+#include "report/render/text_report.hpp"
+#include "report/render/words.hpp"
+
+namespace mutrace {
+namespace {
+
+using Json = nlohmann::json;
+
+/// Safe in an element and inside a script alike, given that a script holds JSON.
+std::string escaped(std::string_view text, bool in_script) {
+  std::string result;
+  for (const char c : text) {
+    if (c != '<' && c != '>' && c != '&') {
+      result += c;
+    } else {
+      result += in_script ? fmt::format("\\u{:04x}", c) : fmt::format("&#{:d};", c);
+    }
+  }
+  return result;
+}
+
+Json lines_of(const std::vector<std::string>& lines) {
+  Json json = Json::array();
+  for (const std::string& line : lines) json.push_back(printable(line));
+  return json;
+}
+
+Json json_of(const Histogram& histogram) {
+  Json json = Json::array();
+  for (const auto& [number, bin] : histogram.bins()) json.push_back({bin.count, bin.total.count()});
+  return json;
+}
+
+class PageData {
+ public:
+  PageData(const Profile& profile, const settings::Values& settings)
+      : profile_(profile), settings_(settings), wording_(profile) {}
+
+  Json gather() && {
+    Json locks = Json::array();
+    const Selection selection = select_locks(profile_, settings_, Defaults::unlimited);
+    for (const LockId id : selection.shown) locks.push_back(lock(id, locks.size()));
+    std::vector<std::string> notes = wording_.scope_notes();
+    if (const std::size_t hidden = selection.filtered.size() + selection.beyond.size()) {
+      notes.push_back(fmt::format("Filters hide {}.", counted(hidden, "row")));
+    }
+    return {{"headline", printable(wording_.headline())},
+            {"started", profile_.started_ms},
+            {"warnings", lines_of(loss_notes(profile_.losses))},
+            {"notes", lines_of(notes)},
+            {"summary", lines_of(wording_.summary())},
+            {"trouble", TextReport(profile_, {settings_}).render_trouble()},
+            {"hasDeadlock", !profile_.deadlocks.empty()},
+            {"runtime", profile_.runtime.count()},
+            {"step", profile_.step.count()},
+            {"wait", profile_.wait().count()},
+            {"locks", std::move(locks)},
+            {"findings", std::move(findings_)},
+            {"threads", threads()},
+            {"sleepers", sleepers()},
+            {"frames", std::move(frames_)}};
+  }
+
+ private:
+  Json frames(const Stack& stack, std::size_t most = SIZE_MAX) {
+    Json json = Json::array();
+    for (std::size_t i = 0; i < std::min(stack.size(), most); ++i) {
+      const auto [known, is_new] = frame_numbers_.try_emplace(stack[i], frames_.size());
+      const Frame& frame = profile_[stack[i]];
+      if (is_new)
+        frames_.push_back(Json::array({printable(function_text(frame)), printable(place_of(frame)),
+                                       printable(frame.source)}));
+      json.push_back(known->second);
+    }
+    return json;
+  }
+
+  Json places(const std::vector<Place>& all, std::size_t most = SIZE_MAX,
+              std::size_t depth = SIZE_MAX) {
+    Json json = Json::array();
+    for (std::size_t i = 0; i < std::min(all.size(), most); ++i) {
+      json.push_back({frames(all[i].frames, depth), all[i].wait.count(), all[i].mean_hold.count()});
+    }
+    return json;
+  }
+
+  Json lock(LockId id, std::size_t row) {
+    constexpr std::size_t kMostPlaces = 6;
+    constexpr std::size_t kCallers = 4;
+    const Lock& lock = profile_[id];
+    const Wrappers& wrappers = wording_.wrappers();
+    const std::vector<Place> holders = holding_places(profile_, wrappers, lock);
+    for (const Finding& finding : findings_for(profile_, id, holders)) {
+      findings_.push_back({{"lock", row}, {"text", printable(wording_.sentence(lock, finding))}});
+    }
+    Json json{{"name", printable(wording_.title_of(lock))},
+              {"kind", kind_text(lock)},
+              {"wait", lock.wait().count()},
+              {"wall", lock.wall.count()},
+              {"wallEstimated", lock.wall_estimated},
+              {"locked", lock.acquired()},
+              {"changed", lock.owner_changes},
+              {"contended", lock.contended()},
+              {"longest", lock.wait_max().count()},
+              {"held", lock.hold().count()},
+              {"heldEstimated", lock.hold_estimated},
+              {"initialized", lock.origin_is_init},
+              {"origin", frames(wrappers.best_frames(lock.origin), kCallers)},
+              {"holds", json_of(lock.holds)}};
+    if (lock.wait() == Nanoseconds{}) return json;
+    Json over_time = Json::array();
+    for (const auto& [step, wait] : lock.over_time) over_time.push_back({step, wait.count()});
+    json["waiting"] = {
+        {"waits", json_of(lock.waits)},
+        {"overTime", std::move(over_time)},
+        {"heldBy", places(holders, kMostPlaces, kCallers)},
+        {"waitedIn", places(waiting_places(profile_, wrappers, lock), kMostPlaces, kCallers)},
+        {"holders", places(whole_stacks(profile_, wrappers, lock, View::holders))},
+        {"waiters", places(whole_stacks(profile_, wrappers, lock, View::waiters))}};
+    return json;
+  }
+
+  [[nodiscard]] Json threads() const {
+    Json json = Json::array();
+    for (const Thread& thread : profile_.threads) {
+      json.push_back({{"tid", thread.tid},
+                      {"name", thread.tid != 0 ? printable(thread.name)
+                                               : counted(thread.instances, "other ended thread")},
+                      {"wait", thread.wait.count()},
+                      {"life", thread.life.count()},
+                      {"waits", thread.waits}});
+    }
+    return json;
+  }
+
+  [[nodiscard]] Json sleepers() const {
+    Json json = Json::array();
+    for (const Selection& selection :
+         {select_conditions(profile_, settings_, Defaults::unlimited),
+          select_semaphores_and_barriers(profile_, settings_, Defaults::unlimited)}) {
+      for (const LockId id : selection.shown) {
+        const Lock& sleeper = profile_[id];
+        json.push_back({{"name", printable(wording_.title_of(sleeper))},
+                        {"kind", kind_text(sleeper)},
+                        {"slept", sleeper.wait().count()},
+                        {"longest", sleeper.wait_max().count()},
+                        {"waits", sleeper.acquired()},
+                        {"timeouts", sleeper.timeouts},
+                        {"signals", sleeper.wakes.signals + sleeper.wakes.broadcasts}});
+      }
+    }
+    return json;
+  }
+
+  const Profile& profile_;
+  const settings::Values& settings_;
+  Wording wording_;
+  Json findings_ = Json::array();
+  Json frames_ = Json::array();
+  std::map<FrameId, std::size_t> frame_numbers_;
+};
+
+}  // namespace
+
+std::string render_html(const Profile& profile, const RenderOptions& options) {
+  const std::string data = PageData(profile, options.settings)
+                               .gather()
+                               .dump(-1, ' ', true, Json::error_handler_t::replace);
+  const std::map<std::string_view, std::string> parts{
+      {"title",
+       escaped(printable(fmt::format("{} (pid {})", profile.program, profile.pid)), false)},
+      {"style", fmt::format("<style>\n{}</style>", html::kStyle)},
+      {"text", escaped(render_text(profile, {options.settings}), false)},
+      {"script", fmt::format("<script type=\"application/json\" id=\"data\">{}</script>\n<script "
+                             "type=\"module\">\n{}</script>",
+                             escaped(data, true), html::kScript)}};
+  // The page has `@name@` for each part. What is put in is never searched again.
+  std::string page;
+  for (std::string_view rest = html::kPage; !rest.empty();) {
+    page += settings::take_until(rest, '@');
+    if (!rest.empty()) page += parts.at(settings::take_until(rest, '@'));
+  }
+  return page;
+}
+
+}  // namespace mutrace

@@ -1,0 +1,75 @@
+// What html.cpp puts into the page. Times are nanoseconds, and text is already made printable.
+
+/** The function, its file and line, and the text of that line if it is known. */
+type Frame = [name: string, place: string, source: string];
+
+/** `frames` are positions in Profile.frames, innermost first; empty if the place is not known. */
+type Place = [frames: number[], wait: number, meanHold: number];
+
+type Bin = [count: number, total: number];
+
+interface Waiting {
+  waits: Bin[];
+  overTime: [step: number, wait: number][];
+  /** The top few lines. */
+  heldBy: Place[];
+  waitedIn: Place[];
+  /** Every stack. */
+  holders: Place[];
+  waiters: Place[];
+}
+
+interface LockRow {
+  name: string;
+  kind: string;
+  wait: number;
+  wall: number;
+  wallEstimated: boolean;
+  locked: number;
+  changed: number;
+  contended: number;
+  longest: number;
+  held: number;
+  heldEstimated: boolean;
+  initialized: boolean;
+  origin: number[];
+  holds: Bin[];
+  waiting?: Waiting;
+}
+
+interface ThreadRow {
+  tid: number;
+  name: string;
+  wait: number;
+  life: number;
+  waits: number;
+}
+
+interface SleeperRow {
+  name: string;
+  kind: string;
+  slept: number;
+  longest: number;
+  waits: number;
+  timeouts: number;
+  signals: number;
+}
+
+interface Profile {
+  headline: string;
+  /** Milliseconds since 1970, or 0. */
+  started: number;
+  warnings: string[];
+  notes: string[];
+  summary: string[];
+  trouble: string;
+  hasDeadlock: boolean;
+  runtime: number;
+  step: number;
+  wait: number;
+  locks: LockRow[];
+  findings: { lock: number; text: string }[];
+  threads: ThreadRow[];
+  sleepers: SleeperRow[];
+  frames: Frame[];
+}

@@ -1,0 +1,158 @@
+import { button, element, onKeys } from "./dom.js";
+import { count } from "./words.js";
+
+/**
+ * @template Row
+ * @typedef {object} Column
+ * @property {string} title
+ * @property {(row: Row) => number | string} value what it sorts by; the first text is searched
+ * @property {(row: Row) => string} [text]
+ * @property {(row: Row) => number} [bar] a fraction to draw behind the text
+ * @property {string} [help]
+ */
+
+const FIRST_ROWS = 12;
+const MORE_ROWS = 200;
+
+/**
+ * Sorts and searches all of its rows, and draws only the first, so that it stays quick.
+ * @template Row
+ */
+export class Table {
+  /**
+   * @param {string} noun what the rows are
+   * @param {Column<Row>[]} columns the first holds the name
+   * @param {Row[]} rows
+   * @param {{ onChoose?: (row: Row) => void, keywords?: (row: Row) => string }} [options]
+   */
+  constructor(noun, columns, rows, options = {}) {
+    this.columns = columns;
+    this.rows = [...rows];
+    this.options = options;
+    this.limit = FIRST_ROWS;
+    /** @type {Row | undefined} */
+    this.chosen = undefined;
+    /** @type {Map<Row, string>} */
+    this.haystacks = new Map();
+    /** @type {Map<Row, HTMLElement>} */
+    this.drawn = new Map();
+
+    const label = `Search ${noun}`;
+    this.search = element("input", { type: "search", placeholder: label, "aria-label": label });
+    this.search.addEventListener("input", () => {
+      this.limit = FIRST_ROWS;
+      this.draw();
+    });
+    this.heads = columns.map((column, i) =>
+      element(
+        "th",
+        { scope: "col", title: column.help ?? "" },
+        button(column.title, () => this.sortBy(column, i)),
+      ),
+    );
+    this.body = element("tbody");
+    this.status = element("span", { role: "status" });
+    this.more = button("Show more", () => {
+      const first = this.limit;
+      this.limit += MORE_ROWS;
+      this.draw();
+      this.focusRow(first);
+    });
+    onKeys(this.search, { ArrowDown: () => this.focusRow(0) });
+    onKeys(this.body, { ArrowDown: () => this.step(1), ArrowUp: () => this.step(-1) });
+    this.root = element(
+      "div",
+      {},
+      rows.length > 1 ? this.search : "",
+      element(
+        "div",
+        { class: "scroll" },
+        element("table", {}, element("thead", {}, element("tr", {}, ...this.heads)), this.body),
+      ),
+      element("p", { class: "hint" }, this.status, " ", this.more),
+    );
+    this.draw();
+  }
+
+  /** @param {Row | undefined} row */
+  mark(row) {
+    this.chosen = row;
+    for (const [each, line] of this.drawn) line.setAttribute("aria-current", String(each === row));
+  }
+
+  /**
+   * Figures start with the largest, and names with the first.
+   * @param {Column<Row>} column
+   * @param {number} position
+   */
+  sortBy(column, position) {
+    const isText = this.rows.some((row) => typeof column.value(row) === "string");
+    const was = this.heads[position]?.getAttribute("aria-sort");
+    const ascends = was ? was === "descending" : isText;
+    for (const head of this.heads) head.removeAttribute("aria-sort");
+    this.heads[position]?.setAttribute("aria-sort", ascends ? "ascending" : "descending");
+    const { compare } = new Intl.Collator("en", { numeric: true });
+    this.rows.sort((first, second) => {
+      const [a, b] = [column.value(first), column.value(second)];
+      return (ascends ? 1 : -1) * (isText ? compare(String(a), String(b)) : Number(a) - Number(b));
+    });
+    this.draw();
+  }
+
+  /** @param {number} position */
+  focusRow(position) {
+    this.body.children[position]?.querySelector("button")?.focus();
+  }
+
+  /** @param {number} direction */
+  step(direction) {
+    const lines = [...this.body.children];
+    this.focusRow(lines.findIndex((line) => line.contains(document.activeElement)) + direction);
+  }
+
+  /** @param {Row} row */
+  haystack(row) {
+    let text = this.haystacks.get(row);
+    if (text === undefined) {
+      text = `${this.columns[0]?.value(row)} ${this.options.keywords?.(row) ?? ""}`.toLowerCase();
+      this.haystacks.set(row, text);
+    }
+    return text;
+  }
+
+  /**
+   * The rows are one stop for the Tab key, and the arrows move between them.
+   * @param {Row} row
+   * @param {number} position
+   */
+  line(row, position) {
+    const { onChoose } = this.options;
+    const cells = this.columns.map((column, i) => {
+      const text = column.text?.(row) ?? String(column.value(row));
+      const content =
+        i === 0 && onChoose
+          ? button(text, () => onChoose(row), { tabindex: position === 0 ? "0" : "-1" })
+          : text;
+      const cell = element("td", {}, content);
+      if (column.bar) cell.style.setProperty("--bar", `${100 * column.bar(row)}%`);
+      return cell;
+    });
+    return element("tr", {}, ...cells);
+  }
+
+  draw() {
+    const words = this.search.value.toLowerCase().split(" ").filter(Boolean);
+    const found = this.rows.filter((row) =>
+      words.every((word) => this.haystack(row).includes(word)),
+    );
+    this.drawn = new Map(found.slice(0, this.limit).map((row, i) => [row, this.line(row, i)]));
+    this.body.replaceChildren(...this.drawn.values());
+    this.mark(this.chosen);
+    this.more.hidden = found.length <= this.limit;
+    const isWhole = this.drawn.size === this.rows.length;
+    const matching = words.length > 0 ? `${count(found.length)} that match, of ` : "";
+    this.status.textContent = isWhole
+      ? ""
+      : `Showing ${count(this.drawn.size)} of ${matching}${count(this.rows.length)} rows.`;
+  }
+}

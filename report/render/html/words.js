@@ -1,0 +1,40 @@
+// Figures, spelt as in the text report.
+
+/**
+ * @param {number} nanoseconds
+ * @param {boolean} [estimated]
+ */
+export function duration(nanoseconds, estimated = false) {
+  const mark = estimated ? "~" : "";
+  if (nanoseconds === 0) return `${mark}0`;
+  if (nanoseconds < 999.5) return `${mark}${Math.round(nanoseconds)} ns`;
+  let value = nanoseconds;
+  for (const unit of ["µs", "ms"]) {
+    value /= 1000;
+    if (value < 999.5) return `${mark}${value.toFixed(value < 9.95 ? 1 : 0)} ${unit}`;
+  }
+  value /= 1000;
+  return `${mark}${value.toFixed(value < 9.995 ? 2 : value < 99.95 ? 1 : 0)} s`;
+}
+
+const wholeNumbers = new Intl.NumberFormat("en-US");
+
+/** @param {number} number */
+export function count(number) {
+  return wholeNumbers.format(number);
+}
+
+/**
+ * @param {number} part
+ * @param {number} whole
+ */
+export function percent(part, whole) {
+  const fraction = whole > 0 ? part / whole : 0;
+  if (fraction > 0 && fraction < 0.0005) return "<0.1%";
+  return `${(fraction * 100).toFixed(fraction > 0 && fraction < 0.0995 ? 1 : 0)}%`;
+}
+
+/** @param {number[]} numbers */
+export function sum(numbers) {
+  return numbers.reduce((total, number) => total + number, 0);
+}

@@ -1,0 +1,56 @@
+#include <algorithm>
+
+#include "report/analysis/function_names.hpp"
+#include "report/render/text_report.hpp"
+#include "report/render/words.hpp"
+
+namespace mutrace {
+
+TextReport::Interval TextReport::render_interval(std::size_t width) && {
+  page_.line("mutrace: " + wording_.headline());
+  page_.line(fmt::format("In the last {}: waited {}, with a waiter {} of the time, {} waiting now",
+                         duration_text(profile_.runtime), duration_text(profile_.wait()),
+                         percent(share_of(profile_.wall, profile_.runtime)),
+                         profile_.open_waits.size()));
+  for (const std::string& note : loss_notes(profile_.losses)) page_.line(note);
+  for (const Deadlock& deadlock : profile_.deadlocks) {
+    std::string line = "Deadlock:";
+    for (const Deadlock::Step& step : deadlock.steps) {
+      line += fmt::format(" thread {} waits for {};", step.wait.tid,
+                          wording_.title_of(profile_[step.wait.lock]));
+    }
+    line.back() = '.';
+    page_.line(line);
+  }
+
+  // A row is one line, so names give way to the figures, and the holder gets what is left.
+  constexpr std::size_t kFigures = 48;
+  const std::size_t name = std::clamp<std::size_t>(
+      less(width, kFigures) * (width >= Page::kWidth ? 5 : 10) / 10, 12, 60);
+  Page table(false);
+  const auto add_row = [&](std::string_view title, const Page::Row& cells,
+                           std::string_view holder) {
+    table.line(fmt::format("{:<{}.{}} {:>7} {:>5} {:>7} {:>6} {:>6} {:>8}  {}", printable(title),
+                           name, name, cells[0], cells[1], cells[2], cells[3], cells[4], cells[5],
+                           holder));
+  };
+  const bool has_holder = width >= Page::kWidth;
+  add_row("Lock", {"Waited", "Share", "Held", "Locked", "Cont.", "Max wait"},
+          has_holder ? "Held by" : "");
+  const Selection selection = select_locks(profile_, settings_, Defaults::ours);
+  const Nanoseconds total = profile_.wait();
+  for (const LockId id : selection.shown) {
+    const Lock& lock = profile_[id];
+    const std::vector<Place> holders = holding_places(profile_, wording_.wrappers(), lock);
+    add_row(wording_.title_of(lock),
+            {duration_text(lock.wait()), percent(share_of(lock.wait(), total)),
+             duration_text(lock.hold(), lock.hold_estimated), short_count(lock.acquired()),
+             short_count(lock.contended()), duration_text(lock.wait_max())},
+            has_holder && !holders.empty() && !holders[0].frames.empty()
+                ? label_of(profile_[holders[0].frames[0]])
+                : "");
+  }
+  return {std::move(page_).finish(), std::move(table).finish(), selection.shown};
+}
+
+}  // namespace mutrace
