@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.22)
 project(mutrace VERSION 1.0.0 DESCRIPTION "Lock contention profiler for Linux" LANGUAGES C CXX)
 
 option(MUTRACE_BUILD_REPORTER "Build the mutrace program, not the library alone" ON)
+option(MUTRACE_BUILD_LTTNG "Build the LTTng module, if LTTng-UST 2.13 or later is installed" ON)
 option(MUTRACE_BUILD_TESTS "Build the tests; needs GoogleTest" OFF)
 option(MUTRACE_BUILD_BENCH "Build the benchmarks; needs Google Benchmark" OFF)
 option(MUTRACE_WERROR "Treat compiler warnings as errors" OFF)

@@ -24,6 +24,11 @@ if(NOT MUTRACE_UNWIND_LIBRARY OR NOT MUTRACE_UNWIND_CORE_LIBRARY)
   message(FATAL_ERROR "libunwind was not found. Install libunwind-dev, or run ./dev build.")
 endif()
 
+find_path(MUTRACE_SDT_INCLUDE sys/sdt.h)
+if(NOT MUTRACE_SDT_INCLUDE)
+  message(FATAL_ERROR "sys/sdt.h was not found. Install systemtap-sdt-dev, or run ./dev build.")
+endif()
+
 # libunwind exports _Unwind_*. Behind libgcc_s it takes over no C++ library's exceptions, which in a
 # C program would abort a throw and skip the destructors of a cancelled thread.
 set(MUTRACE_UNWIND_LINK -Wl,--push-state,--no-as-needed gcc_s ${MUTRACE_UNWIND_LIBRARY}
@@ -43,6 +48,7 @@ add_library(mutrace_recorder SHARED
   interpose/spinlock.cpp
   interpose/thread.cpp
   interpose/unwinding.cpp
+  process/clock.cpp
   process/ending.cpp
   process/image.cpp
   process/launch.cpp
@@ -59,6 +65,9 @@ add_library(mutrace_recorder SHARED
   record/sleep.cpp
   record/thread.cpp
   record/waits.cpp
+  trace/lttng.cpp
+  trace/probes.cpp
+  trace/timeline.cpp
   unwind/machine.cpp
   unwind/modules.cpp
   unwind/rule_reader.cpp
@@ -82,6 +91,10 @@ target_compile_options(mutrace_recorder PRIVATE
   -fno-exceptions -fno-rtti -fno-threadsafe-statics -fasynchronous-unwind-tables
   -fno-strict-aliasing -fno-delete-null-pointer-checks -U_GLIBCXX_ASSERTIONS -fno-stack-protector)
 
+# bpftrace and perf follow frame pointers from a probe into the program.
+target_compile_options(mutrace_recorder PRIVATE -fno-omit-frame-pointer -momit-leaf-frame-pointer)
+target_include_directories(mutrace_recorder SYSTEM PRIVATE ${MUTRACE_SDT_INCLUDE})
+
 configure_file(exports.map.in exports.map @ONLY)
 # Bound at once: lazy binding takes kilobytes of stack. Never unloaded: our handlers stay registered.
 target_link_options(mutrace_recorder PRIVATE
@@ -97,6 +110,21 @@ foreach(name mutex_init mutex_destroy mutex_lock mutex_trylock mutex_unlock rwlo
              rwlock_unlock)
   target_link_options(mutrace_recorder PRIVATE -Wl,--defsym=__pthread_${name}=pthread_${name})
 endforeach()
+
+# lttng/ust-thread.h came with LTTng-UST 2.13.
+find_path(MUTRACE_LTTNG_INCLUDE lttng/ust-thread.h)
+find_library(MUTRACE_LTTNG_LIBRARY lttng-ust)
+if(MUTRACE_BUILD_LTTNG AND MUTRACE_LTTNG_INCLUDE AND MUTRACE_LTTNG_LIBRARY)
+  add_library(mutrace_lttng MODULE trace/lttng_module/module.c)
+  set_target_properties(mutrace_lttng PROPERTIES
+    OUTPUT_NAME mutrace-lttng
+    LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}
+    C_VISIBILITY_PRESET hidden)
+  target_include_directories(mutrace_lttng SYSTEM PRIVATE ${MUTRACE_LTTNG_INCLUDE})
+  target_link_libraries(mutrace_lttng PRIVATE mutrace_options ${MUTRACE_LTTNG_LIBRARY} ${CMAKE_DL_LIBS})
+  add_dependencies(mutrace_recorder mutrace_lttng)
+  install(TARGETS mutrace_lttng LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR})
+endif()
 
 install(TARGETS mutrace_recorder LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR})
 install(FILES include/mutrace.h DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})

@@ -12,6 +12,7 @@
 
 #include "preload/arena/shared.hpp"
 #include "preload/arena/ticks.hpp"
+#include "preload/arena/window.hpp"
 
 namespace mutrace::layout {
 
@@ -339,6 +340,43 @@ struct WaitLog {
   std::array<Entry, kCapacity> entries;
 };
 
+/// The latest events of a timeline, written by one thread at a time. `slots` events follow it, of
+/// which the next to be written is never valid: a reader checks `written` again after copying them.
+struct Ring {
+  struct Event {
+    enum Trait : std::uint8_t {
+      kHold = 1,
+      kShared = 2,
+      kStartUnknown = 4,
+      kTimedOut = 8,
+      kOpen = 16
+    };
+    Ticks start;
+    Ticks end;
+    std::uint64_t address;
+    Ref<Group> group;
+    /// Of the wait, or at acquisition and at release.
+    Ref<Stack> stack;
+    Ref<Stack> released_at;
+    std::uint32_t serial;
+    std::int32_t tid;
+    std::uint8_t traits;
+  };
+  Shared<std::uint64_t> written;
+  std::uint64_t slots;
+};
+static_assert(sizeof(Ring::Event) == 48);
+
+/// Zero unless a timeline is kept.
+struct Timeline {
+  std::uint64_t is_kept;
+  std::uint64_t shortest_ns;
+  /// Events of threads for whose ring there was no room.
+  Shared<std::uint64_t> lost;
+  /// Set by a thread whose wait passed the trigger, and cleared by the reporter.
+  Shared<std::uint32_t> was_triggered;
+};
+
 struct ThreadLife {
   /// Counts up from 1 and, unlike the kernel's id, is not reused.
   std::uint64_t serial;
@@ -359,6 +397,7 @@ struct alignas(kCacheLine) Thread {
   Wait wait;
   Ref<Thread> next;
   Shared<Ref<WaitLog>> log;
+  Shared<Ref<Ring>> ring;
   Shared<Ref<Site>> sites;
   Shared<Ref<Sum>> sums;
   /// Holds whose slot was taken: a table of 2^n, with n in the low byte and its Ref above.
@@ -400,7 +439,7 @@ enum class Ending : std::uint32_t { unknown, exited, exec };
 
 /// How the program asks for its report. `stage` is a futex.
 struct Handshake {
-  enum class Stage : std::uint32_t { running, requested, writing, done, abandoned };
+  enum class Stage : std::uint32_t { running, requested, done, abandoned };
 
   Shared<Stage> stage;
   /// The reporter's id while it lives: a robust futex, which the kernel marks when it dies.
@@ -413,6 +452,8 @@ struct Handshake {
   std::int32_t exit_status;
   /// Set when this reporter replaces one that died.
   std::uint32_t restarted;
+  std::uint32_t took_lock;
+  /// On the real clock, like Process::started. All other times are on the Window's.
   Ticks ended;
 };
 
@@ -447,17 +488,19 @@ struct Header {
   Process process;
   Handshake handshake;
   Beat beat;
+  alignas(kCacheLine) Window window;
   alignas(kCacheLine) Shared<std::uint64_t> used;
   Shared<std::uint64_t> threads_started;
   Shared<Ref<Thread>> threads;
   Shared<Ref<ThreadLife>> ended_threads;
   Shared<Ref<Module>> modules;
   alignas(kCacheLine) Losses losses;
+  Timeline timeline;
   alignas(kCacheLine) WallTime wall;
 };
 
 /// "mutrace" and a byte that changes with the layout. Raise the revision for a change of meaning.
-inline constexpr std::uint64_t kRevision = 2;
+inline constexpr std::uint64_t kRevision = 3;
 inline constexpr std::uint64_t kTag =
     0x0065'6361'7274'756d |
     (kRevision + (sizeof(Header) + sizeof(Thread) * 3 + sizeof(Module) * 5 + sizeof(Sum) * 7) / 8)

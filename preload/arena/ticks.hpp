@@ -61,6 +61,11 @@ struct ClockReading {
   Ticks ticks;
   std::int64_t monotonic_ns;
 
+  [[nodiscard]] double tick_ns_since(ClockReading start) const {
+    return (static_cast<double>(monotonic_ns) - static_cast<double>(start.monotonic_ns) + 1) /
+           static_cast<double>((ticks > start.ticks ? ticks - start.ticks : Ticks{1}).count);
+  }
+
   /// The tightest of a few tries: a preemption between the two reads would skew the rate.
   static ClockReading take(ClockSource source) {
     ClockReading best{};

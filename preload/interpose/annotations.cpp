@@ -46,7 +46,7 @@ MUTRACE_EXPORT void mutrace_annotate(int event, const volatile void* lock, int m
       break;
     case MUTRACE_EVENT_DESTROYED:
       check_destroy(request.lock, request.return_address);
-      record_destroy(request.lock);
+      record_destroy(request.lock, request.return_address);
       break;
     case MUTRACE_EVENT_WAIT_BEGIN:
       begin_wait(request);

@@ -62,7 +62,9 @@ MUTRACE_EXPORT int cnd_init(cnd_t* condition) {
   return c11_result(init_condition(posix(condition), nullptr, MUTRACE_CALLER()));
 }
 
-MUTRACE_EXPORT void cnd_destroy(cnd_t* condition) { destroy_condition(posix(condition)); }
+MUTRACE_EXPORT void cnd_destroy(cnd_t* condition) {
+  destroy_condition(posix(condition), MUTRACE_CALLER());
+}
 
 MUTRACE_EXPORT int cnd_signal(cnd_t* condition) {
   return c11_result(signal_condition(posix(condition), MUTRACE_CALLER()));

@@ -39,9 +39,9 @@ int init_condition(pthread_cond_t* condition, const pthread_condattr_t* attribut
   return result;
 }
 
-int destroy_condition(pthread_cond_t* condition) {
+int destroy_condition(pthread_cond_t* condition, std::uintptr_t caller) {
   const int result = real().cond_destroy(condition);
-  if (result == 0) record_destroy(describe_condition(condition));
+  if (result == 0) record_destroy(describe_condition(condition), caller);
   return result;
 }
 
@@ -77,7 +77,7 @@ MUTRACE_EXPORT int pthread_cond_init(pthread_cond_t* condition,
 }
 
 MUTRACE_EXPORT int pthread_cond_destroy(pthread_cond_t* condition) noexcept {
-  return destroy_condition(condition);
+  return destroy_condition(condition, MUTRACE_CALLER());
 }
 
 MUTRACE_EXPORT int pthread_cond_signal(pthread_cond_t* condition) noexcept {

@@ -127,9 +127,30 @@ int acquire_mutex(pthread_mutex_t* mutex, std::uintptr_t caller, bool has_deadli
   return release(describe(mutex), caller, unlock);
 }
 
+[[gnu::noinline]] int lock_unless_paused(pthread_mutex_t* mutex, std::uintptr_t caller,
+                                         Quick quick) {
+  const int kind = glibc::kind_of(mutex);
+  if (!is_quickly_paused() || !glibc::is_simple(kind)) {
+    return lock_slowly(mutex, caller, quick);
+  }
+  const int result = real_functions.mutex_lock(mutex);
+  if (result == 0) glibc::notes_in(mutex, kind).forget_holder();
+  return result;
+}
+
+/// A mutex that another thread took may have a hold in that thread's tables.
+[[gnu::noinline]] int unlock_unless_paused(pthread_mutex_t* mutex, std::uintptr_t caller) {
+  return is_unrecorded_hold(mutex) && glibc::peek(mutex->__data.__owner) == local.tid
+             ? real_functions.mutex_unlock(mutex)
+             : unlock_slowly(mutex, caller);
+}
+
 [[gnu::always_inline]] inline int lock(pthread_mutex_t* mutex, std::uintptr_t caller) {
   const Quick quick = try_plain_quickly(mutex, caller);
-  return quick == Quick::acquired ? 0 : lock_slowly(mutex, caller, quick);
+  if (quick == Quick::acquired) [[likely]] {
+    return 0;
+  }
+  return lock_unless_paused(mutex, caller, quick);
 }
 
 [[gnu::always_inline]] inline int try_lock(pthread_mutex_t* mutex, std::uintptr_t caller) {
@@ -143,7 +164,7 @@ int acquire_mutex(pthread_mutex_t* mutex, std::uintptr_t caller, bool has_deadli
     glibc::unlock_plain(mutex);
     return after_quick_release();
   }
-  return unlock_slowly(mutex, caller);
+  return unlock_unless_paused(mutex, caller);
 }
 
 }  // namespace
@@ -163,7 +184,7 @@ int destroy_mutex(pthread_mutex_t* mutex, std::uintptr_t caller) {
   const Lock described = describe(mutex);
   check_destroy(described, caller);
   const int result = next.mutex_destroy(mutex);
-  if (result == 0) record_destroy(described);
+  if (result == 0) record_destroy(described, caller);
   return result;
 }
 

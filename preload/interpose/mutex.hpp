@@ -33,7 +33,7 @@ int destroy_mutex(pthread_mutex_t* mutex, std::uintptr_t caller);
 
 int init_condition(pthread_cond_t* condition, const pthread_condattr_t* attributes,
                    std::uintptr_t caller);
-int destroy_condition(pthread_cond_t* condition);
+int destroy_condition(pthread_cond_t* condition, std::uintptr_t caller);
 int signal_condition(pthread_cond_t* condition, std::uintptr_t caller);
 int broadcast_condition(pthread_cond_t* condition, std::uintptr_t caller);
 int await_condition(pthread_cond_t* condition, pthread_mutex_t* mutex, std::uintptr_t caller);

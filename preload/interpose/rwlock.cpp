@@ -53,7 +53,13 @@ template <Mode kMode, typename Block>
 [[gnu::always_inline]] inline int lock(pthread_rwlock_t* rwlock, std::uintptr_t caller,
                                        bool has_deadline, Block block) {
   const int tried = try_quickly<kMode>(rwlock, caller);
-  return tried == 0 ? 0 : lock_slowly<kMode>(rwlock, caller, has_deadline, tried, block);
+  if (tried == 0) return 0;
+  if (!is_quickly_paused() || !glibc::is_private(rwlock)) {
+    return lock_slowly<kMode>(rwlock, caller, has_deadline, tried, block);
+  }
+  const int result = block();
+  if (result == 0) glibc::notes_in(rwlock).forget_holder();
+  return result;
 }
 
 template <Mode kMode, typename Block>
@@ -93,7 +99,7 @@ MUTRACE_EXPORT int pthread_rwlock_destroy(pthread_rwlock_t* rwlock) noexcept {
   const Lock described = describe(rwlock);
   check_destroy(described, MUTRACE_CALLER());
   const int result = real_functions.rwlock_destroy(rwlock);
-  if (result == 0) record_destroy(described);
+  if (result == 0) record_destroy(described, MUTRACE_CALLER());
   return result;
 }
 
@@ -150,7 +156,8 @@ MUTRACE_EXPORT int pthread_rwlock_clockwrlock(pthread_rwlock_t* rwlock, clockid_
 }
 
 MUTRACE_EXPORT int pthread_rwlock_unlock(pthread_rwlock_t* rwlock) noexcept {
-  if (may_go_quickly(rwlock) && release_quickly(rwlock)) [[likely]] {
+  if ((may_go_quickly(rwlock) && release_quickly(rwlock)) || is_unrecorded_hold(rwlock))
+      [[likely]] {
     return real_functions.rwlock_unlock(rwlock);
   }
   return unlock_slowly(rwlock, MUTRACE_CALLER());

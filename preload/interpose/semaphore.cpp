@@ -37,7 +37,7 @@ MUTRACE_EXPORT int sem_init(sem_t* semaphore, int shared, unsigned value) noexce
 
 MUTRACE_EXPORT int sem_destroy(sem_t* semaphore) noexcept {
   const int result = real().sem_destroy(semaphore);
-  if (result == 0) record_destroy(describe_semaphore(semaphore));
+  if (result == 0) record_destroy(describe_semaphore(semaphore), MUTRACE_CALLER());
   return result;
 }
 
@@ -76,7 +76,7 @@ MUTRACE_EXPORT int pthread_barrier_init(pthread_barrier_t* barrier,
 
 MUTRACE_EXPORT int pthread_barrier_destroy(pthread_barrier_t* barrier) noexcept {
   const int result = real().barrier_destroy(barrier);
-  if (result == 0) record_destroy(describe_barrier(barrier));
+  if (result == 0) record_destroy(describe_barrier(barrier), MUTRACE_CALLER());
   return result;
 }
 

@@ -23,7 +23,7 @@ MUTRACE_EXPORT int pthread_spin_init(pthread_spinlock_t* lock, int sharing) noex
 MUTRACE_EXPORT int pthread_spin_destroy(pthread_spinlock_t* lock) noexcept {
   check_destroy(describe_spinlock(lock), MUTRACE_CALLER());
   const int result = real_functions.spin_destroy(lock);
-  if (result == 0) record_destroy(describe_spinlock(lock));
+  if (result == 0) record_destroy(describe_spinlock(lock), MUTRACE_CALLER());
   return result;
 }
 

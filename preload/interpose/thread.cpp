@@ -5,6 +5,7 @@
 
 #include "preload/interpose/real.hpp"
 #include "preload/process/launch.hpp"
+#include "preload/trace/lttng.hpp"
 
 namespace mutrace {
 namespace {
@@ -16,7 +17,36 @@ Result start_thread(void* argument) {
   auto* const routine = reinterpret_cast<Result (*)(void*)>(ledger.start_routine);
   void* const routine_argument = ledger.start_argument;
   adopt(ledger);
+  trace::prepare_thread_for_lttng();
   return routine(routine_argument);
+}
+
+/// LTTng's threads get no ledger, and must not touch the arena, which may yet have to move.
+struct HiddenStart {
+  Shared<void* (*)(void*)> routine;
+  void* argument;
+};
+constinit std::array<HiddenStart, 8> hidden_starts{};
+
+void* start_hidden_thread(void* argument) {
+  local.is_hidden = true;
+  auto& start = *static_cast<HiddenStart*>(argument);
+  auto* const routine = start.routine.acquire();
+  void* const routine_argument = start.argument;
+  start.routine.release(nullptr);
+  return routine(routine_argument);
+}
+
+int create_hidden_thread(pthread_t* thread, const pthread_attr_t* attributes,
+                         void* (*routine)(void*), void* argument) {
+  for (HiddenStart& start : hidden_starts) {
+    if (!start.routine.replace_if(nullptr, routine)) continue;
+    start.argument = argument;
+    const int result = real_functions.create(thread, attributes, start_hidden_thread, &start);
+    if (result != 0) start.routine.release(nullptr);
+    return result;
+  }
+  return real_functions.create(thread, attributes, routine, argument);
 }
 
 std::size_t stack_size_in(const pthread_attr_t* attributes) {
@@ -56,6 +86,9 @@ int create_thread(const pthread_attr_t* attributes, Result (*routine)(void*), vo
 
 MUTRACE_EXPORT int pthread_create(pthread_t* thread, const pthread_attr_t* attributes,
                                   void* (*routine)(void*), void* argument) noexcept {
+  if (prepare_image() && trace::is_lttng_code(reinterpret_cast<std::uintptr_t>(routine))) {
+    return create_hidden_thread(thread, attributes, routine, argument);
+  }
   return create_thread(attributes, routine, argument,
                        [&](void* (*start)(void*), void* its_argument) {
                          return real().create(thread, attributes, start, its_argument);

@@ -7,6 +7,7 @@
 
 #include "preload/arena/arena.hpp"
 #include "preload/interpose/real.hpp"
+#include "preload/process/clock.hpp"
 #include "preload/process/image.hpp"
 #include "preload/process/launch.hpp"
 #include "preload/process/messages.hpp"
@@ -139,7 +140,8 @@ void end_process(int status) {
 
   const sys::SignalsBlocked blocked;
   layout::Header& header = arena.header();
-  header.handshake.ended = now();
+  follow_schedule();
+  header.handshake.ended = read_clock(image.clock);
   header.handshake.exit_status = status & 0xff;
   header.handshake.ending = layout::Ending::exited;
   if (reporter_state() == ReporterState::not_needed_yet && !image.settings.asks_for_full_report() &&

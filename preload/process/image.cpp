@@ -93,6 +93,8 @@ void apply_settings() {
   image.times_every_hold = values.enabled(Id::time_every_hold);
   image.tracks_real_time = values.enabled(Id::track_rt);
   image.traps = values.enabled(Id::trap);
+  image.keeps_timeline = values.asks_for_timeline();
+  image.uses_lttng = values.enabled(Id::lttng);
   image.table_size = values.number(Id::hash_size);
 }
 

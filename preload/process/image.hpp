@@ -39,6 +39,8 @@ struct Image {
   bool times_every_hold;
   bool tracks_real_time;
   bool traps;
+  bool keeps_timeline;
+  bool uses_lttng;
   std::uint64_t table_size;
 
   std::int32_t pid;
@@ -65,7 +67,5 @@ inline bool prepare_image() {
 
 /// A variable as it was when the program started, if it is among Image::environment.
 std::string_view saved_variable(std::string_view name);
-
-inline Ticks now() { return read_clock(image.clock); }
 
 }  // namespace mutrace

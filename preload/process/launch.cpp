@@ -16,6 +16,7 @@
 #include <cerrno>
 
 #include "preload/arena/arena.hpp"
+#include "preload/process/clock.hpp"
 #include "preload/process/image.hpp"
 #include "preload/process/messages.hpp"
 #include "preload/process/system.hpp"
@@ -238,6 +239,7 @@ void launch_reporter() {
     return;
   }
   recording.reporter.release(ReporterState::running);
+  recording.keeps_schedule.store(0);
   open_recording();
 }
 

@@ -50,7 +50,7 @@ void say_or_save(std::string_view text) {
   path.resize(0) << (directory.empty() ? "/tmp" : directory) << "/mutrace.";
   path.printable(image.name.view()) << ".";
   path.number(sys::process_id()) << ".";
-  path.number(now().bits() % 0x1000000, 0, 16) << ".txt";
+  path.number(read_clock(image.clock).bits() % 0x1000000, 0, 16) << ".txt";
   const long file = sys::call(SYS_openat, AT_FDCWD, path.data(),
                               O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, S_IRUSR | S_IWUSR);
   if (file < 0) return;

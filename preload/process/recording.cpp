@@ -9,6 +9,7 @@
 #include <numeric>
 #include <utility>
 
+#include "preload/process/clock.hpp"
 #include "preload/process/image.hpp"
 #include "preload/process/launch.hpp"
 #include "preload/process/messages.hpp"
@@ -16,6 +17,7 @@
 #include "preload/record/groups.hpp"
 #include "preload/record/thread.hpp"
 #include "preload/record/waits.hpp"
+#include "preload/trace/timeline.hpp"
 
 namespace mutrace {
 
@@ -72,7 +74,9 @@ void start(std::int32_t pid) {
   start_waits();
   describe_process(arena.header().process, pid);
   recording.pid = pid;
-  recording.beat = &arena.header().beat.latest;
+  recording.header = &arena.header();
+  start_window(arena.header());
+  trace::start_timeline();
   // A stamp has room for the low 16 bits, and those differ along any chain of 64 forks.
   latest_epoch += 1 + pid % 1021;
   recording.open_epoch.store(latest_epoch);
@@ -101,8 +105,8 @@ bool start_recording() {
 
 void open_recording() {
   const std::uint64_t epoch = recording.epoch.load();
-  const bool quick =
-      image.may_stamp && !image.tracks_real_time && recording.has_no_beat.load() == 0;
+  const bool quick = image.may_stamp && !image.tracks_real_time &&
+                     recording.has_no_beat.load() == 0 && recording.keeps_schedule.load() == 0;
   recording.quick_epoch.release(quick ? epoch : 0);
   recording.open_epoch.release(epoch);
 }
@@ -113,6 +117,7 @@ bool owns_recording() {
 
 void on_first_lock() {
   if (!recording.took_lock.replace_if(0, 1)) return;
+  arena.header().handshake.took_lock = 1;
   // Said here and not at start-up, so that wrapper scripts do not each repeat it.
   if (!std::exchange(ancestor_took_lock, true)) warn_of_invalid_settings();
   // Someone who asked for a full report should get it even if this process has one thread and

@@ -3,7 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "preload/arena/shared.hpp"
+#include "preload/arena/layout.hpp"
 
 namespace mutrace {
 
@@ -26,7 +26,10 @@ struct alignas(kLargestPage) Recording {
   Shared<std::uint64_t> open_epoch;
   /// The epoch while the uncontended path may be used, else zero.
   Shared<std::uint64_t> quick_epoch;
-  const Shared<std::uint64_t>* beat;
+  /// The arena's, which a fork takes away just as it does this.
+  layout::Header* header;
+  /// The window has changes to come, and no reporter to make them.
+  Shared<std::uint32_t> keeps_schedule;
   /// There are threads, but no reporter to advance the beat.
   Shared<std::uint32_t> has_no_beat;
   Shared<ReporterState> reporter;

@@ -13,6 +13,7 @@
 #include "preload/process/launch.hpp"
 #include "preload/process/short_report.hpp"
 #include "preload/process/system.hpp"
+#include "preload/trace/lttng.hpp"
 
 namespace mutrace {
 namespace {
@@ -46,6 +47,7 @@ void listen_for_signal() {
     register_exit_handlers();
     pthread_atfork(note_whether_orphans_are_adopted, nullptr, note_fork_in_child);
     listen_for_signal();
+    if (image.uses_lttng) trace::load_lttng();
   }
   errno = saved_errno;
 }

@@ -6,7 +6,9 @@
 #include "preload/process/launch.hpp"
 #include "preload/record/glibc_locks.hpp"
 #include "preload/record/groups.hpp"
+#include "preload/record/release.hpp"
 #include "preload/record/waits.hpp"
+#include "preload/trace/probes.hpp"
 
 namespace mutrace {
 
@@ -38,6 +40,14 @@ void note_scheduling(Group& group) {
 
 Acquisition::Acquisition(const Request& request) : request_(request) {
   if (!visit_) return;
+  // A wait for an annotated lock spans calls, and has to end even in a pause.
+  const Wait& announced = visit_->annotated_wait;
+  if (is_paused() && (announced.phase.load() != Wait::Phase::waiting ||
+                      announced.address != request.lock.address)) {
+    forget_holder(request.lock);
+    note_first_lock();
+    return;
+  }
   const Ref<Group> group = identify(*visit_, request_.lock, request_.return_address);
   if (!group) return;
   site_ = visit_->site(group, request_.mode, request_.return_address);
@@ -68,10 +78,20 @@ void Acquisition::begin_wait_in_hindsight() {
   const Notes& notes = request_.lock.notes;
   notes.waiters->join(start_);
   visit_->wait.holder = notes.holder->load();
+  if (trace::is_watching_waits()) {
+    holder_ = thread_holding(request_.lock);
+    if (trace::is_on(trace::Probe::wait_begin)) {
+      trace::fire(trace::Probe::wait_begin, request_.lock,
+                  {request_.mode, {}, holder_, request_.return_address});
+    }
+  }
   if (reporter_state() == ReporterState::not_needed_yet) launch_reporter();
 }
 
-void Acquisition::suspend_wait() { visit_->annotated_wait = visit_->wait; }
+void Acquisition::suspend_wait() {
+  visit_->annotated_wait = visit_->wait;
+  visit_->annotated_holder = holder_;
+}
 
 void Acquisition::resume_wait() {
   Wait& saved = visit_->annotated_wait;
@@ -82,6 +102,7 @@ void Acquisition::resume_wait() {
   waiting_ = true;
   start_ = saved.start.load();
   stack_ = saved.stack;
+  holder_ = visit_->annotated_holder;
 }
 
 int Acquisition::finish(int result) {
@@ -96,6 +117,7 @@ int Acquisition::finish(int result) {
     // EDEADLK or EINVAL after a failed try: nobody waited.
     request_.lock.notes.waiters->withdraw(start_);
     visit_->wait.phase.release(Wait::Phase::none);
+    announce_end({}, false);
   }
   return result;
 }
@@ -115,6 +137,14 @@ void Acquisition::end_wait(Wait::Phase outcome, Ticks end, Ticks keep) {
   wait.phase.release(outcome);
   if (end - start_ > kShortWait) note_wait_in_holds(*visit_, site_->key.group(), end - start_);
   waiting_ = false;
+  announce_end(elapsed(start_, end), outcome == Wait::Phase::acquired);
+}
+
+void Acquisition::announce_end(Ticks waited, bool has_acquired) const {
+  if (trace::is_on(trace::Probe::wait_end)) {
+    trace::fire(trace::Probe::wait_end, request_.lock,
+                {request_.mode, waited, holder_, request_.return_address, has_acquired ? 1U : 0U});
+  }
 }
 
 /// Waiters that have not woken yet are the previous holder's doing, up to this moment.

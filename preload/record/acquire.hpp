@@ -65,6 +65,7 @@ class Acquisition {
   void acquired();
   void end_wait(layout::Wait::Phase outcome, Ticks end, Ticks keep);
   Ticks charge_previous_holder();
+  void announce_end(Ticks waited, bool has_acquired) const;
   void take_stack();
 
   Request request_;
@@ -74,6 +75,8 @@ class Acquisition {
   Sample sample_{};
   Ticks start_{};
   bool waiting_ = false;
+  /// The thread that had the lock when the wait began, if a tracer was listening.
+  std::int32_t holder_ = 0;
 };
 
 /// `try_lock` gives 0, EBUSY or an error, and changes nothing unless it succeeds.

@@ -178,19 +178,26 @@ inline std::uint32_t readers_of(const Lock& lock) {
   return peek(reinterpret_cast<pthread_rwlock_t*>(lock.address)->__data.__readers) >> kReaderShift;
 }
 
+/// The thread that holds a mutex, or an rwlock for writing. Zero if glibc does not say.
+inline int owner_of(const Lock& lock) {
+  int owner = 0;
+  if (lock.type.primitive == layout::Primitive::mutex) {
+    owner = peek(reinterpret_cast<const pthread_mutex_t*>(lock.address)->__data.__owner);
+  } else if (lock.type.primitive == layout::Primitive::rwlock) {
+    owner = peek(reinterpret_cast<const pthread_rwlock_t*>(lock.address)->__data.__cur_writer);
+  }
+  return owner > 0 && owner <= FUTEX_TID_MASK ? owner : 0;
+}
+
 enum class Ownership { unknown, free, caller, other };
 
 inline Ownership ownership_of(const Lock& lock, int tid) {
-  int owner = 0;
-  if (lock.type.primitive == layout::Primitive::mutex) {
-    const auto* mutex = reinterpret_cast<const pthread_mutex_t*>(lock.address);
-    if (!is_held(mutex)) return Ownership::free;
-    owner = peek(mutex->__data.__owner);
-  } else if (lock.type.primitive == layout::Primitive::rwlock) {
-    owner = peek(reinterpret_cast<const pthread_rwlock_t*>(lock.address)->__data.__cur_writer);
-    if (owner == 0 && readers_of(lock) == 0) return Ownership::free;
+  if (lock.type.primitive == layout::Primitive::mutex &&
+      !is_held(reinterpret_cast<const pthread_mutex_t*>(lock.address))) {
+    return Ownership::free;
   }
-  if (owner <= 0 || owner > FUTEX_TID_MASK) return Ownership::unknown;
+  const int owner = owner_of(lock);
+  if (owner == 0) return readers_of(lock) == 0 ? Ownership::free : Ownership::unknown;
   return owner == tid ? Ownership::caller : Ownership::other;
 }
 

@@ -5,6 +5,8 @@
 #include "preload/arena/intern_table.hpp"
 #include "preload/process/image.hpp"
 #include "preload/record/glibc_locks.hpp"
+#include "preload/trace/lttng.hpp"
+#include "preload/trace/probes.hpp"
 #include "preload/unwind/modules.hpp"
 
 namespace mutrace {
@@ -56,6 +58,13 @@ Placed<AddressRecord> record_at(std::uintptr_t address, Slab& slab) {
 }
 
 Notes notes_in(AddressRecord& record) { return {&record.stamp, &record.waiters, &record.holder}; }
+
+bool find_existing_notes(Lock& lock) {
+  if (lock.notes.stamp != nullptr) return true;
+  const Placed<AddressRecord> record = record_if_any(lock.address);
+  if (record) lock.notes = notes_in(*record.pointer);
+  return static_cast<bool>(record);
+}
 
 struct GroupKey {
   StackRef origin;
@@ -134,6 +143,10 @@ Ref<Group> stamp_anew(Ledger& ledger, const Lock& lock, std::uintptr_t return_ad
     record->next_name.store({});
   }
   ledger.tally({.group = group, .measure = Measure::births});
+  if (trace::is_on(trace::Probe::lock_create) && !is_paused()) {
+    trace::fire(trace::Probe::lock_create, lock,
+                {.caller = return_address, .detail = initialized ? 1U : 0U});
+  }
   return group;
 }
 
@@ -192,6 +205,7 @@ bool find_notes_by_address(Ledger& ledger, Lock& lock) {
 }
 
 Ref<Group> identify(Ledger& ledger, Lock& lock, std::uintptr_t return_address) {
+  if (trace::is_lttng_code(return_address)) return {};
   Ref<Group> group{};
   if (find_notes(ledger, lock)) {
     group = stamped_group(lock);
@@ -202,8 +216,17 @@ Ref<Group> identify(Ledger& ledger, Lock& lock, std::uintptr_t return_address) {
 }
 
 void record_init(Lock lock, std::uintptr_t return_address) {
+  // Most locks are made in the warm-up that a pause is there to skip, and their origins name them.
+  // But a thread that goes on making them must not go on paying.
+  constexpr std::uint32_t kMostInitsWhilePaused = 20'000;
+  if (local.inits_while_paused == kMostInitsWhilePaused && is_paused()) {
+    if (lock.notes.stamp == nullptr) record_destroy(lock, return_address);
+    return;
+  }
+  if (trace::is_lttng_code(return_address)) return;
   const Visit visit;
   if (!visit) return;
+  if (is_paused()) ++local.inits_while_paused;
   if (!find_notes(*visit, lock) || !stamp_anew(*visit, lock, return_address, true)) {
     arena.header().losses.calls.fetch_add(1);
   }
@@ -211,16 +234,19 @@ void record_init(Lock lock, std::uintptr_t return_address) {
   if (Hold* const hold = visit->held.find(lock.address)) visit->held.remove(*hold);
 }
 
-void record_destroy(Lock lock) {
+void forget_holder(Lock lock) {
+  if (find_existing_notes(lock)) lock.notes.forget_holder();
+}
+
+void record_destroy(Lock lock, std::uintptr_t return_address) {
+  if (lock.notes.stamp != nullptr && lock.notes.stamp->load().bits == 0) return;
   const Visit visit;
-  if (!visit) return;
-  if (lock.notes.stamp == nullptr) {
-    const Placed<AddressRecord> record = record_if_any(lock.address);
-    if (!record) return;
-    lock.notes = notes_in(*record.pointer);
-  }
+  if (!visit || !find_existing_notes(lock)) return;
   if (const Ref<Group> group = stamped_group(lock)) {
     visit->tally({.group = group, .measure = Measure::deaths});
+    if (trace::is_on(trace::Probe::lock_destroy) && !is_paused()) {
+      trace::fire(trace::Probe::lock_destroy, lock, {.caller = return_address});
+    }
     lock.notes.stamp->store({});
     lock.notes.holder->store({});
   }

@@ -23,12 +23,15 @@ inline bool find_notes(Ledger& ledger, Lock& lock) {
 }
 
 /// The lock's group. A lock not seen before is born here, with this call as its origin. Empty, and
-/// counted as a lost call, if memory has run out.
+/// counted as a lost call, if memory has run out. Also empty for a call of LTTng's.
 Ref<Group> identify(Ledger& ledger, Lock& lock, std::uintptr_t return_address);
 
 /// After a successful init or destroy call.
 void record_init(Lock lock, std::uintptr_t return_address);
-void record_destroy(Lock lock);
+void record_destroy(Lock lock, std::uintptr_t return_address);
+
+/// Notes::forget_holder(), wherever the notes are.
+void forget_holder(Lock lock);
 
 /// Gives the lock at `address`, of whatever kind, to the group of this name from now on.
 void record_name(std::uintptr_t address, std::string_view name);

@@ -50,6 +50,7 @@ class Waiters {
  public:
   /// Whether anyone waits, or has left something uncharged.
   [[nodiscard]] bool any() const { return word_.load() != 0; }
+  [[nodiscard]] std::uint32_t count() const { return word_.load() & kCountMask; }
 
   void join(Ticks now) { word_.fetch_add((now.bits() << kCountBits) + 1); }
 
@@ -116,9 +117,11 @@ struct Notes {
   Waiters* waiters;
   /// Where the present or latest holder acquired the lock.
   Shared<layout::Ref<layout::Stack>>* holder;
-};
-
-/// Something that threads block on, as the shared paths see it.
+  /// For a hold that is not recorded. Waits for it must not be charged to the one before.
+  void forget_holder() const {
+    if (holder->load()) holder->store({});
+  }
+};  /// Something that threads block on, as the shared paths see it.
 struct Lock {
   std::uintptr_t address;
   layout::LockType type;

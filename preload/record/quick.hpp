@@ -13,6 +13,7 @@
 #include "preload/record/sampling.hpp"
 #include "preload/record/thread.hpp"
 #include "preload/record/waits.hpp"
+#include "preload/trace/probes.hpp"
 
 namespace mutrace {
 
@@ -26,6 +27,9 @@ class QuickAcquisition {
  public:
   [[gnu::always_inline]] bool prepare(const void* lock, Notes notes, Mode mode,
                                       std::uintptr_t return_address) {
+    if (recording.header->window.is_paused()) [[unlikely]] {
+      return false;
+    }
     address_ = reinterpret_cast<std::uintptr_t>(lock);
     Ledger& ledger = *local.ledgers[0];
     site_ = ledger.site_table.find({notes.stamp->load().group_key(address_, local.quick_epoch) |
@@ -38,7 +42,7 @@ class QuickAcquisition {
   [[gnu::always_inline]] void commit(Notes notes, Mode mode) {
     hold_->address.store(address_);
     signal_fence();
-    hold_->beat = recording.beat->load();
+    hold_->beat = recording.header->beat.latest.load();
     hold_->site = site_->self;
     hold_->acquired_at = site_->call;
     notes.holder->store(site_->call);
@@ -51,7 +55,7 @@ class QuickAcquisition {
   /// the call that last acquired, and adds nothing to the critical section but a few stores.
   template <typename Try>
   [[gnu::always_inline]] bool retry(Notes notes, Ticks start, Try try_lock) {
-    if (!site_->is_brief || site_->sample_level == 0) return false;
+    if (!site_->is_brief || site_->sample_level == 0 || trace::is_watching_waits()) return false;
     const Visit visit;
     if (!visit) return false;
     settle_wait(*visit);
@@ -88,11 +92,23 @@ class QuickAcquisition {
 [[gnu::always_inline]] inline bool release_quickly(const void* lock) {
   const auto address = reinterpret_cast<std::uintptr_t>(lock);
   Hold& hold = home_slot(*local.ledgers[0], address);
-  if (hold.address.load() != address || hold.beat != recording.beat->load()) [[unlikely]] {
+  if (hold.address.load() != address || hold.beat != recording.header->beat.latest.load())
+      [[unlikely]] {
     return false;
   }
   hold.address.store(0);
   return true;
+}
+
+/// False wherever the slow paths have to find out.
+[[gnu::always_inline]] inline bool is_quickly_paused() {
+  return quick_path_is_open() && recording.header->window.is_paused();
+}
+
+/// Whether an unlock can go straight to glibc: recording is paused, and was when the hold began.
+[[gnu::always_inline]] inline bool is_unrecorded_hold(const void* lock) {
+  return is_quickly_paused() &&
+         local.ledgers[0]->held.find(reinterpret_cast<std::uintptr_t>(lock)) == nullptr;
 }
 
 }  // namespace mutrace

@@ -8,6 +8,8 @@
 #include "preload/record/groups.hpp"
 #include "preload/record/sampling.hpp"
 #include "preload/record/waits.hpp"
+#include "preload/trace/probes.hpp"
+#include "preload/trace/timeline.hpp"
 
 namespace mutrace {
 namespace {
@@ -16,7 +18,14 @@ using glibc::Ownership;
 using layout::Misuse;
 
 void record_misuse(Ledger& ledger, Lock& lock, Misuse kind, std::uintptr_t return_address) {
+  if (is_paused()) return;
   if (const Ref<Group> group = identify(ledger, lock, return_address)) {
+    if (trace::is_on(trace::Probe::misuse)) {
+      trace::fire(trace::Probe::misuse, lock,
+                  {.holder = thread_holding(lock),
+                   .caller = return_address,
+                   .detail = static_cast<std::uint32_t>(kind)});
+    }
     ledger.tally({group,
                   Measure::misuse,
                   {},
@@ -66,6 +75,10 @@ Release::Release(Lock lock, std::uintptr_t return_address) : return_address_(ret
     --hold->relocks;
     return;
   }
+  if (hold == nullptr && is_paused() && glibc::ownership_of(lock, local.tid) != Ownership::other) {
+    note_first_lock();
+    return;
+  }
   if (hold != nullptr && hold->start) end_ = now();
   if (!find_notes(*visit_, lock)) return;
   if (hold == nullptr) {
@@ -79,10 +92,12 @@ Release::Release(Lock lock, std::uintptr_t return_address) : return_address_(ret
 void Release::end(Hold& hold, const Lock& lock) {
   has_ended_ = true;
   hold_ = hold;
+  type_ = lock.type;
   beat_ = current_beat();
   const bool has_waiters = lock.notes.waiters->any();
   if (!end_ && (has_waiters || is_worth_recording(hold, beat_))) end_ = now();
   if (has_waiters) {
+    waiters_ = lock.notes.waiters->count();
     const bool shared = arena[hold.site].key.mode() == Mode::shared;
     blame_ = shared ? take_readers_share(lock, hold, end_) : lock.notes.waiters->take(end_);
     if (shared) lock.notes.holder->store(hold.acquired_at);
@@ -132,7 +147,13 @@ void Release::finish() {
   if (!blame_) return;
 
   const Ref<Group> group = arena[hold_.site].key.group();
-  record_blame(ledger, group, hold_.acquired_at, ledger.stack(return_address_), blame_);
+  const StackRef released_at = ledger.stack(return_address_);
+  record_blame(ledger, group, hold_.acquired_at, released_at, blame_);
+  if (image.keeps_timeline) trace::log_hold(ledger, hold_, end_, released_at, blame_, waiters_);
+  if (trace::is_on(trace::Probe::contended_release) && waiters_ > 0) {
+    trace::fire(trace::Probe::contended_release, {hold_.address.load(), type_, {}},
+                {arena[hold_.site].key.mode(), blame_, local.tid, return_address_, waiters_});
+  }
   if (hold_.nested_group && blame_ > Ticks{}) {
     // The holder's own waiting explains as much of the blame as it took of the hold.
     const Ticks length = std::max(hold_.nested_wait, held);
@@ -153,6 +174,15 @@ void check_destroy(Lock lock, std::uintptr_t return_address) {
   record_misuse(*visit, lock, Misuse::destroy_of_held, return_address);
   // glibc refuses to destroy a held mutex, but programs free it all the same.
   if (own != nullptr) end_without_unlock(*visit, *own);
+}
+
+std::int32_t thread_holding(const Lock& lock) {
+  std::int32_t holder = glibc::owner_of(lock);
+  if (holder != 0) return holder;
+  for_each_ledger([&](Ledger& ledger) {
+    if (home_slot(ledger, lock.address).address.acquire() == lock.address) holder = ledger.life.tid;
+  });
+  return holder;
 }
 
 void end_all_holds(Ledger& ledger) {

@@ -28,6 +28,8 @@ class Release {
   Ticks end_{};
   std::uint64_t beat_ = 0;
   Ticks blame_{};
+  std::uint32_t waiters_ = 0;
+  layout::LockType type_{};
 };
 
 template <typename Unlock>
@@ -40,6 +42,9 @@ int release(const Lock& lock, std::uintptr_t return_address, Unlock unlock) {
 
 /// Before a destroy call: notes the misuse if the lock is held.
 void check_destroy(Lock lock, std::uintptr_t return_address);
+
+/// One of the threads that hold the lock, or zero. It may look at every thread's tables.
+std::int32_t thread_holding(const Lock& lock);
 
 /// For a thread that ends with locks held.
 void end_all_holds(Ledger& ledger);

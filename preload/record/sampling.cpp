@@ -33,13 +33,6 @@ std::uint64_t next_random(std::uint64_t& state) {
   return state;
 }
 
-Ticks ticks_in(std::int64_t nanoseconds) {
-  const ClockReading start = arena.header().process.started;
-  const auto run = static_cast<double>(read_nanoseconds(CLOCK_MONOTONIC) - start.monotonic_ns + 1);
-  return {static_cast<std::int64_t>(static_cast<double>(nanoseconds) *
-                                    static_cast<double>((now() - start.ticks).count) / run)};
-}
-
 /// An unbiased guess at a hold's length, and a length that it is safe to call its own.
 struct Estimate {
   Ticks expected;
@@ -50,7 +43,10 @@ Estimate estimate_from_coarse_clock(std::uint64_t first, std::uint64_t last) {
   timespec step{};
   clock_getres(CLOCK_MONOTONIC_COARSE, &step);
   const auto passed = static_cast<std::int64_t>(last - first);
-  return {ticks_in(passed), passed > step.tv_nsec * 3 / 2 ? ticks_in(passed) : Ticks{}};
+  // Unlike ours, this clock has run on through a pause.
+  const Ticks length =
+      elapsed(arena.header().window.pause_length(read_clock(image.clock)), ticks_in(passed));
+  return {length, passed > step.tv_nsec * 3 / 2 ? length : Ticks{}};
 }
 
 Estimate estimate_from_beat(std::uint64_t first, std::uint64_t last, Ticks end) {
@@ -148,9 +144,9 @@ void calibrate_sampling() {
   constexpr int kReads = 16;
   timing_cost = {INT64_MAX};
   for (int round = 0; round < kRounds; ++round) {
-    const Ticks start = now();
+    const Ticks start = read_clock(image.clock);
     Ticks end{};
-    for (int i = 0; i < kReads; ++i) end = now();
+    for (int i = 0; i < kReads; ++i) end = read_clock(image.clock);
     timing_cost = std::min(timing_cost, elapsed(start, end) / kReads);
   }
 }

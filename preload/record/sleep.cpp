@@ -55,7 +55,7 @@ static_assert(sizeof(Sleepers) == sizeof(Waiters));
 
 Sleep::Sleep(Lock object, std::uintptr_t return_address, bool expected)
     : object_(object), return_address_(return_address) {
-  if (!visit_) return;
+  if (!visit_ || is_paused()) return;
   const Ref<Group> group = identify(*visit_, object_, return_address);
   if (group) site_ = visit_->site(group, Mode::exclusive, return_address);
   if (site_ == nullptr) return;
@@ -100,7 +100,7 @@ void Sleep::finish(int result) {
 
 void record_try(Lock semaphore, bool succeeded, std::uintptr_t return_address) {
   const Visit visit;
-  if (!visit) return;
+  if (!visit || is_paused()) return;
   const Ref<Group> group = identify(*visit, semaphore, return_address);
   Site* const site = group ? visit->site(group, Mode::exclusive, return_address) : nullptr;
   if (site == nullptr) return;
@@ -113,7 +113,7 @@ void record_try(Lock semaphore, bool succeeded, std::uintptr_t return_address) {
 
 void record_wake(Lock object, Measure measure, std::uintptr_t return_address) {
   const Visit visit;
-  if (!visit) return;
+  if (!visit || is_paused()) return;
   if (const Ref<Group> group = identify(*visit, object, return_address)) {
     const std::uint16_t unheard = Sleepers::of(object).any() ? 0 : 1;
     visit->tally({.group = group, .measure = measure, .bucket = unheard});

@@ -41,7 +41,7 @@ void close_life(Ledger& ledger) {
   constexpr std::uint32_t kMostListedLives = 2048;
   layout::ThreadLife& life = ledger.life;
   life.ended = now();
-  if (life.waits > 0) {
+  if (std::exchange(ledger.has_events, false) || life.waits > 0) {
     ledger.read_name();
     const auto copy = listed_lives.load() < kMostListedLives
                           ? ledger.slab.make<layout::ThreadLife>()
@@ -178,7 +178,7 @@ void Ledger::read_name() {
 }
 
 Ledger* Visit::attach(std::size_t level) {
-  if (unwind::inside_libunwind || !start_recording()) return nullptr;
+  if (unwind::inside_libunwind || local.is_hidden || !start_recording()) return nullptr;
   if (level == 0) wait_until_open();
 
   Ticks started{};

@@ -4,8 +4,7 @@
 #include <cstdint>
 
 #include "preload/arena/arena.hpp"
-#include "preload/process/image.hpp"
-#include "preload/process/recording.hpp"
+#include "preload/process/clock.hpp"
 #include "preload/record/holds.hpp"
 #include "preload/record/tally_table.hpp"
 #include "preload/unwind/rule.hpp"
@@ -34,8 +33,14 @@ struct Ledger : layout::Thread {
   std::uint64_t random = 0;
   Ticks name_read{};
   std::uint32_t member_sums = 0;
+  /// The timeline's settings in ticks, once this ledger has a ring.
+  Ticks shortest_event{};
+  Ticks trigger{};
+  /// The present thread has events, and so its name is wanted even if it never waited.
+  bool has_events = false;
   /// A wait for a lock of the program's own, which spans several calls.
   layout::Wait annotated_wait{};
+  std::int32_t annotated_holder = 0;
   Ref<Ledger> self;
   Shared<Ref<Ledger>> next_spare{};
   /// Handed from pthread_create to the new thread.
@@ -66,6 +71,15 @@ struct Ledger : layout::Thread {
   /// Brings `life.name` up to date. A system call.
   void read_name();
 
+  /// The same if that was not done lately. Threads name themselves early, and a deadlocked one will
+  /// have no later chance to tell us.
+  void refresh_name(Ticks at) {
+    constexpr Ticks kNameLifetime = Ticks::about_microseconds(100'000);
+    if (name_read && at - name_read <= kNameLifetime) return;
+    name_read = at;
+    read_name();
+  }
+
  private:
   Sum* add_sum(Sum::Key key);
 };
@@ -89,6 +103,9 @@ struct Local {
   Shared<std::uint8_t> depth{};
   /// Our TLS destructor has run. Later ones may still lock, and borrow a ledger to do so.
   bool ended = false;
+  /// The thread is LTTng's, or inside LTTng on our behalf, and nothing that it does is recorded.
+  bool is_hidden = false;
+  std::uint32_t inits_while_paused = 0;
 };
 
 // Initial-exec, because any other model can call malloc.

@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "preload/record/groups.hpp"
+#include "preload/trace/timeline.hpp"
 
 namespace mutrace {
 namespace {
@@ -174,12 +175,7 @@ void start_waits() { merger = {}; }
 void open_wait(Ledger& ledger, Ref<Group> group, std::uintptr_t address, Mode mode, StackRef stack,
                Ticks start, bool has_deadline) {
   settle_wait(ledger);
-  // Threads name themselves early, and a deadlocked one will have no later chance to tell us.
-  constexpr Ticks kNameLifetime = Ticks::about_microseconds(100'000);
-  if (!ledger.name_read || start - ledger.name_read > kNameLifetime) {
-    ledger.name_read = start;
-    ledger.read_name();
-  }
+  ledger.refresh_name(start);
   Wait& wait = ledger.wait;
   wait.start.release(start);
   wait.group.release(group);
@@ -206,6 +202,7 @@ void settle_finished_wait(Ledger& ledger) {
   const bool for_lock = is_lock(arena[group]);
   const std::uint32_t backlog =
       for_lock ? log_wait(ledger, {wait.start.load(), wait.end.load(), group}) : 0;
+  if (image.keeps_timeline && for_lock) trace::log_wait(ledger);
   wait.phase.release(Wait::Phase::none);
   ledger.tally({group, measure, wait.mode, bucket_of(length), wait.stack.granules, ledger.tag()}, 1,
                length, length);

@@ -38,11 +38,19 @@ enum class Id : std::uint8_t {
   hash_size,
   no_stamps,
   reporter,
+  delay,
+  duration,
+  paused,
+  timeline,
+  timeline_events,
+  timeline_min,
+  timeline_trigger,
+  lttng,
 };
 
 enum class Kind : std::uint8_t { toggle, number, bytes, time, choice, path, text };
 
-enum class Topic : std::uint8_t { report, names, recording };
+enum class Topic : std::uint8_t { report, names, recording, window, tracing };
 
 struct Setting {
   Id id;
@@ -67,7 +75,7 @@ inline constexpr std::array kTable{
   Setting{.id = Id::format, .topic = Topic::report, .kind = Kind::choice,
           .variable = "MUTRACE_FORMAT", .flag = "format", .value_name = "FORMAT", .fallback = "text",
           .help = "The form of the report.",
-          .choices = "text classic json pprof folded html"},
+          .choices = "text classic json pprof folded html timeline"},
   Setting{.id = Id::view, .topic = Topic::report, .kind = Kind::choice,
           .variable = "MUTRACE_VIEW", .flag = "view", .value_name = "VIEW", .fallback = "holders",
           .help = "Whose stacks pprof and folded hold: of those who made others wait, or who waited.",
@@ -170,6 +178,38 @@ inline constexpr std::array kTable{
           .variable = "MUTRACE_REPORTER", .flag = "reporter", .value_name = "PATH",
           .help = "The mutrace program that makes the report, if it is not beside the library. "
                   "With none, no process is started and the library prints a short table."},
+
+  Setting{.id = Id::delay, .topic = Topic::window, .kind = Kind::time,
+          .variable = "MUTRACE_DELAY", .flag = "delay", .value_name = "TIME",
+          .help = "Start recording TIME after the program starts: 500ms, 10s, 2m."},
+  Setting{.id = Id::duration, .topic = Topic::window, .kind = Kind::time,
+          .variable = "MUTRACE_DURATION", .flag = "duration", .value_name = "TIME",
+          .help = "Record for TIME only. With --pid, watch for TIME and report on that alone.",
+          .least = 1},
+  Setting{.id = Id::paused, .topic = Topic::window, .kind = Kind::toggle,
+          .variable = "MUTRACE_PAUSED", .flag = "paused",
+          .help = "Record nothing until mutrace resume."},
+
+  Setting{.id = Id::timeline, .topic = Topic::tracing, .kind = Kind::path,
+          .variable = "MUTRACE_TIMELINE", .flag = "timeline", .value_name = "FILE",
+          .help = "Write the latest waits and holds to FILE, for Perfetto and speedscope. %p as in "
+                  "--output."},
+  Setting{.id = Id::timeline_events, .topic = Topic::tracing, .kind = Kind::number,
+          .variable = "MUTRACE_TIMELINE_EVENTS", .flag = "timeline-events", .value_name = "N",
+          .fallback = "4096",
+          .help = "Keep each thread's latest N events, at 48 bytes each.",
+          .least = 1, .most = 10'000'000},
+  Setting{.id = Id::timeline_min, .topic = Topic::tracing, .kind = Kind::time,
+          .variable = "MUTRACE_TIMELINE_MIN", .flag = "timeline-min", .value_name = "TIME",
+          .fallback = "1us",
+          .help = "Leave out the waits shorter than TIME, and the holds that caused less."},
+  Setting{.id = Id::timeline_trigger, .topic = Topic::tracing, .kind = Kind::time,
+          .variable = "MUTRACE_TIMELINE_TRIGGER", .flag = "timeline-trigger", .value_name = "TIME",
+          .help = "Whenever a wait passes TIME, also write the timeline to a numbered file.",
+          .least = 1},
+  Setting{.id = Id::lttng, .topic = Topic::tracing, .kind = Kind::toggle,
+          .variable = "MUTRACE_LTTNG", .flag = "lttng",
+          .help = "Load the module that gives the events to LTTng."},
 };
 // clang-format on
 

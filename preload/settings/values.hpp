@@ -138,7 +138,7 @@ void describe_ignored_variable(const Setting& setting, std::string_view value, A
   append(" is not ");
   describe_valid_values(setting, append);
   append("; using ");
-  append(setting.fallback.empty() ? "0" : setting.fallback);
+  append(!setting.fallback.empty() ? setting.fallback : setting.kind == Kind::time ? "none" : "0");
 }
 
 /// For /dev/stdout and its like, which the reporter cannot open: they would be its own.
@@ -186,13 +186,20 @@ class Values {
   }
   [[nodiscard]] bool enabled(Id id) const { return number(id) != 0; }
 
+  [[nodiscard]] bool asks_for_timeline() const {
+    return given(Id::timeline) || given(Id::timeline_events) || given(Id::timeline_min) ||
+           given(Id::timeline_trigger) || text(Id::format) == "timeline";
+  }
+
   /// A process with one thread that never waited gets one line, unless the user shaped the report.
   [[nodiscard]] bool asks_for_full_report() const {
-    return std::any_of(kTable.begin(), kTable.end(),
-                       [&](const Setting& setting) {
-                         return setting.topic == Topic::report && given(setting.id);
-                       }) ||
-           enabled(Id::track_rt) || enabled(Id::signal);
+    return std::any_of(
+               kTable.begin(), kTable.end(),
+               [&](const Setting& setting) {
+                 return (setting.topic == Topic::report || setting.topic == Topic::window) &&
+                        given(setting.id);
+               }) ||
+           asks_for_timeline() || enabled(Id::track_rt) || enabled(Id::signal);
   }
 
  private:

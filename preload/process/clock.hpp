@@ -1,0 +1,37 @@
+#pragma once
+
+// The clock of the figures, and whether they are being recorded: see layout::Window.
+
+#include <cstdint>
+
+#include "preload/process/image.hpp"
+#include "preload/process/recording.hpp"
+
+namespace mutrace {
+
+/// Sets a new arena's window as the settings have it for this moment.
+void start_window(layout::Header& header);
+
+/// For a process that has a schedule, and no reporter to keep it.
+void follow_schedule();
+
+/// May be asked before the process has an arena.
+[[gnu::always_inline]] inline bool is_paused() {
+  if (recording.keeps_schedule.load() != 0) [[unlikely]] {
+    follow_schedule();
+  }
+  return recording.header != nullptr && recording.header->window.is_paused();
+}
+
+/// The process must have an arena.
+inline Ticks now() {
+  if (recording.keeps_schedule.load() != 0) [[unlikely]] {
+    follow_schedule();
+  }
+  return recording.header->window.time_at(read_clock(image.clock));
+}
+
+Ticks ticks_in(std::int64_t nanoseconds);
+std::uint64_t nanoseconds_in(Ticks length);
+
+}  // namespace mutrace
