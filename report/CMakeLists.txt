@@ -22,11 +22,13 @@ add_library(mutrace_report STATIC
   analysis/places.cpp
   analysis/selection.cpp
   analysis/sums.cpp
+  analysis/timeline.cpp
   analysis/wrappers.cpp
   cli/completions.cpp
   cli/diff.cpp
   cli/manual.cpp
   cli/options.cpp
+  cli/pause.cpp
   cli/report.cpp
   cli/results.cpp
   cli/run.cpp
@@ -41,6 +43,7 @@ add_library(mutrace_report STATIC
   profile/profile_file.cpp
   profile/snapshot.cpp
   profile/snapshot_threads.cpp
+  profile/snapshot_timeline.cpp
   profile/snapshot_times.cpp
   render/classic.cpp
   render/diff_json.cpp
@@ -54,6 +57,7 @@ add_library(mutrace_report STATIC
   render/text_interval.cpp
   render/text_locks.cpp
   render/text_trouble.cpp
+  render/timeline.cpp
   render/wording.cpp
   render/wording_findings.cpp
   render/words.cpp
@@ -71,7 +75,8 @@ add_library(mutrace_report STATIC
   watch/output.cpp
   watch/process_files.cpp
   watch/progress.cpp
-  watch/reporter.cpp)
+  watch/reporter.cpp
+  watch/spikes.cpp)
 file(RELATIVE_PATH libdir_from_bindir ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
 set_source_files_properties(cli/manual.cpp cli/run.cpp PROPERTIES COMPILE_DEFINITIONS
   "MUTRACE_VERSION=\"${PROJECT_VERSION}\";MUTRACE_LIBDIR_FROM_BINDIR=\"${libdir_from_bindir}\";MUTRACE_INSTALLED_LIBDIR=\"${CMAKE_INSTALL_FULL_LIBDIR}\"")
@@ -97,7 +102,7 @@ function(read_html_sources variable)
 endfunction()
 read_html_sources(page page.html)
 read_html_sources(style report.css)
-read_html_sources(script words.js dom.js table.js flame.js charts.js lock.js main.js)
+read_html_sources(script words.js dom.js table.js flame.js charts.js timeline.js lock.js main.js)
 configure_file(render/html/html_sources.hpp.in generated/html_sources.hpp @ONLY)
 
 add_executable(mutrace cli/main.cpp)

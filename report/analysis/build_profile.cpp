@@ -10,6 +10,7 @@
 #include "report/analysis/fold.hpp"
 #include "report/analysis/naming.hpp"
 #include "report/analysis/places.hpp"
+#include "report/analysis/timeline.hpp"
 
 namespace mutrace {
 namespace {
@@ -161,6 +162,12 @@ Profile build_profile(Snapshot snapshot, Symbolizer& symbolizer, const settings:
   for (const LockId id : chosen) describer.describe(id);
   for (const Pending& wait : profile.open_waits) describer.resolve(wait.stack);
   for (const Pending& hold : profile.open_holds) describer.resolve(hold.stack);
+  if (only_for) profile.events.clear();
+  settle_hold_starts(profile);
+  for (const Event& event : profile.events) {
+    describer.resolve(event.stack);
+    describer.resolve(event.released_at);
+  }
   profile.wrappers = settings.text(Id::wrappers);
   const Wrappers wrappers(profile, profile.wrappers);
   name_by_origin(profile, wrappers, chosen);

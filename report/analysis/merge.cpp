@@ -61,6 +61,8 @@ void Merger::adopt_stacks(Profile& part) {
     for (Holder& holder : lock.holders) adopt(holder.acquired_at);
   }
   for_each_pending(part, [&](Pending& pending) { adopt(pending.stack); });
+  adopt_all(part.events);
+  for (Event& event : part.events) adopt(event.released_at);
 }
 
 std::vector<LockId> Merger::find_rows(const Profile& part) {
@@ -103,6 +105,12 @@ void Merger::add_run(const Profile& part) {
       sum_.modules.push_back(module);
   }
 
+  if (const std::optional<Timeline>& more = part.timeline) {
+    const Timeline had = sum_.timeline.value_or(Timeline{});
+    sum_.timeline = {std::max(had.shortest, more->shortest), had.overwritten + more->overwritten,
+                     had.lost + more->lost, std::max(had.complete_from, more->complete_from)};
+  }
+
   Losses& losses = sum_.losses;
   losses.calls += part.losses.calls;
   losses.figures += part.losses.figures;
@@ -142,6 +150,12 @@ void Merger::add(Profile part) {
       row.hottest = lock.hottest;
   }
   for_each_pending(part, [&](Pending& pending) { pending.lock = ids[position(pending.lock)]; });
+  for (Event& event : part.events) {
+    event.lock = ids[position(event.lock)];
+    event.track = static_cast<TrackId>(position(event.track) + sum_.tracks.size());
+  }
+  append(sum_.tracks, part.tracks);
+  append(sum_.events, part.events);
   append(sum_.threads, part.threads);
   append(sum_.open_waits, part.open_waits);
   append(sum_.open_holds, part.open_holds);
@@ -188,6 +202,7 @@ Profile Merger::finish() && {
   }
   rank_locks(sum_, std::vector<bool>(sum_.locks.size(), true));
   rank_threads(sum_);
+  std::ranges::stable_sort(sum_.events, {}, &Event::start);
   name_all_by_origin(sum_);
   return std::move(sum_);
 }

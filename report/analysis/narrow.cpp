@@ -10,6 +10,7 @@
 
 #include "report/analysis/function_names.hpp"
 #include "report/analysis/sums.hpp"
+#include "report/analysis/timeline.hpp"
 
 namespace mutrace {
 namespace {
@@ -161,6 +162,9 @@ class Narrower {
       if (lock.wait() == Nanoseconds{}) kept_[i] = false;
     }
     keep_pending([&](const Pending& pending) { return tids.contains(pending.tid); });
+    keep_events([&](const Event& event) {
+      return event.kind == Event::Kind::wait && tids.contains(profile_[event.track].tid);
+    });
     note("the waits of the threads", patterns,
          " The holders' shares, the acquisitions and the hold times are those of all threads.");
     constexpr double kNegligible = 0.01;
@@ -196,6 +200,8 @@ class Narrower {
       if (lock.wait() == Nanoseconds{}) kept_[i] = false;
     }
     keep_pending([&](const Pending& pending) { return passes(pending.stack); });
+    keep_events(
+        [&](const Event& event) { return passes(event.stack) || passes(event.released_at); });
     note("the functions", patterns,
          " Each lock has the waiting that they did, or that they caused if that is more. The other "
          "side's shares, the acquisitions and the hold times are those of the whole lock.");
@@ -233,6 +239,22 @@ class Narrower {
         return test(step.wait) || test(step.obstacle);
       });
     });
+  }
+
+  /// Keeps the events that pass, and those at the other ends of their arrows.
+  template <typename Test>
+  void keep_events(Test test) {
+    const std::vector<Event> all = profile_.events;
+    const auto causes = causes_of_waits(profile_);
+    std::vector<bool> kept(all.size());
+    for (std::size_t i = 0; i < all.size(); ++i) {
+      const std::size_t cause = causes[i].value_or(i);
+      if (test(all[i]) || test(all[cause])) kept[i] = kept[cause] = true;
+    }
+    profile_.events.clear();
+    for (std::size_t i = 0; i < all.size(); ++i) {
+      if (kept[i]) profile_.events.push_back(all[i]);
+    }
   }
 
   void note(std::string_view what, const std::vector<std::string>& patterns,

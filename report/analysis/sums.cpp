@@ -131,6 +131,7 @@ void renumber_locks(Profile& profile, std::span<const std::optional<LockId>> new
   };
   renumber(profile.open_waits);
   renumber(profile.open_holds);
+  renumber(profile.events);
   for (Lock& lock : profile.locks) renumber(lock.holders_waited_for);
   std::erase_if(profile.deadlocks, [&](const Deadlock& deadlock) {
     return std::ranges::any_of(deadlock.steps, [&](const Deadlock::Step& step) {

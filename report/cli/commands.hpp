@@ -20,6 +20,8 @@ int run_command(const Options& options);
 int report_command(const Options& options);
 int diff_command(const Options& options);
 int top_command(const Options& options);
+int pause_command(const Options& options);
+int resume_command(const Options& options);
 
 inline constexpr int kAboveThreshold = 3;
 
@@ -49,11 +51,16 @@ inline constexpr Command kRun{
 inline constexpr std::array kCommands{
     Command{"report", "FILE... | --pid=PID",
             "Reports on a saved profile, on several merged, or on a running process, to stdout.",
-            "output format view save wrappers debug-dir debuginfod", true, report_command},
+            "output format view save wrappers debug-dir debuginfod duration timeline", true,
+            report_command},
     Command{"diff", "BEFORE AFTER", "Compares two saved profiles, as text or json.",
             "output format max wrappers", false, diff_command},
     Command{"top", "PID", "Shows the latest interval of a running process.",
             "wrappers debug-dir debuginfod", true, top_command},
+    Command{"pause", "PID", "Stops the recording of a running process, which runs on.", "", false,
+            pause_command},
+    Command{"resume", "PID", "Starts the recording of a running process, or takes it up again.", "",
+            false, resume_command},
 };
 
 constexpr bool takes(const Command& command, const settings::Setting& setting) {
@@ -68,7 +75,6 @@ enum class FlagId : std::uint8_t {
   help,
   version,
   pid,
-  duration,
   lock,
   thread,
   function,
@@ -97,8 +103,6 @@ inline constexpr std::array kFlags{
   Flag{FlagId::version, 'V', "version", "", "", "Print the version."},
   Flag{FlagId::pid, 'p', "pid", "PID", "report",
        "Report on this running process, without stopping it."},
-  Flag{FlagId::duration, 0, "duration", "TIME", "report",
-       "With --pid, watch for TIME and report on that window alone."},
   Flag{FlagId::lock, 0, "lock", "NAME", "report diff top",
        "Only the locks with NAME in their names; takes * and ?, and may be repeated."},
   Flag{FlagId::thread, 0, "thread", "NAME", "report diff top",

@@ -18,8 +18,12 @@ constexpr std::string_view kVariables =
     "Options end at the program's name. Each sets the variable named beside it, which also works "
     "with LD_PRELOAD=libmutrace.so.";
 
-constexpr std::array<std::pair<Topic, std::string_view>, 3> kTopics{
-    {{Topic::report, "The report"}, {Topic::names, "Names"}, {Topic::recording, "Recording"}}};
+constexpr std::array<std::pair<Topic, std::string_view>, 5> kTopics{
+    {{Topic::report, "The report"},
+     {Topic::names, "Names"},
+     {Topic::recording, "Recording"},
+     {Topic::window, "A window"},
+     {Topic::tracing, "Timeline and tracers"}}};
 
 std::string spelling(char letter, std::string_view flag, std::string_view value = {}) {
   return fmt::format("{}--{}{}{}", letter != 0 ? fmt::format("-{}, ", letter) : "", flag,

@@ -23,20 +23,21 @@ Profile saved_profile(const Options& options) {
 }
 
 Profile live_profile(pid_t pid, const Options& options, std::optional<Defaults> only_for) {
-  const std::optional<Nanoseconds> duration = options.time(FlagId::duration);
+  const bool has_window = options.values().given(Id::duration);
   LiveProcess process(pid);
   Counters window;
-  if (duration) {
+  if (has_window) {
     const Progress progress(STDERR_FILENO,
                             fmt::format("watching process {}; Ctrl-C ends the window", pid));
     static volatile std::sig_atomic_t is_interrupted = 0;
     const auto usual = std::signal(SIGINT, [](int) { is_interrupted = 1; });
     process.snapshot(&window);
-    process.wait(*duration, [] { return is_interrupted != 0; });
+    process.wait(Nanoseconds(options.values().number(Id::duration)),
+                 [] { return is_interrupted != 0; });
     std::signal(SIGINT, usual);
   }
   Progress progress(STDERR_FILENO, "making the report");
-  return process.profile_of(process.snapshot(duration ? &window : nullptr), options.values(),
+  return process.profile_of(process.snapshot(has_window ? &window : nullptr), options.values(),
                             only_for, &progress);
 }
 
@@ -48,7 +49,7 @@ int report_command(const Options& options) {
     throw UsageError(pid ? "give saved profiles or --pid, not both"
                          : "report needs a saved profile, or --pid");
   }
-  if (!pid && options.time(FlagId::duration)) throw UsageError("--duration needs --pid");
+  if (!pid && options.values().given(Id::duration)) throw UsageError("--duration needs --pid");
   check_files(options);
   const Threshold threshold(options);
   const settings::Values settings = options.values();
@@ -59,7 +60,8 @@ int report_command(const Options& options) {
   }
 
   const Narrowing narrowing = options.narrowing();
-  const bool needs_all = settings.given(Id::save) || !narrowing.empty();
+  const bool needs_all =
+      settings.given(Id::save) || settings.given(Id::timeline) || !narrowing.empty();
   Profile profile = pid ? live_profile(parse_positive(*pid, "a process id"), options,
                                        needs_all ? std::nullopt : format.selects)
                         : saved_profile(options);
@@ -67,6 +69,13 @@ int report_command(const Options& options) {
     write_result(settings.text(Id::save), format_named("json").render(profile, {settings}));
   narrow(profile, narrowing);
   require_locks(options, !profile.locks.empty());
+  if (!profile.timeline && (settings.given(Id::timeline) || format.name == "timeline")) {
+    throw std::runtime_error(
+        fmt::format("{} has no timeline; the program must be started with --timeline=FILE",
+                    pid ? "process " + *pid : options.operands[0]));
+  }
+  if (settings.given(Id::timeline))
+    write_result(settings.text(Id::timeline), render_timeline(profile, {settings}));
   write_result(settings.text(Id::output),
                format.render(profile, {settings, wants_colour(descriptor)}));
   return threshold.is_passed_by(load_of(profile.wait(), profile), profile, "threads waited")

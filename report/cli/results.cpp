@@ -23,7 +23,7 @@ void check_files(const Options& options) {
   namespace fs = std::filesystem;
   std::vector<std::string> taken;
   if (options.command != &kRun) taken = options.operands;
-  for (const Id id : {Id::output, Id::save}) {
+  for (const Id id : {Id::output, Id::save, Id::timeline}) {
     const auto given = options.settings.find(id);
     if (given == options.settings.end()) continue;
     const std::string& path = given->second;

@@ -114,7 +114,8 @@ bool preload(const fs::path& library) {
 /// A child that starts in another directory must mean the same file.
 std::string anchored(Id id, const std::string& value) {
   const bool is_file = (id == Id::output && !settings::descriptor_named_by(value)) ||
-                       id == Id::save || (id == Id::reporter && value != "none");
+                       id == Id::save || id == Id::timeline ||
+                       (id == Id::reporter && value != "none");
   return is_file ? fs::absolute(value).native() : value;
 }
 

@@ -33,6 +33,14 @@ class Checker {
         check_references(step.obstacle);
       }
     }
+    subject_ = "an event";
+    for (const Event& event : profile_.events) {
+      check(event.lock);
+      check(event.stack);
+      check(event.released_at);
+      check_index("track", position(event.track), profile_.tracks.size());
+      if (event.end() < event.start) fail("ends beyond the range of the clock");
+    }
     subject_ = "the profile";
     if (stated_wait && !is_damaged) check_sum("locks", profile_.wait(), *stated_wait);
   }

@@ -206,6 +206,34 @@ void fields(auto& io, MaybeConst<Deadlock::Step> auto& step) {
   io("obstacle_is_wait", step.obstacle_is_wait);
 }
 
+void fields(auto& io, MaybeConst<Timeline> auto& timeline) {
+  io("shortest_ns", timeline.shortest);
+  io("overwritten", timeline.overwritten);
+  io("lost", timeline.lost);
+  io("complete_from_ns", timeline.complete_from);
+}
+
+void fields(auto& io, MaybeConst<Track> auto& track) {
+  io("pid", track.pid);
+  io("tid", track.tid);
+  io("name", track.name);
+}
+
+void fields(auto& io, MaybeConst<Event> auto& event) {
+  io.required("kind", event.kind);
+  io.required("track", event.track);
+  io.required("lock", event.lock);
+  io("address", hex(event.address));
+  io.required("start_ns", event.start);
+  io.required("length_ns", event.length);
+  io("stack", event.stack);
+  io.if_set("released_at", event.released_at);
+  io.if_set("shared", event.shared);
+  io.if_set("start_unknown", event.start_unknown);
+  io.if_set("timed_out", event.timed_out);
+  io.if_set("open", event.open);
+}
+
 void fields(auto& io, MaybeConst<Module> auto& module) {
   io("path", module.path);
   io("build_id", module.build_id);
@@ -237,6 +265,7 @@ void fields(auto& io, MaybeConst<Profile> auto& profile) {
   io("started_ms", profile.started_ms);
   io("runtime_ns", profile.runtime);
   io("left_out_ns", profile.left_out);
+  io.if_set("paused", profile.is_paused);
   io("step_ns", profile.step);
   io("thread_count", profile.thread_count);
   io("cpus", profile.cpus);
@@ -247,6 +276,7 @@ void fields(auto& io, MaybeConst<Profile> auto& profile) {
   io("waited_wall_ns", profile.wall);
   io("waited_wall_estimated", profile.wall_estimated);
   io("losses", profile.losses);
+  io.if_set("timeline", profile.timeline);
 }
 
 /// The long lists but those of locks and stacks. They are written and read an item at a time.
@@ -256,6 +286,8 @@ void long_lists(auto list, MaybeConst<Profile> auto& profile) {
   list("open_holds", profile.open_holds);
   list("cycles", profile.deadlocks);
   list("modules", profile.modules);
+  list("tracks", profile.tracks);
+  list("events", profile.events);
 }
 
 }  // namespace mutrace

@@ -29,6 +29,7 @@ constexpr auto words_for(Misuse::Kind /*tag*/) {
 constexpr auto words_for(Module::Symbols /*tag*/) {
   return word_list("lines", "names", "none", "file_changed", "file_missing");
 }
+constexpr auto words_for(Event::Kind /*tag*/) { return word_list("wait", "hold"); }
 constexpr auto words_for(Ending::Kind /*tag*/) {
   return word_list("unknown", "running", "exited", "killed", "exec");
 }

@@ -61,6 +61,8 @@ enum class StackId : std::uint32_t { unknown };
 enum class LockId : std::uint32_t {};
 /// A position in Profile::threads.
 enum class ThreadId : std::uint32_t {};
+/// A position in Profile::tracks.
+enum class TrackId : std::uint32_t {};
 
 template <typename Id>
 constexpr std::size_t position(Id id) {
@@ -280,6 +282,46 @@ struct Deadlock {
   std::vector<Step> steps;
 };
 
+/// What is known of a timeline beside its tracks and events.
+struct Timeline {
+  /// Shorter waits were left out.
+  Nanoseconds shortest{};
+  std::uint64_t overwritten = 0;
+  /// For want of memory.
+  std::uint64_t lost = 0;
+  /// No event that ended after this was overwritten.
+  Nanoseconds complete_from{};
+};
+
+struct Track {
+  std::int32_t pid = 0;
+  std::int32_t tid = 0;
+  std::string name;
+};
+
+/// A wait, or a hold that made another thread wait.
+struct Event {
+  enum class Kind { wait, hold };
+
+  Kind kind{};
+  TrackId track{};
+  LockId lock{};
+  std::uint64_t address = 0;
+  /// On CLOCK_MONOTONIC.
+  Nanoseconds start{};
+  Nanoseconds length{};
+  /// Of the wait, or at acquisition and at release.
+  StackId stack{};
+  StackId released_at{};
+  bool shared = false;
+  /// A hold that was not timed, and is drawn from its first waiter's arrival.
+  bool start_unknown = false;
+  bool timed_out = false;
+  bool open = false;
+
+  [[nodiscard]] Nanoseconds end() const { return start + length; }
+};
+
 struct Module {
   enum class Symbols { lines, names, none, file_changed, file_missing };
   std::string path;
@@ -317,6 +359,8 @@ struct Profile {
   /// The time that the figures cover, and the rest of the process's life.
   Nanoseconds runtime{};
   Nanoseconds left_out{};
+  /// Whether recording was paused at the end.
+  bool is_paused = false;
   /// The width of a step in each lock's `over_time`.
   Nanoseconds step{};
   /// The user's patterns when the locks were named.
@@ -337,6 +381,9 @@ struct Profile {
   std::vector<Pending> open_waits;
   std::vector<Pending> open_holds;
   std::vector<Deadlock> deadlocks;
+  std::optional<Timeline> timeline;
+  std::vector<Track> tracks;
+  std::vector<Event> events;
   std::vector<Frame> frames;
   std::vector<Stack> stacks{Stack{}};
   std::vector<Module> modules;
@@ -345,6 +392,7 @@ struct Profile {
   const Stack& operator[](StackId id) const { return stacks[position(id)]; }
   const Lock& operator[](LockId id) const { return locks[position(id)]; }
   const Thread& operator[](ThreadId id) const { return threads[position(id)]; }
+  const Track& operator[](TrackId id) const { return tracks[position(id)]; }
   Frame& operator[](FrameId id) { return frames[position(id)]; }
   Stack& operator[](StackId id) { return stacks[position(id)]; }
   Lock& operator[](LockId id) { return locks[position(id)]; }

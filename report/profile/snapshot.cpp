@@ -54,13 +54,15 @@ std::map<std::uint32_t, LoadedModule> read_modules(ArenaView& arena) {
 }  // namespace
 
 SnapshotReader::SnapshotReader(std::span<const std::byte> arena, Moment moment, Counters* window)
-    : bytes_(arena), arena_(arena), header_(arena_.header()), moment_(moment), window_(window) {
+    : bytes_(arena),
+      arena_(arena),
+      header_(arena_.header()),
+      moment_{header_.window.time_at(moment.end), moment.clock},
+      real_end_(moment.end),
+      window_(window) {
   if (window != nullptr) earlier_ = std::move(*window);
-  counters_.at = moment.end;
-  const ClockReading start = header_.process.started;
-  const double rate =
-      (static_cast<double>(moment.clock.monotonic_ns) - static_cast<double>(start.monotonic_ns)) /
-      std::max(1.0, static_cast<double>((moment.clock.ticks - start.ticks).count));
+  counters_.at = moment_.end;
+  const double rate = moment.clock.tick_ns_since(header_.process.started);
   constexpr double kUsualRate = 4;
   const bool plausible = arena_.check(rate > 0.1 && rate < 100);
   tick_ns_ = plausible && header_.process.clock == ClockSource::cpu_counter ? rate : kUsualRate;
@@ -118,7 +120,10 @@ void SnapshotReader::read_process() {
   profile.pid = process.pid;
   profile.cpus = process.cpus;
   profile.runtime = nanoseconds(moment_.end - std::max(process.started.ticks, earlier_.at));
-  profile.left_out = nanoseconds(moment_.end - process.started.ticks) - profile.runtime;
+  profile.left_out = less(nanoseconds(real_end_ - process.started.ticks), profile.runtime);
+  profile.is_paused = header_.window.is_paused();
+  if (header_.timeline.is_kept != 0)
+    profile.timeline = {Nanoseconds(header_.timeline.shortest_ns), 0, header_.timeline.lost.load()};
   const std::uint64_t age_ns = static_cast<std::uint64_t>(read_nanoseconds(CLOCK_MONOTONIC)) -
                                static_cast<std::uint64_t>(process.started.monotonic_ns);
   profile.started_ms =
@@ -322,6 +327,7 @@ Snapshot SnapshotReader::read() && {
   for (const auto& [key, sum] : sums_between(earlier_, counters_)) add_sum(key, sum);
   finish_threads();
   merge_wall_times();
+  finish_timeline();
   std::uint64_t id = 0;
   for (auto& [ref, each] : tallies_) {
     lock(each).id = id++;

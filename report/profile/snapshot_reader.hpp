@@ -13,7 +13,8 @@
 namespace mutrace {
 
 /// The work of take_snapshot(). The figures are read in snapshot.cpp, what the threads are in the
-/// middle of in snapshot_threads.cpp, and when things happened in snapshot_times.cpp.
+/// middle of in snapshot_threads.cpp, wall times in snapshot_times.cpp, and the timeline in
+/// snapshot_timeline.cpp.
 class SnapshotReader {
  public:
   SnapshotReader(std::span<const std::byte> arena, Moment moment, Counters* window);
@@ -69,11 +70,18 @@ class SnapshotReader {
 
   void merge_wall_times();
   void read_series(const Tally& tally);
+  void read_ring(Ref<layout::Ring> ref);
+  void note_unfinished_event(const layout::Thread& thread, layout::Ring::Event event,
+                             layout::Mode mode);
+  [[nodiscard]] std::optional<Nanoseconds> monotonic_time_of(Ticks time) const;
+  void finish_timeline();
 
   std::span<const std::byte> bytes_;
   ArenaView arena_;
   layout::Header header_;
+  /// Its `end` is on the clock of the figures, and `real_end_` is not.
   Moment moment_;
+  Ticks real_end_;
   /// Null unless the counters are to be kept. Without a window, `earlier_` is all zero.
   Counters* window_;
   Counters earlier_;
@@ -86,6 +94,7 @@ class SnapshotReader {
   std::map<std::uint64_t, Thread> threads_{{0, {.instances = 0}}};
   std::map<std::uint32_t, ThreadId> thread_ids_;
   std::vector<layout::WaitLog::Entry> unmerged_waits_;
+  std::vector<layout::Ring::Event> events_;
   /// For each open wait, where its lock had been acquired when it began.
   std::vector<StackId> last_holders_;
 };

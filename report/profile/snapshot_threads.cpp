@@ -11,6 +11,7 @@ namespace {
 
 using layout::Mode;
 using Phase = layout::Wait::Phase;
+using Traits = layout::Ring::Event;
 
 std::string name_of(const layout::ThreadLife& life) {
   return {life.name.data(), strnlen(life.name.data(), life.name.size())};
@@ -55,6 +56,11 @@ void SnapshotReader::read_wait(const layout::Thread& thread) {
   if (!lock(*target).is_lock()) return;
 
   unmerged_waits_.push_back({start, end, key.group});
+  const std::uint8_t traits = phase == Phase::waiting     ? Traits::kOpen
+                              : phase == Phase::timed_out ? Traits::kTimedOut
+                                                          : 0;
+  note_unfinished_event(thread, {start, end, wait.address, key.group, wait.stack, {}, 0, 0, traits},
+                        wait.mode);
   Thread& waiter = threads_[thread.life.serial];
   waiter.wait += nanoseconds(length);
   ++waiter.waits;
@@ -90,6 +96,19 @@ void SnapshotReader::read_hold(const layout::Thread& thread, const layout::Hold&
     counters_.open[{hold.address.load() ^ thread.life.serial, start}] = {
         site->key.group(), layout::Measure::holds, site->key.mode()};
   }
+  const std::uint8_t traits =
+      Traits::kHold | Traits::kOpen | (hold.start ? 0 : Traits::kStartUnknown);
+  note_unfinished_event(thread,
+                        {start,
+                         moment_.end,
+                         hold.address.load(),
+                         site->key.group(),
+                         hold.acquired_at,
+                         {},
+                         0,
+                         0,
+                         traits},
+                        site->key.mode());
   ++lock(*target).open_holds;
   Histogram::Bin& holds = group(*target).holds_from[stack(hold.acquired_at)];
   holds = {holds.count + 1, holds.total + length};
@@ -118,6 +137,7 @@ void SnapshotReader::read_thread(const layout::Thread& thread) {
 
   read_wait(thread);
   read_wait_log(thread.log.load());
+  read_ring(thread.ring.load());
   for (const layout::Hold& hold : thread.holds) read_hold(thread, hold);
   const std::uint64_t more = thread.more_holds.load();
   if (more != 0 && arena_.check((more & 0xff) < 32)) {

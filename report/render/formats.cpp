@@ -16,6 +16,7 @@ constexpr std::array kFormats{
     Format{"pprof", "pb.gz", std::nullopt, render_pprof, true, false},
     Format{"folded", "folded", std::nullopt, render_folded, false, false},
     Format{"html", "html", std::nullopt, render_html},
+    Format{"timeline", "trace.json", std::nullopt, render_timeline},
 };
 
 }  // namespace

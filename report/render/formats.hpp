@@ -20,6 +20,7 @@ std::string render_classic(const Profile& profile, const RenderOptions& options)
 std::string render_pprof(const Profile& profile, const RenderOptions& options);
 std::string render_folded(const Profile& profile, const RenderOptions& options);
 std::string render_html(const Profile& profile, const RenderOptions& options);
+std::string render_timeline(const Profile& profile, const RenderOptions& options);
 
 struct Format {
   std::string_view name;

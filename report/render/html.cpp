@@ -7,6 +7,7 @@
 
 #include "html_sources.hpp"
 #include "report/analysis/function_names.hpp"
+#include "report/analysis/timeline.hpp"
 #include "report/render/text_report.hpp"
 #include "report/render/words.hpp"
 
@@ -67,6 +68,7 @@ class PageData {
             {"findings", std::move(findings_)},
             {"threads", threads()},
             {"sleepers", sleepers()},
+            {"timeline", timeline(selection)},
             {"frames", std::move(frames_)}};
   }
 
@@ -127,6 +129,38 @@ class PageData {
         {"holders", places(whole_stacks(profile_, wrappers, lock, View::holders))},
         {"waiters", places(whole_stacks(profile_, wrappers, lock, View::waiters))}};
     return json;
+  }
+
+  Json timeline(const Selection& selection) {
+    if (!profile_.timeline) return nullptr;
+    constexpr std::size_t kMostEvents = 200'000;
+    const std::vector<Event>& all = profile_.events;
+    const std::size_t first = less(all.size(), kMostEvents);
+    const Nanoseconds origin = all.empty() ? Nanoseconds{} : all[first].start;
+    std::map<LockId, std::size_t> rows;
+    for (const LockId id : selection.shown) rows.emplace(id, rows.size());
+    const auto causes = causes_of_waits(profile_);
+    Json events = Json::array();
+    for (std::size_t i = first; i < all.size(); ++i) {
+      const Event& event = all[i];
+      if (!rows.contains(event.lock)) continue;
+      const Json place = frames(frames_of(event, wording_.wrappers()), 1);
+      const std::optional<std::size_t> cause = causes[i];
+      events.push_back({position(event.track), event.kind == Event::Kind::hold,
+                        less(event.start, origin).count(), event.length.count(),
+                        rows.at(event.lock), place.empty() ? Json(-1) : place[0],
+                        cause ? Json(position(all[*cause].track)) : Json(-1), event_remark(event)});
+    }
+    Json tracks = Json::array();
+    for (const Track& track : profile_.tracks)
+      tracks.push_back(fmt::format("{} {}", printable(track.name), track.tid));
+    return {{"note",
+             timeline_note(*profile_.timeline) +
+                 (first > 0 ? fmt::format(" This page has the latest {}.", exact_count(kMostEvents))
+                            : "")},
+            {"origin", origin.count()},
+            {"tracks", std::move(tracks)},
+            {"events", std::move(events)}};
   }
 
   [[nodiscard]] Json threads() const {

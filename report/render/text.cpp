@@ -209,6 +209,7 @@ std::string TextReport::render() && {
   add_threads();
   add_conditions();
   add_semaphores_and_barriers();
+  if (profile_.timeline) page_.paragraph(timeline_note(*profile_.timeline), 0, 0, Style::faint);
   add_missing_symbols();
   return std::move(page_).finish();
 }

@@ -12,6 +12,8 @@ TextReport::Interval TextReport::render_interval(std::size_t width) && {
                          duration_text(profile_.runtime), duration_text(profile_.wait()),
                          percent(share_of(profile_.wall, profile_.runtime)),
                          profile_.open_waits.size()));
+  if (profile_.is_paused)
+    page_.line(fmt::format("Recording is paused: mutrace resume {}", profile_.pid));
   for (const std::string& note : loss_notes(profile_.losses)) page_.line(note);
   for (const Deadlock& deadlock : profile_.deadlocks) {
     std::string line = "Deadlock:";

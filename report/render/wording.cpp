@@ -29,9 +29,14 @@ std::string Wording::headline() const {
 std::vector<std::string> Wording::scope_notes() const {
   std::vector<std::string> notes = profile_.narrowed_to;
   if (profile_.left_out > Nanoseconds{}) {
-    notes.insert(notes.begin(),
-                 fmt::format("The figures are for a window of {}, which is \"the run\" below.",
-                             duration_text(profile_.runtime)));
+    const bool is_paused_now = profile_.is_paused && profile_.ending.kind == Ending::Kind::running;
+    notes.insert(
+        notes.begin(),
+        profile_.runtime == Nanoseconds{}
+            ? "Nothing was recorded: recording was paused, or had yet to start, all of that time."
+            : fmt::format("The figures are for a window of {}, which is \"the run\" below.{}",
+                          duration_text(profile_.runtime),
+                          is_paused_now ? " Recording is paused." : ""));
   }
   return notes;
 }
@@ -49,6 +54,7 @@ std::vector<std::string> Wording::summary() const {
   const std::string totals = fmt::format("{}, {} acquisition{}", counted(locks, "lock"),
                                          short_count(acquired), acquired == 1 ? "" : "s");
   const bool is_whole = profile_.narrowed_to.empty();
+  if (profile_.runtime == Nanoseconds{} && profile_.left_out > Nanoseconds{}) return {};
   if (profile_.wait() == Nanoseconds{}) {
     std::vector<std::string> lines{is_whole ? "No thread waited for a lock."
                                             : "No waiting matches."};

@@ -123,6 +123,27 @@ std::string printable(std::string_view text) {
   return result;
 }
 
+std::string timeline_note(const Timeline& timeline) {
+  std::string note =
+      fmt::format("The timeline has {}, and the holds behind them.",
+                  timeline.shortest == Nanoseconds{}
+                      ? "every wait"
+                      : "the waits of " + duration_text(timeline.shortest) + " or more");
+  if (timeline.overwritten > 0)
+    note += fmt::format(" Overwritten: {}; MUTRACE_TIMELINE_EVENTS keeps more.",
+                        counted(timeline.overwritten, "older event"));
+  if (timeline.lost > 0)
+    note += fmt::format(" Lost: {}, as the rings may take only half of MUTRACE_MAX_MEMORY.",
+                        counted(timeline.lost, "event"));
+  return note;
+}
+
+std::string event_remark(const Event& event) {
+  return fmt::format("{}{}{}{}", event.shared ? " (shared)" : "",
+                     event.start_unknown ? " (start unknown)" : "",
+                     event.timed_out ? " (timed out)" : "", event.open ? " (still open)" : "");
+}
+
 std::vector<std::string> loss_notes(const Losses& losses) {
   std::vector<std::string> notes;
   if (losses.damaged_records > 0) {

@@ -40,6 +40,12 @@ std::string function_text(const Frame& frame);
 /// Text from the program, with control characters and bytes that are not UTF-8 written as `\x1b`.
 std::string printable(std::string_view text);
 
+/// What a timeline leaves out.
+std::string timeline_note(const Timeline& timeline);
+
+/// ` (timed out)` and the like, or nothing.
+std::string event_remark(const Event& event);
+
 /// What keeps the figures from being whole, a sentence each.
 std::vector<std::string> loss_notes(const Losses& losses);
 

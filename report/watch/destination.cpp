@@ -98,9 +98,11 @@ Destination::Destination(const settings::Values& settings, const layout::Process
   const std::string_view output = settings.text(settings::Id::output);
   if (!output.empty() && !settings::descriptor_named_by(output))
     output_.emplace(settings, settings::Id::output, directory, process);
-  if (settings.given(settings::Id::save)) {
-    copies_.emplace_back(Output(settings, settings::Id::save, directory, process),
-                         &format_named("json"));
+  for (const auto& [id, format] :
+       {std::pair{settings::Id::save, "json"}, {settings::Id::timeline, "timeline"}}) {
+    if (settings.given(id))
+      copies_.emplace_back(Output(settings, id, directory, process), &format_named(format));
+    if (settings.given(id) && id == settings::Id::timeline) timeline_ = copies_.back().first.path();
   }
 }
 
@@ -123,15 +125,49 @@ void Destination::follow_program() {
 
 bool Destination::wants_colour() const { return !output_ && mutrace::wants_colour(stream_.get()); }
 
+std::string Destination::write_copies(const Profile& profile) {
+  std::string messages;
+  for (auto& [file, format] : copies_) {
+    const std::string copy = format->render(profile, {settings_});
+    const std::string failure = try_to_write(file, profile, *format, copy);
+    if (!failure.empty()) messages += failure + where_instead(profile, *format, copy);
+  }
+  return messages;
+}
+
+void Destination::deliver_files(const Profile& profile) {
+  const Format& format = format_named(settings_.text(settings::Id::format));
+  const std::string failure =
+      output_ ? try_to_write(*output_, profile, format, format.render(profile, {settings_})) : "";
+  say(write_copies(profile) + (failure.empty() ? "" : failure + "It is tried again at the end.\n"));
+}
+
+void Destination::deliver_spike(const Profile& profile) {
+  constexpr std::uint64_t kMostFiles = 10;
+  const Format& format = format_named("timeline");
+  const std::string trace = format.render(profile, {settings_});
+  std::filesystem::path path =
+      timeline_.empty()
+          ? fmt::format("{}/mutrace.json", variable("TMPDIR").empty() ? "/tmp" : variable("TMPDIR"))
+          : timeline_.native();
+  path.replace_filename(fmt::format("{}.spike-{}-{}{}", path.stem().native(), pid_,
+                                    spikes_++ % kMostFiles + 1, path.extension().native()));
+  std::string outcome = "the timeline is in " + path.native();
+  try {
+    NewFile(path.parent_path(), ".mutrace.", "", trace).rename_to(path);
+  } catch (const std::system_error& error) {
+    outcome = fmt::format("cannot write {}: {}", path.native(), error.code().message());
+  }
+  // A stream that is to have a profile must get nothing else.
+  if (!output_ && format_named(settings_.text(settings::Id::format)).extension != "txt") return;
+  say(fmt::format("mutrace: a wait passed {}; {}\n", settings_.text(settings::Id::timeline_trigger),
+                  printable(outcome)));
+}
+
 void Destination::deliver(const Profile& profile, const Format& format, std::string_view report,
                           const std::function<void()>& on_stall) {
   // The files come first, so that they are there for whoever has seen the report.
-  std::string messages;
-  for (auto& [file, its_format] : copies_) {
-    const std::string copy = its_format->render(profile, {settings_});
-    const std::string failure = try_to_write(file, profile, *its_format, copy);
-    if (!failure.empty()) messages += failure + where_instead(profile, *its_format, copy);
-  }
+  std::string messages = write_copies(profile);
   const std::string failure = output_ ? try_to_write(*output_, profile, format, report) : "";
   if (output_ && failure.empty()) {
     report = {};

@@ -36,9 +36,18 @@ class Destination {
   void deliver(const Profile& profile, const Format& format, std::string_view report,
                const std::function<void()>& on_stall);
 
+  /// Only what goes to files, which the report at the end will replace.
+  [[nodiscard]] bool has_files() const { return output_ || has_copies(); }
+  void deliver_files(const Profile& profile);
+
+  /// The timeline so far, in a numbered file beside that of the setting. The oldest are replaced.
+  void deliver_spike(const Profile& profile);
+
   void close() { stream_ = {}; }
 
  private:
+  /// Returns the messages about those that failed.
+  std::string write_copies(const Profile& profile);
   bool say(std::string_view text, const std::function<void()>& on_stall = {});
 
   const settings::Values& settings_;
@@ -49,6 +58,8 @@ class Destination {
   std::optional<std::chrono::steady_clock::time_point> moved_on_;
   std::optional<Output> output_;
   std::vector<std::pair<Output, const Format*>> copies_;
+  std::filesystem::path timeline_;
+  std::uint64_t spikes_ = 0;
 };
 
 }  // namespace mutrace

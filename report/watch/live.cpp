@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <fmt/format.h>
+#include <linux/futex.h>
 #include <sys/file.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
@@ -62,6 +63,15 @@ void LiveProcess::wait(Nanoseconds length, const std::function<bool()>& is_enoug
     const timespec slice{0, std::min(left, kSliceNs)};
     nanosleep(&slice, nullptr);
   }
+}
+
+bool LiveProcess::set_paused(bool is_paused) {
+  layout::Window& window = header().window;
+  const Ticks now = read_clock(header().process.clock);
+  const bool has_changed = is_paused ? window.pause(now) : window.resume(now);
+  // The reporter beats slowly in a pause.
+  syscall(SYS_futex, &header().handshake.stage, FUTEX_WAKE, INT32_MAX);
+  return has_changed;
 }
 
 Snapshot LiveProcess::snapshot(Counters* window) {

@@ -15,7 +15,7 @@
 
 namespace mutrace {
 
-/// A running profiled process, seen from outside. It is neither stopped nor told.
+/// A running profiled process, seen from outside. It is never stopped.
 ///
 /// The program has no descriptor of its arena, but its reporter has. We open that through /proc, so
 /// the kernel decides who may. The arena stays readable after the process has gone.
@@ -33,6 +33,9 @@ class LiveProcess {
 
   /// Returns early if the process ends, or once `is_enough` holds.
   void wait(Nanoseconds length, const std::function<bool()>& is_enough = {}) const;
+
+  /// Needs write access. Returns whether that was a change.
+  bool set_paused(bool is_paused);
 
   /// See take_snapshot() for `window`.
   Snapshot snapshot(Counters* window = nullptr);

@@ -118,6 +118,7 @@ void refresh_thread_names(Profile& profile) {
     if (!current.empty()) name = current.substr(0, current.size() - 1);
   };
   for (Thread& thread : profile.threads) refresh(thread.tid, thread.name);
+  for (Track& track : profile.tracks) refresh(track.tid, track.name);
   for (Pending& wait : profile.open_waits) refresh(wait.tid, wait.thread_name);
   constexpr std::size_t kMostHolds = 1000;
   for (std::size_t i = 0; i < std::min(profile.open_holds.size(), kMostHolds); ++i) {

@@ -23,6 +23,7 @@
 #include "report/watch/destination.hpp"
 #include "report/watch/process_files.hpp"
 #include "report/watch/progress.hpp"
+#include "report/watch/spikes.hpp"
 
 namespace mutrace {
 namespace {
@@ -66,6 +67,16 @@ void announce(Shared<std::uint32_t>& word) {
   word.release(getpid());
 }
 
+/// Advances the beat, and opens and closes the window when that is due. Async-signal-safe.
+void keep_time(layout::Header& header, ClockSource clock) {
+  layout::Window& window = header.window;
+  if (header.handshake.ended == Ticks{}) {
+    window.follow_schedule(read_nanoseconds(CLOCK_MONOTONIC),
+                           [&](std::int64_t) { return read_clock(clock); });
+  }
+  if (!window.is_paused()) header.beat.advance(window.time_at(read_clock(clock)));
+}
+
 /// While one lives, a timer keeps the beat and shows the waiting program that we are at work.
 class Pulse {
  public:
@@ -92,7 +103,7 @@ class Pulse {
     constexpr std::int64_t kLongestWorkNs = 15 * 60'000'000'000;
     if (++state.ticks > kLongestWorkNs / Beat::kPeriodNs) _exit(1);
     state.header->handshake.pulse.add(1);
-    state.header->beat.advance(read_clock(state.clock));
+    keep_time(*state.header, state.clock);
   }
 
   static inline struct {
@@ -113,7 +124,8 @@ class Reporter {
         pidfd_(std::move(pidfd)),
         settings_(read_settings()),
         files_(process_.pid),
-        destination_(settings_, process_, directory_, std::move(stream)) {}
+        destination_(settings_, process_, directory_, std::move(stream)),
+        spikes_(arena, process_, settings_.number(settings::Id::timeline_trigger)) {}
 
   void run(bool has_own_open) {
     has_own_open_ = has_own_open;
@@ -155,8 +167,10 @@ class Reporter {
     layout::Handshake& handshake = header_.handshake;
     std::uint32_t interim_reports = 0;
     Ref<layout::Module> pinned{};
+    bool has_window =
+        settings_.given(settings::Id::duration) && header_.window.next_change_ns() != 0;
     for (std::int64_t chores_due = 0;;) {
-      header_.beat.advance(read_clock(process_.clock));
+      keep_time(header_, process_.clock);
       const Stage stage = handshake.stage.acquire();
       if (stage == Stage::requested || stage == Stage::abandoned || program_is_gone()) return;
       if (const std::uint32_t asked = handshake.interim_requests.load(); asked != interim_reports) {
@@ -165,6 +179,12 @@ class Reporter {
           report({Ending::Kind::running, 0}, read_clock(process_.clock));
         }
       }
+      if (spikes_.take()) destination_.deliver_spike(profile_so_far());
+      // A server runs on after its window, and its files need not wait for its end.
+      if (has_window && header_.window.next_change_ns() == 0) {
+        has_window = false;
+        if (destination_.has_files()) destination_.deliver_files(profile_so_far());
+      }
       if (const std::int64_t now = read_nanoseconds(CLOCK_MONOTONIC); now >= chores_due) {
         chores_due = now + kChoresPeriodNs;
         destination_.follow_program();
@@ -172,7 +192,13 @@ class Reporter {
           files_.pin(read_modules(arena_), directory_);
         }
       }
-      const timespec period{0, header_.beat.wanted.load() != 0 ? Beat::kPeriodNs : kIdlePeriodNs};
+      timespec period{0, header_.beat.wanted.load() != 0 && !header_.window.is_paused()
+                             ? Beat::kPeriodNs
+                             : kIdlePeriodNs};
+      if (const std::int64_t change = header_.window.next_change_ns()) {
+        period.tv_nsec = std::clamp<std::int64_t>(change - read_nanoseconds(CLOCK_MONOTONIC),
+                                                  Beat::kPeriodNs / 10, period.tv_nsec);
+      }
       syscall(SYS_futex, &handshake.stage, FUTEX_WAIT, stage, &period);
     }
   }
@@ -182,19 +208,22 @@ class Reporter {
     syscall(SYS_futex, &header_.handshake.stage, FUTEX_WAKE, INT32_MAX);
   }
 
+  Profile profile_so_far() {
+    const Pulse pulse(header_, process_.clock);
+    return profile_at({Ending::Kind::running, 0}, read_clock(process_.clock), std::nullopt);
+  }
+
   void report(Ending ending, Ticks end) {
     const Pulse pulse(header_, process_.clock);
-    Snapshot snapshot = take_snapshot(arena_, {end, ClockReading::take(process_.clock)});
-    snapshot.profile.pid = process_.pid;
-    snapshot.profile.ending = ending;
-    if (ending.kind == Ending::Kind::running ||
-        header_.handshake.stage.load() == Stage::requested) {
-      refresh_thread_names(snapshot.profile);
-    }
     const Format& format = format_named(settings_.text(settings::Id::format));
-    const Profile profile =
-        build(std::move(snapshot), destination_.has_copies() ? std::nullopt : format.selects);
-    if (profile.locks.empty() && profile.losses.calls + profile.losses.damaged_records == 0) return;
+    const bool has_spike = ending.kind != Ending::Kind::running && spikes_.take(true);
+    const Profile profile = profile_at(
+        ending, end, destination_.has_copies() || has_spike ? std::nullopt : format.selects);
+    // A process that locked only outside its window still says so.
+    const bool has_locked = !profile.locks.empty() ||
+                            (header_.handshake.took_lock != 0 && profile.left_out > Nanoseconds{});
+    if (!has_locked && profile.losses.calls + profile.losses.damaged_records == 0) return;
+    if (has_spike) destination_.deliver_spike(profile);
 
     const std::string text = format.render(profile, {settings_, destination_.wants_colour()});
     if (header_.handshake.stage.load() == Stage::abandoned) return;
@@ -204,7 +233,14 @@ class Reporter {
     });
   }
 
-  Profile build(Snapshot snapshot, std::optional<Defaults> only_for) {
+  Profile profile_at(Ending ending, Ticks end, std::optional<Defaults> only_for) {
+    Snapshot snapshot = take_snapshot(arena_, {end, ClockReading::take(process_.clock)});
+    snapshot.profile.pid = process_.pid;
+    snapshot.profile.ending = ending;
+    if (ending.kind == Ending::Kind::running ||
+        header_.handshake.stage.load() == Stage::requested) {
+      refresh_thread_names(snapshot.profile);
+    }
     Progress progress(destination_.stream(), "making the report");
     SymbolOptions options = symbol_options(settings_, only_for);
     options.on_module = [&](const std::string& path) { progress.set_module(path); };
@@ -226,6 +262,7 @@ class Reporter {
   settings::Values settings_;
   ModuleFiles files_;
   Destination destination_;
+  Spikes spikes_;
 };
 
 }  // namespace

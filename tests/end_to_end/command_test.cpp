@@ -78,6 +78,7 @@ TEST_F(Launcher, EverySettingHasItsFlagInTheHelpTheManualAndTheCompletions) {
     }
     EXPECT_THAT(read_file(kBuild + "/manual/mutrace.1"), HasSubstr(variable));
     const std::string value = setting.kind == settings::Kind::toggle ? "1"
+                              : setting.kind == settings::Kind::time ? "2s"
                               : setting.fallback.empty()             ? "/x"
                                                          : std::string(setting.fallback);
     if (setting.kind != settings::Kind::toggle) flag += "=" + value;

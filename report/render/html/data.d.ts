@@ -55,6 +55,26 @@ interface SleeperRow {
   signals: number;
 }
 
+/** `lock` is a position in Profile.locks. `frame`, and the track of a wait's holder, may be -1. */
+type TimelineEvent = [
+  track: number,
+  isHold: boolean,
+  start: number,
+  length: number,
+  lock: number,
+  frame: number,
+  holder: number,
+  remark: string,
+];
+
+interface Timeline {
+  note: string;
+  /** The time on CLOCK_MONOTONIC from which the events are counted. */
+  origin: number;
+  tracks: string[];
+  events: TimelineEvent[];
+}
+
 interface Profile {
   headline: string;
   /** Milliseconds since 1970, or 0. */
@@ -71,5 +91,6 @@ interface Profile {
   findings: { lock: number; text: string }[];
   threads: ThreadRow[];
   sleepers: SleeperRow[];
+  timeline: Timeline | null;
   frames: Frame[];
 }

@@ -1,6 +1,7 @@
 import { histogram, waitingOverTime } from "./charts.js";
 import { element, hint } from "./dom.js";
 import { flameGraph } from "./flame.js";
+import { timelineOf } from "./timeline.js";
 import { duration, percent } from "./words.js";
 
 /**
@@ -78,6 +79,7 @@ export function detailsOf(profile, lock) {
   return [
     ...places,
     panel("Waiting over time", waitingOverTime(profile, locks)),
+    ...(profile.timeline ? [panel("Timeline", timelineOf(profile, profile.timeline, lock))] : []),
     panel("Holders: the code that made others wait", flameGraph(profile, locks, "holders")),
     panel("Waiters: the code that waited", flameGraph(profile, locks, "waiters")),
     hint(

@@ -1,0 +1,90 @@
+#include "report/analysis/timeline.hpp"
+
+#include <algorithm>
+#include <map>
+
+namespace mutrace {
+namespace {
+
+/// Positions in the profile's events, for one lock of one process.
+struct History {
+  /// By start.
+  std::vector<std::size_t> waits;
+  /// By end.
+  std::vector<std::size_t> holds;
+};
+
+auto histories_in(const Profile& profile) {
+  const std::vector<Event>& events = profile.events;
+  std::map<std::pair<std::int32_t, std::uint64_t>, History> histories;
+  for (std::size_t i = 0; i < events.size(); ++i) {
+    History& history = histories[{profile[events[i].track].pid, events[i].address}];
+    (events[i].kind == Event::Kind::wait ? history.waits : history.holds).push_back(i);
+  }
+  for (auto& [lock, history] : histories) {
+    std::ranges::stable_sort(history.waits, {}, [&](std::size_t i) { return events[i].start; });
+    std::ranges::stable_sort(history.holds, {}, [&](std::size_t i) { return events[i].end(); });
+  }
+  return histories;
+}
+
+}  // namespace
+
+void settle_hold_starts(Profile& profile) {
+  std::vector<Event>& events = profile.events;
+  for (const auto& [lock, history] : histories_in(profile)) {
+    auto first = history.waits.begin();
+    Nanoseconds any_ended{};
+    Nanoseconds exclusive_ended{};
+    for (const std::size_t index : history.holds) {
+      Event& hold = events[index];
+      const Nanoseconds end = hold.end();
+      // A wait that ended before this hold did is no waiter of any later hold either.
+      while (first != history.waits.end() && events[*first].end() < end &&
+             !(events[*first].timed_out && events[*first].end() > any_ended))
+        ++first;
+      if (hold.start_unknown) {
+        const bool has_waiter = first != history.waits.end() && events[*first].start < end;
+        hold.start = std::clamp(has_waiter ? events[*first].start : hold.start,
+                                hold.shared ? exclusive_ended : any_ended, end);
+        hold.length = end - hold.start;
+      }
+      any_ended = end;
+      if (!hold.shared) exclusive_ended = end;
+    }
+  }
+  std::ranges::stable_sort(events, {}, &Event::start);
+}
+
+std::vector<std::optional<std::size_t>> causes_of_waits(const Profile& profile) {
+  const std::vector<Event>& events = profile.events;
+  std::vector<std::optional<std::size_t>> causes(events.size());
+  for (const auto& [lock, history] : histories_in(profile)) {
+    for (const std::size_t index : history.waits) {
+      const Event& wait = events[index];
+      // With a thousand waiters each wait sees a thousand holds, and its first few have to do.
+      constexpr std::ptrdiff_t kMostCandidates = 256;
+      auto hold = std::ranges::upper_bound(history.holds, wait.start, {},
+                                           [&](std::size_t i) { return events[i].end(); });
+      Nanoseconds longest{};
+      for (const auto last = hold + std::min(kMostCandidates, history.holds.end() - hold);
+           hold != last; ++hold) {
+        const Event& candidate = events[*hold];
+        const Nanoseconds overlap =
+            less(std::min(candidate.end(), wait.end()), std::max(candidate.start, wait.start));
+        if (overlap <= longest || candidate.track == wait.track) continue;
+        longest = overlap;
+        causes[index] = *hold;
+      }
+    }
+  }
+  return causes;
+}
+
+Stack frames_of(const Event& event, const Wrappers& wrappers) {
+  Stack frames = wrappers.telling_frames(event.stack);
+  if (frames.empty()) frames = wrappers.telling_frames(event.released_at);
+  return frames.empty() ? wrappers.best_frames(event.stack) : frames;
+}
+
+}  // namespace mutrace

@@ -1,0 +1,24 @@
+#pragma once
+
+// How the events of a timeline bear on each other.
+
+#include <cstddef>
+#include <optional>
+#include <vector>
+
+#include "report/analysis/wrappers.hpp"
+#include "report/profile/profile.hpp"
+
+namespace mutrace {
+
+/// Starts each hold that was not timed at its first waiter's arrival, though not before the lock's
+/// previous hold had ended. Leaves the events in order of their start.
+void settle_hold_starts(Profile& profile);
+
+/// For each event that is a wait, the hold that it spent the longest behind, if that was kept.
+std::vector<std::optional<std::size_t>> causes_of_waits(const Profile& profile);
+
+/// Where the thread waited, or took the lock.
+Stack frames_of(const Event& event, const Wrappers& wrappers);
+
+}  // namespace mutrace

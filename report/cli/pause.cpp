@@ -1,0 +1,29 @@
+// mutrace pause PID, and mutrace resume PID
+
+#include <fmt/format.h>
+
+#include "report/cli/results.hpp"
+#include "report/watch/live.hpp"
+
+namespace mutrace {
+namespace {
+
+int set_paused(const Options& options, bool is_paused) {
+  const std::string_view name = options.command->name;
+  if (options.operands.size() != 1) {
+    throw UsageError(fmt::format(
+        "{0} needs a process id; to profile a program of that name, run mutrace -- {0}", name));
+  }
+  const pid_t pid = parse_positive(options.operands[0], "a process id");
+  if (!LiveProcess(pid, LiveProcess::Access::write).set_paused(is_paused)) {
+    say(fmt::format("process {} was {} already", pid, is_paused ? "paused" : "recording"));
+  }
+  return 0;
+}
+
+}  // namespace
+
+int pause_command(const Options& options) { return set_paused(options, true); }
+int resume_command(const Options& options) { return set_paused(options, false); }
+
+}  // namespace mutrace
