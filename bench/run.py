@@ -6,7 +6,7 @@ import re
 import shutil
 import statistics
 import tempfile
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
 
@@ -67,17 +67,41 @@ class Bench:
         for title, name in SMALL.items():
             self.print_ratios(title, partial(self.workloads.small, name), " ns", self.rounds)
 
-    def real(self) -> None:
-        self.print_heading("Time over native")
+    def real_programs(self) -> Iterator[tuple[str, Workload]]:
         for title, program, workload in [
             ("Erlang VM", "erl", self.workloads.erlang),
             ("RocksDB db_bench", "db_bench", self.workloads.rocksdb),
             ("memcached", "memcached", self.workloads.memcached),
         ]:
             if shutil.which(program):
-                self.print_ratios(title, workload, " s", (self.rounds + 1) // 2)
+                yield title, workload
             else:
                 print_row(title, [f"skipped: no {program}"])
+
+    def real(self) -> None:
+        self.print_heading("Time over native")
+        for title, workload in self.real_programs():
+            self.print_ratios(title, workload, " s", (self.rounds + 1) // 2)
+
+    def variant(self, name: str, **variables: str) -> Tool:
+        return Tool(name, {**self.ours.environment, **variables})
+
+    def timeline(self) -> None:
+        print()
+        print_row("Time over mutrace's", ["with a timeline"])
+        tools = [self.ours, self.variant("timeline", MUTRACE_TIMELINE=str(self.scratch / "trace"))]
+        for title, workload in self.real_programs():
+            usual, own = in_turns(workload, tools, self.rounds)
+            print_row(title, [spread([a / b for a, b in zip(own, usual)], "x")])
+
+    def paused(self) -> None:
+        print()
+        tools = [self.variant("paused", MUTRACE_PAUSED="1"), self.bare]
+        print_row("Time over native", [tool.name for tool in tools])
+        for title, name in SMALL.items():
+            workload = partial(self.workloads.small, name)
+            native, *results = in_turns(workload, [NATIVE, *tools], (self.rounds + 1) // 2)
+            print_row(title, [spread([a / b for a, b in zip(own, native)], "x") for own in results])
 
     def count_instructions(self, tool: Tool, name: str, iterations: int) -> int:
         counts = self.scratch / "callgrind.out"
@@ -152,6 +176,8 @@ class Bench:
 PARTS: dict[str, Callable[[Bench], None]] = {
     "small": Bench.small,
     "real": Bench.real,
+    "timeline": Bench.timeline,
+    "paused": Bench.paused,
     "instructions": Bench.instructions,
     "distortion": Bench.distortion,
     "scale": Bench.scale,

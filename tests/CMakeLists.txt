@@ -21,21 +21,30 @@ if(NOT MUTRACE_BUILD_REPORTER)
   return()
 endif()
 find_package(nlohmann_json 3.10 REQUIRED)
+find_package(ZLIB REQUIRED)
 
-add_tests(reporter_tests unit/analysis_test.cpp)
-target_link_libraries(reporter_tests PRIVATE mutrace_report)
+add_tests(reporter_tests unit/analysis_test.cpp unit/reader_test.cpp)
+target_link_libraries(reporter_tests PRIVATE mutrace_report nlohmann_json::nlohmann_json ZLIB::ZLIB)
+target_compile_definitions(reporter_tests PRIVATE MUTRACE_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 target_compile_options(reporter_tests PRIVATE -O0)
 
 add_tests(end_to_end_tests
   end_to_end/blame_test.cpp
   end_to_end/command_test.cpp
   end_to_end/damage_test.cpp
+  end_to_end/diff_test.cpp
   end_to_end/endings_test.cpp
+  end_to_end/exports_test.cpp
   end_to_end/figures_test.cpp
   end_to_end/fixture.cpp
+  end_to_end/live_test.cpp
   end_to_end/names_test.cpp
   end_to_end/real_programs_test.cpp
-  end_to_end/transparency_test.cpp)
+  end_to_end/saved_test.cpp
+  end_to_end/timeline_test.cpp
+  end_to_end/tracers_test.cpp
+  end_to_end/transparency_test.cpp
+  end_to_end/window_test.cpp)
 target_link_libraries(end_to_end_tests PRIVATE mutrace_report nlohmann_json::nlohmann_json)
 target_compile_options(end_to_end_tests PRIVATE -O0)
 target_compile_definitions(end_to_end_tests PRIVATE
@@ -43,10 +52,12 @@ target_compile_definitions(end_to_end_tests PRIVATE
   MUTRACE_SOURCE_DIR="${PROJECT_SOURCE_DIR}"
   MUTRACE_LIBRARY_ARCHITECTURE="${CMAKE_LIBRARY_ARCHITECTURE}")
 
-if(MUTRACE_SANITIZE MATCHES "fuzzer-no-link")
-  add_executable(arena_fuzzer fuzz/arena_fuzzer.cpp)
-  target_link_options(arena_fuzzer PRIVATE -fsanitize=fuzzer)
-else()
-  add_library(arena_fuzzer OBJECT fuzz/arena_fuzzer.cpp)
-endif()
-target_link_libraries(arena_fuzzer PRIVATE mutrace_report)
+foreach(fuzzer arena_fuzzer profile_fuzzer)
+  if(MUTRACE_SANITIZE MATCHES "fuzzer-no-link")
+    add_executable(${fuzzer} fuzz/${fuzzer}.cpp)
+    target_link_options(${fuzzer} PRIVATE -fsanitize=fuzzer)
+  else()
+    add_library(${fuzzer} OBJECT fuzz/${fuzzer}.cpp)
+  endif()
+  target_link_libraries(${fuzzer} PRIVATE mutrace_report)
+endforeach()

@@ -92,10 +92,8 @@ void add_place(layout::Frame frame) {
   (text << "0x").number(offset, 0, 16);
 }
 
-void add_row(const Group& group, double microseconds_per_tick) {
-  text.thousandths(static_cast<std::uint64_t>(static_cast<double>(group.totals.waited.count) *
-                                              microseconds_per_tick),
-                   14);
+void add_row(const Group& group) {
+  text.thousandths(nanoseconds_in(group.totals.waited) / 1000, 14);
   text.number(group.totals.acquisitions, 13).number(group.totals.contended, 11) << "  ";
   if (group.name) text.printable(arena.text(group.name)) << ", ";
   if (group.place.bits != 0) {
@@ -125,19 +123,25 @@ void print_short_report(LaunchFailure reason) {
     text << ": " << error;
   }
   text << ".\n";
-  if (image.settings.given(settings::Id::output)) text << "MUTRACE_OUTPUT was not written.\n";
+  for (const settings::Id id : {settings::Id::output, settings::Id::save, settings::Id::timeline}) {
+    if (image.settings.given(id)) text << settings::describe(id).variable << " was not written.\n";
+  }
   const layout::Header& header = arena.header();
   if (const std::uint64_t lost = header.losses.calls.load() + header.losses.figures.load()) {
     (text << "The recorder ran out of memory: ").number(lost) << " records were lost.\n";
   }
 
-  const ClockReading end = ClockReading::take(image.clock);
-  const double microseconds_per_tick =
-      static_cast<double>(end.monotonic_ns - header.process.started.monotonic_ns) / 1000 /
-      static_cast<double>((end.ticks - header.process.started.ticks).count + 1);
+  const Ticks real = read_clock(image.clock);
+  const Ticks end = header.window.time_at(real);
+  if (end != real) {
+    (text << "The figures are for a window of ")
+            .number(nanoseconds_in(end - header.process.started.ticks) / 1'000'000)
+        << " ms.\n";
+  }
+
   text << "\n    Waited[ms]       Locked      Cont.  Lock (addr2line -e MODULE OFFSET gives "
           "lines)\n";
-  for (const Group* const group : rank(add_up(end.ticks))) add_row(*group, microseconds_per_tick);
+  for (const Group* const group : rank(add_up(end))) add_row(*group);
   say_or_save(text.view());
 }
 

@@ -105,6 +105,7 @@ struct Local {
   bool ended = false;
   /// The thread is LTTng's, or inside LTTng on our behalf, and nothing that it does is recorded.
   bool is_hidden = false;
+  bool is_ready_for_lttng = false;
   std::uint32_t inits_while_paused = 0;
 };
 
@@ -120,7 +121,7 @@ class Visit {
     local.quick_epoch = Local::kClosed;
     signal_fence();
     const bool usual = level_ == 0 && local.epoch == recording.open_epoch.load() &&
-                       local.ledgers[0] != nullptr && !unwind::inside_libunwind;
+                       local.ledgers[0] != nullptr && !unwind::inside_libunwind && !local.is_hidden;
     ledger_ = usual ? local.ledgers[0] : attach(level_);
     epoch_ = local.epoch;
   }

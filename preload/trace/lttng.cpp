@@ -15,6 +15,12 @@ namespace mutrace::trace {
 namespace {
 
 constinit Shared<const mutrace_lttng_module*> loaded{};
+constinit const link_map* allocator = nullptr;
+
+const link_map* module_at(void* address) {
+  dl_find_object found;
+  return _dl_find_object(address, &found) == 0 ? found.dlfo_link_map : nullptr;
+}
 
 /// LTTng may lock, allocate, set errno and reach a cancellation point. A lock call may not.
 template <typename Call>
@@ -31,12 +37,11 @@ void call_unseen(Call call) {
 
 const mutrace_lttng_module* open_module() {
   static TextBuffer<PATH_MAX> path;
-  dl_find_object self;
-  if (_dl_find_object(&loaded, &self) != 0) return nullptr;
   static std::array<char, PATH_MAX> target;
-  std::string_view directory = realpath(self.dlfo_link_map->l_name, target.data()) != nullptr
-                                   ? target.data()
-                                   : self.dlfo_link_map->l_name;
+  const link_map* const self = module_at(&loaded);
+  if (self == nullptr) return nullptr;
+  std::string_view directory =
+      realpath(self->l_name, target.data()) != nullptr ? target.data() : self->l_name;
   directory.remove_suffix(file_name_of(directory).size());
   path << directory << "libmutrace-lttng.so";
   // Local, so that it takes over none of the program's symbols.
@@ -60,6 +65,8 @@ void load_lttng() {
       return;
     }
     module->prepare_thread();
+    local.is_ready_for_lttng = true;
+    allocator = module_at(dlsym(RTLD_DEFAULT, "malloc"));
     loaded.release(module);
     for (std::size_t probe = 0; probe < lttng_states.size(); ++probe) {
       lttng_states[probe].release(module->state_of(static_cast<int>(probe)));
@@ -68,18 +75,24 @@ void load_lttng() {
 }
 
 void prepare_thread_for_lttng() {
-  if (const mutrace_lttng_module* const module = loaded.acquire())
+  if (const mutrace_lttng_module* const module = loaded.acquire()) {
     call_unseen(module->prepare_thread);
+    local.is_ready_for_lttng = true;
+  }
 }
 
 void emit_to_lttng(int probe, const mutrace_event& event) {
+  // A thread that is older than the module has yet to allocate, which it cannot do inside malloc.
+  if (!local.is_ready_for_lttng) {
+    if (module_at(reinterpret_cast<void*>(event.caller)) == allocator) return;
+    prepare_thread_for_lttng();
+  }
   call_unseen([&] { loaded.acquire()->emit(probe, &event); });
 }
 
 bool lies_in_lttng(std::uintptr_t code) {
-  dl_find_object found;
-  return _dl_find_object(reinterpret_cast<void*>(code), &found) == 0 &&
-         file_name_of(found.dlfo_link_map->l_name).starts_with("liblttng-ust");
+  const link_map* const module = module_at(reinterpret_cast<void*>(code));
+  return module != nullptr && file_name_of(module->l_name).starts_with("liblttng-ust");
 }
 
 }  // namespace mutrace::trace

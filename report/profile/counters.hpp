@@ -5,11 +5,10 @@
 
 #include <cstdint>
 #include <map>
+#include <string>
 #include <unordered_map>
-#include <vector>
 
 #include "preload/arena/layout.hpp"
-#include "report/profile/profile.hpp"
 
 namespace mutrace {
 
@@ -31,6 +30,15 @@ struct Counters {
     std::uint64_t owner_changes = 0;
   };
 
+  struct Life {
+    std::int32_t tid = 0;
+    std::string name;
+    std::uint64_t instances = 1;
+    Ticks length{};
+    Ticks waited{};
+    std::uint64_t waits = 0;
+  };
+
   struct Wall {
     Ticks own{};
     Ticks family{};
@@ -43,7 +51,7 @@ struct Counters {
   /// The whole process's is under the null Ref.
   std::map<layout::Ref<layout::Group>, Wall> walls;
   /// By serial; those not listed are under 0.
-  std::map<std::uint64_t, Thread> threads;
+  std::map<std::uint64_t, Life> threads;
   /// The waits and holds under way, by thread and start, with the sum that each will go to.
   std::map<std::pair<std::uint64_t, Ticks>, layout::Sum::Key> open;
 };

@@ -62,7 +62,7 @@ class SnapshotReader {
   void finish(Tally& tally);
 
   void read_thread(const layout::Thread& thread);
-  Thread& add_life(const layout::ThreadLife& life);
+  void add_life(const layout::ThreadLife& life);
   void read_wait(const layout::Thread& thread);
   void read_hold(const layout::Thread& thread, const layout::Hold& hold);
   void read_wait_log(Ref<layout::WaitLog> ref);
@@ -91,7 +91,7 @@ class SnapshotReader {
   std::map<Ref<layout::Group>, Tally> tallies_;
   std::unordered_map<std::uint32_t, StackId> stack_ids_;
   /// By serial; those that were too many to list are under 0.
-  std::map<std::uint64_t, Thread> threads_{{0, {.instances = 0}}};
+  std::map<std::uint64_t, Counters::Life> threads_{{0, {.instances = 0}}};
   std::map<std::uint32_t, ThreadId> thread_ids_;
   std::vector<layout::WaitLog::Entry> unmerged_waits_;
   std::vector<layout::Ring::Event> events_;

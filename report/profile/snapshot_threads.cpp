@@ -20,15 +20,13 @@ std::string name_of(const layout::ThreadLife& life) {
 }  // namespace
 
 /// One thread can have several records: for signal handlers, and for late TLS destructors.
-Thread& SnapshotReader::add_life(const layout::ThreadLife& life) {
-  Thread& thread = threads_[life.serial];
+void SnapshotReader::add_life(const layout::ThreadLife& life) {
+  Counters::Life& thread = threads_[life.serial];
   thread.tid = life.tid;
   if (thread.name.empty()) thread.name = name_of(life);
-  thread.life =
-      std::max(thread.life, nanoseconds((life.ended ? life.ended : moment_.end) - life.started));
-  thread.wait += nanoseconds(life.waited);
+  thread.length = std::max(thread.length, (life.ended ? life.ended : moment_.end) - life.started);
+  thread.waited = thread.waited + life.waited;
   thread.waits += life.waits;
-  return thread;
 }
 
 void SnapshotReader::read_wait(const layout::Thread& thread) {
@@ -61,8 +59,8 @@ void SnapshotReader::read_wait(const layout::Thread& thread) {
                                                           : 0;
   note_unfinished_event(thread, {start, end, wait.address, key.group, wait.stack, {}, 0, 0, traits},
                         wait.mode);
-  Thread& waiter = threads_[thread.life.serial];
-  waiter.wait += nanoseconds(length);
+  Counters::Life& waiter = threads_[thread.life.serial];
+  waiter.waited = waiter.waited + length;
   ++waiter.waits;
   if (phase == Phase::waiting) {
     snapshot_.profile.open_waits.push_back(
@@ -129,10 +127,10 @@ void SnapshotReader::read_wait_log(Ref<layout::WaitLog> ref) {
 
 void SnapshotReader::read_thread(const layout::Thread& thread) {
   if (thread.life.serial != 0) add_life(thread.life);
-  Thread& unlisted = threads_[0];
+  Counters::Life& unlisted = threads_[0];
   unlisted.instances += thread.predecessors.serial;
-  unlisted.life += nanoseconds(thread.predecessors.ended);
-  unlisted.wait += nanoseconds(thread.predecessors.waited);
+  unlisted.length = unlisted.length + thread.predecessors.ended;
+  unlisted.waited = unlisted.waited + thread.predecessors.waited;
   unlisted.waits += thread.predecessors.waits;
 
   read_wait(thread);
@@ -154,12 +152,14 @@ void SnapshotReader::finish_threads() {
   arena_.for_each(header_.ended_threads.load(), [&](auto, const auto& life) { add_life(life); });
   if (window_ != nullptr) counters_.threads = threads_;
   std::vector<std::pair<std::uint64_t, Thread>> ranked;
-  for (auto [serial, thread] : threads_) {
-    if (const auto before = earlier_.threads.find(serial); before != earlier_.threads.end()) {
-      thread.life = less(thread.life, before->second.life);
-      thread.wait = less(thread.wait, before->second.wait);
-      thread.waits = less(thread.waits, before->second.waits);
-    }
+  for (const auto& [serial, life] : threads_) {
+    const Counters::Life& before = earlier_.threads[serial];
+    const Thread thread{life.tid,
+                        life.name,
+                        life.instances,
+                        nanoseconds(life.length - before.length),
+                        nanoseconds(life.waited - before.waited),
+                        less(life.waits, before.waits)};
     if (thread.waits > 0 || thread.wait > Nanoseconds{}) ranked.emplace_back(serial, thread);
   }
   std::ranges::stable_sort(ranked, std::greater{},

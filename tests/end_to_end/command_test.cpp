@@ -14,11 +14,6 @@ namespace fs = std::filesystem;
 
 class Launcher : public EndToEnd {
  protected:
-  Outcome mutrace(Command arguments, const Variables& variables = {}) {
-    arguments.insert(arguments.begin(), kCommand);
-    return native(arguments, variables);
-  }
-
   void compile(const std::string& flags) {
     const Outcome outcome =
         native({"sh", "-c", "gcc -I$0 $0/tests/programs/c_host.c -o built " + flags, kSource});

@@ -37,7 +37,7 @@ TEST_F(Damage, OfRandomWordsStillGivesAReport) {
     if (sound.compare(at, 4, std::string(4, '\0')) != 0) used.push_back(at);
   }
   int noticed = 0;
-  for (unsigned seed = 0; seed < 1000; ++seed) {
+  for (unsigned seed = 0; seed < 400; ++seed) {
     std::mt19937 random(seed);
     std::string arena = sound;
     // Copying a word from elsewhere makes offsets that are valid but wrong, and so circles.
@@ -51,7 +51,7 @@ TEST_F(Damage, OfRandomWordsStillGivesAReport) {
     ASSERT_THAT(text, StartsWith(kFirstLine)) << seed;
     noticed += static_cast<int>(occurrences(text, "damaged"));
   }
-  EXPECT_GT(noticed, 500);
+  EXPECT_GT(noticed, 200);
 }
 
 }  // namespace

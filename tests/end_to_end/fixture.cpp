@@ -10,7 +10,10 @@
 #include <fstream>
 #include <sstream>
 #include <stdexcept>
+#include <thread>
 #include <utility>
+
+#include "report/cli/options.hpp"
 
 namespace mutrace::test {
 namespace {
@@ -20,14 +23,6 @@ namespace fs = std::filesystem;
 std::string search_path() {
   const char* const path = std::getenv("PATH");
   return path != nullptr ? path : "/usr/bin:/bin";
-}
-
-std::vector<char*> pointers_to(std::vector<std::string>& strings) {
-  std::vector<char*> pointers;
-  pointers.reserve(strings.size() + 1);
-  for (std::string& string : strings) pointers.push_back(string.data());
-  pointers.push_back(nullptr);
-  return pointers;
 }
 
 }  // namespace
@@ -57,6 +52,26 @@ bool is_installed(const std::string& tool) {
     if (fs::exists(fs::path(directory) / tool)) return true;
   }
   return false;
+}
+
+void await(const std::string& what, const std::function<bool()>& holds) {
+  const auto end = std::chrono::steady_clock::now() + std::chrono::minutes(1);
+  while (!holds()) {
+    if (std::chrono::steady_clock::now() > end)
+      throw std::runtime_error("waited in vain for " + what);
+    std::this_thread::sleep_for(std::chrono::milliseconds(5));
+  }
+}
+
+Command operator+(Command first, const Command& second) {
+  first.insert(first.end(), second.begin(), second.end());
+  return first;
+}
+
+std::uint64_t total_of(const Json& list, const std::string& key) {
+  std::uint64_t total = 0;
+  for (const Json& item : list) total += item.at(key).get<std::uint64_t>();
+  return total;
 }
 
 double Outcome::told(const std::string& name) const {
@@ -183,6 +198,54 @@ Profiled EndToEnd::profile(const Command& command, Variables variables) {
   if (!fs::exists(path("profile")))
     throw std::runtime_error("no profile was saved:\n" + outcome.err);
   return {outcome, Json::parse(read_file(path("profile")))};
+}
+
+Outcome EndToEnd::mutrace(Command arguments, const Variables& variables) {
+  arguments.insert(arguments.begin(), kCommand);
+  return native(arguments, variables);
+}
+
+Profiled EndToEnd::save(const std::string& name, const Command& command,
+                        const Variables& variables) {
+  Profiled run = profile(command, variables);
+  fs::rename(path("profile"), path(name));
+  return run;
+}
+
+Profiled EndToEnd::reported(Command arguments) {
+  arguments.insert(arguments.begin(), {"report", "--format=json"});
+  const Outcome outcome = mutrace(arguments);
+  if (outcome.status != 0) throw std::runtime_error("no report: " + outcome.err);
+  // Whatever the product writes, it must read again.
+  write("again", outcome.out);
+  EXPECT_THAT(mutrace({"report", "again"}).err, IsEmpty());
+  return {outcome, Json::parse(outcome.out)};
+}
+
+std::unique_ptr<Child> EndToEnd::start_stepped(Command arguments, Variables variables) {
+  arguments.insert(arguments.begin(), program("stepped"));
+  variables.try_emplace("LD_PRELOAD", kLibrary);
+  auto child = std::make_unique<Child>(arguments, variables, directory_);
+  await_step();
+  return child;
+}
+
+void EndToEnd::await_step() {
+  await("the next step", [&] { return fs::exists(path("step")); });
+}
+
+Command EndToEnd::unprivileged() {
+  fs::permissions(directory_, fs::perms::all);
+  for (const fs::path file :
+       {kLibrary, kCommand, kBuild + "/libmutrace-lttng.so", program("stepped")}) {
+    if (fs::exists(file)) fs::copy_file(file, directory_ / file.filename());
+  }
+  return getuid() == 0 ? Command{"setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"}
+                       : Command{};
+}
+
+void EndToEnd::write(const std::string& name, const std::string& text) const {
+  std::ofstream(path(name)) << text;
 }
 
 Outcome EndToEnd::expect_same_as_native(const Command& command, const Variables& variables) {

@@ -8,7 +8,9 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <functional>
 #include <map>
+#include <memory>
 #include <nlohmann/json.hpp>
 #include <string>
 #include <vector>
@@ -28,6 +30,9 @@ inline const std::string kBuild = MUTRACE_BUILD_DIR;
 inline const std::string kSource = MUTRACE_SOURCE_DIR;
 inline const std::string kLibrary = kBuild + "/libmutrace.so";
 inline const std::string kCommand = kBuild + "/mutrace";
+inline const std::string kSample = kSource + "/tests/samples/profile-v1.json";
+/// Debian's own, which has its modules and probes.
+inline const std::string kPython = "/usr/bin/python3";
 inline const std::string kFirstLine = "mutrace: report for ";
 
 inline std::string program(const std::string& name) { return kBuild + "/tests/programs/" + name; }
@@ -44,6 +49,14 @@ std::string on_one_line(const std::string& text);
 
 /// A path, or a name to look up in PATH.
 bool is_installed(const std::string& tool);
+
+/// Throws if `holds` is still false after a minute.
+void await(const std::string& what, const std::function<bool()>& holds);
+
+Command operator+(Command first, const Command& second);
+
+/// The sum of a key over a list.
+std::uint64_t total_of(const Json& list, const std::string& key);
 
 #define SKIP_WITHOUT(tool) \
   if (!is_installed(tool)) GTEST_SKIP() << (tool) << " is not installed"
@@ -99,6 +112,28 @@ class EndToEnd : public ::testing::Test {
   Outcome native(const Command& command, const Variables& variables = {});
   Outcome preloaded(const Command& command, Variables variables = {});
   Profiled profile(const Command& command, Variables variables = {});
+  Outcome mutrace(Command arguments, const Variables& variables = {});
+
+  /// Runs a scenario, and keeps its profile in the file `name`.
+  Profiled save(const std::string& name, const Command& command, const Variables& variables = {});
+
+  /// What `mutrace report --format=json` makes of these arguments.
+  Profiled reported(Command arguments);
+
+  /// Starts a scenario of the program `stepped`, and returns at its first step.
+  std::unique_ptr<Child> start_stepped(Command arguments, Variables variables = {});
+  void await_step();
+  void end_step() const { std::filesystem::remove(path("step")); }
+  void next_step() {
+    end_step();
+    await_step();
+  }
+
+  /// Lets a user without privileges run the product and `stepped`, from copies in the test's
+  /// directory. As root, the result goes before a command to make that user `nobody`.
+  Command unprivileged();
+
+  void write(const std::string& name, const std::string& text) const;
 
   /// Expects the same output and status as from a native run, and returns the preloaded run.
   Outcome expect_same_as_native(const Command& command, const Variables& variables = {});

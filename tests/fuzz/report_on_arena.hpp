@@ -5,7 +5,7 @@
 #include <string>
 
 #include "report/analysis/build_profile.hpp"
-#include "report/render/formats.hpp"
+#include "tests/fuzz/use_profile.hpp"
 
 namespace mutrace::test {
 
@@ -26,8 +26,7 @@ inline std::string report_on_arena(std::span<const std::byte> arena) {
   ModuleFiles files(0);
   Symbolizer symbolizer("/", files, {});
   const Profile profile = build_profile(std::move(snapshot), symbolizer, defaults, std::nullopt);
-  format_named("json").render(profile, {defaults});
-  format_named("classic").render(profile, {defaults});
+  render_in_every_format(profile);
   return format_named("text").render(profile, {defaults});
 }
 

@@ -21,5 +21,14 @@ static void emit(int probe, const struct mutrace_event* event) {
   MUTRACE_EACH_PROBE(EMIT)
 }
 
+static void prepare_thread(void) {
+  lttng_ust_init_thread();
+  /* The first read lock registers the thread. */
+  if (LTTNG_UST_TP_RCU_LINK_TEST()) {
+    lttng_ust_tp_rcu_read_lock();
+    lttng_ust_tp_rcu_read_unlock();
+  }
+}
+
 __attribute__((visibility("default")))
-const struct mutrace_lttng_module mutrace_lttng_module_1 = {state_of, emit, lttng_ust_init_thread};
+const struct mutrace_lttng_module mutrace_lttng_module_1 = {state_of, emit, prepare_thread};

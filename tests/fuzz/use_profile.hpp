@@ -1,0 +1,43 @@
+#pragma once
+
+#include <string>
+
+#include "report/analysis/merge.hpp"
+#include "report/analysis/narrow.hpp"
+#include "report/profile/json.hpp"
+#include "report/profile/profile_file.hpp"
+#include "report/render/diff.hpp"
+
+namespace mutrace::test {
+
+inline void render_in_every_format(const Profile& profile) {
+  const settings::Values defaults;
+  for (std::string_view names = settings::describe(settings::Id::format).choices; !names.empty();) {
+    format_named(settings::take_until(names, ' ')).render(profile, {defaults});
+  }
+}
+
+/// Takes any bytes through all that the commands do with a saved profile. False if they are
+/// refused.
+inline bool use_profile(std::string bytes) {
+  Profile profile;
+  try {
+    profile = decode_profile(std::move(bytes), 16 << 20);
+  } catch (const BadProfile&) {
+    return false;
+  }
+  render_in_every_format(profile);
+  Merger merger;
+  merger.add(profile);
+  merger.add(profile);
+  Profile merged = std::move(merger).finish();
+  narrow(merged, {{"*"}, {}, {"r"}});
+  render_in_every_format(merged);
+  narrow(merged, {{}, {"w"}, {}});
+  const Comparison comparison(profile, merged);
+  render_diff_text(comparison, {settings::Values()});
+  render_diff_json(comparison);
+  return true;
+}
+
+}  // namespace mutrace::test

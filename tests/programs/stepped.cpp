@@ -1,0 +1,234 @@
+// Scenarios that stop at each step until the test has looked, paused or resumed; and those whose
+// timeline is known.
+
+#include <fcntl.h>
+#include <sys/wait.h>
+
+#include <array>
+#include <csignal>
+#include <mutex>
+
+#include "preload/include/mutrace.h"
+#include "tests/programs/scenario.hpp"
+
+pthread_mutex_t early_mutex = PTHREAD_MUTEX_INITIALIZER;
+pthread_mutex_t middle_mutex = PTHREAD_MUTEX_INITIALIZER;
+pthread_mutex_t late_mutex = PTHREAD_MUTEX_INITIALIZER;
+pthread_rwlock_t the_rwlock = PTHREAD_RWLOCK_INITIALIZER;
+pthread_spinlock_t the_spinlock;
+
+/// The test sees the file `step`, and removes it.
+void step() {
+  close(open("step", O_CREAT | O_WRONLY, 0600));
+  while (access("step", F_OK) == 0) pause_for(1ms);
+}
+
+FRAME void victim(pthread_mutex_t& mutex, const char* name) {
+  pthread_setname_np(pthread_self(), name);
+  pthread_mutex_lock(&mutex);
+  pthread_mutex_unlock(&mutex);
+  no_tail_call();
+}
+
+std::thread kept_waiting(pthread_mutex_t& mutex, const char* name = "victim") {
+  return blocked_on(mutex, [&mutex, name] { victim(mutex, name); });
+}
+
+FRAME void culprit(pthread_mutex_t& mutex, std::chrono::nanoseconds hold,
+                   const char* name = "victim") {
+  pthread_mutex_lock(&mutex);
+  std::thread waiter = kept_waiting(mutex, name);
+  pause_for(hold);
+  pthread_mutex_unlock(&mutex);
+  waiter.join();
+}
+
+SCENARIO(phases) {
+  for (pthread_mutex_t* const mutex : {&early_mutex, &middle_mutex, &late_mutex}) {
+    lock_times(*mutex, 5000);
+    lock_times(early_mutex, 100);
+    culprit(*mutex, 20ms);
+    step();
+  }
+}
+
+SCENARIO(busy) {
+  std::thread(step).detach();
+  for (;;) {
+    culprit(early_mutex, 5ms);
+    lock_times(late_mutex, 1000);
+  }
+}
+
+/// A wait and holds of every kind last from before the first step until after the second.
+SCENARIO(holds_across_both_steps) {
+  init_mutex(late_mutex, PTHREAD_MUTEX_RECURSIVE);
+  pthread_spin_init(&the_spinlock, 0);
+  const std::int64_t start = clock_ns();
+  pthread_mutex_lock(&early_mutex);
+  pthread_mutex_lock(&late_mutex);
+  pthread_rwlock_rdlock(&the_rwlock);
+  pthread_spin_lock(&the_spinlock);
+  std::thread waiter = kept_waiting(early_mutex);
+  step();
+  pthread_mutex_lock(&late_mutex);
+  pause_for(300ms);
+  step();
+  pthread_mutex_unlock(&late_mutex);
+  pthread_mutex_unlock(&late_mutex);
+  pthread_spin_unlock(&the_spinlock);
+  pthread_rwlock_unlock(&the_rwlock);
+  pthread_mutex_unlock(&early_mutex);
+  waiter.join();
+  tell("whole", clock_ns() - start);
+}
+
+FRAME void bystander() { lock_times(middle_mutex, 1000); }
+
+/// Some holds end between the two steps, and others begin there.
+SCENARIO(holds_across_one_step) {
+  pthread_spin_init(&the_spinlock, 0);
+  std::array<pthread_mutex_t, 100> many{};
+  pthread_rwlock_t other_rwlock = PTHREAD_RWLOCK_INITIALIZER;
+  const auto take_all = [&] {
+    for (pthread_mutex_t& mutex : many) pthread_mutex_lock(&mutex);
+    pthread_rwlock_rdlock(&the_rwlock);
+    pthread_rwlock_wrlock(&other_rwlock);
+    pthread_spin_lock(&the_spinlock);
+  };
+  const auto release_all = [&] {
+    for (pthread_mutex_t& mutex : many) pthread_mutex_unlock(&mutex);
+    pthread_rwlock_unlock(&the_rwlock);
+    pthread_rwlock_unlock(&other_rwlock);
+    pthread_spin_unlock(&the_spinlock);
+  };
+  in_threads(1, bystander);
+  pthread_mutex_lock(&late_mutex);
+  take_all();
+  mutrace_wait_begin(&arguments, MUTRACE_EXCLUSIVE);
+  step();
+  mutrace_acquired(&arguments, MUTRACE_EXCLUSIVE);
+  mutrace_releasing(&arguments);
+  in_threads(1, [] { pthread_mutex_unlock(&late_mutex); });
+  release_all();
+  take_all();
+  pthread_mutex_lock(&middle_mutex);
+  step();
+  std::thread waiter = kept_waiting(middle_mutex);
+  pause_for(20ms);
+  pthread_mutex_unlock(&middle_mutex);
+  release_all();
+  waiter.join();
+}
+
+/// The recorder stamps each new lock that it sees used.
+bool is_recording() {
+  pthread_mutex_t fresh = PTHREAD_MUTEX_INITIALIZER;
+  lock_times(fresh, 1);
+  return fresh.__data.__list.__prev != nullptr;
+}
+
+SCENARIO(follows_the_window) {
+  if (!arguments.empty()) in_threads(1, [] {});
+  const std::int64_t give_up = clock_ns() + 30'000'000'000;
+  while (!is_recording() && clock_ns() < give_up) pause_for(1ms);
+  tell("opened", clock_ns());
+  lock_times(middle_mutex, 500);
+  tell("in_time", is_recording() ? 1 : 0);
+  while (is_recording() && clock_ns() < give_up) pause_for(1ms);
+  tell("closed", clock_ns());
+  lock_times(late_mutex, 500);
+  if (arguments.size() > 1) step();
+}
+
+SCENARIO(deadlock) {
+  pthread_mutex_lock(&early_mutex);
+  blocked_on(early_mutex, [] {
+    pthread_mutex_lock(&late_mutex);
+    pthread_mutex_lock(&early_mutex);
+  }).detach();
+  std::thread([main = gettid()] {
+    while (!sleeps_on(main, late_mutex)) pause_for(1ms);
+    pause_for(20ms);
+    step();
+  }).detach();
+  pthread_mutex_lock(&late_mutex);
+}
+
+SCENARIO(two_victims) {
+  culprit(early_mutex, 30ms, "reader");
+  culprit(early_mutex, 10ms, "writer");
+  culprit(late_mutex, 10ms, "writer");
+}
+
+SCENARIO(workers) {
+  for (int i = 0; i < 3; ++i) {
+    if (fork() != 0) continue;
+    std::mutex unnamed;
+    culprit(*unnamed.native_handle(), 5ms);
+    culprit(early_mutex, 10ms);
+    std::exit(0);
+  }
+  while (wait(nullptr) > 0) {
+  }
+}
+
+SCENARIO(hostile_names) {
+  mutrace_name(&early_mutex, arguments.at(0).c_str());
+  culprit(early_mutex, 10ms, "<b>\x1b[2J\";\n\xff");
+}
+
+/// So many brief holds that the long one after them is very unlikely to be timed.
+FRAME void untimed_hold() {
+  for (int round = 0; round <= 1'000'000; ++round) {
+    pthread_mutex_lock(&late_mutex);
+    std::thread waiter;
+    if (round > 0 && round % 200'000 == 0) {
+      pause_for(5ms);
+      waiter = kept_waiting(late_mutex);
+      pause_for(5ms);
+    }
+    pthread_mutex_unlock(&late_mutex);
+    if (waiter.joinable()) waiter.join();
+  }
+}
+
+SCENARIO(timeline) {
+  pthread_setname_np(pthread_self(), "the holder");
+  tell("before", clock_ns());
+  culprit(early_mutex, 20ms);
+  tell("after", clock_ns());
+  untimed_hold();
+}
+
+SCENARIO(hand_over_hand) {
+  pthread_mutex_lock(&early_mutex);
+  std::thread first = kept_waiting(early_mutex);
+  pthread_mutex_lock(&late_mutex);
+  std::thread second = kept_waiting(late_mutex);
+  pthread_mutex_unlock(&early_mutex);
+  pause_for(2ms);
+  pthread_mutex_unlock(&late_mutex);
+  first.join();
+  second.join();
+}
+
+SCENARIO(waits_then_signal) {
+  for (int i = 0; i < number_argument(0); ++i) culprit(early_mutex, 100us);
+  tell("last", clock_ns());
+  culprit(late_mutex, 1ms);
+  if (arguments.size() > 1) std::raise(static_cast<int>(number_argument(1)));
+}
+
+/// One of each event. The holder is the main thread.
+SCENARIO(every_probe) {
+  if (!arguments.empty()) step();
+  tell("holder", gettid());
+  tell("lock", reinterpret_cast<std::int64_t>(&early_mutex));
+  pthread_mutex_init(&early_mutex, nullptr);
+  culprit(early_mutex, 20ms);
+  pthread_mutex_unlock(&early_mutex);
+  early_mutex.__data.__nusers = 0;
+  pthread_mutex_destroy(&early_mutex);
+  if (!arguments.empty()) step();
+}
