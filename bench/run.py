@@ -48,6 +48,7 @@ class Bench:
         self.bare = preload("bare wrapper", build / "bench" / "libbare_wrapper.so")
         self.tools = [self.ours, self.bare, *(preload(path.name, path) for path in others)]
         self.peers: list[Tool] = []
+        self.paused_tool = self.variant("paused", MUTRACE_PAUSED="1")
 
     def print_ratios(self, title: str, workload: Workload, unit: str, rounds: int) -> None:
         tools = self.tools + self.peers
@@ -96,7 +97,7 @@ class Bench:
 
     def paused(self) -> None:
         print()
-        tools = [self.variant("paused", MUTRACE_PAUSED="1"), self.bare]
+        tools = [self.paused_tool, self.bare]
         print_row("Time over native", [tool.name for tool in tools])
         for title, name in SMALL.items():
             workload = partial(self.workloads.small, name)
@@ -116,7 +117,8 @@ class Bench:
 
     def instructions(self) -> None:
         print()
-        print_row("Instructions per pair", [tool.name for tool in [NATIVE, *self.tools]])
+        tools = [NATIVE, *self.tools, self.paused_tool]
+        print_row("Instructions per pair", [tool.name for tool in tools])
         extra = 400_000
         for title, name in SMALL.items():
             if name.startswith("fight"):
@@ -124,7 +126,7 @@ class Bench:
             cells = [
                 self.count_instructions(tool, name, 200_000 + extra)
                 - self.count_instructions(tool, name, 200_000)
-                for tool in [NATIVE, *self.tools]
+                for tool in tools
             ]
             print_row(title, [f"{cell / extra:.0f}" for cell in cells])
 

@@ -24,6 +24,11 @@ enum class Quick { acquired, busy, not_taken };
     return Quick::not_taken;
   }
   const Notes notes = glibc::notes_in(mutex, 0);
+  if (quick_path_is_paused()) [[unlikely]] {
+    if (!glibc::try_plain(mutex, local.tid)) return Quick::not_taken;
+    notes.forget_holder();
+    return Quick::acquired;
+  }
   QuickAcquisition acquisition;
   if (!acquisition.prepare(mutex, notes, Mode::exclusive, caller)) [[unlikely]] {
     return Quick::not_taken;
@@ -40,7 +45,8 @@ Quick try_others_quickly(pthread_mutex_t* mutex, std::uintptr_t caller) {
   if (!quick_path_is_open() || !glibc::is_simple(kind) || may_inline(kind)) return Quick::not_taken;
   const Notes notes = glibc::notes_in(mutex, kind);
   QuickAcquisition acquisition;
-  if (notes.waiters->any() || !acquisition.prepare(mutex, notes, Mode::exclusive, caller)) {
+  if (quick_path_is_paused() || notes.waiters->any() ||
+      !acquisition.prepare(mutex, notes, Mode::exclusive, caller)) {
     return Quick::not_taken;
   }
   const int result = real_functions.mutex_trylock(mutex);
@@ -116,6 +122,11 @@ int acquire_mutex(pthread_mutex_t* mutex, std::uintptr_t caller, bool has_deadli
                      try_lock);
 }
 
+/// A mutex that another thread took may have a hold in that thread's tables.
+[[gnu::always_inline]] inline bool is_own_unrecorded_hold(pthread_mutex_t* mutex) {
+  return is_unrecorded_hold(mutex) && glibc::peek(mutex->__data.__owner) == local.tid;
+}
+
 [[gnu::noinline]] int unlock_slowly(pthread_mutex_t* mutex, std::uintptr_t caller) {
   const int kind = glibc::kind_of(mutex);
   const auto unlock = [&, next = real().mutex_unlock] { return next(mutex); };
@@ -124,25 +135,19 @@ int acquire_mutex(pthread_mutex_t* mutex, std::uintptr_t caller, bool has_deadli
       !glibc::notes_in(mutex, kind).waiters->any() && release_quickly(mutex)) {
     return unlock();
   }
+  if (quick_path_is_open() && is_own_unrecorded_hold(mutex)) return unlock();
   return release(describe(mutex), caller, unlock);
 }
 
 [[gnu::noinline]] int lock_unless_paused(pthread_mutex_t* mutex, std::uintptr_t caller,
                                          Quick quick) {
   const int kind = glibc::kind_of(mutex);
-  if (!is_quickly_paused() || !glibc::is_simple(kind)) {
+  if (!quick_path_is_open() || !quick_path_is_paused() || !glibc::is_simple(kind)) {
     return lock_slowly(mutex, caller, quick);
   }
   const int result = real_functions.mutex_lock(mutex);
   if (result == 0) glibc::notes_in(mutex, kind).forget_holder();
   return result;
-}
-
-/// A mutex that another thread took may have a hold in that thread's tables.
-[[gnu::noinline]] int unlock_unless_paused(pthread_mutex_t* mutex, std::uintptr_t caller) {
-  return is_unrecorded_hold(mutex) && glibc::peek(mutex->__data.__owner) == local.tid
-             ? real_functions.mutex_unlock(mutex)
-             : unlock_slowly(mutex, caller);
 }
 
 [[gnu::always_inline]] inline int lock(pthread_mutex_t* mutex, std::uintptr_t caller) {
@@ -160,11 +165,12 @@ int acquire_mutex(pthread_mutex_t* mutex, std::uintptr_t caller, bool has_deadli
 
 [[gnu::always_inline]] inline int unlock(pthread_mutex_t* mutex, std::uintptr_t caller) {
   if (quick_path_is_open() && may_inline(glibc::kind_of(mutex)) &&
-      glibc::is_held_without_sleepers(mutex) && release_quickly(mutex)) [[likely]] {
+      glibc::is_held_without_sleepers(mutex) &&
+      (release_quickly(mutex) || is_own_unrecorded_hold(mutex))) [[likely]] {
     glibc::unlock_plain(mutex);
     return after_quick_release();
   }
-  return unlock_unless_paused(mutex, caller);
+  return unlock_slowly(mutex, caller);
 }
 
 }  // namespace
@@ -190,12 +196,18 @@ int destroy_mutex(pthread_mutex_t* mutex, std::uintptr_t caller) {
 
 MUTRACE_EXPORT int pthread_mutex_init(pthread_mutex_t* mutex,
                                       const pthread_mutexattr_t* attributes) noexcept {
+  if (attributes == nullptr && quick_path_is_open() && skips_inits())
+    return real_functions.mutex_init(mutex, attributes);
   const int result = real().mutex_init(mutex, attributes);
   if (result == 0 && is_recorded(mutex)) record_init(describe(mutex), MUTRACE_CALLER());
   return result;
 }
 
 MUTRACE_EXPORT int pthread_mutex_destroy(pthread_mutex_t* mutex) noexcept {
+  if (quick_path_is_open() && quick_path_is_paused() && glibc::is_plain(glibc::kind_of(mutex)) &&
+      glibc::notes_in(mutex, 0).stamp->load().bits == 0) {
+    return real_functions.mutex_destroy(mutex);
+  }
   return destroy_mutex(mutex, MUTRACE_CALLER());
 }
 

@@ -115,7 +115,8 @@ bool next_lock_calls_are_glibcs() {
   return libc != nullptr && module_of(real_functions.mutex_lock) == libc &&
          module_of(real_functions.mutex_trylock) == libc &&
          module_of(real_functions.mutex_unlock) == libc &&
-         module_of(real_functions.rwlock_rdlock) == libc;
+         module_of(real_functions.rwlock_rdlock) == libc &&
+         module_of(real_functions.rwlock_unlock) == libc;
 }
 
 }  // namespace mutrace

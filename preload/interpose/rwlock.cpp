@@ -31,7 +31,8 @@ template <Mode kMode>
 [[gnu::always_inline]] inline int try_quickly(pthread_rwlock_t* rwlock, std::uintptr_t caller) {
   const Notes notes = glibc::notes_in(rwlock);
   QuickAcquisition acquisition;
-  if (!may_go_quickly(rwlock) || !acquisition.prepare(rwlock, notes, kMode, caller)) [[unlikely]] {
+  if (!may_go_quickly(rwlock) || quick_path_is_paused() ||
+      !acquisition.prepare(rwlock, notes, kMode, caller)) [[unlikely]] {
     return kNotTried;
   }
   const int result = try_real<kMode>(rwlock);
@@ -54,7 +55,7 @@ template <Mode kMode, typename Block>
                                        bool has_deadline, Block block) {
   const int tried = try_quickly<kMode>(rwlock, caller);
   if (tried == 0) return 0;
-  if (!is_quickly_paused() || !glibc::is_private(rwlock)) {
+  if (!quick_path_is_open() || !quick_path_is_paused() || !glibc::is_private(rwlock)) {
     return lock_slowly<kMode>(rwlock, caller, has_deadline, tried, block);
   }
   const int result = block();
@@ -107,9 +108,16 @@ MUTRACE_EXPORT int pthread_rwlock_rdlock(pthread_rwlock_t* rwlock) noexcept {
   const std::uintptr_t caller = MUTRACE_CALLER();
   const Notes notes = glibc::notes_in(rwlock);
   QuickAcquisition acquisition;
-  if (may_go_quickly(rwlock) && image.may_inline &&
-      acquisition.prepare(rwlock, notes, Mode::shared, caller) &&
-      glibc::try_read_without_writers(rwlock)) [[likely]] {
+  if (!may_go_quickly(rwlock) || !image.may_inline) [[unlikely]] {
+    return read_through_glibc(rwlock, caller);
+  }
+  if (quick_path_is_paused()) [[unlikely]] {
+    if (glibc::try_read_without_writers(rwlock)) {
+      notes.forget_holder();
+      return 0;
+    }
+  } else if (acquisition.prepare(rwlock, notes, Mode::shared, caller) &&
+             glibc::try_read_without_writers(rwlock)) [[likely]] {
     acquisition.commit(notes, Mode::shared);
     return 0;
   }
@@ -156,9 +164,11 @@ MUTRACE_EXPORT int pthread_rwlock_clockwrlock(pthread_rwlock_t* rwlock, clockid_
 }
 
 MUTRACE_EXPORT int pthread_rwlock_unlock(pthread_rwlock_t* rwlock) noexcept {
-  if ((may_go_quickly(rwlock) && release_quickly(rwlock)) || is_unrecorded_hold(rwlock))
+  if (may_go_quickly(rwlock) && (release_quickly(rwlock) || is_unrecorded_hold(rwlock)))
       [[likely]] {
-    return real_functions.rwlock_unlock(rwlock);
+    return image.may_inline && glibc::try_unlock_without_writers(rwlock)
+               ? 0
+               : real_functions.rwlock_unlock(rwlock);
   }
   return unlock_slowly(rwlock, MUTRACE_CALLER());
 }

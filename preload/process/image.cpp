@@ -86,7 +86,8 @@ void apply_settings() {
   image.may_stamp = !values.enabled(Id::no_stamps) && !may_elide;
   image.may_inline =
       image.may_stamp && next_lock_calls_are_glibcs() &&
-      glibc::rwlock_layout_is_known(real_functions.rwlock_tryrdlock) &&
+      glibc::rwlock_layout_is_known(real_functions.rwlock_tryrdlock,
+                                    real_functions.rwlock_unlock) &&
       glibc::mutex_layout_is_known(real_functions.mutex_lock, real_functions.mutex_unlock,
                                    static_cast<int>(sys::call(SYS_gettid)));
   image.may_start_reporter = values.text(Id::reporter) != "none";

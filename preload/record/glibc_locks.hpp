@@ -162,12 +162,22 @@ inline constexpr int kReaderShift = 3;
                                      __ATOMIC_RELAXED);
 }
 
+/// What glibc does to unlock an rwlock that has readers, while no writer has a part in it.
+[[gnu::always_inline]] inline bool try_unlock_without_writers(pthread_rwlock_t* rwlock) {
+  unsigned readers = peek(rwlock->__data.__readers);
+  return readers != 0 && readers % (1U << kReaderShift) == 0 &&
+         __atomic_compare_exchange_n(&rwlock->__data.__readers, &readers,
+                                     readers - (1U << kReaderShift), false, __ATOMIC_RELEASE,
+                                     __ATOMIC_RELAXED);
+}
+
 template <typename Function>
-bool rwlock_layout_is_known(Function try_read) {
+bool rwlock_layout_is_known(Function try_read, Function unlock) {
   pthread_rwlock_t theirs{.__size = {}};
   pthread_rwlock_t ours{.__size = {}};
-  return try_read(&theirs) == 0 && try_read_without_writers(&ours) &&
-         __builtin_memcmp(theirs.__size, ours.__size, sizeof ours) == 0;
+  const auto same = [&] { return __builtin_memcmp(theirs.__size, ours.__size, sizeof ours) == 0; };
+  return try_read(&theirs) == 0 && try_read_without_writers(&ours) && same() &&
+         unlock(&theirs) == 0 && try_unlock_without_writers(&ours) && same();
 }
 
 // ---- Any lock

@@ -216,10 +216,7 @@ Ref<Group> identify(Ledger& ledger, Lock& lock, std::uintptr_t return_address) {
 }
 
 void record_init(Lock lock, std::uintptr_t return_address) {
-  // Most locks are made in the warm-up that a pause is there to skip, and their origins name them.
-  // But a thread that goes on making them must not go on paying.
-  constexpr std::uint32_t kMostInitsWhilePaused = 20'000;
-  if (local.inits_while_paused == kMostInitsWhilePaused && is_paused()) {
+  if (skips_inits()) {
     if (lock.notes.stamp == nullptr) record_destroy(lock, return_address);
     return;
   }

@@ -26,6 +26,13 @@ inline bool find_notes(Ledger& ledger, Lock& lock) {
 /// counted as a lost call, if memory has run out. Also empty for a call of LTTng's.
 Ref<Group> identify(Ledger& ledger, Lock& lock, std::uintptr_t return_address);
 
+/// Most locks are made in the warm-up that a pause is there to skip, and their origins name them.
+/// But a thread that goes on making them must not go on paying.
+inline bool skips_inits() {
+  constexpr std::uint32_t kMostInitsWhilePaused = 20'000;
+  return local.inits_while_paused >= kMostInitsWhilePaused && is_paused();
+}
+
 /// After a successful init or destroy call.
 void record_init(Lock lock, std::uintptr_t return_address);
 void record_destroy(Lock lock, std::uintptr_t return_address);

@@ -18,7 +18,7 @@ using layout::Hold;
 
 /// The locks that one thread holds. One whose home slot is taken goes into a second table, which
 /// grows: taking every lock of a large array must not cost the square of their number.
-/// Written by its thread; see release_for_other_thread() for the exception.
+/// Written by its thread; see find_hold_elsewhere() for the exception.
 class Holds {
  public:
   explicit Holds(layout::Thread& thread) : thread_(thread) {}
@@ -27,6 +27,11 @@ class Holds {
     Hold& home = home_slot(thread_, address);
     if (home.address.load() == address) return &home;
     return overflowed_ == 0 ? nullptr : find_overflowed(address);
+  }
+
+  /// Like find(), but makes no call, and may be wrong only in saying yes.
+  [[nodiscard]] bool may_have(std::uintptr_t address) const {
+    return home_slot(thread_, address).address.load() == address || overflowed_ != 0;
   }
 
   /// A zeroed hold for an address that has none. Null if memory has run out.

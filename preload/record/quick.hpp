@@ -22,14 +22,17 @@ namespace mutrace {
   return local.quick_epoch == recording.quick_epoch.load();
 }
 
-/// Where an acquisition will be recorded, found before the lock is taken. The path must be open.
+/// The path must be open.
+[[gnu::always_inline]] inline bool quick_path_is_paused() {
+  return recording.header->window.is_paused();
+}
+
+/// Where an acquisition will be recorded, found before the lock is taken. The path must be open,
+/// and not paused.
 class QuickAcquisition {
  public:
   [[gnu::always_inline]] bool prepare(const void* lock, Notes notes, Mode mode,
                                       std::uintptr_t return_address) {
-    if (recording.header->window.is_paused()) [[unlikely]] {
-      return false;
-    }
     address_ = reinterpret_cast<std::uintptr_t>(lock);
     Ledger& ledger = *local.ledgers[0];
     site_ = ledger.site_table.find({notes.stamp->load().group_key(address_, local.quick_epoch) |
@@ -100,15 +103,11 @@ class QuickAcquisition {
   return true;
 }
 
-/// False wherever the slow paths have to find out.
-[[gnu::always_inline]] inline bool is_quickly_paused() {
-  return quick_path_is_open() && recording.header->window.is_paused();
-}
-
-/// Whether an unlock can go straight to glibc: recording is paused, and was when the hold began.
+/// Whether an unlock has nothing to record: recording is paused, and was when the hold began. The
+/// path must be open.
 [[gnu::always_inline]] inline bool is_unrecorded_hold(const void* lock) {
-  return is_quickly_paused() &&
-         local.ledgers[0]->held.find(reinterpret_cast<std::uintptr_t>(lock)) == nullptr;
+  return quick_path_is_paused() &&
+         !local.ledgers[0]->held.may_have(reinterpret_cast<std::uintptr_t>(lock));
 }
 
 }  // namespace mutrace
