@@ -26,6 +26,7 @@ std::set<LockId> locks_shown(const Profile& profile, const settings::Values& set
     shown.insert(selection.shown.begin(), selection.shown.end());
   }
   for (const Pending& wait : profile.open_waits) shown.insert(wait.lock);
+  for (const Event& event : profile.events) shown.insert(event.lock);
   for (std::size_t i = 0; i < profile.locks.size(); ++i) {
     const Lock& lock = profile.locks[i];
     if (!lock.misuse.empty() || lock.real_time_use || lock.failed_tries >= kManyFailedTries ||
@@ -162,7 +163,7 @@ Profile build_profile(Snapshot snapshot, Symbolizer& symbolizer, const settings:
   for (const LockId id : chosen) describer.describe(id);
   for (const Pending& wait : profile.open_waits) describer.resolve(wait.stack);
   for (const Pending& hold : profile.open_holds) describer.resolve(hold.stack);
-  if (only_for) profile.events.clear();
+
   settle_hold_starts(profile);
   for (const Event& event : profile.events) {
     describer.resolve(event.stack);

@@ -14,7 +14,8 @@ SymbolOptions symbol_options(const settings::Values& settings, std::optional<Def
 /// Folds, ranks and names a snapshot's locks, and settles their blame.
 ///
 /// With `only_for`, stacks and full names are looked up just for what a report with those defaults
-/// will show, since reading DWARF is most of a report's cost. The figures are whole either way.
+/// will show, and for the timeline, since reading DWARF is most of a report's cost. The figures are
+/// whole either way.
 Profile build_profile(Snapshot snapshot, Symbolizer& symbolizer, const settings::Values& settings,
                       std::optional<Defaults> only_for);
 

@@ -60,8 +60,7 @@ int report_command(const Options& options) {
   }
 
   const Narrowing narrowing = options.narrowing();
-  const bool needs_all =
-      settings.given(Id::save) || settings.given(Id::timeline) || !narrowing.empty();
+  const bool needs_all = settings.given(Id::save) || !narrowing.empty();
   Profile profile = pid ? live_profile(parse_positive(*pid, "a process id"), options,
                                        needs_all ? std::nullopt : format.selects)
                         : saved_profile(options);

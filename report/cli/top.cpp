@@ -25,6 +25,7 @@ Intervals::Intervals(pid_t pid, const Options& options)
 
 void Intervals::advance() {
   snapshot_ = process_.snapshot(&window_);
+  snapshot_.profile.events.clear();
   ++count_;
   rebuild();
 }

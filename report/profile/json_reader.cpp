@@ -133,7 +133,7 @@ class Reader {
 
   void operator()(const char* key, auto&& value) {
     const auto found = object_.find(key);
-    if (found != object_.end() && !found->is_null()) within(key, [&] { read(*found, value); });
+    if (found != object_.end()) within(key, [&] { read(*found, value); });
   }
   void required(const char* key, auto& value) {
     const auto found = object_.find(key);

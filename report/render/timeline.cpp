@@ -116,6 +116,13 @@ class TraceWriter {
     return ids;
   }
 
+  /// Without its quotes.
+  std::string_view name_of(LockId lock) {
+    const auto [known, is_new] = names_.try_emplace(lock);
+    if (is_new) known->second = quoted_text(profile_[lock].name);
+    return std::string_view(known->second).substr(1, known->second.size() - 2);
+  }
+
   const std::string& stack_of(const Event& event) {
     const auto [known, is_new] = stacks_.try_emplace({event.stack, event.released_at});
     if (is_new) {
@@ -143,10 +150,9 @@ class TraceWriter {
       if (is_set) arguments += fmt::format(R"(,"{}":true)", key);
     }
     const std::string track = track_of(index);
-    add(fmt::format(
-        R"("ph":"X","cat":"{}","name":{},{},"ts":{},"dur":{},"args":{{{}}})", kind,
-        quoted_text(fmt::format("{}: {}{}", kind, profile_[event.lock].name, event_remark(event))),
-        track, microseconds(event.start), microseconds(event.length), arguments));
+    add(fmt::format(R"("ph":"X","cat":"{}","name":"{}: {}{}",{},"ts":{},"dur":{},"args":{{{}}})",
+                    kind, kind, name_of(event.lock), event_remark(event), track,
+                    microseconds(event.start), microseconds(event.length), arguments));
   }
 
   /// An end of an arrow belongs to the event that its time lies in.
@@ -166,6 +172,7 @@ class TraceWriter {
   std::vector<std::uint32_t> lanes_;
   std::set<std::pair<std::int32_t, std::int64_t>> named_;
   std::map<std::pair<StackId, StackId>, std::string> stacks_;
+  std::map<LockId, std::string> names_;
   std::string text_;
   std::string_view separator_ = "\n{";
 };

@@ -29,15 +29,12 @@ class Destination {
   [[nodiscard]] bool wants_colour() const;
   [[nodiscard]] int stream() const { return stream_.get(); }
 
-  /// Whether the whole profile is wanted in a file beside the report.
-  [[nodiscard]] bool has_copies() const { return !copies_.empty(); }
-
   /// `on_stall` is called if the stream's reader keeps us waiting.
   void deliver(const Profile& profile, const Format& format, std::string_view report,
                const std::function<void()>& on_stall);
 
   /// Only what goes to files, which the report at the end will replace.
-  [[nodiscard]] bool has_files() const { return output_ || has_copies(); }
+  [[nodiscard]] bool has_files() const { return output_ || !copies_.empty(); }
   void deliver_files(const Profile& profile);
 
   /// The timeline so far, in a numbered file beside that of the setting. The oldest are replaced.

@@ -51,6 +51,11 @@ void become_ordinary() {
   setrlimit(RLIMIT_CORE, &no_core);
 }
 
+/// A service manager sends SIGTERM to the program and to us alike. So we stay for a moment, in
+/// which a program that is going to die of it does.
+volatile std::sig_atomic_t is_asked_to_go = 0;
+constexpr std::int64_t kGraceNs = 3'000'000'000;
+
 /// Moves a descriptor out of the way of anything that a library may print.
 Descriptor take_over(int number) {
   Descriptor moved(fcntl(number, F_DUPFD_CLOEXEC, STDERR_FILENO + 1));
@@ -169,6 +174,7 @@ class Reporter {
     Ref<layout::Module> pinned{};
     bool has_window =
         settings_.given(settings::Id::duration) && header_.window.next_change_ns() != 0;
+    std::int64_t leave_by = read_nanoseconds(CLOCK_MONOTONIC) + kGraceNs;
     for (std::int64_t chores_due = 0;;) {
       keep_time(header_, process_.clock);
       const Stage stage = handshake.stage.acquire();
@@ -179,14 +185,16 @@ class Reporter {
           report({Ending::Kind::running, 0}, read_clock(process_.clock));
         }
       }
-      if (spikes_.take()) destination_.deliver_spike(profile_so_far());
+      if (spikes_.take()) destination_.deliver_spike(profile_so_far(Defaults::ours));
       // A server runs on after its window, and its files need not wait for its end.
       if (has_window && header_.window.next_change_ns() == 0) {
         has_window = false;
-        if (destination_.has_files()) destination_.deliver_files(profile_so_far());
+        if (destination_.has_files()) destination_.deliver_files(profile_so_far(std::nullopt));
       }
       if (const std::int64_t now = read_nanoseconds(CLOCK_MONOTONIC); now >= chores_due) {
         chores_due = now + kChoresPeriodNs;
+        if (is_asked_to_go == 0) leave_by = now + kGraceNs;
+        if (now > leave_by) _exit(1);
         destination_.follow_program();
         if (std::exchange(pinned, header_.modules.load()) != pinned) {
           files_.pin(read_modules(arena_), directory_);
@@ -208,9 +216,9 @@ class Reporter {
     syscall(SYS_futex, &header_.handshake.stage, FUTEX_WAKE, INT32_MAX);
   }
 
-  Profile profile_so_far() {
+  Profile profile_so_far(std::optional<Defaults> only_for) {
     const Pulse pulse(header_, process_.clock);
-    return profile_at({Ending::Kind::running, 0}, read_clock(process_.clock), std::nullopt);
+    return profile_at({Ending::Kind::running, 0}, read_clock(process_.clock), only_for);
   }
 
   void report(Ending ending, Ticks end) {
@@ -218,7 +226,7 @@ class Reporter {
     const Format& format = format_named(settings_.text(settings::Id::format));
     const bool has_spike = ending.kind != Ending::Kind::running && spikes_.take(true);
     const Profile profile = profile_at(
-        ending, end, destination_.has_copies() || has_spike ? std::nullopt : format.selects);
+        ending, end, settings_.given(settings::Id::save) ? std::nullopt : format.selects);
     // A process that locked only outside its window still says so.
     const bool has_locked = !profile.locks.empty() ||
                             (header_.handshake.took_lock != 0 && profile.left_out > Nanoseconds{});
@@ -276,6 +284,7 @@ int be_reporter() {
     return 2;
   }
   become_ordinary();
+  std::signal(SIGTERM, [](int) { is_asked_to_go = 1; });
   Descriptor stream = take_over(layout::kDestinationDescriptor);
   Descriptor pidfd = take_over(layout::kProcessDescriptor);
   // The descriptor that we were given shares the program's flock. One that we open does not.

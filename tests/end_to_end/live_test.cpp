@@ -125,6 +125,18 @@ TEST_F(Live, AnotherUserIsToldSoAndCannotOpenTheArena) {
   EXPECT_THAT(native(as_nobody + read_arena).err, HasSubstr("Permission denied"));
 }
 
+TEST_F(Live, AServiceThatIsStoppedTogetherWithItsReporterStillGetsItsReport) {
+  const auto child = start_stepped({"phases"});
+  const pid_t reporter = find_reporter(child->pid());
+  await("its handler", [&] {
+    return ::testing::Matches(ContainsRegex("SigCgt:.0*[4-7c-f]...\n"))(
+        read_file("/proc/" + std::to_string(reporter) + "/status"));
+  });
+  kill(reporter, SIGTERM);
+  kill(child->pid(), SIGTERM);
+  EXPECT_THAT(child->finish().err, HasSubstr("#1 early_mutex"));
+}
+
 class Terminal : public Live {
  protected:
   void SetUp() override { SKIP_WITHOUT("tmux"); }
