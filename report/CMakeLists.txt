@@ -42,6 +42,7 @@ add_library(mutrace_report STATIC
   profile/profile.cpp
   profile/profile_file.cpp
   profile/snapshot.cpp
+  profile/snapshot_sums.cpp
   profile/snapshot_threads.cpp
   profile/snapshot_timeline.cpp
   profile/snapshot_times.cpp
@@ -75,6 +76,7 @@ add_library(mutrace_report STATIC
   watch/output.cpp
   watch/process_files.cpp
   watch/progress.cpp
+  watch/pulse.cpp
   watch/reporter.cpp
   watch/spikes.cpp)
 file(RELATIVE_PATH libdir_from_bindir ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})

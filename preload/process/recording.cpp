@@ -125,6 +125,10 @@ void on_first_lock() {
   if (image.settings.asks_for_full_report() && recording.pid == image.pid) launch_reporter();
 }
 
+void note_lock_in_pause() {
+  if (recording.pid == image.pid) note_first_lock();
+}
+
 void note_fork_in_child() {
   if (!image.is_profiled) return;
   forked_pid = sys::process_id();

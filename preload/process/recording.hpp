@@ -65,6 +65,10 @@ inline void note_first_lock() {
   if (recording.took_lock.load() == 0) on_first_lock();
 }
 
+/// A program that locks only in a pause is told that nothing was recorded. Each of the children
+/// that it forks need not be.
+void note_lock_in_pause();
+
 /// For a pthread_atfork child handler.
 void note_fork_in_child();
 

@@ -45,7 +45,7 @@ Acquisition::Acquisition(const Request& request) : request_(request) {
   if (is_paused() && (announced.phase.load() != Wait::Phase::waiting ||
                       announced.address != request.lock.address)) {
     forget_holder(request.lock);
-    note_first_lock();
+    note_lock_in_pause();
     return;
   }
   const Ref<Group> group = identify(*visit_, request_.lock, request_.return_address);

@@ -76,7 +76,7 @@ Release::Release(Lock lock, std::uintptr_t return_address) : return_address_(ret
     return;
   }
   if (hold == nullptr && is_paused() && glibc::ownership_of(lock, local.tid) != Ownership::other) {
-    note_first_lock();
+    note_lock_in_pause();
     return;
   }
   if (hold != nullptr && hold->start) end_ = now();

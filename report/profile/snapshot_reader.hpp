@@ -12,9 +12,7 @@
 
 namespace mutrace {
 
-/// The work of take_snapshot(). The figures are read in snapshot.cpp, what the threads are in the
-/// middle of in snapshot_threads.cpp, wall times in snapshot_times.cpp, and the timeline in
-/// snapshot_timeline.cpp.
+/// The work of take_snapshot(), in four parts with a file each: sums, threads, times and timeline.
 class SnapshotReader {
  public:
   SnapshotReader(std::span<const std::byte> arena, Moment moment, Counters* window);

@@ -10,7 +10,6 @@
 #include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
-#include <sys/time.h>
 
 #include <algorithm>
 #include <cerrno>
@@ -23,6 +22,7 @@
 #include "report/watch/destination.hpp"
 #include "report/watch/process_files.hpp"
 #include "report/watch/progress.hpp"
+#include "report/watch/pulse.hpp"
 #include "report/watch/spikes.hpp"
 
 namespace mutrace {
@@ -71,52 +71,6 @@ void announce(Shared<std::uint32_t>& word) {
   syscall(SYS_set_robust_list, &head, sizeof head);
   word.release(getpid());
 }
-
-/// Advances the beat, and opens and closes the window when that is due. Async-signal-safe.
-void keep_time(layout::Header& header, ClockSource clock) {
-  layout::Window& window = header.window;
-  if (header.handshake.ended == Ticks{}) {
-    window.follow_schedule(read_nanoseconds(CLOCK_MONOTONIC),
-                           [&](std::int64_t) { return read_clock(clock); });
-  }
-  if (!window.is_paused()) header.beat.advance(window.time_at(read_clock(clock)));
-}
-
-/// While one lives, a timer keeps the beat and shows the waiting program that we are at work.
-class Pulse {
- public:
-  Pulse(layout::Header& header, ClockSource clock) {
-    state = {&header, clock, 0};
-    struct sigaction action {};
-    action.sa_handler = tick;
-    action.sa_flags = SA_RESTART;
-    sigaction(SIGALRM, &action, nullptr);
-    set_timer(Beat::kPeriodNs / 1000);
-  }
-  ~Pulse() { set_timer(0); }
-  Pulse(const Pulse&) = delete;
-  Pulse& operator=(const Pulse&) = delete;
-
- private:
-  static void set_timer(suseconds_t period) {
-    const itimerval timer{{0, period}, {0, period}};
-    setitimer(ITIMER_REAL, &timer, nullptr);
-  }
-
-  static void tick(int /*signal*/) {
-    // No reporter outlives its work, even if that is stuck.
-    constexpr std::int64_t kLongestWorkNs = 15 * 60'000'000'000;
-    if (++state.ticks > kLongestWorkNs / Beat::kPeriodNs) _exit(1);
-    state.header->handshake.pulse.add(1);
-    keep_time(*state.header, state.clock);
-  }
-
-  static inline struct {
-    layout::Header* header;
-    ClockSource clock;
-    std::int64_t ticks;
-  } state{};
-};
 
 class Reporter {
  public:
@@ -167,48 +121,52 @@ class Reporter {
 
   /// Returns when the program asks for its report, or is gone.
   void watch() {
-    constexpr std::int64_t kIdlePeriodNs = 10'000'000;
-    constexpr std::int64_t kChoresPeriodNs = 100'000'000;
     layout::Handshake& handshake = header_.handshake;
-    std::uint32_t interim_reports = 0;
-    Ref<layout::Module> pinned{};
-    bool has_window =
-        settings_.given(settings::Id::duration) && header_.window.next_change_ns() != 0;
-    std::int64_t leave_by = read_nanoseconds(CLOCK_MONOTONIC) + kGraceNs;
-    for (std::int64_t chores_due = 0;;) {
+    for (;;) {
       keep_time(header_, process_.clock);
       const Stage stage = handshake.stage.acquire();
       if (stage == Stage::requested || stage == Stage::abandoned || program_is_gone()) return;
-      if (const std::uint32_t asked = handshake.interim_requests.load(); asked != interim_reports) {
-        interim_reports = asked;
-        if (settings_.enabled(settings::Id::signal)) {
-          report({Ending::Kind::running, 0}, read_clock(process_.clock));
-        }
-      }
-      if (spikes_.take()) destination_.deliver_spike(profile_so_far(Defaults::ours));
-      // A server runs on after its window, and its files need not wait for its end.
-      if (has_window && header_.window.next_change_ns() == 0) {
-        has_window = false;
-        if (destination_.has_files()) destination_.deliver_files(profile_so_far(std::nullopt));
-      }
-      if (const std::int64_t now = read_nanoseconds(CLOCK_MONOTONIC); now >= chores_due) {
-        chores_due = now + kChoresPeriodNs;
-        if (is_asked_to_go == 0) leave_by = now + kGraceNs;
-        if (now > leave_by) _exit(1);
-        destination_.follow_program();
-        if (std::exchange(pinned, header_.modules.load()) != pinned) {
-          files_.pin(read_modules(arena_), directory_);
-        }
-      }
-      timespec period{0, header_.beat.wanted.load() != 0 && !header_.window.is_paused()
-                             ? Beat::kPeriodNs
-                             : kIdlePeriodNs};
-      if (const std::int64_t change = header_.window.next_change_ns()) {
-        period.tv_nsec = std::clamp<std::int64_t>(change - read_nanoseconds(CLOCK_MONOTONIC),
-                                                  Beat::kPeriodNs / 10, period.tv_nsec);
-      }
+      report_if_due();
+      do_chores();
+      const timespec period{0, nap_ns()};
       syscall(SYS_futex, &handshake.stage, FUTEX_WAIT, stage, &period);
     }
+  }
+
+  void report_if_due() {
+    const std::uint32_t asked = header_.handshake.interim_requests.load();
+    if (std::exchange(interim_reports_, asked) != asked &&
+        settings_.enabled(settings::Id::signal)) {
+      report({Ending::Kind::running, 0}, read_clock(process_.clock));
+    }
+    if (spikes_.take()) destination_.deliver_spike(profile_so_far(Defaults::ours));
+    // A server runs on after its window, and its files need not wait for its end.
+    if (awaits_window_end_ && header_.window.next_change_ns() == 0) {
+      awaits_window_end_ = false;
+      if (destination_.has_files()) destination_.deliver_files(profile_so_far(std::nullopt));
+    }
+  }
+
+  void do_chores() {
+    constexpr std::int64_t kPeriodNs = 100'000'000;
+    const std::int64_t now = read_nanoseconds(CLOCK_MONOTONIC);
+    if (now < chores_due_ns_) return;
+    chores_due_ns_ = now + kPeriodNs;
+    if (is_asked_to_go != 0) leave_by_ns_ = std::min(leave_by_ns_, now + kGraceNs);
+    if (now > leave_by_ns_) _exit(1);
+    destination_.follow_program();
+    if (std::exchange(pinned_, header_.modules.load()) != pinned_)
+      files_.pin(read_modules(arena_), directory_);
+  }
+
+  [[nodiscard]] std::int64_t nap_ns() const {
+    constexpr std::int64_t kIdleNs = 10'000'000;
+    const std::int64_t usual =
+        header_.beat.wanted.load() != 0 && !header_.window.is_paused() ? Beat::kPeriodNs : kIdleNs;
+    const std::int64_t change = header_.window.next_change_ns();
+    return change <= 0 ? usual
+                       : std::clamp(change - read_nanoseconds(CLOCK_MONOTONIC),
+                                    Beat::kPeriodNs / 10, usual);
   }
 
   void release_program() {
@@ -256,9 +214,6 @@ class Reporter {
     return build_profile(std::move(snapshot), symbolizer, settings_, only_for);
   }
 
-  template <typename T>
-  using Ref = layout::Ref<T>;
-
   std::span<std::byte> arena_;
   layout::Header& header_;
   /// Our own copy, from before the program had much chance to damage it.
@@ -271,6 +226,12 @@ class Reporter {
   ModuleFiles files_;
   Destination destination_;
   Spikes spikes_;
+  bool awaits_window_end_ =
+      settings_.given(settings::Id::duration) && header_.window.next_change_ns() != 0;
+  std::uint32_t interim_reports_ = 0;
+  layout::Ref<layout::Module> pinned_{};
+  std::int64_t chores_due_ns_ = 0;
+  std::int64_t leave_by_ns_ = INT64_MAX;
 };
 
 }  // namespace

@@ -3,7 +3,6 @@
 
 #include <csignal>
 #include <fstream>
-#include <thread>
 
 #include "tests/end_to_end/fixture.hpp"
 
@@ -17,13 +16,6 @@ using Endings = EndToEnd;
 Command endings(const std::string& scenario, const std::string& argument = "") {
   return argument.empty() ? Command{program("endings"), scenario}
                           : Command{program("endings"), scenario, argument};
-}
-
-template <typename Condition>
-bool eventually(Condition condition) {
-  for (int i = 0; i < 3000 && !condition(); ++i)
-    std::this_thread::sleep_for(std::chrono::milliseconds(10));
-  return condition();
 }
 
 struct Way {
@@ -147,7 +139,7 @@ TEST_F(Endings, ADaemonLetsThePipeEndAndLeavesAPrivateReport) {
   EXPECT_EQ(occurrences(preloaded(endings("daemonize")).err, kFirstLine), 1);
   std::ofstream(path("done")).put('\n');
   const auto saved = [&] { return files("mutrace.endings."); };
-  ASSERT_TRUE(eventually([&] { return !saved().empty() && !read_file(saved()[0]).empty(); }));
+  await("the saved report", [&] { return !saved().empty() && !read_file(saved()[0]).empty(); });
   EXPECT_THAT(read_file(saved()[0]), HasSubstr("child_mutex"));
   EXPECT_THAT(read_file(saved()[0]), Not(HasSubstr("the_mutex")));
   EXPECT_EQ(fs::status(saved()[0]).permissions(), fs::perms::owner_read | fs::perms::owner_write);
@@ -180,7 +172,7 @@ TEST_F(Endings, ADaemonThatHidesItsDescriptorsLetsThePipeEndToo) {
   preloaded(command);
   EXPECT_THAT(files("mutrace.endings."), IsEmpty());
   std::ofstream(path("done")).put('\n');
-  EXPECT_TRUE(eventually([&] { return !files("mutrace.endings.").empty(); }));
+  await("the saved report", [&] { return !files("mutrace.endings.").empty(); });
 }
 
 TEST_F(Endings, AMissingReporterLeavesTheShortTableAndTheReason) {
@@ -208,8 +200,8 @@ TEST_F(Endings, AStoppedReporterIsGivenUpOnAndEnded) {
 
 TEST_F(Endings, NoReporterOutlivesItsWork) {
   const auto reporter = static_cast<int>(preloaded(endings("reporter_gets", "0")).told("reporter"));
-  EXPECT_TRUE(eventually(
-      [&] { return access(("/proc/" + std::to_string(reporter) + "/exe").c_str(), F_OK) != 0; }));
+  await("the reporter's end",
+        [&] { return access(("/proc/" + std::to_string(reporter) + "/exe").c_str(), F_OK) != 0; });
 }
 
 TEST_F(Endings, OtherThreadsDoNotRunOnWhileTheReportIsAwaited) {

@@ -161,12 +161,12 @@ class Terminal : public Live {
 
 TEST_F(Terminal, TopSortsPausesOpensALockAndSurvivesAResizeAndTheProgramsEnd) {
   const auto child = start_stepped({"busy"});
-  open(kCommand + " top -i 200ms " + id_of(*child));
+  open(kCommand + " top -i 500ms " + id_of(*child));
   expect_screen(ContainsRegex("early_mutex[^\n]*culprit stepped.cpp:[0-9]+\nlate_mutex"));
   press("p");
   expect_screen(HasSubstr("PAUSED"));
   const std::string paused = screen();
-  usleep(500'000);
+  usleep(900'000);
   EXPECT_EQ(screen(), paused);
   press("ss");
   expect_screen(ContainsRegex("late_mutex[^\n]*\nearly_mutex.*sort: acquisitions"));

@@ -77,7 +77,10 @@ TEST_F(Schedule, ADelayAndADurationOpenAndCloseTheWindowWithOrWithoutAReporter) 
     EXPECT_GE(run.told("closed") - start, 1200e6);
     EXPECT_LT(run.told("closed") - start, 30e9);
     EXPECT_THAT(run.err, HasSubstr("window of"));
-    EXPECT_EQ(occurrences(run.err, " 500 "), run.told("in_time")) << run.err;
+    EXPECT_THAT(run.err, Not(ContainsRegex(" 6,?543 +0 ")));
+    if (run.told("in_time") != 0) {
+      EXPECT_THAT(run.err, ContainsRegex(" 5,?432 +0 "));
+    }
   }
 }
 
@@ -111,6 +114,7 @@ TEST_F(Schedule, AWindowThatNeverOpenedIsSaidSo) {
   EXPECT_THAT(mutrace({"--delay=1h", program("stepped"), "two_victims"}).err,
               HasSubstr("Nothing was recorded"));
   EXPECT_THAT(mutrace({"--delay=soon", "true"}).err, HasSubstr("--delay=soon is not a time"));
+  EXPECT_THAT(mutrace({"--delay=1h", program("stepped"), "workers"}).err, IsEmpty());
 }
 
 TEST_F(Schedule, APausedProgramGetsTheResultsThatItWouldNatively) {

@@ -133,11 +133,11 @@ SCENARIO(follows_the_window) {
   const std::int64_t give_up = clock_ns() + 30'000'000'000;
   while (!is_recording() && clock_ns() < give_up) pause_for(1ms);
   tell("opened", clock_ns());
-  lock_times(middle_mutex, 500);
+  lock_times(middle_mutex, 5432);
   tell("in_time", is_recording() ? 1 : 0);
   while (is_recording() && clock_ns() < give_up) pause_for(1ms);
   tell("closed", clock_ns());
-  lock_times(late_mutex, 500);
+  lock_times(late_mutex, 6543);
   if (arguments.size() > 1) step();
 }
 

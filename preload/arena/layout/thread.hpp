@@ -1,0 +1,150 @@
+#pragma once
+
+// What a thread is in the middle of, and has lately done.
+
+#include <array>
+#include <cstdint>
+
+#include "preload/arena/layout/figures.hpp"
+
+namespace mutrace::layout {
+
+/// A lock that a thread holds now. The uncontended path writes the first four fields only, and
+/// relies on the others being zero in a free slot.
+struct alignas(kCacheLine) Hold {
+  /// In `beat`: the fields below the first four are in use.
+  static constexpr std::uint64_t kDetailed = ~std::uint64_t{0};
+
+  /// Zero in a free slot. Written first, so that a signal handler takes another slot.
+  Shared<std::uint64_t> address;
+  /// The beat at acquisition.
+  std::uint64_t beat;
+  Ref<Site> site;
+  Ref<Stack> acquired_at;
+
+  std::uint64_t detailed_beat;
+  /// Zero unless the clock was read.
+  Ticks start;
+  /// How long the holder has waited for other locks meanwhile, and for which the longest.
+  Ticks nested_wait;
+  Ref<Group> nested_group;
+  /// How many holds this one stands for; zero if it is not in the sample.
+  std::uint32_t weight;
+  std::uint32_t relocks;
+
+  [[nodiscard]] std::uint64_t first_beat() const {
+    return beat == kDetailed ? detailed_beat : beat;
+  }
+  void make_detailed() {
+    detailed_beat = first_beat();
+    beat = kDetailed;
+  }
+};
+static_assert(sizeof(Hold) == kCacheLine);
+
+/// A thread's latest wait. It stays here after its end until the thread has released a lock, so
+/// that the bookkeeping does not lengthen a critical section.
+struct Wait {
+  enum class Phase : std::uint32_t { none, waiting, acquired, timed_out };
+
+  /// Published last with a release store; a reader checks it again after copying the rest.
+  Shared<Phase> phase;
+  Shared<Ref<Group>> group;
+  Shared<Ticks> start;
+  Shared<Ticks> end;
+  std::uint64_t address;
+  Ref<Stack> stack;
+  /// Where the lock was last acquired, and the waiting that this wait's end charged to that.
+  Ref<Stack> holder;
+  Ticks blame;
+  Mode mode;
+  std::uint8_t has_deadline;
+};
+
+/// Finished waits not yet merged into the wall times: a ring with one writer and one merger.
+struct WaitLog {
+  static constexpr std::uint32_t kCapacity = 256;
+  struct Entry {
+    Ticks start;
+    Ticks end;
+    Ref<Group> group;
+  };
+  Shared<std::uint32_t> written;
+  Shared<std::uint32_t> merged;
+  std::array<Entry, kCapacity> entries;
+};
+
+/// The latest events of a timeline, written by one thread at a time. `slots` events follow it, of
+/// which the next to be written is never valid: a reader checks `written` again after copying them.
+struct Ring {
+  struct Event {
+    enum Trait : std::uint8_t {
+      kHold = 1,
+      kShared = 2,
+      kStartUnknown = 4,
+      kTimedOut = 8,
+      kOpen = 16
+    };
+    Ticks start;
+    Ticks end;
+    std::uint64_t address;
+    Ref<Group> group;
+    /// Of the wait, or at acquisition and at release.
+    Ref<Stack> stack;
+    Ref<Stack> released_at;
+    std::uint32_t serial;
+    std::int32_t tid;
+    std::uint8_t traits;
+  };
+  Shared<std::uint64_t> written;
+  std::uint64_t slots;
+};
+static_assert(sizeof(Ring::Event) == 48);
+
+/// Zero unless a timeline is kept.
+struct Timeline {
+  std::uint64_t is_kept;
+  std::uint64_t shortest_ns;
+  /// Events of threads for whose ring there was no room.
+  Shared<std::uint64_t> lost;
+  /// Set by a thread whose wait passed the trigger, and cleared by the reporter.
+  Shared<std::uint32_t> was_triggered;
+};
+
+struct ThreadLife {
+  /// Counts up from 1 and, unlike the kernel's id, is not reused.
+  std::uint64_t serial;
+  std::int32_t tid;
+  Ref<ThreadLife> next;
+  std::array<char, 16> name;
+  Ticks started;
+  Ticks ended;
+  Ticks waited;
+  std::uint64_t waits;
+};
+
+/// One thread's records. When it ends, the next new thread adds to the same sites and sums.
+struct alignas(kCacheLine) Thread {
+  static constexpr std::size_t kHoldSlots = 16;
+
+  std::array<Hold, kHoldSlots> holds;
+  Wait wait;
+  Ref<Thread> next;
+  Shared<Ref<WaitLog>> log;
+  Shared<Ref<Ring>> ring;
+  Shared<Ref<Site>> sites;
+  Shared<Ref<Sum>> sums;
+  /// Holds whose slot was taken: a table of 2^n, with n in the low byte and its Ref above.
+  Shared<std::uint64_t> more_holds;
+  ThreadLife life;
+  /// The sum of earlier users that Header::ended_threads had no room for. `serial` is their number.
+  ThreadLife predecessors;
+
+  /// Tells this thread's waits from those of the record's earlier users. Once ended threads are no
+  /// longer listed it is zero, so that memory does not grow with their number.
+  [[nodiscard]] std::uint32_t tag() const {
+    return predecessors.serial == 0 ? static_cast<std::uint32_t>(life.serial) : 0;
+  }
+};
+
+}  // namespace mutrace::layout
