@@ -123,8 +123,8 @@ int acquire_mutex(pthread_mutex_t* mutex, std::uintptr_t caller, bool has_deadli
 }
 
 /// A mutex that another thread took may have a hold in that thread's tables.
-[[gnu::always_inline]] inline bool is_own_unrecorded_hold(pthread_mutex_t* mutex) {
-  return is_unrecorded_hold(mutex) && glibc::peek(mutex->__data.__owner) == local.tid;
+[[gnu::always_inline]] inline bool unlock_goes_unrecorded(pthread_mutex_t* mutex) {
+  return goes_unrecorded(mutex) && glibc::peek(mutex->__data.__owner) == local.tid;
 }
 
 [[gnu::noinline]] int unlock_slowly(pthread_mutex_t* mutex, std::uintptr_t caller) {
@@ -135,19 +135,18 @@ int acquire_mutex(pthread_mutex_t* mutex, std::uintptr_t caller, bool has_deadli
       !glibc::notes_in(mutex, kind).waiters->any() && release_quickly(mutex)) {
     return unlock();
   }
-  if (quick_path_is_open() && is_own_unrecorded_hold(mutex)) return unlock();
+  if (quick_path_is_open() && unlock_goes_unrecorded(mutex)) return unlock();
   return release(describe(mutex), caller, unlock);
 }
 
 [[gnu::noinline]] int lock_unless_paused(pthread_mutex_t* mutex, std::uintptr_t caller,
                                          Quick quick) {
   const int kind = glibc::kind_of(mutex);
-  if (!quick_path_is_open() || !quick_path_is_paused() || !glibc::is_simple(kind)) {
-    return lock_slowly(mutex, caller, quick);
+  if (quick_path_is_open() && goes_unrecorded(mutex) && glibc::is_simple(kind)) {
+    return acquire_unrecorded(glibc::notes_in(mutex, kind),
+                              [=] { return real_functions.mutex_lock(mutex); });
   }
-  const int result = real_functions.mutex_lock(mutex);
-  if (result == 0) glibc::notes_in(mutex, kind).forget_holder();
-  return result;
+  return lock_slowly(mutex, caller, quick);
 }
 
 [[gnu::always_inline]] inline int lock(pthread_mutex_t* mutex, std::uintptr_t caller) {
@@ -166,7 +165,7 @@ int acquire_mutex(pthread_mutex_t* mutex, std::uintptr_t caller, bool has_deadli
 [[gnu::always_inline]] inline int unlock(pthread_mutex_t* mutex, std::uintptr_t caller) {
   if (quick_path_is_open() && may_inline(glibc::kind_of(mutex)) &&
       glibc::is_held_without_sleepers(mutex) &&
-      (release_quickly(mutex) || is_own_unrecorded_hold(mutex))) [[likely]] {
+      (release_quickly(mutex) || unlock_goes_unrecorded(mutex))) [[likely]] {
     glibc::unlock_plain(mutex);
     return after_quick_release();
   }

@@ -55,12 +55,10 @@ template <Mode kMode, typename Block>
                                        bool has_deadline, Block block) {
   const int tried = try_quickly<kMode>(rwlock, caller);
   if (tried == 0) return 0;
-  if (!quick_path_is_open() || !quick_path_is_paused() || !glibc::is_private(rwlock)) {
-    return lock_slowly<kMode>(rwlock, caller, has_deadline, tried, block);
+  if (quick_path_is_open() && goes_unrecorded(rwlock) && glibc::is_private(rwlock)) {
+    return acquire_unrecorded(glibc::notes_in(rwlock), block);
   }
-  const int result = block();
-  if (result == 0) glibc::notes_in(rwlock).forget_holder();
-  return result;
+  return lock_slowly<kMode>(rwlock, caller, has_deadline, tried, block);
 }
 
 template <Mode kMode, typename Block>
@@ -112,7 +110,7 @@ MUTRACE_EXPORT int pthread_rwlock_rdlock(pthread_rwlock_t* rwlock) noexcept {
     return read_through_glibc(rwlock, caller);
   }
   if (quick_path_is_paused()) [[unlikely]] {
-    if (glibc::try_read_without_writers(rwlock)) {
+    if (goes_unrecorded(rwlock) && glibc::try_read_without_writers(rwlock)) {
       notes.forget_holder();
       return 0;
     }
@@ -164,8 +162,7 @@ MUTRACE_EXPORT int pthread_rwlock_clockwrlock(pthread_rwlock_t* rwlock, clockid_
 }
 
 MUTRACE_EXPORT int pthread_rwlock_unlock(pthread_rwlock_t* rwlock) noexcept {
-  if (may_go_quickly(rwlock) && (release_quickly(rwlock) || is_unrecorded_hold(rwlock)))
-      [[likely]] {
+  if (may_go_quickly(rwlock) && (release_quickly(rwlock) || goes_unrecorded(rwlock))) [[likely]] {
     return image.may_inline && glibc::try_unlock_without_writers(rwlock)
                ? 0
                : real_functions.rwlock_unlock(rwlock);

@@ -1,11 +1,34 @@
 #include "preload/process/clock.hpp"
 
 #include <algorithm>
+#include <optional>
 
 namespace mutrace {
 namespace {
 
 using settings::Id;
+
+struct Plan {
+  bool is_paused;
+  layout::Window::Schedule schedule;
+};
+
+/// The parent's at the fork, so that the workers of a server share its window.
+constinit std::optional<Plan> inherited;
+
+Plan plan_in_settings() {
+  const settings::Values& values = image.settings;
+  const auto delay = static_cast<std::int64_t>(values.number(Id::delay));
+  const auto duration = static_cast<std::int64_t>(values.number(Id::duration));
+  Plan plan{delay > 0 || values.enabled(Id::paused), {}};
+  if (values.enabled(Id::paused)) {
+    plan.schedule.duration_ns.store(duration);
+  } else {
+    if (delay > 0) plan.schedule.resume_ns.store(image.started.monotonic_ns + delay);
+    if (duration > 0) plan.schedule.pause_ns.store(image.started.monotonic_ns + delay + duration);
+  }
+  return plan;
+}
 
 /// Measured again each time that the process has doubled its age, as it gets more exact with that.
 double tick_ns() {
@@ -30,16 +53,15 @@ std::uint64_t nanoseconds_in(Ticks length) {
                                     tick_ns());
 }
 
+void note_window_for_child() {
+  if (recording.header != nullptr)
+    inherited = Plan{is_paused(), recording.header->window.schedule()};
+}
+
 void start_window(layout::Header& header) {
-  // The times are those of the image, so that the workers of a server share one window.
-  const settings::Values& values = image.settings;
-  const auto opens =
-      image.started.monotonic_ns + static_cast<std::int64_t>(values.number(Id::delay));
-  const auto closes = opens + static_cast<std::int64_t>(values.number(Id::duration));
-  const bool has_delay = values.number(Id::delay) > 0;
-  if (has_delay || values.enabled(Id::paused)) header.window.pause(header.process.started.ticks);
-  header.window.schedule().resume_ns.store(has_delay && !values.enabled(Id::paused) ? opens : 0);
-  header.window.schedule().pause_ns.store(values.given(Id::duration) ? closes : 0);
+  const Plan plan = inherited ? *inherited : plan_in_settings();
+  if (plan.is_paused) header.window.pause(header.process.started.ticks);
+  header.window.schedule() = plan.schedule;
   recording.keeps_schedule.store(header.window.next_change_ns() != 0 ? 1 : 0);
 }
 

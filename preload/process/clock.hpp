@@ -9,7 +9,10 @@
 
 namespace mutrace {
 
-/// Sets a new arena's window as the settings have it for this moment.
+/// For a pthread_atfork prepare handler.
+void note_window_for_child();
+
+/// Sets a new arena's window as the parent's was, or else as the settings have it.
 void start_window(layout::Header& header);
 
 /// For a process that has a schedule, and no reporter to keep it.

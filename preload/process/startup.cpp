@@ -8,6 +8,7 @@
 #include <csignal>
 
 #include "preload/arena/arena.hpp"
+#include "preload/process/clock.hpp"
 #include "preload/process/ending.hpp"
 #include "preload/process/image.hpp"
 #include "preload/process/launch.hpp"
@@ -41,11 +42,16 @@ void listen_for_signal() {
   sigaction(signal, &action, nullptr);
 }
 
+void prepare_for_fork() {
+  note_whether_orphans_are_adopted();
+  note_window_for_child();
+}
+
 [[gnu::constructor]] void start_library() {
   const int saved_errno = errno;
   if (prepare_image() && image.is_profiled) {
     register_exit_handlers();
-    pthread_atfork(note_whether_orphans_are_adopted, nullptr, note_fork_in_child);
+    pthread_atfork(prepare_for_fork, nullptr, note_fork_in_child);
     listen_for_signal();
     if (image.uses_lttng) trace::load_lttng();
   }

@@ -40,10 +40,13 @@ void note_scheduling(Group& group) {
 
 Acquisition::Acquisition(const Request& request) : request_(request) {
   if (!visit_) return;
-  // A wait for an annotated lock spans calls, and has to end even in a pause.
+  // What began before a pause has to be followed through it: a wait for an annotated lock, which
+  // spans calls, and a hold that is taken again.
   const Wait& announced = visit_->annotated_wait;
-  if (is_paused() && (announced.phase.load() != Wait::Phase::waiting ||
-                      announced.address != request.lock.address)) {
+  const bool is_announced =
+      announced.phase.load() == Wait::Phase::waiting && announced.address == request.lock.address;
+  is_counted_ = is_announced || !is_paused();
+  if (!is_counted_ && !is_held_by_caller()) {
     forget_holder(request.lock);
     note_lock_in_pause();
     return;
@@ -53,7 +56,7 @@ Acquisition::Acquisition(const Request& request) : request_(request) {
   site_ = visit_->site(group, request_.mode, request_.return_address);
   if (site_ == nullptr) return;
   if (image.tracks_real_time) note_scheduling(arena[group]);
-  if (!request_.found_busy && sample_is_due(*site_)) {
+  if (is_counted_ && !request_.found_busy && sample_is_due(*site_)) {
     sample_ = plan_sample(*visit_, *site_);
     take_stack();
   }
@@ -162,7 +165,7 @@ Ticks Acquisition::charge_previous_holder() {
 void Acquisition::acquired() {
   const Lock& lock = request_.lock;
   Ledger& ledger = *visit_;
-  site_->acquisitions.increment();
+  if (is_counted_) site_->acquisitions.increment();
   if (request_.mode == Mode::exclusive) note_owner(*lock.notes.stamp, *site_);
 
   Ticks start{};
@@ -190,7 +193,7 @@ void Acquisition::acquired() {
     if (can_be_relocked && arena[hold->site].key.group_and_mode == site_->key.group_and_mode) {
       hold->make_detailed();
       ++hold->relocks;
-      if (!start) ++site_->sample_due;
+      if (!start && is_counted_) ++site_->sample_due;
       return;
     }
     ledger.held.remove(*hold);  // It was released behind our back.

@@ -75,6 +75,7 @@ class Acquisition {
   Sample sample_{};
   Ticks start_{};
   bool waiting_ = false;
+  bool is_counted_ = true;
   /// The thread that had the lock when the wait began, if a tracer was listening.
   std::int32_t holder_ = 0;
 };

@@ -54,7 +54,8 @@ Hold* Holds::add(std::uintptr_t address, Slab& slab) {
 }
 
 void Holds::remove(Hold& hold) {
-  if (&hold == &home_slot(thread_, hold.address.load())) {
+  // Not by its address, which another thread may have cleared.
+  if (&hold >= thread_.holds.begin() && &hold < thread_.holds.end()) {
     clear(hold);
     return;
   }

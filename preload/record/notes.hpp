@@ -121,7 +121,9 @@ struct Notes {
   void forget_holder() const {
     if (holder->load()) holder->store({});
   }
-};  /// Something that threads block on, as the shared paths see it.
+};
+
+/// Something that threads block on, as the shared paths see it.
 struct Lock {
   std::uintptr_t address;
   layout::LockType type;

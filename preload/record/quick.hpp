@@ -103,11 +103,19 @@ class QuickAcquisition {
   return true;
 }
 
-/// Whether an unlock has nothing to record: recording is paused, and was when the hold began. The
-/// path must be open.
-[[gnu::always_inline]] inline bool is_unrecorded_hold(const void* lock) {
+/// Whether a call has nothing to record: recording is paused, and the thread has no hold of this
+/// lock from before. The path must be open.
+[[gnu::always_inline]] inline bool goes_unrecorded(const void* lock) {
   return quick_path_is_paused() &&
          !local.ledgers[0]->held.may_have(reinterpret_cast<std::uintptr_t>(lock));
+}
+
+/// Makes the real call for an acquisition that goes unrecorded.
+template <typename Call>
+[[gnu::always_inline]] inline int acquire_unrecorded(Notes notes, Call call) {
+  const int result = call();
+  if (result == 0) notes.forget_holder();
+  return result;
 }
 
 }  // namespace mutrace

@@ -125,8 +125,14 @@ void Release::end_unmatched(Lock& lock) {
                             (lock.type.traits & ~layout::LockType::kProcessShared) != 0;
     if (is_refused) return;
   }
-  // Which of several readers an unlock is meant for cannot be known.
-  if (lock.type.primitive == layout::Primitive::rwlock && glibc::readers_of(lock) > 1) return;
+  // Which of several readers an unlock is meant for cannot be known. After a pause it is most
+  // likely the caller, whose hold was not recorded, and another reader may be coming in at this
+  // moment.
+  const bool may_be_reader =
+      lock.type.primitive == layout::Primitive::custom ||
+      (lock.type.primitive == layout::Primitive::rwlock && ownership == Ownership::unknown);
+  if (may_be_reader && (glibc::readers_of(lock) > 1 || arena.header().window.has_ever_paused()))
+    return;
   if (Hold* const hold = find_hold_elsewhere(lock.address)) {
     if (hold->relocks > 0) {
       --hold->relocks;

@@ -74,15 +74,12 @@ void log_wait(Ledger& ledger) {
     const std::uint8_t traits =
         wait.phase.load() == layout::Wait::Phase::timed_out ? Event::kTimedOut : 0;
     log(ledger,
-        {wait.start.load(),
-         wait.end.load(),
-         wait.address,
-         wait.group.load(),
-         wait.stack,
-         {},
-         0,
-         0,
-         traits},
+        {.start = wait.start.load(),
+         .end = wait.end.load(),
+         .address = wait.address,
+         .group = wait.group.load(),
+         .stack = wait.stack,
+         .traits = traits},
         wait.mode);
   }
   if (length >= ledger.trigger) arena.header().timeline.was_triggered.release(1);
@@ -99,7 +96,13 @@ void log_hold(Ledger& ledger, const Hold& hold, Ticks end, StackRef released_at,
   const std::uint8_t traits = hold.start ? Event::kHold : Event::kHold | Event::kStartUnknown;
   const Site::Key key = arena[hold.site].key;
   log(ledger,
-      {start, end, hold.address.load(), key.group(), hold.acquired_at, released_at, 0, 0, traits},
+      {.start = start,
+       .end = end,
+       .address = hold.address.load(),
+       .group = key.group(),
+       .stack = hold.acquired_at,
+       .released_at = released_at,
+       .traits = traits},
       key.mode());
 }
 

@@ -49,6 +49,10 @@ TEST_P(Window, WhatLastsThroughAPauseLosesThatTime) {
       EXPECT_LT(lock[key], run.told("whole") - 299e6) << lock["name"] << key;
   }
   EXPECT_EQ(run.lock("early_mutex")["contended"], 1);
+  // Taking them again in the pause neither counted nor ended their holds.
+  for (const char* const name : {"late_mutex", "the_rwlock"})
+    EXPECT_GE(run.lock(name)["hold_ns"], 99e6) << name;
+  EXPECT_EQ(run.lock("late_mutex")["locked"], 1);
   // The timeline is in real time.
   ASSERT_EQ(run.profile["events"].size(), 2);
   for (const Json& event : run.profile["events"]) EXPECT_GT(event["length_ns"], 300e6);
@@ -61,6 +65,12 @@ TEST_P(Window, HoldsThatCrossAnEdgeGiveNoMisuseAndNoFalseBlame) {
   expect_figures(lock, {{"locked", 1001}, {"contended", 1}});
   EXPECT_EQ(run.blame(lock, "lock_times"), 0);
   EXPECT_EQ(run.lock("the_rwlock")["read_locked"], 1);
+}
+
+TEST_P(Window, AnUnlockFromThePauseLeavesOtherReadersAlone) {
+  const Profiled run = with_a_pause("readers_across_a_resumption");
+  EXPECT_EQ(run.status, 0);
+  expect_nothing_amiss(run);
 }
 
 using Schedule = EndToEnd;
@@ -108,6 +118,21 @@ TEST_F(Schedule, AProgramStartedPausedRecordsFromItsResumption) {
   const Profiled run = reported({"p"});
   EXPECT_EQ(run.lock("early_mutex")["locked"], 100);
   EXPECT_EQ(run.lock("late_mutex")["locked"], 5002);
+}
+
+TEST_F(Schedule, ADurationCountsFromTheResumptionAndAForkedWorkerSharesIt) {
+  const auto child =
+      start_stepped({"forks_after_a_step"}, {{"MUTRACE_PAUSED", "1"}, {"MUTRACE_DURATION", "1h"}});
+  mutrace({"resume", std::to_string(child->pid())});
+  end_step();
+  EXPECT_THAT(child->finish().err, HasSubstr("#1 late_mutex"));
+
+  const auto brief = start_stepped(
+      {"busy"}, {{"MUTRACE_PAUSED", "1"}, {"MUTRACE_DURATION", "1ms"}, {"MUTRACE_SAVE", "p"}});
+  EXPECT_THAT(files("p"), IsEmpty());
+  mutrace({"resume", std::to_string(brief->pid())});
+  await("the window's end", [&] { return !files("p").empty(); });
+  EXPECT_GE(reported({"p"}).profile["runtime_ns"], 900'000);
 }
 
 TEST_F(Schedule, AWindowThatNeverOpenedIsSaidSo) {

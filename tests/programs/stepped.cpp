@@ -71,10 +71,14 @@ SCENARIO(holds_across_both_steps) {
   pthread_spin_lock(&the_spinlock);
   std::thread waiter = kept_waiting(early_mutex);
   step();
+  lock_times(late_mutex, 3);
+  pthread_rwlock_rdlock(&the_rwlock);
+  pthread_rwlock_unlock(&the_rwlock);
   pthread_mutex_lock(&late_mutex);
   pause_for(300ms);
   step();
   pthread_mutex_unlock(&late_mutex);
+  pause_for(100ms);
   pthread_mutex_unlock(&late_mutex);
   pthread_spin_unlock(&the_spinlock);
   pthread_rwlock_unlock(&the_rwlock);
@@ -119,6 +123,58 @@ SCENARIO(holds_across_one_step) {
   pthread_mutex_unlock(&middle_mutex);
   release_all();
   waiter.join();
+}
+
+/// Each new lock gives an unlock from a pause another chance to meet a reader that is coming in.
+SCENARIO(readers_across_a_resumption) {
+  std::vector<pthread_rwlock_t> rwlocks(20'000, the_rwlock);
+  std::atomic<pthread_rwlock_t*> current{&the_rwlock};
+  std::thread reader([&] {
+    while (pthread_rwlock_t* const rwlock = current) {
+      pthread_rwlock_rdlock(rwlock);
+      pthread_rwlock_unlock(rwlock);
+    }
+  });
+  step();
+  for (pthread_rwlock_t& rwlock : rwlocks) pthread_rwlock_rdlock(&rwlock);
+  step();
+  for (pthread_rwlock_t& rwlock : rwlocks) {
+    current = &rwlock;
+    busy_for(1us);
+    pthread_rwlock_unlock(&rwlock);
+  }
+  current = nullptr;
+  reader.join();
+}
+
+FRAME void serve() {
+  pthread_mutex_lock(&early_mutex);
+  pause_for(100ms);
+  pthread_mutex_unlock(&early_mutex);
+  no_tail_call();
+}
+
+/// Waiters pile up for long before the first step. After it, they mostly wait for each other.
+SCENARIO(convoy_after_a_stall) {
+  pthread_mutex_lock(&early_mutex);
+  std::array<std::thread, 4> waiters;
+  for (std::thread& waiter : waiters) waiter = blocked_on(early_mutex, serve);
+  pause_for(1s);
+  step();
+  const std::int64_t released = clock_ns();
+  pthread_mutex_unlock(&early_mutex);
+  for (std::thread& waiter : waiters) waiter.join();
+  tell("released", released);
+}
+
+SCENARIO(forks_after_a_step) {
+  in_threads(1, [] {});
+  step();
+  if (fork() == 0) {
+    culprit(late_mutex, 1ms);
+    std::exit(0);
+  }
+  wait(nullptr);
 }
 
 /// The recorder stamps each new lock that it sees used.

@@ -27,9 +27,12 @@ class Window {
   struct Schedule {
     Shared<std::int64_t> resume_ns;
     Shared<std::int64_t> pause_ns;
+    /// A length: the pause is to be planned when someone resumes.
+    Shared<std::int64_t> duration_ns;
   };
 
   [[nodiscard]] bool is_paused() const { return (state_.load() & 1) != 0; }
+  [[nodiscard]] bool has_ever_paused() const { return state_.load() != 0; }
 
   /// Our clock, for a reading of the real one that is not from before the latest change.
   [[nodiscard]] Ticks time_at(Ticks real) const {
@@ -64,6 +67,18 @@ class Window {
     };
     if (const std::int64_t due = take_if_due(schedule_.resume_ns)) resume(real_time_of(due));
     if (const std::int64_t due = take_if_due(schedule_.pause_ns)) pause(real_time_of(due));
+  }
+
+  /// For `mutrace resume`.
+  void start_duration(std::int64_t now_ns) {
+    if (const std::int64_t duration = schedule_.duration_ns.load()) {
+      schedule_.pause_ns.store(now_ns + duration);
+      schedule_.duration_ns.release(0);
+    }
+  }
+
+  [[nodiscard]] bool has_changes_to_come() const {
+    return schedule_.duration_ns.acquire() != 0 || next_change_ns() != 0;
   }
 
   /// The time of the next change, or zero.
