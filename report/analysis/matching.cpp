@@ -20,7 +20,7 @@ struct Likeness {
   /// Of its origin, innermost first; and the lines or offsets, which keep their order.
   std::vector<std::string> functions;
   std::vector<std::uint64_t> lines;
-  /// The functions that took it.
+  /// The functions with a real part in its waiting, and the one that first used it.
   std::set<std::string> users;
   bool is_matched = false;
 
@@ -43,14 +43,18 @@ std::vector<Likeness> likenesses_in(const Profile& profile) {
       likeness.lines.push_back(profile[frame].line != 0 ? profile[frame].line
                                                         : profile[frame].offset);
     }
-    const auto add_user = [&](StackId stack) {
+    std::map<std::string, Nanoseconds> parts;
+    const auto add_user = [&](StackId stack, Nanoseconds wait) {
       const Stack frames = wrappers.telling_frames(stack);
       if (!frames.empty() && !profile[frames[0]].function.empty())
-        likeness.users.insert(names[position(frames[0])]);
+        parts[names[position(frames[0])]] += wait;
     };
-    if (!lock.origin_is_init) add_user(lock.origin);
-    for (const Waiter& waiter : lock.waiters) add_user(waiter.stack);
-    for (const Holder& holder : lock.holders) add_user(holder.acquired_at);
+    if (!lock.origin_is_init) add_user(lock.origin, lock.wait());
+    for (const Waiter& waiter : lock.waiters) add_user(waiter.stack, waiter.wait);
+    for (const Holder& holder : lock.holders) add_user(holder.acquired_at, holder.wait);
+    for (const auto& [function, wait] : parts) {
+      if (wait >= lock.wait() / 10) likeness.users.insert(function);
+    }
   }
   return all;
 }
@@ -85,16 +89,16 @@ class Matcher {
     Candidates rest;
     for (std::size_t side = 0; side < 2; ++side) {
       for (Likeness& each : sides_[side]) {
-        if (!each.is_matched && !each.is_named() && !each.lock->origin_is_init)
-          rest[side].push_back(&each);
+        if (!each.is_matched && !each.is_named()) rest[side].push_back(&each);
       }
     }
-    pair_by_resemblance(rest, 0.5);
+    pair_by_resemblance(rest, kMostlyShared);
     return std::move(matches_);
   }
 
  private:
   using Candidates = std::array<std::vector<Likeness*>, 2>;
+  static constexpr double kMostlyShared = 0.5;
 
   void pair(Likeness& before, Likeness& after) {
     before.is_matched = after.is_matched = true;
@@ -119,20 +123,26 @@ class Matcher {
           return std::tie(each->lines, each->lock->kind, each->lock->id);
         });
       }
+      // Lines can be swapped, so their order counts only where the users say nothing.
+      pair_by_resemblance(candidates, kMostlyShared);
+      for (auto& side : candidates)
+        std::erase_if(side, [](const Likeness* each) { return each->is_matched; });
       for (std::size_t i = 0; i < candidates[0].size(); ++i)
         pair(*candidates[0][i], *candidates[1][i]);
     }
   }
 
-  /// Ties go to the most waited for. Only those are compared, as the cost is quadratic.
+  /// Ties go by the candidates' order. Only the first are compared, as the cost is quadratic.
   void pair_by_resemblance(const Candidates& candidates, double least_shared) {
-    constexpr std::size_t kMostCompared = 300;
-    std::vector<std::tuple<std::tuple<double, std::size_t>, Likeness*, Likeness*>> pairs;
-    for (std::size_t i = 0; i < std::min(candidates[0].size(), kMostCompared); ++i) {
-      for (std::size_t j = 0; j < std::min(candidates[1].size(), kMostCompared); ++j) {
-        const auto score = resemblance(*candidates[0][i], *candidates[1][j]);
-        if (std::get<0>(score) >= least_shared)
-          pairs.emplace_back(score, candidates[0][i], candidates[1][j]);
+    constexpr std::ptrdiff_t kMostCompared = 300;
+    std::vector<std::tuple<std::tuple<double, std::size_t, std::ptrdiff_t>, Likeness*, Likeness*>>
+        pairs;
+    for (std::ptrdiff_t i = 0; i < std::min(std::ssize(candidates[0]), kMostCompared); ++i) {
+      for (std::ptrdiff_t j = 0; j < std::min(std::ssize(candidates[1]), kMostCompared); ++j) {
+        const auto [shared, same_path] = resemblance(*candidates[0][i], *candidates[1][j]);
+        if (shared >= least_shared)
+          pairs.emplace_back(std::tuple(shared, same_path, -std::abs(i - j)), candidates[0][i],
+                             candidates[1][j]);
       }
     }
     std::ranges::stable_sort(pairs, std::greater{},

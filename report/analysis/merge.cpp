@@ -21,11 +21,6 @@ void for_each_pending(Profile& profile, Visit visit) {
   }
 }
 
-template <typename T>
-void append(std::vector<T>& to, std::vector<T>& from) {
-  std::ranges::move(from, std::back_inserter(to));
-}
-
 /// Nobody knows how far the waits of two processes overlapped, so their sum is an upper bound.
 void add_wall(Nanoseconds& wall, bool& estimated, Nanoseconds more) {
   estimated |= wall > Nanoseconds{} && more > Nanoseconds{};

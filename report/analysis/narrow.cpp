@@ -208,6 +208,17 @@ class Narrower {
   }
 
   void finish(Nanoseconds whole) {
+    // A deadlock needs all of its locks, though not their waiting.
+    for (const Deadlock& deadlock : profile_.deadlocks) {
+      const auto is_kept = [&](const Deadlock::Step& step) {
+        return kept_[position(step.wait.lock)];
+      };
+      if (std::ranges::none_of(deadlock.steps, is_kept)) continue;
+      for (const Deadlock::Step& step : deadlock.steps) {
+        if (!is_kept(step)) cut_down_to(profile_[step.wait.lock], std::vector<ThreadWaits>{});
+        kept_[position(step.wait.lock)] = true;
+      }
+    }
     rank_locks(profile_, kept_);
     if (profile_.wait() == whole) return;
     Nanoseconds wall{};

@@ -53,11 +53,6 @@ void add(Trier& to, const Trier& from) {
 void add(Link& to, const Link& from) { to.wait += from.wait; }
 void add(Misuse& to, const Misuse& from) { to.count += from.count; }
 
-template <typename T>
-void append(std::vector<T>& to, const std::vector<T>& from) {
-  to.insert(to.end(), from.begin(), from.end());
-}
-
 template <typename T, typename Key, typename Weight>
 void combine(std::vector<T>& items, Key key, Weight weight) {
   if (items.size() < 2) return;

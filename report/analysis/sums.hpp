@@ -12,6 +12,11 @@
 
 namespace mutrace {
 
+template <typename T>
+void append(std::vector<T>& to, const std::vector<T>& from) {
+  to.insert(to.end(), from.begin(), from.end());
+}
+
 /// All but the wall time and the hottest member, which do not add. The lists are only appended.
 void add(Lock& to, const Lock& from);
 

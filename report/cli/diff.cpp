@@ -5,6 +5,7 @@
 #include <fmt/format.h>
 
 #include "report/cli/results.hpp"
+#include "report/watch/files.hpp"
 #include "report/watch/progress.hpp"
 
 namespace mutrace {
@@ -22,8 +23,7 @@ int diff_command(const Options& options) {
 
   const auto read = [&](const std::string& path) {
     Profile profile = read_profile(path, options);
-    if (profile.runtime == Nanoseconds{})
-      throw std::runtime_error(path + " has no runtime_ns, and so cannot be compared");
+    require_recorded_time(profile, path);
     narrow(profile, options.narrowing());
     return profile;
   };
@@ -31,7 +31,7 @@ int diff_command(const Options& options) {
   const Profile after = read(options.operands[1]);
   require_locks(options, !before.locks.empty() || !after.locks.empty());
   const Comparison comparison(before, after);
-  const std::string_view output = settings.text(Id::output);
+  const std::string output = with_process_id(settings.text(Id::output), after.pid);
   write_result(
       output, format == "json"
                   ? render_diff_json(comparison)

@@ -105,10 +105,8 @@ std::string help_text(const Command& command) {
           page.line(std::exchange(heading, "") + ":");
         }
         page.line(fmt::format("  {:<32}{}", spelling(setting), is_run ? setting.variable : ""));
-        page.paragraph(is_run ? explanation(setting)
-                              : replaced(replaced(explanation(setting), "stderr", "stdout"),
-                                         " %p stands for the process id.", ""),
-                       6);
+        page.paragraph(
+            is_run ? explanation(setting) : replaced(explanation(setting), "stderr", "stdout"), 6);
       });
   return std::move(page).finish();
 }

@@ -8,6 +8,7 @@
 #include "report/analysis/merge.hpp"
 #include "report/cli/results.hpp"
 #include "report/render/formats.hpp"
+#include "report/watch/files.hpp"
 #include "report/watch/live.hpp"
 
 namespace mutrace {
@@ -22,6 +23,17 @@ Profile saved_profile(const Options& options) {
   return std::move(merger).finish();
 }
 
+std::string source_of(const Options& options) {
+  const std::optional<std::string> pid = options.last(FlagId::pid);
+  return pid ? "process " + *pid : options.operands[0];
+}
+
+void require_timeline_if_wanted(const Profile& profile, const Options& options) {
+  if (profile.timeline || !options.values().asks_for_timeline()) return;
+  throw std::runtime_error(source_of(options) +
+                           " has no timeline; the program must be started with --timeline=FILE");
+}
+
 Profile live_profile(pid_t pid, const Options& options, std::optional<Defaults> only_for) {
   const bool has_window = options.values().given(Id::duration);
   LiveProcess process(pid);
@@ -31,7 +43,8 @@ Profile live_profile(pid_t pid, const Options& options, std::optional<Defaults> 
                             fmt::format("watching process {}; Ctrl-C ends the window", pid));
     static volatile std::sig_atomic_t is_interrupted = 0;
     const auto usual = std::signal(SIGINT, [](int) { is_interrupted = 1; });
-    process.snapshot(&window);
+    require_writable(options);
+    require_timeline_if_wanted(process.snapshot(&window).profile, options);
     process.wait(Nanoseconds(options.values().number(Id::duration)),
                  [] { return is_interrupted != 0; });
     std::signal(SIGINT, usual);
@@ -64,19 +77,18 @@ int report_command(const Options& options) {
   Profile profile = pid ? live_profile(parse_positive(*pid, "a process id"), options,
                                        needs_all ? std::nullopt : format.selects)
                         : saved_profile(options);
-  if (settings.given(Id::save))
-    write_result(settings.text(Id::save), format_named("json").render(profile, {settings}));
+  require_timeline_if_wanted(profile, options);
+  const auto write = [&](Id file, const Format& form) {
+    const bool colour = file == Id::output && wants_colour(descriptor);
+    write_result(with_process_id(settings.text(file), profile.pid),
+                 form.render(profile, {settings, colour}));
+  };
+  if (settings.given(Id::save)) write(Id::save, format_named("json"));
   narrow(profile, narrowing);
   require_locks(options, !profile.locks.empty());
-  if (!profile.timeline && (settings.given(Id::timeline) || format.name == "timeline")) {
-    throw std::runtime_error(
-        fmt::format("{} has no timeline; the program must be started with --timeline=FILE",
-                    pid ? "process " + *pid : options.operands[0]));
-  }
-  if (settings.given(Id::timeline))
-    write_result(settings.text(Id::timeline), render_timeline(profile, {settings}));
-  write_result(settings.text(Id::output),
-               format.render(profile, {settings, wants_colour(descriptor)}));
+  if (settings.given(Id::timeline)) write(Id::timeline, format_named("timeline"));
+  write(Id::output, format);
+  if (options.last(FlagId::threshold)) require_recorded_time(profile, source_of(options));
   return threshold.is_passed_by(load_of(profile.wait(), profile), profile, "threads waited")
              ? kAboveThreshold
              : 0;

@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <array>
+#include <cstring>
 #include <filesystem>
 #include <system_error>
 
@@ -15,6 +17,8 @@ namespace mutrace {
 
 using settings::Id;
 
+constexpr std::array kFileSettings{Id::output, Id::save, Id::timeline};
+
 void say(std::string_view text) {
   std::fputs(fmt::format("mutrace: {}\n", printable(text)).c_str(), stderr);
 }
@@ -23,7 +27,7 @@ void check_files(const Options& options) {
   namespace fs = std::filesystem;
   std::vector<std::string> taken;
   if (options.command != &kRun) taken = options.operands;
-  for (const Id id : {Id::output, Id::save, Id::timeline}) {
+  for (const Id id : kFileSettings) {
     const auto given = options.settings.find(id);
     if (given == options.settings.end()) continue;
     const std::string& path = given->second;
@@ -78,11 +82,29 @@ Profile read_profile(const std::string& path, const Options& options) {
 
 void require_locks(const Options& options, bool found) {
   const Narrowing narrowing = options.narrowing();
-  if (found || narrowing.locks.empty() || !narrowing.threads.empty() ||
-      !narrowing.functions.empty())
-    return;
+  if (found || narrowing.empty()) return;
+  if (!narrowing.threads.empty() || !narrowing.functions.empty())
+    return say("no waiting matches; is a name misspelt?");
   throw std::runtime_error(
       fmt::format("no lock matches --lock={}; --all lists their names", narrowing.locks[0]));
+}
+
+void require_recorded_time(const Profile& profile, const std::string& source) {
+  if (profile.runtime == Nanoseconds{})
+    throw std::runtime_error(source + " covers no time: nothing was recorded");
+}
+
+void require_writable(const Options& options) {
+  namespace fs = std::filesystem;
+  for (const Id id : kFileSettings) {
+    const fs::path path = options.values().text(id);
+    if (path.empty() || descriptor_for(path.native()) >= 0) continue;
+    std::error_code error;
+    const fs::path needed = fs::exists(path, error) ? path : fs::absolute(path).parent_path();
+    if (access(needed.c_str(), W_OK) != 0)
+      throw std::runtime_error(
+          fmt::format("cannot write {}: {}", path.native(), std::strerror(errno)));
+  }
 }
 
 Threshold::Threshold(const Options& options) : text_(options.last(FlagId::threshold).value_or("")) {

@@ -31,6 +31,12 @@ Profile read_profile(const std::string& path, const Options& options);
 /// build.
 void require_locks(const Options& options, bool found);
 
+/// The same for a recording of no length.
+void require_recorded_time(const Profile& profile, const std::string& source);
+
+/// Throws now what write_result() would after a long wait.
+void require_writable(const Options& options);
+
 /// What --threshold allows.
 class Threshold {
  public:

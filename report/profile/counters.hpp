@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <map>
 #include <string>
+#include <tuple>
 #include <unordered_map>
 
 #include "preload/arena/layout.hpp"
@@ -44,6 +45,13 @@ struct Counters {
     Ticks family{};
   };
 
+  struct Open {
+    /// The sum that it will go to, but for the bucket.
+    layout::Sum::Key key;
+    /// Where the lock was taken, by this hold or by the one that this wait is behind.
+    layout::Ref<layout::Stack> acquired_at;
+  };
+
   /// Zero if nothing has been read yet.
   Ticks at{};
   Sums sums;
@@ -52,8 +60,8 @@ struct Counters {
   std::map<layout::Ref<layout::Group>, Wall> walls;
   /// By serial; those not listed are under 0.
   std::map<std::uint64_t, Life> threads;
-  /// The waits and holds under way, by thread and start, with the sum that each will go to.
-  std::map<std::pair<std::uint64_t, Ticks>, layout::Sum::Key> open;
+  /// The waits and holds under way, by thread, lock and start.
+  std::map<std::tuple<std::uint64_t, std::uint64_t, Ticks>, Open> open;
 };
 
 /// What was added to the sums between two moments. A wait or hold that began before the first

@@ -176,7 +176,7 @@ void SnapshotReader::finish(Tally& tally) {
   if (hottest != tally.member_waits.end()) {
     if (const auto place = arena_.read(Ref<layout::Frame>{hottest->first.first})) {
       group(tally).hottest_member = *place;
-      entry.hottest = {"", place->address(), hottest->second};
+      entry.hottest = {"", place->address(), std::min(hottest->second, entry.wait())};
     }
   }
 }

@@ -43,7 +43,8 @@ void SnapshotReader::read_wait(const layout::Thread& thread) {
   layout::Sum::Key key{wait.group.load(), layout::Measure::waits, wait.mode,
                        bucket_of(length), wait.stack.granules,    thread.tag()};
   if (phase == Phase::waiting) {
-    counters_.open[{thread.life.serial, start}] = key;
+    if (window_ != nullptr)
+      counters_.open[{thread.life.serial, wait.address, start}] = {key, wait.holder};
     const Ticks part = elapsed(std::max(start, earlier_.at), end);
     add_waits(*target, key, {1, part, part});
     ++lock(*target).open_waits;
@@ -57,7 +58,13 @@ void SnapshotReader::read_wait(const layout::Thread& thread) {
   const std::uint8_t traits = phase == Phase::waiting     ? Traits::kOpen
                               : phase == Phase::timed_out ? Traits::kTimedOut
                                                           : 0;
-  note_unfinished_event(thread, {start, end, wait.address, key.group, wait.stack, {}, 0, 0, traits},
+  note_unfinished_event(thread,
+                        {.start = start,
+                         .end = end,
+                         .address = wait.address,
+                         .group = key.group,
+                         .stack = wait.stack,
+                         .traits = traits},
                         wait.mode);
   Counters::Life& waiter = threads_[thread.life.serial];
   waiter.waited = waiter.waited + length;
@@ -89,27 +96,23 @@ void SnapshotReader::read_hold(const layout::Thread& thread, const layout::Hold&
       nanoseconds(elapsed(std::max(start, header_.process.started.ticks), moment_.end));
   const Nanoseconds part = std::min(length, snapshot_.profile.runtime);
   add_holds(*target, site->key.mode(), 1, part, part);
-  // A briefer hold may never be in any sum.
-  if (length.count() > 2 * layout::Beat::kPeriodNs) {
-    counters_.open[{hold.address.load() ^ thread.life.serial, start}] = {
-        site->key.group(), layout::Measure::holds, site->key.mode()};
+  if (window_ != nullptr) {
+    counters_.open[{thread.life.serial, hold.address.load(), start}] = {
+        {site->key.group(), layout::Measure::holds, site->key.mode()}, hold.acquired_at};
   }
   const std::uint8_t traits =
       Traits::kHold | Traits::kOpen | (hold.start ? 0 : Traits::kStartUnknown);
   note_unfinished_event(thread,
-                        {start,
-                         moment_.end,
-                         hold.address.load(),
-                         site->key.group(),
-                         hold.acquired_at,
-                         {},
-                         0,
-                         0,
-                         traits},
+                        {.start = start,
+                         .end = moment_.end,
+                         .address = hold.address.load(),
+                         .group = site->key.group(),
+                         .stack = hold.acquired_at,
+                         .traits = traits},
                         site->key.mode());
   ++lock(*target).open_holds;
   Histogram::Bin& holds = group(*target).holds_from[stack(hold.acquired_at)];
-  holds = {holds.count + 1, holds.total + length};
+  holds = {holds.count + 1, holds.total + part};
   snapshot_.profile.open_holds.push_back({thread.life.tid, name_of(thread.life), target->id,
                                           hold.address.load(), site->key.mode() == Mode::shared,
                                           false, stack(hold.acquired_at), length});

@@ -80,11 +80,18 @@ void SnapshotReader::finish_timeline() {
     const auto [track, is_new] =
         tracks.try_emplace(event.serial, static_cast<TrackId>(profile.tracks.size()));
     if (is_new) profile.tracks.push_back({profile.pid, event.tid, threads_[event.serial].name});
-    profile.events.push_back(
-        {is_hold ? Event::Kind::hold : Event::Kind::wait, track->second, target->id, event.address,
-         *start, less(*end, *start), stack(event.stack), stack(event.released_at),
-         has(event, Ring::Event::kShared), has(event, Ring::Event::kStartUnknown),
-         has(event, Ring::Event::kTimedOut), has(event, Ring::Event::kOpen)});
+    profile.events.push_back({.kind = is_hold ? Event::Kind::hold : Event::Kind::wait,
+                              .track = track->second,
+                              .lock = target->id,
+                              .address = event.address,
+                              .start = *start,
+                              .length = less(*end, *start),
+                              .stack = stack(event.stack),
+                              .released_at = stack(event.released_at),
+                              .shared = has(event, Ring::Event::kShared),
+                              .start_unknown = has(event, Ring::Event::kStartUnknown),
+                              .timed_out = has(event, Ring::Event::kTimedOut),
+                              .open = has(event, Ring::Event::kOpen)});
   }
 }
 

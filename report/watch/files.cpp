@@ -22,6 +22,16 @@ namespace {
 
 }  // namespace
 
+std::string with_process_id(std::string_view pattern, std::int32_t pid) {
+  std::string path;
+  while (!pattern.empty()) {
+    const bool is_pid = pattern.starts_with("%p");
+    path += is_pid ? std::to_string(pid) : std::string(1, pattern[0]);
+    pattern.remove_prefix(is_pid || pattern.starts_with("%%") ? 2 : 1);
+  }
+  return path;
+}
+
 void write_all(int descriptor, std::string_view text, const std::function<void()>& on_stall) {
   using Clock = std::chrono::steady_clock;
   struct stat status {};

@@ -2,11 +2,16 @@
 
 // Writing a report out. Failures throw std::system_error.
 
+#include <cstdint>
 #include <filesystem>
 #include <functional>
+#include <string>
 #include <string_view>
 
 namespace mutrace {
+
+/// A file's name with `%p` and `%%` replaced.
+std::string with_process_id(std::string_view pattern, std::int32_t pid);
 
 /// `on_stall` is called once if the reader of a pipe keeps us waiting.
 void write_all(int descriptor, std::string_view text, const std::function<void()>& on_stall = {});

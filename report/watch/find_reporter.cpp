@@ -10,6 +10,7 @@
 #include <set>
 #include <sstream>
 #include <stdexcept>
+#include <thread>
 #include <vector>
 
 #include "preload/arena/layout.hpp"
@@ -125,16 +126,22 @@ pid_t find_reporter(pid_t pid) {
       process > 0 && process != pid) {
     throw std::runtime_error(fmt::format("{} is a thread of process {}; give that", pid, process));
   }
-  const std::string maps = mappings_of(pid);
-  const std::uint64_t arena = arena_in(maps);
-  const std::vector<Reporter> reporters = reporters_that_we_may_read();
-  for (const Reporter& reporter : reporters) {
-    // Ids differ between namespaces, so they serve only for a process that hides its mappings.
-    const bool is_its =
-        maps.empty() ? reporter.program == pid && status_of(pid) : reporter.arena == arena;
-    if (is_its) return reporter.pid;
+  for (;; std::this_thread::sleep_for(std::chrono::milliseconds(20))) {
+    const auto status = status_of(pid);
+    const std::string maps = mappings_of(pid);
+    const std::uint64_t arena = arena_in(maps);
+    const std::vector<Reporter> reporters = reporters_that_we_may_read();
+    for (const Reporter& reporter : reporters) {
+      // Ids differ between namespaces, so they serve only for a process that hides its mappings.
+      if (maps.empty() ? reporter.program == pid && status : reporter.arena == arena)
+        return reporter.pid;
+    }
+    // A script may ask on the line after the one that started the program.
+    constexpr std::int64_t kStartingNs = 2'000'000'000;
+    if (!status || read_nanoseconds(CLOCK_REALTIME) - status->started_realtime_ns > kStartingNs) {
+      throw std::runtime_error(why_not(pid, maps, reporters));
+    }
   }
-  throw std::runtime_error(why_not(pid, maps, reporters));
 }
 
 }  // namespace mutrace

@@ -69,6 +69,7 @@ bool LiveProcess::set_paused(bool is_paused) {
   layout::Window& window = header().window;
   const Ticks now = read_clock(header().process.clock);
   const bool has_changed = is_paused ? window.pause(now) : window.resume(now);
+  if (!is_paused) window.start_duration(read_nanoseconds(CLOCK_MONOTONIC));
   // The reporter beats slowly in a pause.
   syscall(SYS_futex, &header().handshake.stage, FUTEX_WAKE, INT32_MAX);
   return has_changed;

@@ -30,16 +30,6 @@ std::uint64_t inode_of(const fs::path& path) {
   return stat(path.c_str(), &status) == 0 ? status.st_ino : 0;
 }
 
-std::string expand(std::string_view pattern, std::int32_t pid) {
-  std::string path;
-  while (!pattern.empty()) {
-    const bool is_pid = pattern.starts_with("%p");
-    path += is_pid ? std::to_string(pid) : std::string(1, pattern[0]);
-    pattern.remove_prefix(is_pid || pattern.starts_with("%%") ? 2 : 1);
-  }
-  return path;
-}
-
 /// Most formats give the process id near their start. Zero if it is not known.
 std::int32_t author_of(const fs::path& report) {
   std::int32_t author = 0;
@@ -71,12 +61,13 @@ Descriptor lock_directory(const fs::path& directory) {
 
 Output::Output(const settings::Values& settings, settings::Id setting, const fs::path& directory,
                const layout::Process& process)
-    : path_(directory / expand(settings.text(setting), process.pid)),
+    : path_(directory / with_process_id(settings.text(setting), process.pid)),
       pid_(process.pid),
       root_(process.image_pid),
       run_started_ns_(process.image_started_realtime_ns),
       image_started_ns_(process.image_started_realtime_ns),
-      has_own_name_(expand(settings.text(setting), 0) != expand(settings.text(setting), 1)),
+      has_own_name_(with_process_id(settings.text(setting), 0) !=
+                    with_process_id(settings.text(setting), 1)),
       is_under_reporter_(process.forked_from_recording != 0),
       names_descriptor_(settings::descriptor_named_by(settings.text(setting))) {
   const std::string entry =

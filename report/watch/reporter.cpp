@@ -36,7 +36,8 @@ void become_ordinary() {
   // Ignoring a signal also discards one that arrived before we had our own session.
   for (int signal = 1; signal < NSIG; ++signal) {
     std::signal(signal, SIG_IGN);
-    if (signal != SIGPIPE && signal != SIGXFSZ) std::signal(signal, SIG_DFL);
+    // A service manager sends SIGTERM to the program and to us alike, and we end with the program.
+    if (signal != SIGPIPE && signal != SIGXFSZ && signal != SIGTERM) std::signal(signal, SIG_DFL);
   }
   sigset_t none;
   sigemptyset(&none);
@@ -50,11 +51,6 @@ void become_ordinary() {
   const rlimit no_core{};
   setrlimit(RLIMIT_CORE, &no_core);
 }
-
-/// A service manager sends SIGTERM to the program and to us alike. So we stay for a moment, in
-/// which a program that is going to die of it does.
-volatile std::sig_atomic_t is_asked_to_go = 0;
-constexpr std::int64_t kGraceNs = 3'000'000'000;
 
 /// Moves a descriptor out of the way of anything that a library may print.
 Descriptor take_over(int number) {
@@ -141,7 +137,7 @@ class Reporter {
     }
     if (spikes_.take()) destination_.deliver_spike(profile_so_far(Defaults::ours));
     // A server runs on after its window, and its files need not wait for its end.
-    if (awaits_window_end_ && header_.window.next_change_ns() == 0) {
+    if (awaits_window_end_ && !header_.window.has_changes_to_come()) {
       awaits_window_end_ = false;
       if (destination_.has_files()) destination_.deliver_files(profile_so_far(std::nullopt));
     }
@@ -152,8 +148,7 @@ class Reporter {
     const std::int64_t now = read_nanoseconds(CLOCK_MONOTONIC);
     if (now < chores_due_ns_) return;
     chores_due_ns_ = now + kPeriodNs;
-    if (is_asked_to_go != 0) leave_by_ns_ = std::min(leave_by_ns_, now + kGraceNs);
-    if (now > leave_by_ns_) _exit(1);
+
     destination_.follow_program();
     if (std::exchange(pinned_, header_.modules.load()) != pinned_)
       files_.pin(read_modules(arena_), directory_);
@@ -227,11 +222,10 @@ class Reporter {
   Destination destination_;
   Spikes spikes_;
   bool awaits_window_end_ =
-      settings_.given(settings::Id::duration) && header_.window.next_change_ns() != 0;
+      settings_.given(settings::Id::duration) && header_.window.has_changes_to_come();
   std::uint32_t interim_reports_ = 0;
   layout::Ref<layout::Module> pinned_{};
   std::int64_t chores_due_ns_ = 0;
-  std::int64_t leave_by_ns_ = INT64_MAX;
 };
 
 }  // namespace
@@ -245,7 +239,7 @@ int be_reporter() {
     return 2;
   }
   become_ordinary();
-  std::signal(SIGTERM, [](int) { is_asked_to_go = 1; });
+
   Descriptor stream = take_over(layout::kDestinationDescriptor);
   Descriptor pidfd = take_over(layout::kProcessDescriptor);
   // The descriptor that we were given shares the program's flock. One that we open does not.

@@ -11,6 +11,7 @@ class Diff : public EndToEnd {
     std::vector<std::string> functions;
     int line;
     std::uint64_t wait_ms;
+    std::string user = {};
   };
 
   void make(const std::string& file, std::uint64_t seconds, const std::vector<Row>& rows) {
@@ -22,8 +23,10 @@ class Diff : public EndToEnd {
       Json stack = Json::array();
       for (const std::string& function : row.functions)
         stack.push_back({{"function", function}, {"file", "a.cpp"}, {"line", row.line}});
+      const std::size_t user = profile["stacks"].size();
+      profile["stacks"].push_back(Json::array({{{"function", row.user}}}));
       const Json part{
-          {"stack", 0}, {"acquired_at", 0}, {"count", 1}, {"wait_ns", row.wait_ms * 1'000'000}};
+          {"stack", user}, {"acquired_at", 0}, {"count", 1}, {"wait_ns", row.wait_ms * 1'000'000}};
       profile["locks"].push_back({{"name", row.name},
                                   {"named_by", stack.empty() ? "variable" : "origin"},
                                   {"origin", profile["stacks"].size()},
@@ -97,6 +100,16 @@ TEST_F(Diff, MatchesUnnamedLocksWhateverTheirLinesAndRanks) {
         {"deeper", {"Cache::Cache()", "start()", "main"}, 7, 0}});
   EXPECT_THAT(verdicts(), ElementsAre("worse:first>1st", "worse:out>OUT", "better:second>2nd",
                                       "went:in>", "same:moved>deeper"));
+}
+
+TEST_F(Diff, MatchesLocksWhoseInitsWereSwappedOrBecameTailCallsByTheirUsers) {
+  make("before", 1,
+       {{"a", {"setup"}, 1, 500, "push"},
+        {"b", {"setup"}, 2, 0},
+        {"c", {"queue_init", "main"}, 5, 100, "pop"}});
+  make("after", 1,
+       {{"A", {"setup"}, 2, 500, "push"}, {"B", {"setup"}, 1, 0}, {"C", {"main"}, 9, 100, "pop"}});
+  EXPECT_THAT(verdicts(), ElementsAre("same:a>A", "same:b>B", "same:c>C"));
 }
 
 TEST_F(Diff, MatchesEveryLockOfAProgramRebuiltWithOtherFlags) {

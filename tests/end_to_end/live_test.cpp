@@ -6,6 +6,7 @@
 
 #include <csignal>
 
+#include "preload/arena/ticks.hpp"
 #include "report/watch/find_reporter.hpp"
 #include "tests/end_to_end/fixture.hpp"
 
@@ -67,14 +68,39 @@ TEST_F(Live, AWaitThatBeganBeforeTheWindowCountsFromItsStart) {
   const Json& lock = window.lock("early_mutex");
   EXPECT_EQ(lock["contended"], 1);
   // Short of the 300 ms that had passed before.
+  const double most = window.profile["runtime_ns"].get<double>() + 100e6;
   for (const char* const key : {"wait_ns", "wait_max_ns", "hold_ns"})
-    EXPECT_LE(lock[key].get<double>(), window.profile["runtime_ns"].get<double>() + 100e6) << key;
+    EXPECT_LE(lock[key], most) << key;
+  EXPECT_LE(lock["holders"][0]["mean_hold_ns"], most);
+}
+
+TEST_F(Live, AStallBeforeTheWindowIsNotBlamedInIt) {
+  const auto child = start_stepped({"convoy_after_a_stall"});
+  const auto opened = static_cast<double>(read_nanoseconds(CLOCK_MONOTONIC));
+  double released = 0;
+  const Profiled window = window_on(*child, [&] {
+    end_step();
+    released = child->finish().told("released");
+  });
+  const Json& lock = window.lock("early_mutex");
+  const double by_serving = window.blame(lock, "serve");
+  EXPECT_GE(by_serving, 590e6);
+  EXPECT_LE(lock["wait_ns"].get<double>() - by_serving, 4 * (released - opened) + 500e6);
+}
+
+TEST_F(Live, AWindowIsNotWatchedInVain) {
+  const auto child = start_stepped({"phases"});
+  const Command watch{"report", "--pid", id_of(*child), "--duration=1h"};
+  EXPECT_THAT(mutrace(watch + Command{"-o", "nowhere/report"}).err,
+              HasSubstr("cannot write nowhere/report"));
+  EXPECT_THAT(mutrace(watch + Command{"--timeline=t"}).err, HasSubstr("has no timeline"));
 }
 
 TEST_F(Live, ADeadlockShowsInAReportInAWindowAndInTop) {
   const auto child = start_stepped({"deadlock"});
   EXPECT_THAT(mutrace({"report", "--pid", id_of(*child)}).out,
               ContainsRegex("still running.*2 threads are in a deadlock"));
+  EXPECT_EQ(reported({"--pid", id_of(*child), "--lock=late"}).profile["cycles"].size(), 1);
   const Profiled window = reported({"--pid", id_of(*child), "--duration=50ms"});
   EXPECT_EQ(window.profile["cycles"].size(), 1);
   EXPECT_THAT(window.profile["wait_ns"],
@@ -128,10 +154,6 @@ TEST_F(Live, AnotherUserIsToldSoAndCannotOpenTheArena) {
 TEST_F(Live, AServiceThatIsStoppedTogetherWithItsReporterStillGetsItsReport) {
   const auto child = start_stepped({"phases"});
   const pid_t reporter = find_reporter(child->pid());
-  await("its handler", [&] {
-    return ::testing::Matches(ContainsRegex("SigCgt:.0*[4-7c-f]...\n"))(
-        read_file("/proc/" + std::to_string(reporter) + "/status"));
-  });
   kill(reporter, SIGTERM);
   kill(child->pid(), SIGTERM);
   EXPECT_THAT(child->finish().err, HasSubstr("#1 early_mutex"));
