@@ -108,6 +108,7 @@ void resolve_real_functions() {
   resolve(next.execveat, "execveat");
   resolve(next.dlclose, "dlclose");
   resolve(next.pipe2, "pipe2");
+  resolve(next.mincore, "mincore");
 }
 
 bool next_lock_calls_are_glibcs() {

@@ -83,6 +83,7 @@ struct RealFunctions {
   int (*execveat)(int, const char*, char* const*, char* const*, int);
   int (*dlclose)(void*);
   int (*pipe2)(int*, int);
+  int (*mincore)(void*, std::size_t, unsigned char*);
 };
 
 /// Usable once the image is prepared, as it is wherever the uncontended path is open.

@@ -1,4 +1,4 @@
-// Two calls that matter to stack walking.
+// The calls that matter to stack walking.
 
 #include <cerrno>
 
@@ -23,6 +23,11 @@ MUTRACE_EXPORT int pipe2(int* descriptors, int flags) noexcept {
   if (!unwind::inside_libunwind) return real().pipe2(descriptors, flags);
   errno = EMFILE;
   return -1;
+}
+
+/// It also tries this, for the same interface, and systemd's usual filter kills for it.
+MUTRACE_EXPORT int mincore(void* address, std::size_t length, unsigned char* pages) noexcept {
+  return unwind::inside_libunwind ? 0 : real().mincore(address, length, pages);
 }
 
 }  // namespace mutrace

@@ -60,7 +60,8 @@ void load_lttng() {
       const char* const reason = dlerror();
       static TextBuffer<1024> message;
       say((message << "mutrace: no events for LTTng: "
-                   << (reason != nullptr ? reason : "its module was not found") << "\n")
+                   << (reason != nullptr ? reason : "its module was not found")
+                   << ". The module is built where liblttng-ust-dev is installed.\n")
               .view());
       return;
     }

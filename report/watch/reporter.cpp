@@ -42,12 +42,18 @@ void become_ordinary() {
   sigset_t none;
   sigemptyset(&none);
   sigprocmask(SIG_SETMASK, &none, nullptr);
+  // Only where there is something to change, as a service's filter may kill for these calls.
   const sched_param normal{};
-  sched_setscheduler(0, SCHED_OTHER, &normal);
-  setpriority(PRIO_PROCESS, 0, 0);
-  cpu_set_t all;
-  std::memset(&all, 0xff, sizeof all);
-  sched_setaffinity(0, sizeof all, &all);
+  if (sched_getscheduler(0) != SCHED_OTHER) sched_setscheduler(0, SCHED_OTHER, &normal);
+  if (getpriority(PRIO_PROCESS, 0) != 0) setpriority(PRIO_PROCESS, 0, 0);
+  cpu_set_t cpus;
+  const bool is_pinned = sched_getaffinity(0, sizeof cpus, &cpus) == 0 &&
+                         CPU_COUNT(&cpus) < sysconf(_SC_NPROCESSORS_ONLN);
+  if (is_pinned &&
+      read_process_file(getpid(), "status").find("\nSeccomp:\t2") == std::string::npos) {
+    std::memset(&cpus, 0xff, sizeof cpus);
+    sched_setaffinity(0, sizeof cpus, &cpus);
+  }
   const rlimit no_core{};
   setrlimit(RLIMIT_CORE, &no_core);
 }

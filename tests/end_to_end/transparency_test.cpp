@@ -1,3 +1,4 @@
+#include <sys/resource.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -217,6 +218,17 @@ TEST_F(Transparency, ASettingAvoidsTheCallsThatASandboxWouldKillFor) {
   EXPECT_EQ(preloaded(command).status, -SIGSYS);
   EXPECT_THAT(expect_same_as_native(command, {{"MUTRACE_REPORTER", "none"}}).err,
               ContainsRegex("because MUTRACE_REPORTER is none.* 20000 "));
+}
+
+TEST_F(Transparency, TheUsualFilterOfASystemdServiceCostsNeitherTheProgramNorItsReport) {
+  if (getpriority(PRIO_PROCESS, 0) != 0)
+    GTEST_SKIP() << "the reporter would have to drop a nice value";
+  Command command{program("sandboxed"), "kill"};
+  for (const long call :
+       {SYS_mincore, SYS_sched_setscheduler, SYS_sched_setaffinity, SYS_setpriority, SYS_setrlimit})
+    command.push_back(std::to_string(call));
+  EXPECT_THAT(expect_same_as_native(command).err,
+              ::testing::AllOf(HasSubstr("the_mutex"), Not(HasSubstr("short form"))));
 }
 
 TEST_F(Transparency, TheLibraryExportsOnlyInterposersAndNeedsNoCxxRuntime) {

@@ -322,7 +322,12 @@ SCENARIO(thread_with_a_tiny_signal_stack) {
 }
 
 SCENARIO(memory_locked) {
-  tell("mlockall", mlockall(MCL_CURRENT | MCL_FUTURE));
+  // The usual stack is more than an ordinary user may lock.
+  pthread_attr_t small;
+  pthread_attr_init(&small);
+  pthread_attr_setstacksize(&small, 64 << 10);
+  pthread_setattr_default_np(&small);
+  tell("mlockall", mlockall(getuid() == 0 ? MCL_CURRENT | MCL_FUTURE : MCL_FUTURE));
   contend(the_mutex);
 }
 
