@@ -16,12 +16,16 @@ class PlaceList {
  public:
   explicit PlaceList(const Profile& profile) : profile_(profile) {}
 
-  Place& add(const Stack& frames, Nanoseconds wait, std::uint64_t count) {
+  /// A stack that `is_whole` has no caller only if the function is where its thread starts.
+  Place& add(const Stack& frames, bool is_whole, Nanoseconds wait, std::uint64_t count) {
     const std::string key =
         frames.empty() ? "" : profile_[frames[0]].file + " " + label_of(profile_[frames[0]]);
     const auto [known, is_new] = positions_.try_emplace(key, places_.size());
     Place& place = is_new ? places_.emplace_back() : places_[known->second];
     if (place.frames.size() < 2 && frames.size() > place.frames.size()) place.frames = frames;
+    if (frames.size() > 1 || is_whole) place.under_any_caller += wait;
+    if (frames.size() > 1 && profile_[frames[1]].function == profile_[place.frames[1]].function)
+      place.under_caller += wait;
     place.wait += wait;
     place.count += count;
     return place;
@@ -105,7 +109,9 @@ std::vector<Place> holding_places(const Profile& profile, const Wrappers& wrappe
   PlaceList places(profile);
   for (const Holder& holder : lock.holders) {
     const Stack released = wrappers.telling_frames(holder.stack);
-    Place& place = places.add(stacks.frames_of(holder), holder.wait, holder.count);
+    Place& place =
+        places.add(stacks.frames_of(holder), !is_bare_call(profile, profile[holder.acquired_at]),
+                   holder.wait, holder.count);
     if (!place.through) place.through = wrappers.likely_wrapper_in(holder.acquired_at);
     if (!place.released && !released.empty()) place.released = released[0];
     const double weight = share_of(holder.wait, place.wait);
@@ -141,7 +147,7 @@ std::vector<Place> waiting_places(const Profile& profile, const Wrappers& wrappe
                                   const Lock& lock) {
   PlaceList places(profile);
   for (const Waiter& waiter : lock.waiters) {
-    Place& place = places.add(wrappers.best_frames(waiter.stack), waiter.wait, waiter.count);
+    Place& place = places.add(wrappers.best_frames(waiter.stack), true, waiter.wait, waiter.count);
     if (!place.through) place.through = wrappers.likely_wrapper_in(waiter.stack);
   }
   return std::move(places).ranked();

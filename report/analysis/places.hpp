@@ -21,6 +21,9 @@ struct Place {
   /// For holders: where most of the holds ended, and their mean length weighted by blame.
   std::optional<FrameId> released;
   Nanoseconds mean_hold{};
+  /// The waiting under the first caller in `frames`, and under any that is known.
+  Nanoseconds under_caller{};
+  Nanoseconds under_any_caller{};
 };
 
 /// By the line that took the lock, most blamed first. That line is known even where the unlock is a

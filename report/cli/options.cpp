@@ -124,6 +124,13 @@ bool parse_for_command(std::vector<std::string> arguments, Options& options) {
       return optind > position;
     }
     if (code == '?') reject(arguments.at(position), *options.command, accepted);
+    // As an abbreviation it would be --locked-min, which a number still is.
+    if (const std::string& given = arguments.at(position);
+        options.command == &kRun && given.starts_with("--lock=") &&
+        !settings::parse(settings::describe(Id::locked_min), optarg)) {
+      optopt = 0;
+      reject(given, kRun, accepted);
+    }
     const std::string value = code != ':' && optarg != nullptr ? optarg : "";
     if (code == kOperand) {
       options.operands.push_back(value);

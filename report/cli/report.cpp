@@ -18,6 +18,10 @@ using settings::Id;
 
 Profile saved_profile(const Options& options) {
   if (options.operands.size() == 1) return read_profile(options.operands[0], options);
+  for (auto path = options.operands.begin(); path != options.operands.end(); ++path) {
+    if (std::find(options.operands.begin(), path, *path) != path)
+      say(*path + " is given twice, and so counts twice");
+  }
   Merger merger;
   for (const std::string& path : options.operands) merger.add(read_profile(path, options));
   return std::move(merger).finish();
@@ -70,6 +74,17 @@ int report_command(const Options& options) {
   const int descriptor = descriptor_for(settings.text(Id::output));
   if (format.is_binary && isatty(descriptor) != 0) {
     throw UsageError(fmt::format("{} is not for a terminal; give --output=FILE", format.name));
+  }
+
+  if (const std::string_view output = settings.text(Id::output); !settings.given(Id::format)) {
+    for (std::string_view names = settings::describe(Id::format).choices; !names.empty();) {
+      const Format& other = format_named(settings::take_until(names, ' '));
+      if (other.extension == format.extension ||
+          !output.ends_with(fmt::format(".{}", other.extension)))
+        continue;
+      say(fmt::format("{} gets text; did you mean --format={}?", output, other.name));
+      break;
+    }
   }
 
   const Narrowing narrowing = options.narrowing();

@@ -123,14 +123,24 @@ int become(std::vector<std::string> command) {
   const std::vector<char*> pointers = pointers_to(command);
   execvp(pointers[0], pointers.data());
   const int error = errno;
-  say(fmt::format("cannot run {}: {}", command[0], std::strerror(error)));
+  const bool may_be_command = error == ENOENT && command[0].find('/') == std::string::npos;
+  say(fmt::format("cannot run {}: {}{}", command[0], std::strerror(error),
+                  may_be_command ? "; mutrace --help lists the commands" : ""));
   return error == ENOENT || error == ENOTDIR ? kNotFound : kCannotRun;
 }
 
 }  // namespace
 
 int run_command(const Options& options) {
-  if (options.operands.empty()) throw UsageError("no program to run");
+  if (options.operands.empty()) {
+    for (const auto& [id, value] : options.settings) {
+      const settings::Setting& setting = settings::describe(id);
+      if (setting.kind == settings::Kind::path)
+        throw UsageError(fmt::format("no program to run; {} was taken as the {} of --{}", value,
+                                     setting.value_name, setting.flag));
+    }
+    throw UsageError("no program to run");
+  }
   check_files(options);
 
   const auto library = find_library();

@@ -138,10 +138,10 @@ class Screen {
       put_line(0, "mutrace: measuring the first interval");
     }
     const std::string_view state = intervals_.has_ended() ? "ENDED  "
-                                   : is_paused_           ? "PAUSED  "
+                                   : is_paused_           ? "VIEW PAUSED  "
                                                           : "";
     put_line(LINES - 1,
-             fmt::format("{}q quit  p pause  {}  s sort: {}", state,
+             fmt::format("{}q quit  p pause view  {}  s sort: {}", state,
                          is_open_ ? "Esc back" : "Enter open",
                          current_order()->first == order_ ? current_order()->second : order_),
              A_REVERSE);
@@ -164,8 +164,9 @@ class Screen {
     }
     ++row;
     if (is_open_) {
-      draw_detail(row, chosen != rows_.end() ? TextReport(profile, options).render_lock(*chosen)
-                                             : "This lock was not used in the last interval.");
+      draw_detail(row, chosen != rows_.end()
+                           ? TextReport(profile, options).render_lock(*chosen, COLS)
+                           : "This lock was not used in the last interval.");
       return;
     }
     const std::vector<std::string> table = lines_of(interval.table);

@@ -212,6 +212,8 @@ class ProfileReader {
       if (!rest.contains(key))
         throw BadProfile(fmt::format("is not a mutrace profile: it has no \"{}\"", key));
     };
+    if (rest.contains("traceEvents"))
+      throw BadProfile("is a timeline, not a saved profile; save one with --save=FILE");
     require("version");
     const Json& version = rest["version"];
     if (version.is_number() && version.get<double>() > kProfileVersion) {

@@ -17,6 +17,7 @@ std::string change_text(const Change& change) {
   if (change.before && !change.after) return "gone";
   if (change.load_before == 0) return change.load_after == 0 ? "0%" : "from 0";
   const double ratio = change.load_after / change.load_before;
+  if (ratio > 0 && ratio < 0.001) return "-99.9%";
   if (ratio >= 10) return "x" + short_count(scaled(Nanoseconds(1), ratio).count());
   return fmt::format("{:+.{}f}%", 100 * (ratio - 1), ratio > 0 && ratio < 0.01 ? 1 : 0);
 }

@@ -19,7 +19,7 @@ void Page::paragraph(std::string_view text, std::size_t indent, std::size_t hang
   std::string current(indent, ' ');
   for (bool is_empty = true; !text.empty(); is_empty = false) {
     const std::string_view word = settings::take_until(text, ' ');
-    if (!is_empty && current.size() + word.size() > kWidth) {
+    if (!is_empty && current.size() + word.size() > width_) {
       line(current, style);
       current.assign(indent + hang, ' ');
     }

@@ -24,7 +24,7 @@ class Page {
   };
   using Row = std::vector<std::string>;
 
-  explicit Page(bool colour) : colour_(colour) {}
+  explicit Page(bool colour, std::size_t width = kWidth) : colour_(colour), width_(width) {}
 
   void line(std::string_view text, Style style = Style::plain);
 
@@ -41,6 +41,7 @@ class Page {
 
  private:
   bool colour_;
+  std::size_t width_;
   std::string text_;
 };
 

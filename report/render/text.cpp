@@ -214,7 +214,8 @@ std::string TextReport::render() && {
   return std::move(page_).finish();
 }
 
-std::string TextReport::render_lock(LockId id) && {
+std::string TextReport::render_lock(LockId id, std::size_t width) && {
+  page_ = Page(false, std::min(width, Page::kWidth));
   add_lock(id, 0, true);
   return std::move(page_).finish();
 }

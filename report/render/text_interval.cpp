@@ -6,14 +6,33 @@
 
 namespace mutrace {
 
+namespace {
+
+/// Keeps the end of a name too, as that has its line and its number of instances.
+std::string cut_to(const std::string& text, std::size_t width) {
+  if (text.size() <= width) return text;
+  std::size_t head = (width - 2) / 2;
+  std::size_t tail = text.size() - (width - 2 - head);
+  const auto is_inside_character = [&](std::size_t at) { return (text[at] & 0xc0) == 0x80; };
+  while (head > 0 && is_inside_character(head)) --head;
+  while (is_inside_character(tail)) ++tail;
+  return text.substr(0, head) + ".." + text.substr(tail);
+}
+
+}  // namespace
+
 TextReport::Interval TextReport::render_interval(std::size_t width) && {
   page_.line("mutrace: " + wording_.headline());
-  page_.line(fmt::format("In the last {}: waited {}, with a waiter {} of the time, {} waiting now",
-                         duration_text(profile_.runtime), duration_text(profile_.wait()),
-                         percent(share_of(profile_.wall, profile_.runtime)),
-                         profile_.open_waits.size()));
+  if (profile_.runtime > Nanoseconds{}) {
+    page_.line(fmt::format(
+        "In the last {}: waited {}, with a waiter {} of the time, {} waiting now",
+        duration_text(profile_.runtime), duration_text(profile_.wait()),
+        percent(share_of(profile_.wall, profile_.runtime)), profile_.open_waits.size()));
+  }
   if (profile_.is_paused)
-    page_.line(fmt::format("Recording is paused: mutrace resume {}", profile_.pid));
+    page_.line(
+        fmt::format("Not recording: paused, or outside its window. To start now: mutrace resume {}",
+                    profile_.pid));
   for (const std::string& note : loss_notes(profile_.losses)) page_.line(note);
   for (const Deadlock& deadlock : profile_.deadlocks) {
     std::string line = "Deadlock:";
@@ -32,9 +51,9 @@ TextReport::Interval TextReport::render_interval(std::size_t width) && {
   Page table(false);
   const auto add_row = [&](std::string_view title, const Page::Row& cells,
                            std::string_view holder) {
-    table.line(fmt::format("{:<{}.{}} {:>7} {:>5} {:>7} {:>6} {:>6} {:>8}  {}", printable(title),
-                           name, name, cells[0], cells[1], cells[2], cells[3], cells[4], cells[5],
-                           holder));
+    table.line(fmt::format("{:<{}.{}} {:>7} {:>5} {:>7} {:>6} {:>6} {:>8}  {}",
+                           cut_to(printable(title), name), name, name, cells[0], cells[1], cells[2],
+                           cells[3], cells[4], cells[5], holder));
   };
   const bool has_holder = width >= Page::kWidth;
   add_row("Lock", {"Waited", "Share", "Held", "Locked", "Cont.", "Max wait"},

@@ -42,6 +42,13 @@ void TextReport::add_places(std::string_view title, const Lock& lock,
     }
     add_frames(lead, place.frames, briefly ? 1 : i == 0 ? 4 : 2);
     const std::string indent(lead.size(), ' ');
+    constexpr double kNearlyAll = 0.9;
+    if (const double part = share_of(place.under_caller, place.under_any_caller);
+        !briefly && place.frames.size() > 1 && part > 0 && part < kNearlyAll) {
+      page_.line(fmt::format("{}  that caller has {} of this; others have the rest", indent,
+                             percent(part)),
+                 Style::faint);
+    }
     if (place.through)
       page_.line(indent + "by way of " + label_of(profile_[*place.through]), Style::faint);
     if (briefly || place.mean_hold == Nanoseconds{}) continue;

@@ -17,7 +17,7 @@ class TextReport {
   std::string render() &&;
 
   /// Parts of it, for the live view and the HTML report.
-  std::string render_lock(LockId id) &&;
+  std::string render_lock(LockId id, std::size_t width) &&;
   std::string render_trouble() &&;
 
   /// A few lines of summary, and a table with titles and a line for each of `rows`.

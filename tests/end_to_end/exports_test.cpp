@@ -83,6 +83,13 @@ TEST_F(Exports, AHolderWhoseUnlockIsATailCallIsThereWithItsCaller) {
   EXPECT_THAT(run.out, ContainsRegex("two_holders;minor_holder;\\[the_mutex\\] [0-9]+\n"));
 }
 
+TEST_F(Exports, TheTextSaysWhenItShowsOneOfSeveralCallersAndFoldedHasAll) {
+  EXPECT_THAT(mutrace({"--save=p", program("stepped"), "two_callers"}).err,
+              ContainsRegex("that caller has [5-8][0-9]% of this"));
+  EXPECT_THAT(mutrace({"report", "p", "--format=folded"}).out,
+              ContainsRegex("two_callers;culprit;.*two_callers;other_caller;culprit;"));
+}
+
 TEST_F(Exports, TextFromTheProgramStaysTextInEveryFormat) {
   save_hostile();
   const auto is_raw = ContainsRegex("[\x01-\x09\x0b-\x1f\xff]");

@@ -217,6 +217,17 @@ SCENARIO(two_victims) {
   culprit(late_mutex, 10ms, "writer");
 }
 
+FRAME void other_caller() {
+  culprit(early_mutex, 100ms);
+  no_tail_call();
+}
+
+SCENARIO(two_callers) {
+  other_caller();
+  culprit(early_mutex, 100ms);
+  no_tail_call();
+}
+
 SCENARIO(workers) {
   for (int i = 0; i < 3; ++i) {
     if (fork() != 0) continue;
