@@ -115,7 +115,7 @@ class Reader {
   }
   template <typename T>
   static void read(const Json& json, std::optional<T>& value) {
-    read(json, value.emplace());
+    value = value_of<T>(json);
   }
   template <typename T>
   static void read(const Json& json, std::vector<T>& items) {

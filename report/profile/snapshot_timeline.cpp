@@ -63,7 +63,8 @@ void SnapshotReader::finish_timeline() {
   std::ranges::sort(events_, {}, [&](const Ring::Event& event) {
     return std::pair(identity(event), event.traits);
   });
-  events_.erase(std::ranges::unique(events_, {}, identity).begin(), events_.end());
+  const auto is_same = [&](const auto& a, const auto& b) { return identity(a) == identity(b); };
+  events_.erase(std::unique(events_.begin(), events_.end(), is_same), events_.end());
 
   std::map<std::uint32_t, TrackId> tracks;
   for (const Ring::Event& event : events_) {

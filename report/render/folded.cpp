@@ -35,8 +35,8 @@ std::string render_folded(const Profile& profile, const RenderOptions& options) 
     for (const Place& place : whole_stacks(profile, wrappers, profile[id], view)) {
       if (place.wait == Nanoseconds{}) continue;
       std::string line = place.frames.empty() ? "(not placed);" : "";
-      for (auto frame = place.frames.rbegin(); frame != place.frames.rend(); ++frame) {
-        line.append(functions[position(*frame)]).push_back(';');
+      for (std::size_t depth = place.frames.size(); depth > 0; --depth) {
+        line.append(functions[position(place.frames[depth - 1])]).push_back(';');
       }
       // The brackets also keep a name that ends in a number from being read as a second count.
       lines[fmt::format("{}[{}]", line, field(profile[id].name))] += place.wait;

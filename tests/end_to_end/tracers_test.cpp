@@ -71,7 +71,7 @@ class Probes : public EndToEnd {
     await("bpftrace", [&] { return is_enough(read_file(path("traced"))); });
     kill(tracer.pid(), SIGINT);
     tracer.finish();
-    const std::string text = read_file(path("traced"));
+    std::string text = read_file(path("traced"));
     fs::remove(path("traced"));
     return text;
   }
