@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <functional>
 #include <set>
+#include <utility>
 
 #include "report/analysis/function_names.hpp"
 #include "report/analysis/sums.hpp"
@@ -139,11 +140,8 @@ class Narrower {
   }
 
   void keep_threads(const std::vector<std::string>& patterns) {
-    const auto names_of = [](const auto& name, std::int32_t tid) {
-      return Names{name, std::to_string(tid)};
-    };
-    const std::vector<bool> chosen = choose(profile_.threads, patterns, [&](const Thread& thread) {
-      return names_of(thread.name, thread.tid);
+    const std::vector<bool> chosen = choose(profile_.threads, patterns, [](const Thread& thread) {
+      return Names{thread.name, std::to_string(thread.tid)};
     });
     std::set<std::int32_t> tids;
     Nanoseconds unplaced{};
@@ -255,14 +253,13 @@ class Narrower {
   /// Keeps the events that pass, and those at the other ends of their arrows.
   template <typename Test>
   void keep_events(Test test) {
-    const std::vector<Event> all = profile_.events;
     const auto causes = causes_of_waits(profile_);
+    const std::vector<Event> all = std::exchange(profile_.events, {});
     std::vector<bool> kept(all.size());
     for (std::size_t i = 0; i < all.size(); ++i) {
       const std::size_t cause = causes[i].value_or(i);
       if (test(all[i]) || test(all[cause])) kept[i] = kept[cause] = true;
     }
-    profile_.events.clear();
     for (std::size_t i = 0; i < all.size(); ++i) {
       if (kept[i]) profile_.events.push_back(all[i]);
     }

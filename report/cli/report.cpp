@@ -27,6 +27,17 @@ Profile saved_profile(const Options& options) {
   return std::move(merger).finish();
 }
 
+void suggest_format_for(std::string_view output, const Format& usual) {
+  for (std::string_view names = settings::describe(Id::format).choices; !names.empty();) {
+    const Format& other = format_named(settings::take_until(names, ' '));
+    if (other.extension != usual.extension &&
+        output.ends_with(fmt::format(".{}", other.extension))) {
+      say(fmt::format("{} gets text; did you mean --format={}?", output, other.name));
+      return;
+    }
+  }
+}
+
 std::string source_of(const Options& options) {
   const std::optional<std::string> pid = options.last(FlagId::pid);
   return pid ? "process " + *pid : options.operands[0];
@@ -76,16 +87,7 @@ int report_command(const Options& options) {
     throw UsageError(fmt::format("{} is not for a terminal; give --output=FILE", format.name));
   }
 
-  if (const std::string_view output = settings.text(Id::output); !settings.given(Id::format)) {
-    for (std::string_view names = settings::describe(Id::format).choices; !names.empty();) {
-      const Format& other = format_named(settings::take_until(names, ' '));
-      if (other.extension == format.extension ||
-          !output.ends_with(fmt::format(".{}", other.extension)))
-        continue;
-      say(fmt::format("{} gets text; did you mean --format={}?", output, other.name));
-      break;
-    }
-  }
+  if (!settings.given(Id::format)) suggest_format_for(settings.text(Id::output), format);
 
   const Narrowing narrowing = options.narrowing();
   const bool needs_all = settings.given(Id::save) || !narrowing.empty();
