@@ -34,44 +34,8 @@ endif()
 set(MUTRACE_UNWIND_LINK -Wl,--push-state,--no-as-needed gcc_s ${MUTRACE_UNWIND_LIBRARY}
                         ${MUTRACE_UNWIND_CORE_LIBRARY} -Wl,--pop-state CACHE INTERNAL "")
 
-add_library(mutrace_recorder SHARED
-  arena/arena.cpp
-  interpose/annotations.cpp
-  interpose/c11.cpp
-  interpose/condition.cpp
-  interpose/exec.cpp
-  interpose/exit.cpp
-  interpose/mutex.cpp
-  interpose/real.cpp
-  interpose/rwlock.cpp
-  interpose/semaphore.cpp
-  interpose/spinlock.cpp
-  interpose/thread.cpp
-  interpose/unwinding.cpp
-  process/clock.cpp
-  process/ending.cpp
-  process/image.cpp
-  process/launch.cpp
-  process/messages.cpp
-  process/recording.cpp
-  process/runtime.cpp
-  process/short_report.cpp
-  process/startup.cpp
-  record/acquire.cpp
-  record/groups.cpp
-  record/holds.cpp
-  record/release.cpp
-  record/sampling.cpp
-  record/sleep.cpp
-  record/thread.cpp
-  record/waits.cpp
-  trace/lttng.cpp
-  trace/probes.cpp
-  trace/timeline.cpp
-  unwind/machine.cpp
-  unwind/modules.cpp
-  unwind/rule_reader.cpp
-  unwind/stacks.cpp)
+file(GLOB sources CONFIGURE_DEPENDS */*.cpp)
+add_library(mutrace_recorder SHARED ${sources})
 
 set_target_properties(mutrace_recorder PROPERTIES
   OUTPUT_NAME mutrace

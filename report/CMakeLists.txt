@@ -7,78 +7,9 @@ find_path(MUTRACE_PROTOZERO_INCLUDE protozero/pbf_writer.hpp REQUIRED)
 find_library(MUTRACE_DW_LIBRARY dw REQUIRED)
 find_library(MUTRACE_ELF_LIBRARY elf REQUIRED)
 
-add_library(mutrace_report STATIC
-  analysis/blame.cpp
-  analysis/build_profile.cpp
-  analysis/comparison.cpp
-  analysis/deadlocks.cpp
-  analysis/findings.cpp
-  analysis/fold.cpp
-  analysis/function_names.cpp
-  analysis/matching.cpp
-  analysis/merge.cpp
-  analysis/naming.cpp
-  analysis/narrow.cpp
-  analysis/places.cpp
-  analysis/selection.cpp
-  analysis/sums.cpp
-  analysis/timeline.cpp
-  analysis/wrappers.cpp
-  cli/completions.cpp
-  cli/diff.cpp
-  cli/manual.cpp
-  cli/options.cpp
-  cli/pause.cpp
-  cli/report.cpp
-  cli/results.cpp
-  cli/run.cpp
-  cli/top.cpp
-  cli/top_screen.cpp
-  profile/consistency.cpp
-  profile/counters.cpp
-  profile/json_reader.cpp
-  profile/json_stream.cpp
-  profile/json_writer.cpp
-  profile/profile.cpp
-  profile/profile_file.cpp
-  profile/snapshot.cpp
-  profile/snapshot_sums.cpp
-  profile/snapshot_threads.cpp
-  profile/snapshot_timeline.cpp
-  profile/snapshot_times.cpp
-  render/classic.cpp
-  render/diff_json.cpp
-  render/diff_text.cpp
-  render/folded.cpp
-  render/formats.cpp
-  render/html.cpp
-  render/page.cpp
-  render/pprof.cpp
-  render/text.cpp
-  render/text_interval.cpp
-  render/text_locks.cpp
-  render/text_trouble.cpp
-  render/timeline.cpp
-  render/wording.cpp
-  render/wording_findings.cpp
-  render/words.cpp
-  symbols/dies.cpp
-  symbols/dwarf_index.cpp
-  symbols/executable.cpp
-  symbols/member_path.cpp
-  symbols/module_files.cpp
-  symbols/module_symbols.cpp
-  symbols/symbolizer.cpp
-  watch/destination.cpp
-  watch/files.cpp
-  watch/find_reporter.cpp
-  watch/live.cpp
-  watch/output.cpp
-  watch/process_files.cpp
-  watch/progress.cpp
-  watch/pulse.cpp
-  watch/reporter.cpp
-  watch/spikes.cpp)
+file(GLOB sources CONFIGURE_DEPENDS */*.cpp)
+list(FILTER sources EXCLUDE REGEX "/cli/(main|write_manual)\\.cpp$")
+add_library(mutrace_report STATIC ${sources})
 file(RELATIVE_PATH libdir_from_bindir ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
 set_source_files_properties(cli/manual.cpp cli/run.cpp PROPERTIES COMPILE_DEFINITIONS
   "MUTRACE_VERSION=\"${PROJECT_VERSION}\";MUTRACE_LIBDIR_FROM_BINDIR=\"${libdir_from_bindir}\";MUTRACE_INSTALLED_LIBDIR=\"${CMAKE_INSTALL_FULL_LIBDIR}\"")

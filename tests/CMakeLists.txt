@@ -10,10 +10,13 @@ function(add_tests name)
   gtest_discover_tests(${name} DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES PROPERTIES TIMEOUT 300)
 endfunction()
 
-set(recorder ${PROJECT_SOURCE_DIR}/preload)
-add_tests(recorder_tests unit/stacks_test.cpp unit/tables_test.cpp
-  ${recorder}/arena/arena.cpp ${recorder}/record/holds.cpp ${recorder}/unwind/machine.cpp
-  ${recorder}/unwind/modules.cpp ${recorder}/unwind/rule_reader.cpp ${recorder}/unwind/stacks.cpp)
+# The floors up to record/, which need no preloading.
+foreach(floor arena state unwind trace record)
+  file(GLOB sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/preload/${floor}/*.cpp)
+  list(APPEND recorder ${sources})
+endforeach()
+add_tests(recorder_tests unit/stacks_test.cpp unit/tables_test.cpp ${recorder})
+target_include_directories(recorder_tests SYSTEM PRIVATE ${MUTRACE_SDT_INCLUDE})
 target_link_libraries(recorder_tests PRIVATE Boost::headers ${MUTRACE_UNWIND_LINK})
 target_compile_options(recorder_tests PRIVATE -fno-strict-aliasing)
 

@@ -6,7 +6,7 @@
 #include <cerrno>
 #include <cstring>
 
-#include "preload/process/system.hpp"
+#include "preload/base/system.hpp"
 
 namespace mutrace {
 

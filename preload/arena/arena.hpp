@@ -7,7 +7,7 @@
 #include <span>
 #include <string_view>
 
-#include "preload/arena/layout.hpp"
+#include "preload/common/layout.hpp"
 
 namespace mutrace {
 

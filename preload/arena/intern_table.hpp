@@ -19,8 +19,7 @@ constexpr std::uint64_t scramble(std::uint64_t value) {
 ///
 /// It is a trie over the records' `hash` member. An entry only ever goes from empty to a record to
 /// a branch, each by one compare-and-swap that also publishes what it points to. So it grows
-/// without locks or rehashing, a lookup writes nothing, and a signal handler may use it at any
-/// time.
+/// without locks or rehashing, a lookup writes nothing, and a signal handler may always use it.
 template <typename T>
 class InternTable {
  public:

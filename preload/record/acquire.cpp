@@ -1,224 +1,195 @@
 #include "preload/record/acquire.hpp"
 
-#include <sched.h>
-
-#include "preload/process/image.hpp"
-#include "preload/process/launch.hpp"
-#include "preload/record/glibc_locks.hpp"
+#include "preload/base/cancellation.hpp"
 #include "preload/record/groups.hpp"
-#include "preload/record/release.hpp"
+#include "preload/record/hold_timing.hpp"
 #include "preload/record/waits.hpp"
-#include "preload/trace/probes.hpp"
 
 namespace mutrace {
-
 namespace {
 
-using layout::Wait;
+using Phase = Wait::Phase;
 
-/// A wait shorter than this involved no sleep.
-constexpr Ticks kShortWait = Ticks::about_microseconds(2);
+bool is_success(int result) { return result == 0 || result == EOWNERDEAD; }
 
-/// Whatever the thread holds at the end of a wait, it held all through it.
-void note_wait_in_holds(Ledger& ledger, Ref<Group> waited_for, Ticks length) {
-  for (Hold& hold : ledger.holds) {
-    if (hold.address.load() == 0) continue;
-    hold.make_detailed();
-    if (length >= hold.nested_wait / 2) hold.nested_group = waited_for;
-    hold.nested_wait = hold.nested_wait + length;
+/// The record of one request. All that can be looked up is, before the real call, so that little is
+/// left to do inside the program's critical section.
+class Acquisition {
+ public:
+  Acquisition(Call& call, const Request& request, Site& site)
+      : call_(call),
+        request_(request),
+        site_(site),
+        wait_(open_wait_for(*call, call.lock.address)) {
+    if (wait_ != nullptr) {
+      stack_ = wait_->stack;
+    } else if (!call.is_in_pause && !request.found_busy && sample_is_due(site)) {
+      sample_ = plan_sample(*call, site);
+      take_stack();
+    }
   }
-}
+
+  int run() {
+    if (request_.patience != Patience::none && call_.lock.has(LockView::kMayNotBeTried)) {
+      return finish(peek_and_block());
+    }
+    const int tried = request_.found_busy ? EBUSY : request_.try_lock();
+    if (tried != EBUSY) return finish(tried);
+    if (request_.patience == Patience::none) {
+      take_stack();
+      if (!call_.is_in_pause) call_->tally(site_.key.group(), measure::FailedTries{stack_});
+      return tried;
+    }
+    begin_wait(request_.busy_since ? request_.busy_since : now());
+    return finish(block());
+  }
+
+ private:
+  void take_stack() {
+    if (!stack_) stack_ = call_.stack();
+    if (!stack_) stack_ = site_.call;
+  }
+
+  /// A spin loop may announce the same wait on each turn.
+  void begin_wait(Ticks start) {
+    if (wait_ != nullptr) return;
+    take_stack();
+    wait_ =
+        open_wait(call_, site_.key, stack_, start, request_.patience == Patience::until_deadline);
+  }
+
+  /// Cancellation, or a longjmp from a signal handler, may never let the real call return.
+  int block() {
+    return unless_unwound(request_.block, [this] {
+      finish(ETIMEDOUT);
+      call_.leave();
+    });
+  }
+
+  /// A lock that is taken just after the peek shows in its bytes that we slept.
+  int peek_and_block() {
+    const LockView& lock = call_.lock;
+    if (lock.has(LockView::kRetakable) && call_->held.find(lock.address) != nullptr) {
+      return request_.block();
+    }
+    const Ticks start = now();
+    if (!lock.occupancy().is_free) begin_wait(start);
+    const int result = block();
+    if (call_ && (result == ETIMEDOUT || (result == 0 && lock.occupancy().was_slept_for))) {
+      begin_wait(start);
+    }
+    return result;
+  }
+
+  int finish(int result) {
+    if (!call_ || result == kStillWaiting) return result;
+    if (is_success(result)) {
+      acquired();
+    } else if (wait_ != nullptr) {
+      // With EDEADLK or EINVAL after a failed try, nobody waited.
+      end_wait(*call_, *wait_, result == ETIMEDOUT ? Phase::timed_out : Phase::none, now(),
+               call_.caller);
+      settle_waits(*call_);
+    }
+    return result;
+  }
+
+  /// Waiters that have not woken yet are the previous holder's doing, up to this moment.
+  Ticks charge_previous_holder() {
+    const Notes& notes = call_.lock.notes;
+    const Ticks at = now();
+    if (request_.mode == Mode::exclusive || call_.lock.occupancy().readers == 1) {
+      if (const Ticks amount = notes.waiters->take(at)) {
+        call_->tally(site_.key.group(), measure::Blame{notes.holder->load()}, 1, amount);
+      }
+    }
+    return at;
+  }
+
+  /// Returns the time if the hold is to be timed from then.
+  Ticks finish_wait() {
+    const Ticks end = now();
+    const Ticks length = end - wait_->start.load();
+    end_wait(*call_, *wait_, Phase::acquired, end, call_.caller);
+    site_.is_contended = true;
+    // After a short wait the other thread is close behind, and timing this hold would make it wait
+    // in turn. So the hold is like any other that is not in the sample.
+    if (length <= kShortWait && site_.sample_level > 0 && site_.is_brief) return {};
+    ++site_.sample_due;
+    return end;
+  }
+
+  /// Whether the thread had the lock already, and so begins no hold.
+  bool retake() {
+    Hold* const hold = call_->held.find(call_.lock.address);
+    if (hold == nullptr) return false;
+    if ((request_.mode == Mode::shared || call_.lock.has(LockView::kRetakable)) &&
+        arena[hold->site].key.group_and_mode == site_.key.group_and_mode) {
+      hold->make_detailed();
+      ++hold->relocks;
+      return true;
+    }
+    call_->held.remove(*hold);  // It was released behind our back.
+    return false;
+  }
+
+  void acquired() {
+    const Notes& notes = call_.lock.notes;
+    if (!call_.is_in_pause) site_.acquisitions.increment();
+    if (request_.mode == Mode::exclusive) note_owner(call_.thread, *notes.stamp, site_);
+
+    const bool has_waited = wait_ != nullptr && wait_->role.load() == Wait::Role::contention;
+    Ticks start = wait_ != nullptr ? finish_wait() : Ticks{};
+    const bool counts_once = static_cast<bool>(start);
+    if (retake()) {
+      if (!counts_once && !call_.is_in_pause) ++site_.sample_due;
+      return;
+    }
+
+    const bool has_waiters = notes.waiters->any();
+    if (!has_waited && has_waiters) start = charge_previous_holder();
+    const StackRef acquired_at = stack_ ? stack_ : site_.call;
+    // Readers let in together must all still find the writer that kept them waiting.
+    if (request_.mode == Mode::exclusive || !has_waiters) notes.holder->store(acquired_at);
+
+    Hold* const hold = call_->held.add(call_.lock.address, call_->slab);
+    if (hold == nullptr) {
+      arena.header().losses.figures.fetch_add(1);
+      return;
+    }
+    hold->site = site_.self;
+    hold->acquired_at = acquired_at;
+    hold->beat = current_beat();
+    const bool is_sampled = !counts_once && sample_.next_gap != 0;
+    if (is_sampled || start) {
+      hold->make_detailed();
+      hold->start = start ? start : now();
+      hold->weight = is_sampled    ? commit_sample(*call_, site_, sample_, hold->start)
+                     : counts_once ? 1
+                                   : 0;
+    }
+  }
+
+  Call& call_;
+  const Request& request_;
+  Site& site_;
+  Wait* wait_;
+  StackRef stack_{};
+  Sample sample_{};
+};
 
 }  // namespace
 
-void note_scheduling(Group& group) {
-  const long policy = sys::call(SYS_sched_getscheduler, 0) & ~SCHED_RESET_ON_FORK;
-  auto& used =
-      policy == SCHED_FIFO || policy == SCHED_RR ? group.used_in_real_time : group.used_normally;
-  if (used.load() == 0) used.store(1);
-}
-
-Acquisition::Acquisition(const Request& request) : request_(request) {
-  if (!visit_) return;
-  // What began before a pause has to be followed through it: a wait for an annotated lock, which
-  // spans calls, and a hold that is taken again.
-  const Wait& announced = visit_->annotated_wait;
-  const bool is_announced =
-      announced.phase.load() == Wait::Phase::waiting && announced.address == request.lock.address;
-  is_counted_ = is_announced || !is_paused();
-  if (!is_counted_ && !is_held_by_caller()) {
-    forget_holder(request.lock);
-    note_lock_in_pause();
-    return;
+int acquire(Call& call, const Request& request) {
+  if (Site* const site = call ? find_site(call, request.mode) : nullptr) {
+    return Acquisition(call, request, *site).run();
   }
-  const Ref<Group> group = identify(*visit_, request_.lock, request_.return_address);
-  if (!group) return;
-  site_ = visit_->site(group, request_.mode, request_.return_address);
-  if (site_ == nullptr) return;
-  if (image.tracks_real_time) note_scheduling(arena[group]);
-  if (is_counted_ && !request_.found_busy && sample_is_due(*site_)) {
-    sample_ = plan_sample(*visit_, *site_);
-    take_stack();
-  }
-}
-
-void Acquisition::take_stack() {
-  if (!stack_) stack_ = visit_->stack(request_.return_address);
-  if (!stack_) stack_ = site_->call;
-}
-
-void Acquisition::begin_wait() {
-  start_ = request_.busy_since ? request_.busy_since : now();
-  begin_wait_in_hindsight();
-}
-
-void Acquisition::begin_wait_in_hindsight() {
-  waiting_ = true;
-  take_stack();
-  open_wait(*visit_, site_->key.group(), request_.lock.address, request_.mode, stack_, start_,
-            request_.has_deadline);
-  // Last, so that the lock's cache line comes to us once for this and for the real call.
-  const Notes& notes = request_.lock.notes;
-  notes.waiters->join(start_);
-  visit_->wait.holder = notes.holder->load();
-  if (trace::is_watching_waits()) {
-    holder_ = thread_holding(request_.lock);
-    if (trace::is_on(trace::Probe::wait_begin)) {
-      trace::fire(trace::Probe::wait_begin, request_.lock,
-                  {request_.mode, {}, holder_, request_.return_address});
-    }
-  }
-  if (reporter_state() == ReporterState::not_needed_yet) launch_reporter();
-}
-
-void Acquisition::suspend_wait() {
-  visit_->annotated_wait = visit_->wait;
-  visit_->annotated_holder = holder_;
-}
-
-void Acquisition::resume_wait() {
-  Wait& saved = visit_->annotated_wait;
-  if (saved.phase.load() != Wait::Phase::waiting || saved.address != request_.lock.address) return;
-  settle_wait(*visit_);
-  visit_->wait = saved;
-  saved.phase.store(Wait::Phase::none);
-  waiting_ = true;
-  start_ = saved.start.load();
-  stack_ = saved.stack;
-  holder_ = visit_->annotated_holder;
-}
-
-int Acquisition::finish(int result) {
-  if (!visit_) return result;
-  if (result == 0 || result == EOWNERDEAD) {
-    acquired();
-  } else if (waiting_ && result == ETIMEDOUT) {
-    // One tick is left owing, so that the holder still takes its stack when it releases.
-    end_wait(Wait::Phase::timed_out, now(), Ticks{1});
-    settle_wait(*visit_);
-  } else if (waiting_) {
-    // EDEADLK or EINVAL after a failed try: nobody waited.
-    request_.lock.notes.waiters->withdraw(start_);
-    visit_->wait.phase.release(Wait::Phase::none);
-    announce_end({}, false);
-  }
+  call.leave();
+  const int result = request.patience != Patience::none ? request.block()
+                     : request.found_busy               ? EBUSY
+                                                        : request.try_lock();
+  if (call.is_in_pause && is_success(result)) forget_holder(call.lock);
   return result;
-}
-
-int Acquisition::finish_try(int result) {
-  if (result != EBUSY) return finish(result);
-  take_stack();
-  visit_->tally({site_->key.group(), Measure::failed_tries, request_.mode, 0, stack_.granules, 0});
-  return result;
-}
-
-void Acquisition::end_wait(Wait::Phase outcome, Ticks end, Ticks keep) {
-  Wait& wait = visit_->wait;
-  wait.blame = request_.lock.notes.waiters->leave(end, keep);
-  wait.holder = request_.lock.notes.holder->load();
-  wait.end.release(end);
-  wait.phase.release(outcome);
-  if (end - start_ > kShortWait) note_wait_in_holds(*visit_, site_->key.group(), end - start_);
-  waiting_ = false;
-  announce_end(elapsed(start_, end), outcome == Wait::Phase::acquired);
-}
-
-void Acquisition::announce_end(Ticks waited, bool has_acquired) const {
-  if (trace::is_on(trace::Probe::wait_end)) {
-    trace::fire(trace::Probe::wait_end, request_.lock,
-                {request_.mode, waited, holder_, request_.return_address, has_acquired ? 1U : 0U});
-  }
-}
-
-/// Waiters that have not woken yet are the previous holder's doing, up to this moment.
-Ticks Acquisition::charge_previous_holder() {
-  const Notes& notes = request_.lock.notes;
-  const Ticks at = now();
-  if (request_.mode == Mode::exclusive || glibc::readers_of(request_.lock) == 1) {
-    if (const Ticks amount = notes.waiters->take(at)) {
-      record_blame(*visit_, site_->key.group(), notes.holder->load(), {}, amount);
-    }
-  }
-  return at;
-}
-
-void Acquisition::acquired() {
-  const Lock& lock = request_.lock;
-  Ledger& ledger = *visit_;
-  if (is_counted_) site_->acquisitions.increment();
-  if (request_.mode == Mode::exclusive) note_owner(*lock.notes.stamp, *site_);
-
-  Ticks start{};
-  std::uint32_t weight = 0;
-  const bool has_waited = waiting_;
-  if (has_waited) {
-    const Ticks end = now();
-    end_wait(Wait::Phase::acquired, end, {});
-    site_->is_contended = true;
-    // After a short wait the other thread is close behind, and timing this hold would make it wait
-    // in turn. So the hold is like any other that is not in the sample.
-    if (end - start_ > kShortWait || site_->sample_level == 0 || !site_->is_brief) {
-      start = end;
-      weight = 1;
-      ++site_->sample_due;
-    }
-  }
-
-  Hold* hold = ledger.held.find(lock.address);
-  if (hold != nullptr) {
-    const bool can_be_relocked = request_.mode == Mode::shared ||
-                                 lock.type.primitive == layout::Primitive::custom ||
-                                 (lock.type.primitive == layout::Primitive::mutex &&
-                                  lock.type.variety == PTHREAD_MUTEX_RECURSIVE);
-    if (can_be_relocked && arena[hold->site].key.group_and_mode == site_->key.group_and_mode) {
-      hold->make_detailed();
-      ++hold->relocks;
-      if (!start && is_counted_) ++site_->sample_due;
-      return;
-    }
-    ledger.held.remove(*hold);  // It was released behind our back.
-  }
-
-  const bool has_waiters = lock.notes.waiters->any();
-  if (!has_waited && has_waiters) start = charge_previous_holder();
-  const StackRef acquired_at = stack_ ? stack_ : site_->call;
-  // Readers let in together must all still find the writer that kept them waiting.
-  if (request_.mode == Mode::exclusive || !has_waiters) lock.notes.holder->store(acquired_at);
-
-  hold = ledger.held.add(lock.address, ledger.slab);
-  if (hold == nullptr) {
-    arena.header().losses.figures.fetch_add(1);
-    return;
-  }
-  hold->site = site_->self;
-  hold->acquired_at = acquired_at;
-  hold->beat = current_beat();
-  const bool is_sampled = weight == 0 && sample_.next_gap != 0;
-  if (is_sampled || start) {
-    hold->make_detailed();
-    hold->start = start ? start : now();
-    hold->weight = is_sampled ? commit_sample(ledger, *site_, sample_, hold->start) : weight;
-  }
 }
 
 }  // namespace mutrace

@@ -1,16 +1,11 @@
 #include "preload/record/groups.hpp"
 
-#include <cstring>
+#include <sched.h>
 
-#include "preload/arena/intern_table.hpp"
-#include "preload/process/image.hpp"
-#include "preload/record/glibc_locks.hpp"
-#include "preload/trace/lttng.hpp"
 #include "preload/trace/probes.hpp"
 #include "preload/unwind/modules.hpp"
 
 namespace mutrace {
-namespace {
 
 using layout::Frame;
 
@@ -24,7 +19,8 @@ struct AddressRecord {
   Waiters waiters;
   Shared<StackRef> holder;
   Shared<Ref<layout::Text>> next_name;
-  Shared<std::uint16_t> tenant;
+  /// Counts the locks that have lain here.
+  Shared<std::uint16_t> generation;
 };
 
 struct KnownName {
@@ -32,25 +28,18 @@ struct KnownName {
   Ref<layout::Text> text;
 };
 
-constinit InternTable<Group> groups;
-constinit InternTable<AddressRecord> addresses;
-constinit InternTable<KnownName> names;
+namespace {
 
 auto is_at(std::uintptr_t address) {
   return [address](const AddressRecord& record) { return record.place.address() == address; };
 }
 
 Placed<AddressRecord> record_if_any(std::uintptr_t address) {
-  return addresses.find(scramble(address), is_at(address));
-}
-
-Frame place_of(std::uintptr_t address, Slab& slab) {
-  const unwind::KnownModule* const module = unwind::module_at(address, slab);
-  return Frame::of(module == nullptr ? 0 : module->number, address);
+  return recording.addresses.find(scramble(address), is_at(address));
 }
 
 Placed<AddressRecord> record_at(std::uintptr_t address, Slab& slab) {
-  return addresses.intern(scramble(address), slab, is_at(address), [&] {
+  return recording.addresses.intern(scramble(address), slab, is_at(address), [&] {
     const auto record = slab.make<AddressRecord>();
     if (record) record->place = place_of(address, slab);
     return record;
@@ -58,13 +47,6 @@ Placed<AddressRecord> record_at(std::uintptr_t address, Slab& slab) {
 }
 
 Notes notes_in(AddressRecord& record) { return {&record.stamp, &record.waiters, &record.holder}; }
-
-bool find_existing_notes(Lock& lock) {
-  if (lock.notes.stamp != nullptr) return true;
-  const Placed<AddressRecord> record = record_if_any(lock.address);
-  if (record) lock.notes = notes_in(*record.pointer);
-  return static_cast<bool>(record);
-}
 
 struct GroupKey {
   StackRef origin;
@@ -84,7 +66,7 @@ struct GroupKey {
 };
 
 Placed<Group> intern_group(const GroupKey& key, Frame member, Ref<Group> parent, Slab& slab) {
-  return groups.intern(key.hash(), slab, key, [&] {
+  return recording.groups.intern(key.hash(), slab, key, [&] {
     const auto group = slab.make<Group>();
     if (!group) return group;
     group->self = group.ref;
@@ -100,7 +82,7 @@ Placed<Group> intern_group(const GroupKey& key, Frame member, Ref<Group> parent,
   });
 }
 
-Ref<Group> group_for(GroupKey key, std::uintptr_t address, Slab& slab) {
+[[gnu::flatten]] Ref<Group> group_for(GroupKey key, std::uintptr_t address, Slab& slab) {
   const Frame member = place_of(address, slab);
   const Placed<Group> of_origin = intern_group(key, member, {}, slab);
   if (!of_origin || member.module() == 0 || key.name) return of_origin.ref;
@@ -108,13 +90,13 @@ Ref<Group> group_for(GroupKey key, std::uintptr_t address, Slab& slab) {
   key.place = member;
   const Placed<Group> own = of_origin->static_members.load() < layout::kMostStaticMembers
                                 ? intern_group(key, member, of_origin.ref, slab)
-                                : groups.find(key.hash(), key);
+                                : recording.groups.find(key.hash(), key);
   return own ? own.ref : of_origin.ref;
 }
 
 /// Gives a lock its group. Several threads may find a lock new at once: one stamp wins.
-Ref<Group> stamp_anew(Ledger& ledger, const Lock& lock, std::uintptr_t return_address,
-                      bool initialized) {
+Ref<Group> stamp_anew(Call& call, bool initialized) {
+  const LockView& lock = call.lock;
   // Bytes inherited by fork or memcpy may count waiters that are not there. Nobody joins before the
   // stamp is valid, so a word read ahead of an invalid stamp is safe to clear.
   const std::uint64_t inherited_waiters = lock.notes.waiters->raw();
@@ -125,9 +107,9 @@ Ref<Group> stamp_anew(Ledger& ledger, const Lock& lock, std::uintptr_t return_ad
 
   const Placed<AddressRecord> record = record_if_any(lock.address);
   const Ref<layout::Text> name = record ? record->next_name.load() : Ref<layout::Text>{};
-  const Ref<Group> group = group_for(
-      {ledger.stack(return_address), lock.type, initialized, {}, name}, lock.address, ledger.slab);
-  const Stamp stamp = group ? Stamp::of(group, lock.address, local.epoch) : Stamp{};
+  const Ref<Group> group =
+      group_for({call.stack(), lock.type, initialized, {}, name}, lock.address, call->slab);
+  const Stamp stamp = group ? Stamp::of(group, lock.address, recording.epoch.load()) : Stamp{};
   const bool is_inside = !record || lock.notes.stamp != &record->stamp;
   if (is_inside && inherited_waiters != 0) lock.notes.waiters->clear_if(inherited_waiters);
   if (initialized) {
@@ -139,19 +121,19 @@ Ref<Group> stamp_anew(Ledger& ledger, const Lock& lock, std::uintptr_t return_ad
 
   lock.notes.holder->store({});
   if (record) {
-    record->tenant.add(1);
+    record->generation.add(1);
     record->next_name.store({});
   }
-  ledger.tally({.group = group, .measure = Measure::births});
-  if (trace::is_on(trace::Probe::lock_create) && !is_paused()) {
-    trace::fire(trace::Probe::lock_create, lock,
-                {.caller = return_address, .detail = initialized ? 1U : 0U});
+  call->tally(group, measure::Births{});
+  if (trace::is_on(trace::Probe::lock_create) && !call.is_in_pause) {
+    trace::fire(trace::Probe::lock_create, lock.address, lock.type.kind,
+                {.caller = call.caller, .detail = initialized ? 1U : 0U});
   }
   return group;
 }
 
 Ref<Group> group_in(Stamp stamp, std::uintptr_t address) {
-  const std::uint64_t key = stamp.group_key(address, local.epoch);
+  const std::uint64_t key = stamp.group_key(address, recording.epoch.load());
   const std::uint64_t offset = key * layout::kCacheLine;
   if (key == 0 || key >> Stamp::kGroupBits != 0 || !arena.contains(offset + sizeof(Group) - 1) ||
       !arena.contains(offset)) {
@@ -170,10 +152,11 @@ bool rename(Ledger& ledger, Shared<Stamp>& stamp, std::uintptr_t address, Ref<la
   const Ref<Group> group =
       group_for({was.origin, was.type, was.initialized != 0, {}, name}, address, ledger.slab);
   if (!group) return true;
-  while (!stamp.replace(seen, Stamp::of(group, address, local.epoch).owned_by(seen.owner()))) {
+  while (!stamp.replace(seen,
+                        Stamp::of(group, address, recording.epoch.load()).owned_by(seen.owner()))) {
   }
-  ledger.tally({.group = old, .measure = Measure::births}, ~std::uint64_t{0});
-  ledger.tally({.group = group, .measure = Measure::births});
+  ledger.tally(old, measure::Births{}, ~std::uint64_t{0});
+  ledger.tally(group, measure::Births{});
   return true;
 }
 
@@ -181,7 +164,7 @@ Ref<layout::Text> intern_name(std::string_view name, Slab& slab) {
   std::uint64_t hash = 0;
   for (const char c : name) hash = hash * 131 + static_cast<unsigned char>(c);
   const auto matches = [&](const KnownName& known) { return arena.text(known.text) == name; };
-  const auto known = names.intern(scramble(hash), slab, matches, [&] {
+  const auto known = recording.names.intern(scramble(hash), slab, matches, [&] {
     const auto made = slab.make<KnownName>();
     if (made) made->text = arena.store_text(name);
     return made && made->text ? made : Placed<KnownName>{};
@@ -189,92 +172,95 @@ Ref<layout::Text> intern_name(std::string_view name, Slab& slab) {
   return known ? known->text : Ref<layout::Text>{};
 }
 
-}  // namespace
-
-bool start_groups() { return groups.create() && addresses.create() && names.create(); }
-
-Ref<Group> stamped_group(const Lock& lock) {
-  const Ref<Group> group = group_in(lock.notes.stamp->acquire(), lock.address);
-  return group && arena[group].type.primitive == lock.type.primitive ? group : Ref<Group>{};
+void note_scheduling(Group& group) {
+  const long policy = sys::call(SYS_sched_getscheduler, 0) & ~SCHED_RESET_ON_FORK;
+  auto& used =
+      policy == SCHED_FIFO || policy == SCHED_RR ? group.used_in_real_time : group.used_normally;
+  if (used.load() == 0) used.store(1);
 }
 
-bool find_notes_by_address(Ledger& ledger, Lock& lock) {
-  const Placed<AddressRecord> record = record_at(lock.address, ledger.slab);
+}  // namespace
+
+bool find_existing_notes(LockView& lock) {
+  if (lock.notes.stamp != nullptr) return true;
+  const Placed<AddressRecord> record = record_if_any(lock.address);
   if (record) lock.notes = notes_in(*record.pointer);
   return static_cast<bool>(record);
 }
 
-Ref<Group> identify(Ledger& ledger, Lock& lock, std::uintptr_t return_address) {
-  if (trace::is_lttng_code(return_address)) return {};
+bool make_notes(Call& call) {
+  const Placed<AddressRecord> record = record_at(call.lock.address, call->slab);
+  if (record) call.lock.notes = notes_in(*record.pointer);
+  return static_cast<bool>(record);
+}
+
+[[gnu::flatten]] Ref<Group> stamped_group(const LockView& lock) {
+  const Ref<Group> group = group_in(lock.notes.stamp->acquire(), lock.address);
+  return group && arena[group].type.kind == lock.type.kind ? group : Ref<Group>{};
+}
+
+Ref<Group> identify(Call& call) {
   Ref<Group> group{};
-  if (find_notes(ledger, lock)) {
-    group = stamped_group(lock);
-    if (!group) group = stamp_anew(ledger, lock, return_address, false);
+  if (find_notes(call)) {
+    group = stamped_group(call.lock);
+    if (!group) group = stamp_anew(call, false);
   }
   if (!group) arena.header().losses.calls.fetch_add(1);
   return group;
 }
 
-void record_init(Lock lock, std::uintptr_t return_address) {
-  if (skips_inits()) {
-    if (lock.notes.stamp == nullptr) record_destroy(lock, return_address);
-    return;
-  }
-  if (trace::is_lttng_code(return_address)) return;
-  const Visit visit;
-  if (!visit) return;
-  if (is_paused()) ++local.inits_while_paused;
-  if (!find_notes(*visit, lock) || !stamp_anew(*visit, lock, return_address, true)) {
-    arena.header().losses.calls.fetch_add(1);
-  }
+Site* find_site(Call& call, Mode mode) {
+  const Ref<Group> group = identify(call);
+  if (!group) return nullptr;
+  if (image.tracks_real_time) note_scheduling(arena[group]);
+  return call->site(group, mode, call.caller);
+}
+
+void record_init(Call& call) {
+  if (!call) return;
+  if (!find_notes(call) || !stamp_anew(call, true)) arena.header().losses.calls.fetch_add(1);
   // A program may initialize a lock that it holds, as children of a fork do.
-  if (Hold* const hold = visit->held.find(lock.address)) visit->held.remove(*hold);
+  if (Hold* const hold = call->held.find(call.lock.address)) call->held.remove(*hold);
 }
 
-void forget_holder(Lock lock) {
-  if (find_existing_notes(lock)) lock.notes.forget_holder();
-}
-
-void record_destroy(Lock lock, std::uintptr_t return_address) {
-  if (lock.notes.stamp != nullptr && lock.notes.stamp->load().bits == 0) return;
-  const Visit visit;
-  if (!visit || !find_existing_notes(lock)) return;
-  if (const Ref<Group> group = stamped_group(lock)) {
-    visit->tally({.group = group, .measure = Measure::deaths});
-    if (trace::is_on(trace::Probe::lock_destroy) && !is_paused()) {
-      trace::fire(trace::Probe::lock_destroy, lock, {.caller = return_address});
-    }
-    lock.notes.stamp->store({});
-    lock.notes.holder->store({});
+void forget_identity(Call& call) {
+  LockView& lock = call.lock;
+  const Ref<Group> group = find_existing_notes(lock) ? stamped_group(lock) : Ref<Group>{};
+  if (!group) return;
+  call->tally(group, measure::Deaths{});
+  if (trace::is_on(trace::Probe::lock_destroy) && !call.is_in_pause) {
+    trace::fire(trace::Probe::lock_destroy, lock.address, lock.type.kind, {.caller = call.caller});
   }
+  lock.notes.stamp->store({});
+  lock.notes.holder->store({});
 }
 
-void record_name(std::uintptr_t address, std::string_view name) {
-  const Visit visit;
-  if (!visit) return;
-  const Ref<layout::Text> text = intern_name(name, visit->slab);
-  if (!text) return;
+void forget_holder(LockView& lock) {
+  if (recording.epoch.load() != 0 && find_existing_notes(lock)) lock.notes.forget_holder();
+}
 
+void record_name(Call& call, std::string_view name, std::span<Shared<Stamp>* const> stamps) {
+  const Ref<layout::Text> text = call ? intern_name(name, call->slab) : Ref<layout::Text>{};
+  if (!text) return;
   // The object may be smaller than a mutex, so look only where it is safe. A stamp that passes the
   // check for this address is one of ours.
-  for (Shared<Stamp>* stamp :
-       {glibc::notes_in(reinterpret_cast<pthread_mutex_t*>(address), 0).stamp,
-        glibc::notes_in(reinterpret_cast<pthread_rwlock_t*>(address)).stamp}) {
+  const std::uintptr_t address = call.lock.address;
+  for (Shared<Stamp>* const stamp : stamps) {
     const auto at = reinterpret_cast<std::uintptr_t>(stamp);
     if (image.may_stamp && at % 8 == 0 && sys::is_readable(at) &&
-        rename(*visit, *stamp, address, text)) {
+        rename(*call, *stamp, address, text))
       return;
-    }
   }
-  const Placed<AddressRecord> record = record_at(address, visit->slab);
-  if (record && !rename(*visit, record->stamp, address, text)) record->next_name.store(text);
+  const Placed<AddressRecord> record = record_at(address, call->slab);
+  if (record && !rename(*call, record->stamp, address, text)) record->next_name.store(text);
 }
 
-Tenant tenant_at(Ledger& ledger, std::uintptr_t address, bool may_add) {
+measure::MemberWaits member_at(Ledger& ledger, std::uintptr_t address, bool may_add) {
   static_assert(offsetof(AddressRecord, place) == 0);
   const Placed<AddressRecord> record =
       may_add ? record_at(address, ledger.slab) : record_if_any(address);
-  return record ? Tenant{{record.ref.granules}, record->tenant.load()} : Tenant{};
+  if (!record) return {};
+  return {{record.ref.granules}, record->generation.load()};
 }
 
 }  // namespace mutrace

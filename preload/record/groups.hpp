@@ -3,51 +3,44 @@
 // Which group a lock belongs to, and when a lock is a new one.
 
 #include <cstdint>
+#include <span>
 #include <string_view>
 
-#include "preload/record/notes.hpp"
-#include "preload/record/thread.hpp"
+#include "preload/record/call.hpp"
 
 namespace mutrace {
 
-bool start_groups();
+/// Sets `lock.notes` for a lock that has no room for them, if it has been given any.
+bool find_existing_notes(LockView& lock);
+
+/// The same, but gives it some if need be. False if memory has run out.
+bool make_notes(Call& call);
+inline bool find_notes(Call& call) { return call.lock.notes.stamp != nullptr || make_notes(call); }
 
 /// The group in a lock's stamp, if the stamp is this lock's in this process. `lock.notes` is set.
-Ref<Group> stamped_group(const Lock& lock);
-
-/// Finds `lock.notes` for a lock that has no room for them. False if memory has run out.
-bool find_notes_by_address(Ledger& ledger, Lock& lock);
-
-inline bool find_notes(Ledger& ledger, Lock& lock) {
-  return lock.notes.stamp != nullptr || find_notes_by_address(ledger, lock);
-}
+Ref<Group> stamped_group(const LockView& lock);
 
 /// The lock's group. A lock not seen before is born here, with this call as its origin. Empty, and
-/// counted as a lost call, if memory has run out. Also empty for a call of LTTng's.
-Ref<Group> identify(Ledger& ledger, Lock& lock, std::uintptr_t return_address);
+/// counted as a lost call, if memory has run out.
+Ref<Group> identify(Call& call);
 
-/// Most locks are made in the warm-up that a pause is there to skip, and their origins name them.
-/// But a thread that goes on making them must not go on paying.
-inline bool skips_inits() {
-  constexpr std::uint32_t kMostInitsWhilePaused = 20'000;
-  return local.inits_while_paused >= kMostInitsWhilePaused && is_paused();
-}
+/// The thread's counter for that group at this call, or null.
+Site* find_site(Call& call, Mode mode);
 
-/// After a successful init or destroy call.
-void record_init(Lock lock, std::uintptr_t return_address);
-void record_destroy(Lock lock, std::uintptr_t return_address);
+/// After a successful init call.
+void record_init(Call& call);
 
-/// Notes::forget_holder(), wherever the notes are.
-void forget_holder(Lock lock);
+/// After a successful destroy call: whatever lies at the address next is another lock.
+void forget_identity(Call& call);
 
-/// Gives the lock at `address`, of whatever kind, to the group of this name from now on.
-void record_name(std::uintptr_t address, std::string_view name);
+/// Notes::forget_holder(), wherever the notes are. Needs no visit.
+void forget_holder(LockView& lock);
 
-/// Tells apart the locks that have had one address, for those that were waited for.
-struct Tenant {
-  Ref<layout::Frame> place;
-  std::uint16_t number;
-};
-Tenant tenant_at(Ledger& ledger, std::uintptr_t address, bool may_add);
+/// Gives the call's lock, of whatever kind, to the group of this name from now on. `stamps` are the
+/// places where it would have its stamp if it were of each family that has room for one.
+void record_name(Call& call, std::string_view name, std::span<Shared<Stamp>* const> stamps);
+
+/// Which one of its group the lock at `address` is. Empty if it is new, unless `may_add`.
+measure::MemberWaits member_at(Ledger& ledger, std::uintptr_t address, bool may_add);
 
 }  // namespace mutrace

@@ -31,8 +31,9 @@ class Holds {
 
   /// Like find(), but makes no call, and may be wrong only in saying yes.
   [[nodiscard]] bool may_have(std::uintptr_t address) const {
-    return home_slot(thread_, address).address.load() == address || overflowed_ != 0;
+    return home_slot(thread_, address).address.load() == address || has_overflowed();
   }
+  [[nodiscard]] bool has_overflowed() const { return overflowed_ != 0; }
 
   /// A zeroed hold for an address that has none. Null if memory has run out.
   Hold* add(std::uintptr_t address, Slab& slab);

@@ -7,13 +7,12 @@
 
 #include <cstdint>
 
-#include "preload/arena/layout.hpp"
+#include "preload/common/layout.hpp"
 
 namespace mutrace {
 
 /// A lock's group and last owner, under a check of its address and process: the bytes survive
-/// memcpy and fork. Set by compare-and-swap; after that, only an exclusive holder changes the
-/// owner.
+/// memcpy and fork. Set by compare-and-swap; then only an exclusive holder changes the owner.
 struct alignas(8) Stamp {
   static constexpr int kOwnerBits = 22;
   static constexpr int kGroupBits = 26;
@@ -121,14 +120,6 @@ struct Notes {
   void forget_holder() const {
     if (holder->load()) holder->store({});
   }
-};
-
-/// Something that threads block on, as the shared paths see it.
-struct Lock {
-  std::uintptr_t address;
-  layout::LockType type;
-  /// Null where the lock has no bytes to spare; they are then kept by address.
-  Notes notes;
 };
 
 }  // namespace mutrace

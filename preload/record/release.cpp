@@ -2,11 +2,8 @@
 
 #include <algorithm>
 
-#include "preload/process/image.hpp"
-#include "preload/process/launch.hpp"
-#include "preload/record/glibc_locks.hpp"
 #include "preload/record/groups.hpp"
-#include "preload/record/sampling.hpp"
+#include "preload/record/hold_timing.hpp"
 #include "preload/record/waits.hpp"
 #include "preload/trace/probes.hpp"
 #include "preload/trace/timeline.hpp"
@@ -14,28 +11,20 @@
 namespace mutrace {
 namespace {
 
-using glibc::Ownership;
-using layout::Misuse;
-
-void record_misuse(Ledger& ledger, Lock& lock, Misuse kind, std::uintptr_t return_address) {
-  if (is_paused()) return;
-  if (const Ref<Group> group = identify(ledger, lock, return_address)) {
+void record_misuse(Call& call, MisuseKind kind) {
+  if (call.is_in_pause) return;
+  if (const Ref<Group> group = identify(call)) {
     if (trace::is_on(trace::Probe::misuse)) {
-      trace::fire(trace::Probe::misuse, lock,
-                  {.holder = thread_holding(lock),
-                   .caller = return_address,
+      trace::fire(trace::Probe::misuse, call.lock.address, call.lock.type.kind,
+                  {.holder = thread_holding(call.lock),
+                   .caller = call.caller,
                    .detail = static_cast<std::uint32_t>(kind)});
     }
-    ledger.tally({group,
-                  Measure::misuse,
-                  {},
-                  static_cast<std::uint16_t>(kind),
-                  ledger.stack(return_address).granules,
-                  0});
+    call->tally(group, measure::Misuses{call.stack(), kind});
     note_first_lock();
-    if (reporter_state() == ReporterState::not_needed_yet) launch_reporter();
+    note_trouble();
   }
-  if (image.traps) sys::call(SYS_tgkill, arena.header().process.pid, local.tid, SIGTRAP);
+  if (image.traps) sys::call(SYS_tgkill, recording.pid, call.thread.tid, SIGTRAP);
 }
 
 /// A hold of another thread's, or of the code that a signal handler has interrupted. Its owner will
@@ -49,6 +38,29 @@ Hold* find_hold_elsewhere(std::uintptr_t address) {
   return found;
 }
 
+/// The hold that an unlock ends, if the calling thread has none. No misuse is noted unless it is
+/// certain: the child of a fork unlocks what it never saw taken, and so does any program whose lock
+/// call went unrecorded.
+Hold* find_unmatched_hold(Call& call) {
+  const LockView& lock = call.lock;
+  const Occupancy occupancy = lock.occupancy();
+  if (occupancy.is_free) {
+    record_misuse(call, MisuseKind::unlock_of_free);
+    return nullptr;
+  }
+  const std::uint32_t owner = stamped_group(lock) ? lock.notes.stamp->load().owner() : 0;
+  if (occupancy.is_anothers(call.thread.tid) && owner != 0 && owner != call.thread.owner) {
+    record_misuse(call, MisuseKind::unlock_by_other);
+    if (!lock.has(LockView::kAnyoneMayUnlock)) return nullptr;
+  }
+  // Which of several readers an unlock is meant for cannot be known. After a pause it is most
+  // likely the caller, whose hold was not recorded, and another reader may just be coming in.
+  const bool may_be_reader = lock.has(LockView::kMayHaveReaders) && occupancy.owner == 0;
+  if (may_be_reader && (occupancy.readers > 1 || arena.header().window.has_ever_paused()))
+    return nullptr;
+  return find_hold_elsewhere(lock.address);
+}
+
 void end_without_unlock(Ledger& ledger, Hold& hold) {
   const std::uint64_t beat = current_beat();
   if (hold.site && is_worth_recording(hold, beat)) record_hold(ledger, hold, now(), beat);
@@ -57,8 +69,8 @@ void end_without_unlock(Ledger& ledger, Hold& hold) {
 
 /// Readers hold together, so each takes its share of the waiting that it overlapped, and the last
 /// one out takes the rest. A brief reader beside a long one is then charged next to nothing.
-Ticks take_readers_share(const Lock& lock, const Hold& hold, Ticks end) {
-  const std::uint32_t readers = glibc::readers_of(lock);
+Ticks take_readers_share(const LockView& lock, const Hold& hold, Ticks end) {
+  const std::uint32_t readers = lock.occupancy().readers;
   return lock.notes.waiters->take(end, [&](Ticks owed, std::uint64_t waiters) {
     if (readers <= 1) return owed;
     const Ticks overlapped = hold.start ? elapsed(hold.start, end) * waiters : owed;
@@ -66,124 +78,111 @@ Ticks take_readers_share(const Lock& lock, const Hold& hold, Ticks end) {
   });
 }
 
-}  // namespace
+/// All that is taken from the lock and the hold before the real unlock.
+struct EndedHold {
+  Hold hold;
+  Ticks end;
+  std::uint64_t beat;
+  Ticks blame;
+  std::uint32_t waiters;
+};
 
-Release::Release(Lock lock, std::uintptr_t return_address) : return_address_(return_address) {
-  if (!visit_) return;
-  Hold* const hold = visit_->held.find(lock.address);
-  if (hold != nullptr && hold->relocks > 0) {
+/// False if the unlock ends no hold that we know of.
+bool end_hold(Call& call, EndedHold& ended) {
+  const LockView& lock = call.lock;
+  Hold* const own = call->held.find(lock.address);
+  ended.end = own != nullptr && own->start && own->relocks == 0 ? now() : Ticks{};
+  if (!find_notes(call)) return false;
+  Hold* const hold = own != nullptr ? own : find_unmatched_hold(call);
+  if (hold == nullptr) return false;
+  if (hold->relocks > 0) {
     --hold->relocks;
-    return;
+    return false;
   }
-  if (hold == nullptr && is_paused() && glibc::ownership_of(lock, local.tid) != Ownership::other) {
-    note_lock_in_pause();
-    return;
-  }
-  if (hold != nullptr && hold->start) end_ = now();
-  if (!find_notes(*visit_, lock)) return;
-  if (hold == nullptr) {
-    end_unmatched(lock);
-    return;
-  }
-  end(*hold, lock);
-  visit_->held.remove(*hold);
-}
-
-void Release::end(Hold& hold, const Lock& lock) {
-  has_ended_ = true;
-  hold_ = hold;
-  type_ = lock.type;
-  beat_ = current_beat();
+  ended.hold = *hold;
+  ended.beat = current_beat();
+  ended.blame = {};
   const bool has_waiters = lock.notes.waiters->any();
-  if (!end_ && (has_waiters || is_worth_recording(hold, beat_))) end_ = now();
+  if (!ended.end && (has_waiters || is_worth_recording(*hold, ended.beat))) ended.end = now();
   if (has_waiters) {
-    waiters_ = lock.notes.waiters->count();
-    const bool shared = arena[hold.site].key.mode() == Mode::shared;
-    blame_ = shared ? take_readers_share(lock, hold, end_) : lock.notes.waiters->take(end_);
-    if (shared) lock.notes.holder->store(hold.acquired_at);
+    ended.waiters = lock.notes.waiters->count();
+    const bool shared = arena[hold->site].key.mode() == Mode::shared;
+    ended.blame =
+        shared ? take_readers_share(lock, *hold, ended.end) : lock.notes.waiters->take(ended.end);
+    if (shared) lock.notes.holder->store(hold->acquired_at);
   }
   // The next holder may be in another process, where we cannot see it.
   if ((lock.type.traits & layout::LockType::kProcessShared) != 0) lock.notes.holder->store({});
-}
-
-/// No misuse unless it is certain. The child of a fork unlocks what it never saw taken, and so does
-/// any program whose lock call went unrecorded.
-void Release::end_unmatched(Lock& lock) {
-  const Ownership ownership = glibc::ownership_of(lock, local.tid);
-  if (ownership == Ownership::free) {
-    record_misuse(*visit_, lock, Misuse::unlock_of_free, return_address_);
-    return;
-  }
-  const std::uint32_t owner = stamped_group(lock) ? lock.notes.stamp->load().owner() : 0;
-  const bool by_other = ownership != Ownership::caller && owner != 0 && owner != local.owner;
-  const bool is_mutex = lock.type.primitive == layout::Primitive::mutex;
-  if (by_other && ownership == Ownership::other) {
-    record_misuse(*visit_, lock, Misuse::unlock_by_other, return_address_);
-    // glibc lets another thread unlock only the two types that do not check.
-    const bool is_refused = !is_mutex || lock.type.variety == PTHREAD_MUTEX_RECURSIVE ||
-                            lock.type.variety == PTHREAD_MUTEX_ERRORCHECK ||
-                            (lock.type.traits & ~layout::LockType::kProcessShared) != 0;
-    if (is_refused) return;
-  }
-  // Which of several readers an unlock is meant for cannot be known. After a pause it is most
-  // likely the caller, whose hold was not recorded, and another reader may be coming in at this
-  // moment.
-  const bool may_be_reader =
-      lock.type.primitive == layout::Primitive::custom ||
-      (lock.type.primitive == layout::Primitive::rwlock && ownership == Ownership::unknown);
-  if (may_be_reader && (glibc::readers_of(lock) > 1 || arena.header().window.has_ever_paused()))
-    return;
-  if (Hold* const hold = find_hold_elsewhere(lock.address)) {
-    if (hold->relocks > 0) {
-      --hold->relocks;
-      return;
-    }
-    end(*hold, lock);
+  if (own != nullptr) {
+    call->held.remove(*own);
+  } else {
     clear(*hold);
   }
+  return static_cast<bool>(ended.hold.site);
 }
 
-void Release::finish() {
-  if (!visit_) return;
-  Ledger& ledger = *visit_;
-  settle_wait(ledger);
-  if (!has_ended_ || !hold_.site) return;
-  const Ticks held =
-      is_worth_recording(hold_, beat_) ? record_hold(ledger, hold_, end_, beat_) : Ticks{};
-  if (!blame_) return;
+void log_hold(Ledger& ledger, const EndedHold& ended, StackRef released_at) {
+  const auto& [hold, end, beat, blame, waiters] = ended;
+  // The mean arrival of the waiters will do until the reporter has found the first.
+  const Ticks start =
+      hold.start ? hold.start : end - std::max(blame, Ticks{}) / std::max(waiters, 1U);
+  auto event = layout::Ring::Event::of(hold, arena[hold.site].key, start, end);
+  event.released_at = released_at;
+  // A waiter that timed out leaves a token amount, and this hold made it wait all the same.
+  constexpr Ticks kEnough{std::int64_t{1} << 56};
+  ledger.log_event(event, waiters > 0 ? blame : kEnough);
+}
 
-  const Ref<Group> group = arena[hold_.site].key.group();
-  const StackRef released_at = ledger.stack(return_address_);
-  record_blame(ledger, group, hold_.acquired_at, released_at, blame_);
-  if (image.keeps_timeline) trace::log_hold(ledger, hold_, end_, released_at, blame_, waiters_);
-  if (trace::is_on(trace::Probe::contended_release) && waiters_ > 0) {
-    trace::fire(trace::Probe::contended_release, {hold_.address.load(), type_, {}},
-                {arena[hold_.site].key.mode(), blame_, local.tid, return_address_, waiters_});
+void record(Call& call, const EndedHold& ended) {
+  const auto& [hold, end, beat, blame, waiters] = ended;
+  const Ticks held = is_worth_recording(hold, beat) ? record_hold(*call, hold, end, beat) : Ticks{};
+  if (!blame) return;
+
+  const Site::Key site = arena[hold.site].key;
+  const StackRef released_at = call.stack();
+  call->tally(site.group(), measure::Blame{hold.acquired_at, released_at}, 1, blame);
+  if (trace::keeps_timeline()) log_hold(*call, ended, released_at);
+  if (trace::is_on(trace::Probe::contended_release) && waiters > 0) {
+    trace::fire(trace::Probe::contended_release, call.lock.address, call.lock.type.kind,
+                {site.mode(), blame, call.thread.tid, call.caller, waiters});
   }
-  if (hold_.nested_group && blame_ > Ticks{}) {
+  if (hold.nested_group && blame > Ticks{}) {
     // The holder's own waiting explains as much of the blame as it took of the hold.
-    const Ticks length = std::max(hold_.nested_wait, held);
-    const double share =
-        static_cast<double>(hold_.nested_wait.count) / static_cast<double>(length.count);
-    ledger.tally({group, Measure::nested_blame, {}, 0, hold_.nested_group.granules, 0}, 1,
-                 {static_cast<std::int64_t>(share * static_cast<double>(blame_.count))});
+    call->tally(site.group(), measure::NestedBlame{hold.nested_group}, 1,
+                part_of(blame, hold.nested_wait, std::max(hold.nested_wait, held)));
   }
 }
 
-void check_destroy(Lock lock, std::uintptr_t return_address) {
-  // This runs for every destroy, so it asks the lock before it asks our tables.
-  if (glibc::ownership_of(lock, 0) == Ownership::free) return;
-  const Visit visit;
-  if (!visit || !find_notes(*visit, lock) || !stamped_group(lock)) return;
-  Hold* const own = visit->held.find(lock.address);
-  if (own == nullptr && find_hold_elsewhere(lock.address) == nullptr) return;
-  record_misuse(*visit, lock, Misuse::destroy_of_held, return_address);
-  // glibc refuses to destroy a held mutex, but programs free it all the same.
-  if (own != nullptr) end_without_unlock(*visit, *own);
+}  // namespace
+
+int release(Call& call, Callback unlock) {
+  EndedHold ended;
+  const bool has_ended = call && end_hold(call, ended);
+  const int result = unlock();
+  if (!call) return result;
+  settle_waits(*call);
+  if (has_ended) record(call, ended);
+  return result;
 }
 
-std::int32_t thread_holding(const Lock& lock) {
-  std::int32_t holder = glibc::owner_of(lock);
+int destroy(Call& call, Callback destroy_lock) {
+  // This runs for every destroy, so it asks the lock before it asks our tables.
+  if (call && !call.lock.occupancy().is_free && find_existing_notes(call.lock) &&
+      stamped_group(call.lock)) {
+    Hold* const own = call->held.find(call.lock.address);
+    if (own != nullptr || find_hold_elsewhere(call.lock.address) != nullptr) {
+      record_misuse(call, MisuseKind::destroy_of_held);
+    }
+    // glibc refuses to destroy a held mutex, but programs free it all the same.
+    if (own != nullptr) end_without_unlock(*call, *own);
+  }
+  const int result = destroy_lock();
+  if (call && result == 0) forget_identity(call);
+  return result;
+}
+
+std::int32_t thread_holding(const LockView& lock) {
+  std::int32_t holder = lock.occupancy().owner;
   if (holder != 0) return holder;
   for_each_ledger([&](Ledger& ledger) {
     if (home_slot(ledger, lock.address).address.acquire() == lock.address) holder = ledger.life.tid;

@@ -2,22 +2,18 @@
 
 #include <cerrno>
 
-#include "preload/process/image.hpp"
-#include "preload/process/launch.hpp"
-#include "preload/record/acquire.hpp"
+#include "preload/base/cancellation.hpp"
 #include "preload/record/groups.hpp"
 #include "preload/record/waits.hpp"
 
 namespace mutrace {
 namespace {
 
-using layout::Wait;
-
 /// Stands in the place of a lock's Waiters: the number of sleepers, below the time since which
 /// there have been two or more.
 class Sleepers {
  public:
-  static Sleepers& of(const Lock& object) {
+  static Sleepers& of(const LockView& object) {
     return *reinterpret_cast<Sleepers*>(object.notes.waiters);
   }
 
@@ -53,71 +49,55 @@ static_assert(sizeof(Sleepers) == sizeof(Waiters));
 
 }  // namespace
 
-Sleep::Sleep(Lock object, std::uintptr_t return_address, bool expected)
-    : object_(object), return_address_(return_address) {
-  if (!visit_ || is_paused()) return;
-  const Ref<Group> group = identify(*visit_, object_, return_address);
-  if (group) site_ = visit_->site(group, Mode::exclusive, return_address);
-  if (site_ == nullptr) return;
-  if (image.tracks_real_time) note_scheduling(arena[group]);
-  site_->acquisitions.increment();
-  start_ = now();
-  if (expected) begin();
-}
-
-void Sleep::begin() {
-  const Ref<Group> group = site_->key.group();
-  asleep_ = true;
-  if (Sleepers::of(object_).join(start_)) {
-    visit_->tally({.group = group, .measure = Measure::crowded_waits});
+int sleep_in(Call& call, bool expected, Callback real_call) {
+  Site* const site = call ? find_site(call, Mode::exclusive) : nullptr;
+  if (site == nullptr) {
+    call.leave();
+    return real_call();
   }
-  open_wait(*visit_, group, object_.address, Mode::exclusive, visit_->stack(return_address_),
-            start_, true);
-  // A lone thread that sleeps on a condition variable is only waiting for the time to pass.
-  if (object_.type.primitive != layout::Primitive::condition &&
-      reporter_state() == ReporterState::not_needed_yet) {
-    launch_reporter();
-  }
-}
-
-void Sleep::finish(int result) {
-  if (site_ != nullptr && visit_) {
-    constexpr Ticks kSurelySlept = Ticks::about_microseconds(1000);
-    const Ticks end = now();
-    if (!asleep_ && end - start_ > kSurelySlept) begin();
-    if (asleep_) {
-      if (const Ticks spell = Sleepers::of(object_).leave(end)) {
-        visit_->tally({.group = site_->key.group(), .measure = Measure::crowded_time}, 1, spell,
-                      spell);
-      }
-      visit_->wait.end.release(end);
-      visit_->wait.phase.release(result == ETIMEDOUT ? Wait::Phase::timed_out
-                                                     : Wait::Phase::acquired);
+  site->acquisitions.increment();
+  const Ticks start = now();
+  const auto begin = [&] {
+    Wait* const opened = open_wait(call, site->key, call.stack(), start, true);
+    if (opened != nullptr && Sleepers::of(call.lock).join(start)) {
+      call->tally(site->key.group(), measure::CrowdedWaits{});
     }
-  }
-  visit_.leave();
+    return opened;
+  };
+  Wait* wait = expected ? begin() : nullptr;
+  const auto finish = [&](int result) {
+    constexpr Ticks kSurelySlept = Ticks::about_microseconds(1000);
+    const Ticks end = call ? now() : Ticks{};
+    if (call && !expected && end - start > kSurelySlept) wait = begin();
+    if (call && wait != nullptr) {
+      if (const Ticks spell = Sleepers::of(call.lock).leave(end)) {
+        call->tally(site->key.group(), measure::CrowdedTime{}, 1, spell, spell);
+      }
+      end_wait(*call, *wait, result == ETIMEDOUT ? Wait::Phase::timed_out : Wait::Phase::acquired,
+               end, call.caller);
+    }
+    call.leave();
+    return result;
+  };
+  return finish(unless_unwound(real_call, [&] { finish(ECANCELED); }));
 }
 
-void record_try(Lock semaphore, bool succeeded, std::uintptr_t return_address) {
-  const Visit visit;
-  if (!visit || is_paused()) return;
-  const Ref<Group> group = identify(*visit, semaphore, return_address);
-  Site* const site = group ? visit->site(group, Mode::exclusive, return_address) : nullptr;
+void record_try(Call& call, bool succeeded) {
+  Site* const site = call ? find_site(call, Mode::exclusive) : nullptr;
   if (site == nullptr) return;
   if (succeeded) {
     site->acquisitions.increment();
   } else {
-    visit->tally({group, Measure::failed_tries, {}, 0, site->call.granules, 0});
+    call->tally(site->key.group(), measure::FailedTries{site->call});
   }
 }
 
-void record_wake(Lock object, Measure measure, std::uintptr_t return_address) {
-  const Visit visit;
-  if (!visit || is_paused()) return;
-  if (const Ref<Group> group = identify(*visit, object, return_address)) {
-    const std::uint16_t unheard = Sleepers::of(object).any() ? 0 : 1;
-    visit->tally({.group = group, .measure = measure, .bucket = unheard});
-  }
+void record_wake(Call& call, bool wakes_all) {
+  const Ref<Group> group = call ? identify(call) : Ref<Group>{};
+  if (!group) return;
+  if (wakes_all) return call->tally(group, measure::Broadcasts{});
+  using measure::Heard;
+  call->tally(group, measure::Signals{Sleepers::of(call.lock).any() ? Heard::yes : Heard::no});
 }
 
 }  // namespace mutrace

@@ -1,155 +1,73 @@
-// Wall time, the time with at least one waiter, is the union of all waits. A count of waiters would
-// be one cache line for every waiter in the process to fight over. Instead each thread logs its own
-// waits, and whoever finds its log filling up merges all logs in order of time.
-
 #include "preload/record/waits.hpp"
 
 #include <algorithm>
-#include <span>
-#include <utility>
+#include <atomic>
 
 #include "preload/record/groups.hpp"
+#include "preload/record/release.hpp"
+#include "preload/record/wall_time.hpp"
+#include "preload/trace/probes.hpp"
 #include "preload/trace/timeline.hpp"
 
 namespace mutrace {
 namespace {
 
-using layout::Wait;
-using layout::WaitLog;
+using Phase = Wait::Phase;
+using Role = Wait::Role;
 
-/// One thread's waits in order: its log, and then the one that it has not logged yet.
-struct Cursor {
-  WaitLog::Entry head;
-  WaitLog* log;
-  std::uint32_t position;
-  std::uint32_t end;
-  WaitLog::Entry unlogged;
-  /// Whether `head` is from the log, and so will not be seen again.
-  bool is_logged;
-
-  bool advance() {
-    is_logged = position != end;
-    if (is_logged) {
-      head = log->entries[position++ % WaitLog::kCapacity];
-      return true;
-    }
-    head = std::exchange(unlogged, {});
-    return static_cast<bool>(head.group);
-  }
-};
-
-/// The right to merge, and the room that the merging thread works in.
-struct alignas(layout::kCacheLine) Merger {
-  Shared<std::uint32_t> busy;
-  std::span<Cursor> cursors;
-  std::uint32_t series_count;
-};
-constinit Merger merger{};
-
-bool is_lock(const Group& group) { return group.type.primitive < layout::Primitive::condition; }
-
-/// A thread's latest wait, taken to last until `horizon` if it is still open.
-WaitLog::Entry latest_wait(const Wait& wait, Ticks horizon) {
-  const Wait::Phase phase = wait.phase.acquire();
-  if (phase == Wait::Phase::none) return {};
-  const Ticks start = wait.start.acquire();
-  const Ref<Group> group = wait.group.acquire();
-  const Ticks end = phase == Wait::Phase::waiting ? horizon : wait.end.acquire();
-  const bool unchanged = wait.phase.acquire() == phase && wait.start.load() == start;
-  return unchanged && is_lock(arena[group]) ? WaitLog::Entry{start, end, group} : WaitLog::Entry{};
+Ledger::Awaited& awaited_in(Ledger& ledger, const Wait& wait) {
+  return ledger.awaited[&wait - ledger.waits.data()];
 }
 
-Cursor open_cursor(Ledger& ledger, Ticks horizon) {
-  // In this order, a wait that moves into the log meanwhile is seen twice rather than never.
-  Cursor cursor{};
-  cursor.unlogged = latest_wait(ledger.wait, horizon);
-  if (const Ref<WaitLog> log = ledger.log.acquire()) {
-    cursor.log = &arena[log];
-    cursor.position = cursor.log->merged.load();
-    cursor.end = cursor.log->written.acquire();
-  }
-  if (cursor.position != cursor.end &&
-      cursor.unlogged.start <= cursor.log->entries[(cursor.end - 1) % WaitLog::kCapacity].start) {
-    cursor.unlogged = {};
-  }
-  return cursor;
+bool is_open_as(const Wait& wait, Role role) {
+  return wait.phase.load() == Phase::waiting && wait.role.load() == role;
 }
 
-bool add_cursor(const Cursor& cursor, std::size_t& count, Slab& slab) {
-  if (count == merger.cursors.size()) {
-    const std::size_t size = std::max<std::size_t>(8, count * 2);
-    Cursor* const larger = slab.make<Cursor>(size * sizeof(Cursor)).pointer;
-    if (larger == nullptr) return false;
-    std::ranges::copy(merger.cursors, larger);
-    merger.cursors = {larger, size};
-  }
-  merger.cursors[count++] = cursor;
-  return true;
-}
-
-void cover(const WaitLog::Entry& wait) {
-  Group& group = arena[wait.group];
-  group.wall.cover(wait.start, wait.end);
-  (group.parent ? arena[group.parent] : group).family_wall.cover(wait.start, wait.end);
-  arena.header().wall.cover(wait.start, wait.end);
-}
-
-void add_to_series(const WaitLog::Entry& wait, Slab& slab) {
-  Shared<Ref<layout::Series>>& series = arena[wait.group].series;
-  if (!series.load() && merger.series_count < layout::Series::kMost) {
-    ++merger.series_count;
-    series.release(slab.make<layout::Series>().ref);
-  }
-  const Ticks origin = arena.header().process.started.ticks;
-  if (const auto ref = series.load()) {
-    arena[ref].add(elapsed(origin, wait.start), elapsed(origin, wait.end));
-  }
-}
-
-void merge_logs(Slab& slab) {
-  if (merger.busy.load() != 0 || !merger.busy.replace_if(0, 1)) return;
-  const Ticks horizon = now();
-  std::size_t count = 0;
-  bool complete = true;
-  for_each_ledger([&](Ledger& ledger) {
-    Cursor cursor = open_cursor(ledger, horizon);
-    if (cursor.advance()) complete = complete && add_cursor(cursor, count, slab);
+/// The code that a signal handler has interrupted is this thread's too.
+bool is_waiting_for_a_lock(const ThreadState& thread) {
+  return std::ranges::any_of(thread.ledgers, [](const Ledger* ledger) {
+    return ledger != nullptr && ledger->open_waits > 0 &&
+           std::ranges::any_of(ledger->waits,
+                               [](const Wait& wait) { return is_open_as(wait, Role::contention); });
   });
-
-  const auto later = [](const Cursor& a, const Cursor& b) { return a.head.start > b.head.start; };
-  Cursor* const heap = merger.cursors.data();
-  std::make_heap(heap, heap + count, later);
-  while (complete && count > 0 && heap->head.start <= horizon) {
-    std::pop_heap(heap, heap + count, later);
-    Cursor& cursor = heap[count - 1];
-    cover(cursor.head);
-    if (cursor.is_logged) add_to_series(cursor.head, slab);
-    if (cursor.log != nullptr) cursor.log->merged.release(cursor.position);
-    if (cursor.advance()) {
-      std::push_heap(heap, heap + count, later);
-    } else {
-      --count;
-    }
-  }
-  merger.busy.release(0);
 }
 
-/// Returns how many waits the log holds.
-std::uint32_t log_wait(Ledger& ledger, const WaitLog::Entry& wait) {
-  if (!ledger.log.load()) ledger.log.release(ledger.slab.make<WaitLog>().ref);
-  if (const Ref<WaitLog> ref = ledger.log.load()) {
-    WaitLog& log = arena[ref];
-    const std::uint32_t written = log.written.load();
-    const std::uint32_t backlog = written - log.merged.acquire();
-    if (backlog < WaitLog::kCapacity) {
-      log.entries[written % WaitLog::kCapacity] = wait;
-      log.written.release(written + 1);
-      return backlog + 1;
-    }
+void fire(trace::Probe probe, const Wait& wait, const trace::Arguments& arguments) {
+  trace::fire(probe, wait.address, arena[wait.group.load()].type.kind, arguments);
+}
+
+void join_waiters(Ledger& ledger, Wait& wait, std::uintptr_t caller) {
+  const Ledger::Awaited& awaited = awaited_in(ledger, wait);
+  awaited.notes.waiters->join(wait.start.load());
+  wait.holder = awaited.notes.holder->load();
+  if (trace::is_on(trace::Probe::wait_begin)) {
+    fire(trace::Probe::wait_begin, wait, {wait.mode, {}, awaited.holder, caller});
   }
-  const Ticks length = elapsed(wait.start, wait.end);
-  ledger.tally({.group = wait.group, .measure = Measure::unlogged}, 1, length, length);
-  return WaitLog::kCapacity;
+}
+
+/// Announced waits need not end in the order in which they began. The oldest that is left counts
+/// from here on.
+void promote_nested_wait(Ledger& ledger, Ticks at, std::uintptr_t caller) {
+  Wait* oldest = nullptr;
+  for (Wait& wait : ledger.waits) {
+    if (!is_open_as(wait, Role::nested)) continue;
+    if (oldest == nullptr || wait.start.load() < oldest->start.load()) oldest = &wait;
+  }
+  if (oldest == nullptr) return;
+  settle_waits(ledger);
+  oldest->start.release(at);
+  oldest->role.release(Role::contention);
+  join_waiters(ledger, *oldest, caller);
+}
+
+/// Whatever the thread holds at the end of a wait, it held all through it.
+void note_wait_in_holds(Ledger& ledger, Ref<Group> waited_for, Ticks length) {
+  for (Hold& hold : ledger.holds) {
+    if (hold.address.load() == 0) continue;
+    hold.make_detailed();
+    if (length >= hold.nested_wait / 2) hold.nested_group = waited_for;
+    hold.nested_wait = hold.nested_wait + length;
+  }
 }
 
 /// Lets the report say when one lock of many takes most of their waiting.
@@ -158,62 +76,124 @@ void record_member_wait(Ledger& ledger, Ref<Group> group, std::uintptr_t address
   constexpr std::uint32_t kMostMemberSums = 4096;
   constexpr Ticks kLong = Ticks::about_microseconds(2000);
   const bool may_add = ledger.member_sums < kMostMemberSums || length > kLong;
-  const Tenant tenant = tenant_at(ledger, address, may_add);
-  if (!tenant.place) return;
-  const Sum::Key key{group, Measure::member_waits, {}, tenant.number, tenant.place.granules, 0};
-  if (ledger.sum_table.find(key) == nullptr) {
+  const measure::MemberWaits member = member_at(ledger, address, may_add);
+  if (!member.place) return;
+  if (ledger.sum_table.find(Sum::Key::of(group, member)) == nullptr) {
     if (!may_add) return;
     ++ledger.member_sums;
   }
-  ledger.tally(key, 1, length);
+  ledger.tally(group, member, 1, length);
+}
+
+void settle(Ledger& ledger, Wait& wait) {
+  const Ref<Group> group = wait.group.load();
+  const Ticks end = wait.end.load();
+  const Ticks length = elapsed(wait.start.load(), end);
+  const measure::Waits measure = ledger.measure_of(wait, end);
+  const bool is_contention = wait.role.load() == Role::contention;
+  if (is_contention && trace::keeps_timeline())
+    ledger.log_event(layout::Ring::Event::of(wait, end), length);
+
+  wait.phase.release(Phase::settling);
+  std::atomic_thread_fence(std::memory_order_release);
+  const bool should_merge = is_contention && log_wait(ledger, {wait.start.load(), end, group});
+  ledger.tally(group, measure, 1, length, length);
+  if (is_contention) {
+    if (wait.blame) ledger.tally(group, measure::Blame{wait.holder}, 1, wait.blame);
+    ledger.life.waited = ledger.life.waited + length;
+    ++ledger.life.waits;
+  }
+  wait.phase.release(Phase::none);
+
+  if (is_contention && arena[group].place.bits == 0)
+    record_member_wait(ledger, group, wait.address, length);
+  if (should_merge) merge_wait_logs(ledger.slab);
 }
 
 }  // namespace
 
-void start_waits() { merger = {}; }
+Wait* open_wait_for(Ledger& ledger, std::uintptr_t address) {
+  if (ledger.open_waits == 0) return nullptr;
+  auto* const found = std::ranges::find_if(ledger.waits, [&](const Wait& wait) {
+    return wait.phase.load() == Phase::waiting && wait.address == address;
+  });
+  return found != ledger.waits.end() ? found : nullptr;
+}
 
-void open_wait(Ledger& ledger, Ref<Group> group, std::uintptr_t address, Mode mode, StackRef stack,
-               Ticks start, bool has_deadline) {
-  settle_wait(ledger);
+Wait* open_wait(Call& call, Site::Key site, StackRef stack, Ticks start, bool has_deadline) {
+  Ledger& ledger = *call;
+  settle_waits(ledger);
+  if (ledger.open_waits == ledger.waits.size()) {
+    arena.header().losses.figures.fetch_add(1);
+    return nullptr;
+  }
   ledger.refresh_name(start);
-  Wait& wait = ledger.wait;
+  const Role role = !is_lock(call.lock.type.kind)        ? Role::sleep
+                    : is_waiting_for_a_lock(call.thread) ? Role::nested
+                                                         : Role::contention;
+  Wait& wait = *std::ranges::find(ledger.waits, Phase::none,
+                                  [](const Wait& slot) { return slot.phase.load(); });
   wait.start.release(start);
-  wait.group.release(group);
-  wait.address = address;
+  wait.group.release(site.group());
+  wait.role.release(role);
+  wait.address = call.lock.address;
   wait.stack = stack;
   wait.holder = {};
   wait.blame = {};
-  wait.mode = mode;
+  wait.mode = site.mode();
   wait.has_deadline = has_deadline ? 1 : 0;
-  wait.phase.release(Wait::Phase::waiting);
+  wait.phase.release(Phase::waiting);
+  ++ledger.open_waits;
+  awaited_in(ledger, wait) = {call.lock.notes,
+                              trace::is_watching_waits() ? thread_holding(call.lock) : 0};
+  // Last, so that the lock's cache line comes to us once for this and for the real call.
+  if (role == Role::contention) join_waiters(ledger, wait, call.caller);
+  // A lone thread that sleeps on a condition variable is only waiting for the time to pass.
+  if (call.lock.type.kind != Kind::condition) note_trouble();
+  return &wait;
 }
 
-int settle_own_wait() {
-  if (const Visit visit; visit) settle_wait(*visit);
-  return 0;
+void end_wait(Ledger& ledger, Wait& wait, Phase outcome, Ticks end, std::uintptr_t caller) {
+  const Role role = wait.role.load();
+  const Ledger::Awaited& awaited = awaited_in(ledger, wait);
+  const Ticks length = outcome != Phase::none ? elapsed(wait.start.load(), end) : Ticks{};
+  if (role == Role::nested) {
+    outcome = Phase::none;
+  } else if (role == Role::contention && outcome == Phase::none) {
+    awaited.notes.waiters->withdraw(wait.start.load());
+  } else if (role == Role::contention) {
+    // A waiter that gives up leaves one tick owing, so that the holder still takes its stack.
+    wait.blame = awaited.notes.waiters->leave(end, {outcome == Phase::timed_out ? 1 : 0});
+    wait.holder = awaited.notes.holder->load();
+  }
+  wait.end.release(end);
+  wait.phase.release(outcome);
+  --ledger.open_waits;
+  ledger.has_ended_waits |= outcome != Phase::none;
+  if (role != Role::contention) return;
+
+  if (length > kShortWait) note_wait_in_holds(ledger, wait.group.load(), length);
+  if (trace::is_on(trace::Probe::wait_end)) {
+    fire(trace::Probe::wait_end, wait,
+         {wait.mode, length, awaited.holder, caller, outcome == Phase::acquired ? 1U : 0U});
+  }
+  if (ledger.open_waits > 0) promote_nested_wait(ledger, end, caller);
 }
 
-void settle_finished_wait(Ledger& ledger) {
-  Wait& wait = ledger.wait;
-  const Ref<Group> group = wait.group.load();
-  const Ticks length = elapsed(wait.start.load(), wait.end.load());
-  const Measure measure =
-      wait.phase.load() == Wait::Phase::acquired ? Measure::waits : Measure::timeouts;
-  const bool for_lock = is_lock(arena[group]);
-  const std::uint32_t backlog =
-      for_lock ? log_wait(ledger, {wait.start.load(), wait.end.load(), group}) : 0;
-  if (image.keeps_timeline && for_lock) trace::log_wait(ledger);
-  wait.phase.release(Wait::Phase::none);
-  ledger.tally({group, measure, wait.mode, bucket_of(length), wait.stack.granules, ledger.tag()}, 1,
-               length, length);
-  if (!for_lock) return;
+void settle_ended_waits(Ledger& ledger) {
+  ledger.has_ended_waits = false;
+  for (Wait& wait : ledger.waits) {
+    if (wait.phase.load() > Phase::waiting) settle(ledger, wait);
+  }
+}
 
-  if (wait.blame) record_blame(ledger, group, wait.holder, {}, wait.blame);
-  if (arena[group].place.bits == 0) record_member_wait(ledger, group, wait.address, length);
-  ledger.life.waited = ledger.life.waited + length;
-  ++ledger.life.waits;
-
-  if (backlog >= WaitLog::kCapacity / 2) merge_logs(ledger.slab);
+void abandon_waits(Ledger& ledger) {
+  for (const Role role : {Role::nested, Role::sleep, Role::contention}) {
+    for (Wait& wait : ledger.waits) {
+      if (is_open_as(wait, role)) end_wait(ledger, wait, Phase::timed_out, now(), 0);
+    }
+  }
+  settle_waits(ledger);
 }
 
 }  // namespace mutrace

@@ -1,32 +1,36 @@
 #pragma once
 
-// The bookkeeping for a finished wait, which is put off until its thread has released a lock.
+// A thread's waits, from their start until they are in its sums.
+//
+// Waits nest: a lock of the program's own may sleep on a semaphore, or take a mutex, while it is
+// being waited for. Only the outermost wait for a lock is contention, so no time counts twice.
 
-#include "preload/record/thread.hpp"
+#include "preload/record/call.hpp"
 
 namespace mutrace {
 
-void start_waits();
+/// A wait shorter than this involved no sleep.
+inline constexpr Ticks kShortWait = Ticks::about_microseconds(2);
 
-/// Publishes that the thread is blocked from `start` on.
-void open_wait(Ledger& ledger, Ref<Group> group, std::uintptr_t address, Mode mode, StackRef stack,
-               Ticks start, bool has_deadline);
+/// The thread's open wait for `address`, or null.
+Wait* open_wait_for(Ledger& ledger, std::uintptr_t address);
 
-void settle_finished_wait(Ledger& ledger);
+/// Publishes that the thread is blocked on the call's lock from `start` on. Null, and counted as a
+/// loss, if too many waits are open.
+Wait* open_wait(Call& call, Site::Key site, StackRef stack, Ticks start, bool has_deadline);
 
-/// Moves `ledger.wait` into the figures, if it has ended.
-inline void settle_wait(Ledger& ledger) {
-  if (ledger.wait.phase.load() > layout::Wait::Phase::waiting) settle_finished_wait(ledger);
+/// `outcome` is `none` for what turned out to be no wait. `caller` is for tracers.
+void end_wait(Ledger& ledger, Wait& wait, Wait::Phase outcome, Ticks end, std::uintptr_t caller);
+
+void settle_ended_waits(Ledger& ledger);
+
+/// Moves the waits that have ended into the sums. It is put off until the thread has released a
+/// lock or is about to wait again, so that it lengthens no critical section.
+inline void settle_waits(Ledger& ledger) {
+  if (ledger.has_ended_waits) settle_ended_waits(ledger);
 }
 
-/// The same from outside a Visit. Returns 0.
-[[gnu::noinline]] int settle_own_wait();
-
-/// Charges waiting to a hold. `released_at` is empty if the holder did not see the waiters.
-inline void record_blame(Ledger& ledger, Ref<Group> group, StackRef acquired_at,
-                         StackRef released_at, Ticks amount) {
-  ledger.tally({group, Measure::blame, {}, 0, acquired_at.granules, released_at.granules}, 1,
-               amount);
-}
+/// For a thread that ends. It has given up whatever it was waiting for.
+void abandon_waits(Ledger& ledger);
 
 }  // namespace mutrace

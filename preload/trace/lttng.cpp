@@ -7,20 +7,12 @@
 #include <cerrno>
 #include <cstdlib>
 
-#include "preload/process/messages.hpp"
-#include "preload/record/thread.hpp"
+#include "preload/base/real.hpp"
+#include "preload/state/thread.hpp"
 #include "preload/trace/probes.hpp"
 
 namespace mutrace::trace {
 namespace {
-
-constinit Shared<const mutrace_lttng_module*> loaded{};
-constinit const link_map* allocator = nullptr;
-
-const link_map* module_at(void* address) {
-  dl_find_object found;
-  return _dl_find_object(address, &found) == 0 ? found.dlfo_link_map : nullptr;
-}
 
 /// LTTng may lock, allocate, set errno and reach a cancellation point. A lock call may not.
 template <typename Call>
@@ -28,9 +20,9 @@ void call_unseen(Call call) {
   const int saved_errno = errno;
   int cancellation = 0;
   pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancellation);
-  local.is_hidden = true;
+  this_thread.is_hidden = true;
   call();
-  local.is_hidden = false;
+  this_thread.is_hidden = false;
   pthread_setcancelstate(cancellation, nullptr);
   errno = saved_errno;
 }
@@ -38,11 +30,11 @@ void call_unseen(Call call) {
 const mutrace_lttng_module* open_module() {
   static TextBuffer<PATH_MAX> path;
   static std::array<char, PATH_MAX> target;
-  const link_map* const self = module_at(&loaded);
+  const link_map* const self = library_at(path.data());
   if (self == nullptr) return nullptr;
   std::string_view directory =
       realpath(self->l_name, target.data()) != nullptr ? target.data() : self->l_name;
-  directory.remove_suffix(file_name_of(directory).size());
+  directory.remove_suffix(file_name(directory).size());
   path << directory << "libmutrace-lttng.so";
   // Local, so that it takes over none of the program's symbols.
   void* const module = dlopen(path.data(), RTLD_NOW | RTLD_LOCAL | RTLD_NODELETE);
@@ -53,47 +45,45 @@ const mutrace_lttng_module* open_module() {
 
 }  // namespace
 
-void load_lttng() {
-  call_unseen([] {
+const char* load_lttng() {
+  const char* failure = nullptr;
+  call_unseen([&] {
     const mutrace_lttng_module* const module = open_module();
     if (module == nullptr) {
       const char* const reason = dlerror();
-      static TextBuffer<1024> message;
-      say((message << "mutrace: no events for LTTng: "
-                   << (reason != nullptr ? reason : "its module was not found")
-                   << ". The module is built where liblttng-ust-dev is installed.\n")
-              .view());
+      failure = reason != nullptr ? reason : "its module was not found";
       return;
     }
     module->prepare_thread();
-    local.is_ready_for_lttng = true;
-    allocator = module_at(dlsym(RTLD_DEFAULT, "malloc"));
-    loaded.release(module);
-    for (std::size_t probe = 0; probe < lttng_states.size(); ++probe) {
-      lttng_states[probe].release(module->state_of(static_cast<int>(probe)));
+    this_thread.is_ready_for_lttng = true;
+    this_process.allocator = library_at(dlsym(RTLD_DEFAULT, "malloc"));
+    this_process.lttng.release(module);
+    for (std::size_t probe = 0; probe < kSemaphores.size(); ++probe) {
+      this_process.lttng_states[probe].release(module->state_of(static_cast<int>(probe)));
     }
   });
+  return failure;
 }
 
 void prepare_thread_for_lttng() {
-  if (const mutrace_lttng_module* const module = loaded.acquire()) {
+  if (const mutrace_lttng_module* const module = this_process.lttng.acquire()) {
     call_unseen(module->prepare_thread);
-    local.is_ready_for_lttng = true;
+    this_thread.is_ready_for_lttng = true;
   }
 }
 
 void emit_to_lttng(int probe, const mutrace_event& event) {
   // A thread that is older than the module has yet to allocate, which it cannot do inside malloc.
-  if (!local.is_ready_for_lttng) {
-    if (module_at(reinterpret_cast<void*>(event.caller)) == allocator) return;
+  if (!this_thread.is_ready_for_lttng) {
+    if (library_at(reinterpret_cast<void*>(event.caller)) == this_process.allocator) return;
     prepare_thread_for_lttng();
   }
-  call_unseen([&] { loaded.acquire()->emit(probe, &event); });
+  call_unseen([&] { this_process.lttng.acquire()->emit(probe, &event); });
 }
 
 bool lies_in_lttng(std::uintptr_t code) {
-  const link_map* const module = module_at(reinterpret_cast<void*>(code));
-  return module != nullptr && file_name_of(module->l_name).starts_with("liblttng-ust");
+  const link_map* const module = library_at(reinterpret_cast<void*>(code));
+  return module != nullptr && file_name(module->l_name).starts_with("liblttng-ust");
 }
 
 }  // namespace mutrace::trace

@@ -5,13 +5,13 @@
 
 #include <cstdint>
 
-#include "preload/process/image.hpp"
+#include "preload/state/process.hpp"
 #include "preload/trace/events.h"
 
 namespace mutrace::trace {
 
-/// For the library's constructor. Says so if it fails, and the program runs on.
-void load_lttng();
+/// For the library's constructor. Returns why it failed, or null.
+const char* load_lttng();
 
 /// At the start of each of the program's threads, where it is safe to allocate.
 void prepare_thread_for_lttng();

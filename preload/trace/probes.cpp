@@ -1,6 +1,6 @@
 #include "preload/trace/probes.hpp"
 
-#include "preload/process/clock.hpp"
+#include "preload/state/clock.hpp"
 #include "preload/trace/lttng.hpp"
 
 // Registers only: tracers cannot all read the other operands that an optimizer may choose.
@@ -15,15 +15,10 @@ MUTRACE_EACH_PROBE(MUTRACE_SEMAPHORE)
 
 namespace mutrace::trace {
 
-constinit std::array<Shared<const int*>, kSemaphores.size()> lttng_states{};
-
-void fire(Probe probe, const Lock& lock, const Arguments& arguments) {
-  // In the order of layout::Primitive. The next number stands for the shared mode.
-  constexpr std::array<std::uint64_t, 4> kKinds{0, 1, 3, 4};
-  const auto primitive = static_cast<std::size_t>(lock.type.primitive);
-  if (primitive >= kKinds.size()) return;
-  const mutrace_event event{lock.address,
-                            kKinds[primitive] + (arguments.mode == layout::Mode::shared ? 1 : 0),
+void fire(Probe probe, std::uintptr_t address, Kind kind, const Arguments& arguments) {
+  if (!is_lock(kind)) return;
+  const mutrace_event event{address,
+                            names_of(kind).in_probes + (arguments.mode == Mode::shared ? 1U : 0U),
                             arguments.time ? nanoseconds_in(arguments.time) : 0,
                             static_cast<std::uint64_t>(arguments.holder),
                             arguments.caller,

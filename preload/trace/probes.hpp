@@ -6,7 +6,7 @@
 #include <array>
 #include <cstdint>
 
-#include "preload/record/notes.hpp"
+#include "preload/state/process.hpp"
 #include "preload/trace/events.h"
 
 // A tracer that attaches to a probe raises its semaphore, which sys/sdt.h finds by this name.
@@ -26,11 +26,10 @@ enum class Probe : std::uint8_t { MUTRACE_EACH_PROBE(MUTRACE_ENUMERATOR) };
 inline constexpr std::array kSemaphores{MUTRACE_EACH_PROBE(MUTRACE_ADDRESS)};
 #undef MUTRACE_ADDRESS
 
-/// Null unless LTTng's module is loaded. Written once, by the library's constructor.
-extern constinit std::array<Shared<const int*>, kSemaphores.size()> lttng_states;
+static_assert(kSemaphores.size() <= this_process.lttng_states.size());
 
 [[gnu::always_inline]] inline bool is_on_in_lttng(Probe probe) {
-  const int* const state = lttng_states[static_cast<std::size_t>(probe)].acquire();
+  const int* const state = this_process.lttng_states[static_cast<std::size_t>(probe)].acquire();
   return state != nullptr && __atomic_load_n(state, __ATOMIC_RELAXED) != 0;
 }
 
@@ -45,14 +44,15 @@ extern constinit std::array<Shared<const int*>, kSemaphores.size()> lttng_states
 }
 
 struct Arguments {
-  layout::Mode mode{};
+  Mode mode{};
   Ticks time{};
   std::int32_t holder = 0;
   std::uintptr_t caller = 0;
   std::uint32_t detail = 0;
 };
 
-/// To be called inside a Visit. Does nothing for what is no lock, and does not touch the lock.
-[[gnu::noinline]] void fire(Probe probe, const Lock& lock, const Arguments& arguments);
+/// To be called inside a Visit. Does nothing for what is no lock.
+[[gnu::noinline]] void fire(Probe probe, std::uintptr_t address, Kind kind,
+                            const Arguments& arguments);
 
 }  // namespace mutrace::trace

@@ -3,21 +3,14 @@
 // The flight recorder: each thread's latest waits, and holds that made others wait. Both are logged
 // after an unlock, so the timeline lengthens no critical section of the lock that it is about.
 
-#include <cstdint>
-
-#include "preload/record/thread.hpp"
+#include "preload/state/process.hpp"
 
 namespace mutrace::trace {
 
-/// Once per process.
-void start_timeline();
+inline bool keeps_timeline() { return image.ring_slots != 0; }
 
-/// For `ledger.wait`, which has ended.
-void log_wait(Ledger& ledger);
-
-/// For a hold that `waiters` threads were waiting for at its end, and that is charged with
-/// `caused`.
-void log_hold(Ledger& ledger, const Hold& hold, Ticks end, StackRef released_at, Ticks caused,
-              std::uint32_t waiters);
+/// Adds an event to the ring of the calling thread, unless `waiting` is too little to keep: the
+/// length of a wait, or what a hold caused. Returns whether it did.
+bool log_event(layout::Thread& thread, layout::Ring::Event event, Ticks waiting);
 
 }  // namespace mutrace::trace

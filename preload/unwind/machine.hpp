@@ -4,7 +4,7 @@
 
 #include <cstdint>
 
-namespace mutrace::unwind {
+namespace mutrace {
 
 /// Enough of a frame to find its caller: compilers base frames on these two registers only.
 struct Registers {
@@ -30,4 +30,4 @@ constexpr std::uintptr_t plain_address(std::uintptr_t saved) { return saved << 1
 /// Calls `function(argument)` on the stack that ends at `top`. Signals must be blocked.
 extern "C" void mutrace_call_on_stack(void* argument, void (*function)(void*), void* top);
 
-}  // namespace mutrace::unwind
+}  // namespace mutrace

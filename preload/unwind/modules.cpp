@@ -12,17 +12,11 @@
 #include <span>
 #include <string_view>
 
-#include "preload/arena/intern_table.hpp"
-#include "preload/process/system.hpp"
+#include "preload/base/system.hpp"
 
-namespace mutrace::unwind {
-
-constinit Shared<std::uint32_t> code_epoch{};
+namespace mutrace {
 
 namespace {
-
-constinit InternTable<KnownModule> known_modules;
-constinit Shared<std::uint32_t> module_count{};
 
 using Bytes = std::span<const std::uint8_t>;
 
@@ -115,12 +109,12 @@ bool is_same_file(const KnownModule& module, const dl_find_object& found) {
 
 Placed<KnownModule> describe(const dl_find_object& found, Slab& slab) {
   constexpr std::uint32_t kMostModules = 0xffff;
-  if (module_count.load() >= kMostModules) return {};
+  if (recording.module_count.load() >= kMostModules) return {};
   const auto module = slab.make<KnownModule>();
   if (!module) return {};
   const link_map& map = *found.dlfo_link_map;
   const Bytes id = build_id(found);
-  module->number = module_count.fetch_add(1) + 1;
+  module->number = recording.module_count.fetch_add(1) + 1;
   module->path = store_path(map, slab);
   module->bias = map.l_addr;
   module->is_program = is_program(map) ? 1 : 0;
@@ -130,24 +124,19 @@ Placed<KnownModule> describe(const dl_find_object& found, Slab& slab) {
   module->dynamic_section = reinterpret_cast<std::uintptr_t>(map.l_ld);
   module->loader_name = arena.store_text(loader_name(map));
   module->is_recorder = map.l_ld == _DYNAMIC && !is_program(map);
-  module->seen_in.store(code_epoch.load());
+  module->seen_in.store(this_process.code_epoch.load());
   publish<layout::Module>(arena.header().modules, {module.ref.granules}, *module.pointer);
   return module;
 }
 
 }  // namespace
 
-bool start_modules() {
-  module_count.store(0);
-  return known_modules.create();
-}
-
 const KnownModule* module_at(std::uintptr_t address, Slab& slab) {
   // Unlike dl_iterate_phdr and dladdr, this takes no lock.
   dl_find_object found;
   if (_dl_find_object(reinterpret_cast<void*>(address), &found) != 0) return nullptr;
   const auto dynamic_section = reinterpret_cast<std::uintptr_t>(found.dlfo_link_map->l_ld);
-  const std::uint32_t epoch = code_epoch.acquire();
+  const std::uint32_t epoch = this_process.code_epoch.acquire();
   const auto matches = [&](KnownModule& module) {
     if (module.dynamic_section != dynamic_section) return false;
     if (module.seen_in.load() == epoch) return true;
@@ -155,9 +144,9 @@ const KnownModule* module_at(std::uintptr_t address, Slab& slab) {
     module.seen_in.store(epoch);
     return true;
   };
-  return known_modules
+  return recording.modules
       .intern(scramble(dynamic_section), slab, matches, [&] { return describe(found, slab); })
       .pointer;
 }
 
-}  // namespace mutrace::unwind
+}  // namespace mutrace

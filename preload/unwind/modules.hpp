@@ -2,9 +2,9 @@
 
 #include <cstdint>
 
-#include "preload/arena/arena.hpp"
+#include "preload/state/process.hpp"
 
-namespace mutrace::unwind {
+namespace mutrace {
 
 /// A module that a stack or a lock has touched. Any thread may note one; see InternTable.
 struct KnownModule : layout::Module {
@@ -16,14 +16,14 @@ struct KnownModule : layout::Module {
   bool is_recorder;
 };
 
-/// Changes around each dlclose. Whatever was learned about an address in an earlier epoch must be
-/// checked again, since another library may lie there now.
-extern constinit Shared<std::uint32_t> code_epoch;
-
-bool start_modules();
-
 /// The module at `address` now, or null for the heap, stacks and generated code. The caller must be
 /// using that address, which keeps the module loaded. Async-signal-safe.
 const KnownModule* module_at(std::uintptr_t address, Slab& slab);
 
-}  // namespace mutrace::unwind
+/// `address` with the number of that module.
+inline layout::Frame place_of(std::uintptr_t address, Slab& slab) {
+  const KnownModule* const module = module_at(address, slab);
+  return layout::Frame::of(module == nullptr ? 0 : module->number, address);
+}
+
+}  // namespace mutrace

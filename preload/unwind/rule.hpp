@@ -2,7 +2,7 @@
 
 #include <cstdint>
 
-namespace mutrace::unwind {
+namespace mutrace {
 
 /// How to get from a frame at one address to its caller: what is left of the DWARF unwind program
 /// once it has been run for that address.
@@ -30,14 +30,7 @@ struct Rule {
 /// the stack. Async-signal-safe, and needs little of the caller's stack.
 bool read_rule(std::uintptr_t address, Rule& rule);
 
-/// To be called in a forked child, where the thread that was inside libunwind no longer exists.
+/// To be called in a forked child, where a thread that was inside libunwind no longer exists.
 void reset_rule_reader();
 
-/// Whether libunwind's internal mutexes may have been left locked by a fork. They can then be
-/// skipped, as read_rule lets in one thread at a time.
-bool libunwind_locks_are_orphaned();
-
-/// True while this thread is inside libunwind, whose calls must not be taken for the program's.
-extern constinit thread_local bool inside_libunwind [[gnu::tls_model("initial-exec")]];
-
-}  // namespace mutrace::unwind
+}  // namespace mutrace

@@ -14,8 +14,8 @@
 #include <cstring>
 #include <optional>
 
-#include "preload/arena/shared.hpp"
-#include "preload/process/system.hpp"
+#include "preload/state/process.hpp"
+#include "preload/state/thread.hpp"
 #include "preload/unwind/machine.hpp"
 #include "preload/unwind/rule.hpp"
 
@@ -23,9 +23,7 @@
 extern "C" int UNW_OBJ(dwarf_search_unwind_table)(unw_addr_space_t, unw_word_t, unw_dyn_info_t*,
                                                   unw_proc_info_t*, int, void*);
 
-namespace mutrace::unwind {
-
-constinit thread_local bool inside_libunwind = false;
+namespace mutrace {
 
 namespace {
 
@@ -175,8 +173,7 @@ void run(void* argument) {
 /// libunwind needs several kilobytes of stack, which a fiber or a minimal thread may not have, and
 /// takes a mutex of its own. So one thread at a time runs it, on this stack.
 alignas(64) std::array<std::byte, 48 << 10> bench_stack;
-constinit Shared<std::uint32_t> bench_in_use{};
-constinit bool orphaned = false;
+constexpr Shared<std::uint32_t>& bench_in_use = this_process.libunwind_in_use;
 
 /// Gives up in the end, since a debugger or a collector may have stopped the thread before us.
 bool take_bench() {
@@ -198,9 +195,9 @@ bool read_rule(std::uintptr_t address, Rule& rule) {
     const sys::SignalsBlocked blocked;
     if (!take_bench()) return false;
     const int saved_errno = errno;
-    inside_libunwind = true;
+    this_thread.is_in_libunwind = true;
     mutrace_call_on_stack(&experiment, run, bench_stack.data() + bench_stack.size());
-    inside_libunwind = false;
+    this_thread.is_in_libunwind = false;
     errno = saved_errno;
     bench_in_use.release(0);
     sys::futex_wake_all(&bench_in_use);
@@ -210,10 +207,8 @@ bool read_rule(std::uintptr_t address, Rule& rule) {
 }
 
 void reset_rule_reader() {
-  if (bench_in_use.load() != 0) orphaned = true;
+  if (bench_in_use.load() != 0) this_process.libunwind_is_orphaned = true;
   bench_in_use.store(0);
 }
 
-bool libunwind_locks_are_orphaned() { return orphaned; }
-
-}  // namespace mutrace::unwind
+}  // namespace mutrace

@@ -2,15 +2,10 @@
 
 #include <algorithm>
 
-#include "preload/arena/intern_table.hpp"
-#include "preload/process/system.hpp"
 #include "preload/unwind/modules.hpp"
 #include "preload/unwind/rule.hpp"
 
-namespace mutrace::unwind {
-namespace {
-
-using layout::Frame;
+namespace mutrace {
 
 /// What is known of one code address. Immutable.
 struct KnownCode {
@@ -20,18 +15,19 @@ struct KnownCode {
   Rule rule;
 };
 
-constinit InternTable<KnownCode> known_code;
-constinit InternTable<layout::Stack> known_stacks;
-constinit std::uint32_t most_frames = 0;
+namespace {
+
+using layout::Frame;
 
 /// Room for a return address and a frame pointer in each frame, the recorder's own included.
-std::uint32_t longest_trail() { return 2 * (most_frames + 6); }
+std::uint32_t longest_trail() { return 2 * (image.most_frames + 6); }
 
 const KnownCode* code_at(std::uintptr_t address, Slab& slab) {
   const std::uint64_t hash = scramble(address);
   const auto matches = [&](const KnownCode& code) {
-    return code.address == address && (code.module->seen_in.load() == code_epoch.load() ||
-                                       code.module == module_at(address, slab));
+    return code.address == address &&
+           (code.module->seen_in.load() == this_process.code_epoch.load() ||
+            code.module == module_at(address, slab));
   };
   const auto learn = [&]() -> Placed<KnownCode> {
     const KnownModule* const module = module_at(address, slab);
@@ -45,7 +41,7 @@ const KnownCode* code_at(std::uintptr_t address, Slab& slab) {
     code->module = module;
     return code;
   };
-  return known_code.intern(hash, slab, matches, learn).pointer;
+  return recording.code.intern(hash, slab, matches, learn).pointer;
 }
 
 std::uint64_t* words_of(Trail& trail) { return reinterpret_cast<std::uint64_t*>(&trail + 1); }
@@ -60,7 +56,7 @@ bool still_holds(Trail& trail, Registers start) {
   for (const std::uint64_t word : std::span(words_of(trail), trail.length)) {
     if (plain_address(load_word(start.sp + (word >> 48) * 8) ^ word) != 0) return false;
   }
-  return trail.code_epoch == code_epoch.load();
+  return trail.code_epoch == this_process.code_epoch.load();
 }
 
 /// One walk up a stack, which leaves a trail.
@@ -163,20 +159,9 @@ class Walk {
 
 }  // namespace
 
-bool start_stacks(std::uint32_t frames_per_stack) {
-  most_frames = frames_per_stack;
-  reset_rule_reader();
-  return known_code.create() && known_stacks.create() && start_modules();
-}
-
 std::span<const Frame> frames_of(StackRef stack) {
   if (!stack) return {};
   return {reinterpret_cast<const Frame*>(&arena[stack] + 1), arena[stack].depth};
-}
-
-Frame frame_of_call(std::uintptr_t return_address, Slab& slab) {
-  const KnownModule* const module = module_at(return_address - 1, slab);
-  return Frame::of(module == nullptr ? 0 : module->number, return_address - 1);
 }
 
 StackRef intern_stack(std::span<const Frame> frames, Slab& slab) {
@@ -194,7 +179,7 @@ StackRef intern_stack(std::span<const Frame> frames, Slab& slab) {
     }
     return stack;
   };
-  const StackRef stack = known_stacks.intern(scramble(hash), slab, matches, make).ref;
+  const StackRef stack = recording.stacks.intern(scramble(hash), slab, matches, make).ref;
   if (!stack) arena.header().losses.stacks.fetch_add(1);
   return stack;
 }
@@ -211,7 +196,7 @@ StackRef StackTaker::take(std::uintptr_t return_address, StackBounds bounds, Sla
 }
 
 StackRef StackTaker::walk(Registers start, StackBounds bounds, Set& set, Slab& slab) {
-  if (frames_ == nullptr) frames_ = slab.make<Frame>(most_frames * sizeof(Frame)).pointer;
+  if (frames_ == nullptr) frames_ = slab.make<Frame>(image.most_frames * sizeof(Frame)).pointer;
   if (frames_ == nullptr) {
     arena.header().losses.stacks.fetch_add(1);
     return {};
@@ -223,23 +208,23 @@ StackRef StackTaker::walk(Registers start, StackBounds bounds, Set& set, Slab& s
     *victim = slab.make<Trail>(sizeof(Trail) + longest_trail() * sizeof(std::uint64_t)).ref;
   }
 
-  const std::uint32_t epoch = code_epoch.acquire();
+  const std::uint32_t epoch = this_process.code_epoch.acquire();
   const std::uint64_t losses = arena.header().losses.stacks.load();
   Walk walk(start, bounds, *victim ? &arena[*victim] : nullptr);
   std::size_t depth = 0;
   constexpr std::uint32_t kMostOwnFrames = 32;
-  for (std::uint32_t steps = 0; steps < most_frames + kMostOwnFrames; ++steps) {
+  for (std::uint32_t steps = 0; steps < image.most_frames + kMostOwnFrames; ++steps) {
     const KnownCode* const code = code_at(walk.address(), slab);
     if (code == nullptr) {
       if (depth > 0 || losses == arena.header().losses.stacks.load()) {
-        frames_[depth++] = frame_of_call(walk.address() + 1, slab);
+        frames_[depth++] = place_of(walk.address(), slab);
       }
       break;
     }
     if (!code->module->is_recorder) {
       frames_[depth++] = Frame::of(code->module->number, code->address);
     }
-    if (depth == most_frames || !walk.step(code->rule)) break;
+    if (depth == image.most_frames || !walk.step(code->rule)) break;
   }
   const StackRef stack = intern_stack({frames_, depth}, slab);
   // A walk that was cut short may get further next time.
@@ -247,4 +232,4 @@ StackRef StackTaker::walk(Registers start, StackBounds bounds, Set& set, Slab& s
   return stack;
 }
 
-}  // namespace mutrace::unwind
+}  // namespace mutrace

@@ -5,25 +5,14 @@
 #include <span>
 
 #include "preload/arena/arena.hpp"
+#include "preload/state/thread.hpp"
 #include "preload/unwind/machine.hpp"
 
-namespace mutrace::unwind {
+namespace mutrace {
 
 using StackRef = Ref<layout::Stack>;
 
-/// The part of a thread's stack that may be read without asking the kernel. Empty if unknown.
-struct StackBounds {
-  std::uintptr_t low;
-  std::uintptr_t high;
-};
-
-/// Starts the tables of rules, stacks and modules in a new arena.
-bool start_stacks(std::uint32_t frames_per_stack);
-
 std::span<const layout::Frame> frames_of(StackRef stack);
-
-/// The call that `return_address` returns from.
-layout::Frame frame_of_call(std::uintptr_t return_address, Slab& slab);
 
 /// The one Ref that all threads use for these frames. Empty if memory has run out.
 StackRef intern_stack(std::span<const layout::Frame> frames, Slab& slab);
@@ -59,4 +48,4 @@ class StackTaker {
   std::uint32_t walks_ = 0;
 };
 
-}  // namespace mutrace::unwind
+}  // namespace mutrace

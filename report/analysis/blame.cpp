@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <map>
 
+#include "report/model/adding.hpp"
+
 namespace mutrace {
 namespace {
 
@@ -99,10 +101,7 @@ void make_sum_exact(std::vector<Holder>& holders, Nanoseconds waited) {
 void add_mean_holds(const Snapshot& snapshot, const Snapshot::Group& group,
                     std::vector<Holder>& holders) {
   std::map<layout::Frame, Histogram::Bin> by_call;
-  for (const auto& [stack, holds] : group.holds_from) {
-    Histogram::Bin& sum = by_call[call_in(snapshot, stack)];
-    sum = {sum.count + holds.count, sum.total + holds.total};
-  }
+  for (const auto& [stack, holds] : group.holds_from) add(by_call[call_in(snapshot, stack)], holds);
   for (Holder& holder : holders) {
     const auto own = group.holds_from.find(holder.acquired_at);
     const Histogram::Bin holds =

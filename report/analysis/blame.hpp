@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "report/profile/snapshot.hpp"
+#include "report/capture/snapshot.hpp"
 
 namespace mutrace {
 

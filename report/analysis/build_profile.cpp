@@ -7,9 +7,10 @@
 #include "report/analysis/blame.hpp"
 #include "report/analysis/deadlocks.hpp"
 #include "report/analysis/findings.hpp"
-#include "report/analysis/fold.hpp"
-#include "report/analysis/naming.hpp"
+#include "report/analysis/fold_by_origin.hpp"
+#include "report/analysis/lock_names.hpp"
 #include "report/analysis/places.hpp"
+#include "report/analysis/ranking.hpp"
 #include "report/analysis/timeline.hpp"
 
 namespace mutrace {
@@ -20,7 +21,7 @@ using settings::Id;
 std::set<LockId> locks_shown(const Profile& profile, const settings::Values& settings,
                              Defaults defaults) {
   std::set<LockId> shown;
-  for (const Selection& selection :
+  for (const TableRows& selection :
        {select_locks(profile, settings, defaults), select_conditions(profile, settings, defaults),
         select_semaphores_and_barriers(profile, settings, defaults)}) {
     shown.insert(selection.shown.begin(), selection.shown.end());
@@ -69,8 +70,8 @@ class Describer {
       resolve(holder.stack);
       resolve(holder.acquired_at);
     }
-    for (const Trier& trier : lock.triers) {
-      resolve(trier.stack);
+    for (const Tries& tries : lock.tries) {
+      resolve(tries.stack);
       if (!thorough_) break;
     }
   }
@@ -142,10 +143,11 @@ Profile build_profile(Snapshot snapshot, Symbolizer& symbolizer, const settings:
   symbolizer.add_modules(snapshot.modules);
   const std::uint64_t rows = settings.number(Id::max);
   constexpr std::uint64_t kManyRows = 1'000'000;
-  fold_locks(snapshot, symbolizer,
-             only_for && rows != 0 ? 3 * std::min(rows, kManyRows) : SIZE_MAX);
+  fold_by_origin(snapshot, symbolizer,
+                 only_for && rows != 0 ? 3 * std::min(rows, kManyRows) : SIZE_MAX);
 
   Profile& profile = snapshot.profile;
+  rank_threads(profile);
   profile.tracked_real_time = settings.enabled(Id::track_rt);
   std::vector<LockId> chosen;
   for (std::size_t i = 0; i < profile.locks.size(); ++i) {
@@ -174,6 +176,7 @@ Profile build_profile(Snapshot snapshot, Symbolizer& symbolizer, const settings:
   name_by_origin(profile, wrappers, chosen);
   for (const LockId id : chosen) describer.quote_holders(profile[id], wrappers);
   profile.modules = symbolizer.modules();
+  make_findings(profile);
   return std::move(profile);
 }
 

@@ -2,9 +2,9 @@
 
 #include <optional>
 
-#include "preload/settings/values.hpp"
-#include "report/analysis/selection.hpp"
-#include "report/profile/snapshot.hpp"
+#include "preload/common/settings/values.hpp"
+#include "report/analysis/table_rows.hpp"
+#include "report/capture/snapshot.hpp"
 #include "report/symbols/symbolizer.hpp"
 
 namespace mutrace {

@@ -13,11 +13,11 @@ constexpr std::chrono::milliseconds kSettled{10};
 bool is_passed_between_threads(const Lock& lock) {
   return std::ranges::any_of(
              lock.misuse,
-             [](const Misuse& misuse) { return misuse.kind == Misuse::Kind::unlock_by_other; }) &&
-         lock.kind == Lock::Kind::mutex && lock.variety == Lock::Variety::plain;
+             [](const Misuse& misuse) { return misuse.kind == MisuseKind::unlock_by_other; }) &&
+         lock.kind == Kind::mutex && lock.variety == Lock::Variety::plain;
 }
 
-using Obstacles = std::map<std::int32_t, std::vector<Deadlock::Step>>;
+using Obstacles = std::map<std::int32_t, std::vector<DeadlockStep>>;
 
 Obstacles find_obstacles(const Profile& profile) {
   std::multimap<std::uint64_t, const Pending*> holds;
@@ -31,7 +31,7 @@ Obstacles find_obstacles(const Profile& profile) {
   for (const Pending& wait : profile.open_waits) {
     const Lock& lock = profile[wait.lock];
     if (wait.has_deadline || wait.length < kSettled || is_passed_between_threads(lock)) continue;
-    std::vector<Deadlock::Step>& steps = obstacles[wait.tid];
+    std::vector<DeadlockStep>& steps = obstacles[wait.tid];
     for (auto [at, end] = holds.equal_range(wait.address); at != end; ++at) {
       const Pending& hold = *at->second;
       if (hold.lock == wait.lock && !(wait.shared && hold.shared))
@@ -53,14 +53,13 @@ std::vector<Deadlock> find_deadlocks(const Profile& profile) {
   std::vector<Deadlock> deadlocks;
   // A depth-first search that uses up each step as it takes it.
   for (auto& [first, first_steps] : obstacles) {
-    std::vector<Deadlock::Step> path;
+    std::vector<DeadlockStep> path;
     std::map<std::int32_t, std::size_t> on_path;
     for (std::int32_t thread = first;;) {
       if (const auto again = on_path.find(thread); again != on_path.end()) {
-        deadlocks.push_back(
-            {{path.begin() + static_cast<std::ptrdiff_t>(again->second), path.end()}});
-        for (const Deadlock::Step& step : deadlocks.back().steps)
-          obstacles.at(step.wait.tid).clear();
+        deadlocks.emplace_back(path.begin() + static_cast<std::ptrdiff_t>(again->second),
+                               path.end());
+        for (const DeadlockStep& step : deadlocks.back()) obstacles.at(step.wait.tid).clear();
         break;
       }
       const auto next = obstacles.find(thread);

@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "report/profile/profile.hpp"
+#include "report/model/profile.hpp"
 
 namespace mutrace {
 

@@ -1,58 +1,100 @@
+// A finding is one function here, listed in kRules, and a sentence in render/wording_findings.cpp.
+
 #include "report/analysis/findings.hpp"
 
 #include <algorithm>
+#include <array>
 #include <optional>
 
-#include "report/analysis/naming.hpp"
+#include "report/analysis/function_names.hpp"
+#include "report/analysis/lock_names.hpp"
+#include "report/analysis/places.hpp"
 
 namespace mutrace {
 namespace {
 
 using namespace std::chrono_literals;
+using Found = std::optional<Finding>;
 
-/// Less waiting than this is not worth advice.
-bool matters(const Profile& profile, const Lock& lock) {
-  return lock.wait() >= 1ms && share_of(lock.wait(), profile.runtime) >= 0.002;
+/// The lock that is being looked at.
+struct Subject {
+  const Profile& profile;
+  const Wrappers& wrappers;
+  LockId id;
+  const Lock& lock;
+  std::vector<Place> holders;
+
+  [[nodiscard]] std::string line_of(const Stack& frames) const {
+    return frames.empty() ? "" : label_of(profile[frames[0]]);
+  }
+};
+
+/// The lock's holders waited for the second lock, its holders for the third, and so on.
+Found chain(const Subject& subject) {
+  const Profile& profile = subject.profile;
+  std::vector<LockId> links;
+  for (LockId at = subject.id; !profile[at].holders_waited_for.empty();) {
+    const Link link = profile[at].holders_waited_for[0];
+    const bool is_circle =
+        (link.lock == subject.id && !links.empty()) || std::ranges::count(links, link.lock) > 0;
+    if (share_of(link.wait, profile[at].wait()) < 0.3 || is_circle) break;
+    links.push_back(at = link.lock);
+  }
+  if (links.empty()) return {};
+  const std::vector<Place> at_root =
+      holding_places(profile, subject.wrappers, profile[links.back()]);
+  return Finding{"chain",
+                 {{"share", std::min(1.0, share_of(subject.lock.holders_waited_for[0].wait,
+                                                   subject.lock.wait()))},
+                  {"root_held_by", at_root.empty() ? "" : subject.line_of(at_root[0].frames)}},
+                 links};
 }
 
-std::optional<Chain> find_chain(const Profile& profile, LockId id) {
-  Chain chain;
-  for (LockId at = id; !profile[at].holders_waited_for.empty();) {
-    const Link link = profile[at].holders_waited_for[0];
-    const bool is_circle = (link.lock == id && !chain.links.empty()) ||
-                           std::ranges::count(chain.links, link.lock, &Link::lock) > 0;
-    if (share_of(link.wait, profile[at].wait()) < 0.3 || is_circle) break;
-    chain.links.push_back(link);
-    at = link.lock;
+/// A writer is starved if it waits through many read holds, not just for the ones that it found.
+Found starved_writers(const Subject& subject) {
+  const Lock& lock = subject.lock;
+  const Nanoseconds mean_wait =
+      mean_of(lock.exclusive.wait, lock.exclusive.contended + lock.timeouts + lock.open_waits);
+  const Nanoseconds mean_read =
+      std::max(mean_of(lock.shared.hold, lock.shared.acquired),
+               subject.holders.empty() ? Nanoseconds{} : subject.holders[0].mean_hold);
+  if (lock.kind != Kind::rwlock || lock.variety == Lock::Variety::prefers_writers_nonrecursive ||
+      share_of(lock.exclusive.wait, lock.wait()) < 0.6 ||
+      lock.shared.hold < 3 * lock.exclusive.hold ||
+      lock.shared.acquired < 2 * lock.exclusive.acquired || mean_wait < 3 * mean_read ||
+      mean_wait < 100us) {
+    return {};
   }
-  return chain.links.empty() ? std::nullopt : std::optional(chain);
+  return Finding{"starved_writers",
+                 {{"mean_wait_ns", mean_wait}, {"mean_read_hold_ns", mean_read}}};
 }
 
 /// Long means much more than a sleep and a wake cost, so that shortening the hold would pay.
-std::optional<LongHolds> find_long_holds(const Lock& lock, const std::vector<Place>& holders) {
-  const auto is_long = [](const Place& place) {
-    return !place.frames.empty() && place.mean_hold >= 100us;
-  };
-  Nanoseconds caused{};
-  for (const Place& place : holders) {
-    if (is_long(place)) caused += place.wait;
-  }
-  if (share_of(caused, lock.wait()) < 0.5) return std::nullopt;
-  return LongHolds{*std::ranges::find_if(holders, is_long)};
+Found long_holds(const Subject& subject) {
+  std::vector<Place> places = subject.holders;
+  std::erase_if(places,
+                [](const Place& place) { return place.frames.empty() || place.mean_hold < 100us; });
+  if (share_of(total_wait(places), subject.lock.wait()) < 0.5) return {};
+  return Finding{"long_holds",
+                 {{"held_by", subject.line_of(places[0].frames)},
+                  {"mean_hold_ns", places[0].mean_hold},
+                  {"share", share_of(places[0].wait, subject.lock.wait())}}};
 }
 
-std::optional<ManyShortHolds> find_many_short_holds(const Profile& profile, const Lock& lock) {
-  const double per_second =
-      static_cast<double>(lock.acquired()) / std::chrono::duration<double>(profile.runtime).count();
+Found many_short_holds(const Subject& subject) {
+  const Lock& lock = subject.lock;
+  const double per_second = share_of(Nanoseconds(lock.acquired()), subject.profile.runtime) * 1e9;
   const Nanoseconds median = lock.holds.quantile(0.5);
-  if (lock.acquired() < 10'000 || per_second < 20'000 || median > 5us || lock.contended() < 20) {
-    return std::nullopt;
-  }
-  return ManyShortHolds{per_second, median};
+  if (lock.acquired() < 10'000 || per_second < 20'000 || median > 5us || lock.contended() < 20)
+    return {};
+  return Finding{"many_short_holds",
+                 {{"per_second", static_cast<std::uint64_t>(std::min(per_second, 1e19))},
+                  {"median_hold_ns", median}}};
 }
 
-std::optional<Descheduled> find_descheduling(const Profile& profile, const Lock& lock,
-                                             const std::vector<Place>& holders) {
+/// Most of the waiting is in waits far longer than the blamed holds, on too few CPUs.
+Found too_few_cpus(const Subject& subject) {
+  const auto& [profile, wrappers, id, lock, holders] = subject;
   Nanoseconds in_long_waits{};
   for (const auto& [number, bin] : lock.waits.bins()) {
     if (mean_of(bin.total, bin.count) >= 1ms) in_long_waits += bin.total;
@@ -60,83 +102,95 @@ std::optional<Descheduled> find_descheduling(const Profile& profile, const Lock&
   const double share = share_of(in_long_waits, lock.wait());
   if (profile.thread_count <= profile.cpus || share < 0.6 || holders.empty() ||
       holders[0].frames.empty() || holders[0].mean_hold > 10us || lock.open_waits > 0) {
-    return std::nullopt;
+    return {};
   }
-  return Descheduled{share};
+  return Finding{
+      "too_few_cpus",
+      {{"share", share}, {"threads", profile.thread_count}, {"cpus", std::uint64_t{profile.cpus}}}};
 }
 
-std::optional<HotShard> find_hot_shard(const Profile& profile, const Lock& lock) {
-  HotShard hot{{lock.name, lock.address, lock.wait()}, 0, {}};
-  if (lock.hottest) {
-    hot = {*lock.hottest, lock.instances, lock.wait()};
-  } else if (lock.naming == Lock::Naming::variable && lock.name.find('[') != std::string::npos) {
+Found hot_shard(const Subject& subject) {
+  const Lock& lock = subject.lock;
+  const Lock::Member shard =
+      lock.hottest.value_or(Lock::Member{lock.name, lock.address, lock.wait()});
+  std::uint64_t shards = lock.hottest ? lock.instances : 0;
+  Nanoseconds wait_of_all = lock.hottest ? lock.wait() : Nanoseconds{};
+  if (!lock.hottest && lock.naming == Lock::Naming::variable &&
+      lock.name.find('[') != std::string::npos) {
     // Elements that the report does not show still go by `symbol+offset`.
     const std::string pattern = without_indices(lock.name);
     const std::string symbol = lock.name.substr(0, lock.name.find_first_of("[."));
-    for (const Lock& other : profile.locks) {
+    for (const Lock& other : subject.profile.locks) {
       if (other.kind != lock.kind || other.naming != Lock::Naming::variable) continue;
       if (without_indices(other.name) == pattern ||
           other.name.substr(0, other.name.find('+')) == symbol) {
-        ++hot.shards;
-        hot.wait_of_all += other.wait();
+        ++shards;
+        wait_of_all += other.wait();
       }
     }
   }
-  if (hot.shards < 4 || share_of(hot.shard.wait, hot.wait_of_all) < 0.6) return std::nullopt;
-  return hot;
+  const double share = share_of(shard.wait, wait_of_all);
+  if (shards < 4 || share < 0.6) return {};
+  return Finding{"hot_shard", {{"shard", label_of(shard)}, {"shards", shards}, {"share", share}}};
 }
 
-/// A writer is starved if it waits through many read holds, not just for the ones that it found.
-std::optional<StarvedWriters> find_starved_writers(const Lock& lock,
-                                                   const std::vector<Place>& holders) {
-  const Nanoseconds mean_wait =
-      mean_of(lock.exclusive.wait, lock.exclusive.contended + lock.timeouts + lock.open_waits);
-  const Nanoseconds mean_read = std::max(mean_of(lock.shared.hold, lock.shared.acquired),
-                                         holders.empty() ? Nanoseconds{} : holders[0].mean_hold);
-  if (lock.kind != Lock::Kind::rwlock ||
-      lock.variety == Lock::Variety::prefers_writers_nonrecursive ||
-      share_of(lock.exclusive.wait, lock.wait()) < 0.6 ||
-      lock.shared.hold < 3 * lock.exclusive.hold ||
-      lock.shared.acquired < 2 * lock.exclusive.acquired || mean_wait < 3 * mean_read ||
-      mean_wait < 100us) {
-    return std::nullopt;
-  }
-  return StarvedWriters{mean_wait, mean_read};
+Found spinning_tries(const Subject& subject) {
+  const Tries tries = subject.lock.tries.empty() ? Tries{} : subject.lock.tries[0];
+  if (tries.failed < kManyFailedTries || tries.failed < 3 * tries.succeeded) return {};
+  return Finding{"spinning_tries",
+                 {{"tried_in", subject.line_of(subject.wrappers.best_frames(tries.stack))},
+                  {"failed", tries.failed},
+                  {"succeeded", tries.succeeded}}};
 }
 
-std::optional<SpinningTries> find_spinning_tries(const Lock& lock) {
-  if (lock.triers.empty()) return std::nullopt;
-  const Trier& trier = lock.triers[0];
-  if (trier.failed < kManyFailedTries || trier.failed < 3 * trier.succeeded) return std::nullopt;
-  return SpinningTries{trier};
+/// Real-time and normal threads share it, and a normal holder does not inherit a waiter's priority.
+Found priority_inversion(const Subject& subject) {
+  const Lock& lock = subject.lock;
+  if (!lock.real_time_use || !lock.normal_use || lock.protocol != Lock::Protocol::none) return {};
+  return Finding{"priority_inversion"};
 }
+
+enum class Applies {
+  /// It explains the waiting, and better than any later one that does.
+  as_the_cause,
+  as_a_cause,
+  if_waited_for,
+  always,
+};
+
+struct Rule {
+  Found (*find)(const Subject&);
+  Applies applies;
+};
+
+constexpr std::array kRules{
+    Rule{chain, Applies::as_the_cause},      Rule{starved_writers, Applies::as_the_cause},
+    Rule{long_holds, Applies::as_the_cause}, Rule{many_short_holds, Applies::as_a_cause},
+    Rule{too_few_cpus, Applies::as_a_cause}, Rule{hot_shard, Applies::if_waited_for},
+    Rule{spinning_tries, Applies::always},   Rule{priority_inversion, Applies::always},
+};
 
 }  // namespace
 
-std::vector<Finding> findings_for(const Profile& profile, LockId id,
-                                  const std::vector<Place>& holders) {
-  const Lock& lock = profile[id];
-  std::vector<Finding> findings;
-  const auto add = [&](const auto& finding) {
-    if (finding) findings.emplace_back(*finding);
-    return finding.has_value();
-  };
-  if (matters(profile, lock)) {
-    // Each of these explains the waiting better than those after it.
-    if (!add(find_chain(profile, id)) && !add(find_starved_writers(lock, holders)) &&
-        !add(find_long_holds(lock, holders))) {
-      add(find_many_short_holds(profile, lock));
-      add(find_descheduling(profile, lock, holders));
+void make_findings(Profile& profile) {
+  profile.findings.clear();
+  const Wrappers wrappers(profile, profile.wrappers);
+  for (std::size_t i = 0; i < profile.locks.size() && profile.locks[i].is_lock(); ++i) {
+    const Lock& lock = profile.locks[i];
+    Subject subject{profile, wrappers, static_cast<LockId>(i), lock};
+    // Less waiting than this is not worth advice.
+    const bool matters = lock.wait() >= 1ms && share_of(lock.wait(), profile.runtime) >= 0.002;
+    if (matters) subject.holders = holding_places(profile, wrappers, lock);
+    Applies least = matters ? Applies::as_the_cause : Applies::always;
+    for (const auto& [rule, applies] : kRules) {
+      Found finding = applies >= least ? rule(subject) : Found();
+      if (!finding) continue;
+      if (applies == Applies::as_the_cause) least = Applies::if_waited_for;
+      finding->locks.insert(finding->locks.begin(), subject.id);
+      for (const LockId id : finding->locks) finding->lock_names.push_back(profile[id].name);
+      profile.findings.push_back(std::move(*finding));
     }
-    add(find_hot_shard(profile, lock));
   }
-  add(find_spinning_tries(lock));
-  return findings;
-}
-
-bool risks_priority_inversion(const Lock& lock) {
-  return lock.is_lock() && lock.real_time_use && lock.normal_use &&
-         lock.protocol == Lock::Protocol::none;
 }
 
 }  // namespace mutrace

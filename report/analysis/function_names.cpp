@@ -76,8 +76,6 @@ std::string simplify(std::string_view text, Arguments template_arguments) {
 
 }  // namespace
 
-std::string_view file_name(std::string_view path) { return path.substr(path.rfind('/') + 1); }
-
 std::string bare_name(std::string_view function) {
   return simplify(function, [](std::string_view) { return std::string_view(); });
 }

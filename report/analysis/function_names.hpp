@@ -3,7 +3,8 @@
 #include <string>
 #include <string_view>
 
-#include "report/profile/profile.hpp"
+#include "preload/common/text.hpp"
+#include "report/model/profile.hpp"
 
 namespace mutrace {
 
@@ -12,9 +13,6 @@ std::string bare_name(std::string_view function);
 
 /// The same for reading: short template arguments stay, and long ones become `<...>`.
 std::string short_name(std::string_view function);
-
-/// The last part of a path.
-std::string_view file_name(std::string_view path);
 
 /// `cache.cpp:41`, or `libcache.so+0x1f20` where there is no line.
 std::string place_of(const Frame& frame);

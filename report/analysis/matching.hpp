@@ -3,7 +3,7 @@
 #include <optional>
 #include <vector>
 
-#include "report/profile/profile.hpp"
+#include "report/model/profile.hpp"
 
 namespace mutrace {
 

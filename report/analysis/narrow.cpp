@@ -9,9 +9,11 @@
 #include <set>
 #include <utility>
 
+#include "report/analysis/findings.hpp"
 #include "report/analysis/function_names.hpp"
-#include "report/analysis/sums.hpp"
+#include "report/analysis/ranking.hpp"
 #include "report/analysis/timeline.hpp"
+#include "report/model/adding.hpp"
 
 namespace mutrace {
 namespace {
@@ -208,11 +210,11 @@ class Narrower {
   void finish(Nanoseconds whole) {
     // A deadlock needs all of its locks, though not their waiting.
     for (const Deadlock& deadlock : profile_.deadlocks) {
-      const auto is_kept = [&](const Deadlock::Step& step) {
+      const auto is_kept = [&](const DeadlockStep& step) {
         return kept_[position(step.wait.lock)];
       };
-      if (std::ranges::none_of(deadlock.steps, is_kept)) continue;
-      for (const Deadlock::Step& step : deadlock.steps) {
+      if (std::ranges::none_of(deadlock, is_kept)) continue;
+      for (const DeadlockStep& step : deadlock) {
         if (!is_kept(step)) cut_down_to(profile_[step.wait.lock], std::vector<ThreadWaits>{});
         kept_[position(step.wait.lock)] = true;
       }
@@ -244,7 +246,7 @@ class Narrower {
     std::erase_if(profile_.open_waits, std::not_fn(test));
     std::erase_if(profile_.open_holds, std::not_fn(test));
     std::erase_if(profile_.deadlocks, [&](const Deadlock& deadlock) {
-      return std::ranges::none_of(deadlock.steps, [&](const Deadlock::Step& step) {
+      return std::ranges::none_of(deadlock, [&](const DeadlockStep& step) {
         return test(step.wait) || test(step.obstacle);
       });
     });
@@ -285,6 +287,7 @@ void narrow(Profile& profile, const Narrowing& narrowing) {
   if (!narrowing.threads.empty()) narrower.keep_threads(narrowing.threads);
   if (!narrowing.functions.empty()) narrower.keep_functions(narrowing.functions);
   narrower.finish(whole);
+  make_findings(profile);
 }
 
 }  // namespace mutrace

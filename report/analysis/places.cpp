@@ -6,7 +6,7 @@
 #include <string>
 
 #include "report/analysis/function_names.hpp"
-#include "report/analysis/sums.hpp"
+#include "report/model/adding.hpp"
 
 namespace mutrace {
 namespace {

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "report/analysis/wrappers.hpp"
-#include "report/profile/profile.hpp"
+#include "report/model/profile.hpp"
 
 namespace mutrace {
 

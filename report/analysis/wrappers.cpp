@@ -8,7 +8,7 @@
 #include <set>
 #include <string>
 
-#include "preload/settings/values.hpp"
+#include "preload/common/settings/values.hpp"
 #include "report/analysis/function_names.hpp"
 
 namespace mutrace {
@@ -33,7 +33,7 @@ Words words_in(std::string_view name) {
 }
 
 bool is_among(std::string_view list, std::string_view word) {
-  return settings::position_in(list, word).has_value();
+  return position_in(list, word).has_value();
 }
 
 bool is_lock_noun(const std::string& word) {
@@ -107,7 +107,7 @@ bool is_library(const Frame& frame, std::string_view name) {
 
 bool matches(std::string_view patterns, const std::string& name) {
   while (!patterns.empty()) {
-    std::string pattern(settings::take_until(patterns, ','));
+    std::string pattern(take_until(patterns, ','));
     pattern.erase(0, pattern.find_first_not_of(' '));
     if (fnmatch(pattern.c_str(), name.c_str(), 0) == 0 ||
         fnmatch(("*::" + pattern).c_str(), name.c_str(), 0) == 0) {
@@ -126,22 +126,21 @@ struct Evidence {
 std::map<std::string, Evidence> gather_evidence(const Profile& profile,
                                                 const std::vector<std::string>& names,
                                                 const std::vector<Likeness>& likeness) {
-  const auto index = [](FrameId frame) { return static_cast<std::size_t>(frame); };
   std::map<std::string, Evidence> evidence;
   for (const Stack& stack : profile.stacks) {
     for (std::size_t i = 0; i + 1 < stack.size(); ++i) {
-      if (likeness[index(stack[i])] != Likeness::suggestive) continue;
-      std::set<std::string>& callers = evidence[names[index(stack[i])]].callers;
+      if (likeness[position(stack[i])] != Likeness::suggestive) continue;
+      std::set<std::string>& callers = evidence[names[position(stack[i])]].callers;
       if (callers.size() < 2) callers.insert(place_of(profile[stack[i + 1]]));
     }
   }
   for (const Lock& lock : profile.locks) {
     for (const Holder& holder : lock.holders) {
       for (const FrameId releasing : profile[holder.stack]) {
-        const std::string& name = names[index(releasing)];
+        const std::string& name = names[position(releasing)];
         // A condition wait both releases and acquires, but at one call.
         const auto is_same = [&](FrameId acquiring) {
-          return acquiring != releasing && names[index(acquiring)] == name;
+          return acquiring != releasing && names[position(acquiring)] == name;
         };
         if (!name.empty() && std::ranges::any_of(profile[holder.acquired_at], is_same) &&
             !is_library(profile[releasing], name)) {

@@ -5,7 +5,7 @@
 #include <string_view>
 #include <vector>
 
-#include "report/profile/profile.hpp"
+#include "report/model/profile.hpp"
 
 namespace mutrace {
 
@@ -40,7 +40,7 @@ class Wrappers {
  private:
   enum class Role : std::uint8_t { program, likely_wrapper, wrapper, library };
 
-  [[nodiscard]] Role role(FrameId frame) const { return roles_[static_cast<std::size_t>(frame)]; }
+  [[nodiscard]] Role role(FrameId frame) const { return roles_[position(frame)]; }
 
   const Profile& profile_;
   std::vector<Role> roles_;

@@ -7,15 +7,14 @@
 #include <cstdint>
 #include <string_view>
 
-#include "preload/settings/values.hpp"
+#include "preload/common/settings/values.hpp"
 
 namespace mutrace {
 
 struct Options;
 
 /// Each returns the exit status, and throws UsageError or another exception with a message.
-/// run_command() becomes the program, so that signals, the terminal and the exit status are its
-/// own.
+/// run_command() becomes the program, so signals, the terminal and the exit status are its own.
 int run_command(const Options& options);
 int report_command(const Options& options);
 int diff_command(const Options& options);
@@ -65,7 +64,7 @@ inline constexpr std::array kCommands{
 
 constexpr bool takes(const Command& command, const settings::Setting& setting) {
   using settings::Id;
-  return command.name.empty() || settings::position_in(command.settings, setting.flag) ||
+  return command.name.empty() || position_in(command.settings, setting.flag) ||
          (command.selects && setting.id >= Id::max && setting.id <= Id::wait_min);
 }
 
@@ -119,7 +118,7 @@ inline constexpr std::array kFlags{
 
 constexpr bool takes(const Command& command, const Flag& flag) {
   return flag.commands.empty() ||
-         settings::position_in(flag.commands, command.name.empty() ? "run" : command.name);
+         position_in(flag.commands, command.name.empty() ? "run" : command.name);
 }
 
 /// The one-letter form of a setting's flag, or 0.

@@ -5,8 +5,8 @@
 #include <fmt/format.h>
 
 #include "report/cli/results.hpp"
-#include "report/watch/files.hpp"
-#include "report/watch/progress.hpp"
+#include "report/output/progress.hpp"
+#include "report/output/write.hpp"
 
 namespace mutrace {
 

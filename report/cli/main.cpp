@@ -4,11 +4,11 @@
 #include <exception>
 #include <string_view>
 
-#include "preload/arena/layout.hpp"
+#include "preload/common/layout.hpp"
 #include "report/cli/manual.hpp"
 #include "report/cli/options.hpp"
 #include "report/cli/results.hpp"
-#include "report/watch/reporter.hpp"
+#include "report/reporter/reporter.hpp"
 
 int main(int argc, char** argv) {
   using namespace mutrace;

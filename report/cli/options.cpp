@@ -11,7 +11,6 @@ namespace mutrace {
 namespace {
 
 using settings::Id;
-using settings::Kind;
 using settings::kTable;
 using settings::Setting;
 
@@ -48,7 +47,8 @@ struct Accepted {
   explicit Accepted(const Command& command) : letters(&command == &kRun ? "+:" : "-:") {
     for (const Setting& setting : kTable) {
       if (takes(command, setting))
-        add(setting.flag, letter_of(setting), setting.kind != Kind::toggle, code_of(setting));
+        add(setting.flag, letter_of(setting), setting.kind != settings::Kind::toggle,
+            code_of(setting));
     }
     for (const Flag& flag : kFlags) {
       if (takes(command, flag))
@@ -59,7 +59,7 @@ struct Accepted {
 };
 
 std::string valid_values(const Setting& setting) {
-  if (setting.kind == Kind::path || setting.kind == Kind::text)
+  if (setting.kind == settings::Kind::path || setting.kind == settings::Kind::text)
     return std::string(setting.value_name);
   std::string text;
   settings::describe_valid_values(setting, [&](std::string_view part) { text += part; });
@@ -135,7 +135,7 @@ bool parse_for_command(std::vector<std::string> arguments, Options& options) {
     if (code == kOperand) {
       options.operands.push_back(value);
     } else if (const Setting* const setting = entry_for(kTable, code == ':' ? optopt : code)) {
-      take_setting(*setting, setting->kind == Kind::toggle ? "1" : value, options);
+      take_setting(*setting, setting->kind == settings::Kind::toggle ? "1" : value, options);
     } else if (const Flag* const flag = entry_for(kFlags, code == ':' ? optopt : code)) {
       take_flag(*flag, value, options);
     }
@@ -169,7 +169,7 @@ std::optional<std::string> Options::last(FlagId id) const {
 std::optional<Nanoseconds> Options::time(FlagId id) const {
   const std::optional<std::string> text = last(id);
   if (!text) return std::nullopt;
-  const Setting as_setting{.kind = Kind::time, .least = 1};
+  const Setting as_setting{.kind = settings::Kind::time, .least = 1};
   if (const auto time = settings::parse(as_setting, *text)) return Nanoseconds(*time);
   throw UsageError(fmt::format("--{}={} is not {}", std::ranges::find(kFlags, id, &Flag::id)->flag,
                                *text, valid_values(as_setting)));
@@ -181,7 +181,8 @@ Narrowing Options::narrowing() const {
 }
 
 int parse_positive(const std::string& text, std::string_view what) {
-  const auto number = settings::parse({.kind = Kind::number, .least = 1, .most = INT32_MAX}, text);
+  const auto number =
+      settings::parse({.kind = settings::Kind::number, .least = 1, .most = INT32_MAX}, text);
   if (!number) throw UsageError(fmt::format("{} is not {}", text, what));
   return static_cast<int>(*number);
 }

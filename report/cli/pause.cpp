@@ -3,7 +3,7 @@
 #include <fmt/format.h>
 
 #include "report/cli/results.hpp"
-#include "report/watch/live.hpp"
+#include "report/live/live_process.hpp"
 
 namespace mutrace {
 namespace {

@@ -5,11 +5,11 @@
 #include <csignal>
 
 #include "report/analysis/comparison.hpp"
-#include "report/analysis/merge.hpp"
+#include "report/analysis/merge_processes.hpp"
 #include "report/cli/results.hpp"
+#include "report/live/live_process.hpp"
+#include "report/output/write.hpp"
 #include "report/render/formats.hpp"
-#include "report/watch/files.hpp"
-#include "report/watch/live.hpp"
 
 namespace mutrace {
 namespace {
@@ -29,7 +29,7 @@ Profile saved_profile(const Options& options) {
 
 void suggest_format_for(std::string_view output, const Format& usual) {
   for (std::string_view names = settings::describe(Id::format).choices; !names.empty();) {
-    const Format& other = format_named(settings::take_until(names, ' '));
+    const Format& other = format_named(take_until(names, ' '));
     if (other.extension != usual.extension &&
         output.ends_with(fmt::format(".{}", other.extension))) {
       say(fmt::format("{} gets text; did you mean --format={}?", output, other.name));
@@ -50,22 +50,22 @@ void require_timeline_if_wanted(const Profile& profile, const Options& options) 
 }
 
 Profile live_profile(pid_t pid, const Options& options, std::optional<Defaults> only_for) {
-  const bool has_window = options.values().given(Id::duration);
+  const bool has_interval = options.values().given(Id::duration);
   LiveProcess process(pid);
-  Counters window;
-  if (has_window) {
+  Reading latest;
+  if (has_interval) {
     const Progress progress(STDERR_FILENO,
                             fmt::format("watching process {}; Ctrl-C ends the window", pid));
     static volatile std::sig_atomic_t is_interrupted = 0;
     const auto usual = std::signal(SIGINT, [](int) { is_interrupted = 1; });
     require_writable(options);
-    require_timeline_if_wanted(process.snapshot(&window).profile, options);
+    require_timeline_if_wanted(process.snapshot(&latest).profile, options);
     process.wait(Nanoseconds(options.values().number(Id::duration)),
                  [] { return is_interrupted != 0; });
     std::signal(SIGINT, usual);
   }
   Progress progress(STDERR_FILENO, "making the report");
-  return process.profile_of(process.snapshot(has_window ? &window : nullptr), options.values(),
+  return process.profile_of(process.snapshot(has_interval ? &latest : nullptr), options.values(),
                             only_for, &progress);
 }
 

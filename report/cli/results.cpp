@@ -2,22 +2,21 @@
 
 #include <fmt/format.h>
 
-#include <array>
 #include <cstring>
 #include <filesystem>
 #include <system_error>
 
-#include "report/analysis/naming.hpp"
-#include "report/profile/profile_file.hpp"
-#include "report/render/words.hpp"
-#include "report/watch/files.hpp"
-#include "report/watch/progress.hpp"
+#include "report/analysis/findings.hpp"
+#include "report/analysis/lock_names.hpp"
+#include "report/base/printable.hpp"
+#include "report/output/progress.hpp"
+#include "report/output/write.hpp"
+#include "report/render/quantities.hpp"
+#include "report/saved/profile_file.hpp"
 
 namespace mutrace {
 
 using settings::Id;
-
-constexpr std::array kFileSettings{Id::output, Id::save, Id::timeline};
 
 void say(std::string_view text) {
   std::fputs(fmt::format("mutrace: {}\n", printable(text)).c_str(), stderr);
@@ -27,7 +26,7 @@ void check_files(const Options& options) {
   namespace fs = std::filesystem;
   std::vector<std::string> taken;
   if (options.command != &kRun) taken = options.operands;
-  for (const Id id : kFileSettings) {
+  for (const Id id : settings::kFiles) {
     const auto given = options.settings.find(id);
     if (given == options.settings.end()) continue;
     const std::string& path = given->second;
@@ -77,6 +76,7 @@ Profile read_profile(const std::string& path, const Options& options) {
     profile.wrappers = wrappers->second;
     name_all_by_origin(profile);
   }
+  make_findings(profile);
   return profile;
 }
 
@@ -96,7 +96,7 @@ void require_recorded_time(const Profile& profile, const std::string& source) {
 
 void require_writable(const Options& options) {
   namespace fs = std::filesystem;
-  for (const Id id : kFileSettings) {
+  for (const Id id : settings::kFiles) {
     const fs::path path = options.values().text(id);
     if (path.empty() || descriptor_for(path.native()) >= 0) continue;
     std::error_code error;

@@ -7,7 +7,7 @@
 #include <string_view>
 
 #include "report/cli/options.hpp"
-#include "report/profile/profile.hpp"
+#include "report/model/profile.hpp"
 
 namespace mutrace {
 
@@ -27,7 +27,7 @@ int descriptor_for(std::string_view path);
 /// With the wrappers that `options` gives, if any.
 Profile read_profile(const std::string& path, const Options& options);
 
-/// Throws if locks were asked for by name and `found` is false: a misspelt name must not pass a
+/// Throws if locks were asked for by name and not `found`: a misspelt name must not pass a
 /// build.
 void require_locks(const Options& options, bool found);
 

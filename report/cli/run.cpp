@@ -1,4 +1,4 @@
-
+// mutrace [OPTIONS] PROGRAM...
 
 #include <fmt/format.h>
 #include <sys/stat.h>
@@ -12,11 +12,11 @@
 #include <fstream>
 #include <optional>
 
-#include "preload/settings/values.hpp"
+#include "preload/common/settings/values.hpp"
+#include "report/base/variable.hpp"
 #include "report/cli/options.hpp"
 #include "report/cli/results.hpp"
 #include "report/symbols/executable.hpp"
-#include "report/watch/process_files.hpp"
 
 namespace mutrace {
 namespace {
@@ -50,7 +50,7 @@ std::string file_behind(const std::string& program) {
   std::string file = program;
   const std::string path = variable("PATH");
   for (std::string_view rest = path; program.find('/') == std::string::npos && !rest.empty();) {
-    file = fs::path(settings::take_until(rest, ':')) / program;
+    file = fs::path(take_until(rest, ':')) / program;
     std::error_code error;
     if (access(file.c_str(), X_OK) == 0 && fs::is_regular_file(file, error)) break;
   }
@@ -113,9 +113,9 @@ bool preload(const fs::path& library) {
 
 /// A child that starts in another directory must mean the same file.
 std::string anchored(Id id, const std::string& value) {
-  const bool is_file = (id == Id::output && !settings::descriptor_named_by(value)) ||
-                       id == Id::save || id == Id::timeline ||
-                       (id == Id::reporter && value != "none");
+  const bool is_file = std::ranges::count(settings::kFiles, id) > 0
+                           ? !settings::descriptor_named_by(value)
+                           : id == Id::reporter && value != "none";
   return is_file ? fs::absolute(value).native() : value;
 }
 

@@ -20,11 +20,11 @@ Intervals::Intervals(pid_t pid, const Options& options)
       narrowing_(options.narrowing()),
       settings_(options.values()),
       process_(pid) {
-  process_.snapshot(&window_);
+  process_.snapshot(&latest_);
 }
 
 void Intervals::advance() {
-  snapshot_ = process_.snapshot(&window_);
+  snapshot_ = process_.snapshot(&latest_);
   snapshot_.profile.events.clear();
   ++count_;
   rebuild();

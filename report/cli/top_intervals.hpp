@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "report/cli/options.hpp"
-#include "report/watch/live.hpp"
+#include "report/live/live_process.hpp"
 
 namespace mutrace {
 
@@ -42,7 +42,7 @@ class Intervals {
   settings::Values settings_;
   std::string rows_;
   LiveProcess process_;
-  Counters window_;
+  Reading latest_;
   Snapshot snapshot_;
   Profile profile_;
 };

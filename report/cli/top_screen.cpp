@@ -30,7 +30,7 @@ constexpr int kEscape = 27;
 
 std::vector<std::string> lines_of(std::string_view text) {
   std::vector<std::string> lines;
-  while (!text.empty()) lines.emplace_back(settings::take_until(text, '\n'));
+  while (!text.empty()) lines.emplace_back(take_until(text, '\n'));
   return lines;
 }
 
@@ -54,9 +54,7 @@ void put_line(int row, std::string_view text, attr_t style = A_NORMAL) {
 }
 
 /// What stays the same of a lock from one interval to the next.
-std::pair<std::uint64_t, Lock::Kind> identity_of(const Lock& lock) {
-  return {lock.address, lock.kind};
-}
+std::pair<std::uint64_t, Kind> identity_of(const Lock& lock) { return {lock.address, lock.kind}; }
 
 class Screen {
  public:
@@ -190,7 +188,7 @@ class Screen {
   std::string_view order_;
   std::vector<LockId> rows_;
   /// Until the user moves, the selection stays on the first row and not on a lock.
-  std::optional<std::pair<std::uint64_t, Lock::Kind>> chosen_;
+  std::optional<std::pair<std::uint64_t, Kind>> chosen_;
   int selected_ = 0;
   int table_top_ = 0;
   int detail_top_ = 0;

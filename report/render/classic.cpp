@@ -3,7 +3,7 @@
 #include <fmt/format.h>
 
 #include "report/render/formats.hpp"
-#include "report/render/words.hpp"
+#include "report/render/wording.hpp"
 
 namespace mutrace {
 namespace {
@@ -15,8 +15,8 @@ double mean_milliseconds(Nanoseconds total, std::uint64_t count) {
 }
 
 std::string flags_of(const Profile& profile, const Lock& lock) {
-  const bool is_mutex = lock.kind == Lock::Kind::mutex;
-  const bool is_rwlock = lock.kind == Lock::Kind::rwlock;
+  const bool is_mutex = lock.kind == Kind::mutex;
+  const bool is_rwlock = lock.kind == Kind::rwlock;
   const auto variety = static_cast<std::size_t>(lock.variety);
   const bool destroyed = lock.destroyed > 0 && lock.destroyed >= lock.instances;
   return {is_rwlock ? 'W' : 'M',
@@ -47,7 +47,7 @@ std::string origin_of(const Profile& profile, std::string_view noun, const Lock&
   return text;
 }
 
-std::string notes_on(const Profile& profile, const Selection& selection) {
+std::string notes_on(const Profile& profile, const TableRows& selection) {
   std::string text;
   for (const LockId id : selection.shown) {
     const Lock& lock = profile[id];
@@ -73,7 +73,7 @@ mutrace: The three times are hold times. The flags, from the left, with . for "d
          rwlock    r prefers readers, w writers, W writers and non-recursive
 )";
 
-std::string lock_table(const Profile& profile, const Selection& selection) {
+std::string lock_table(const Profile& profile, const TableRows& selection) {
   if (selection.shown.empty())
     return "\nmutrace: No mutex contended according to filtering parameters.\n";
   std::string text;
@@ -90,7 +90,7 @@ std::string lock_table(const Profile& profile, const Selection& selection) {
   return text.append(kLegend) + notes_on(profile, selection);
 }
 
-std::string condition_table(const Profile& profile, const Selection& selection) {
+std::string condition_table(const Profile& profile, const TableRows& selection) {
   if (selection.shown.empty()) return "";
   std::string text;
   for (const LockId id : selection.shown) text += origin_of(profile, "Condvar", profile[id]);

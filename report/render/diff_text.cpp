@@ -1,10 +1,10 @@
 #include <algorithm>
 
 #include "report/analysis/function_names.hpp"
+#include "report/analysis/places.hpp"
 #include "report/render/diff.hpp"
 #include "report/render/page.hpp"
 #include "report/render/wording.hpp"
-#include "report/render/words.hpp"
 
 namespace mutrace {
 namespace {

@@ -6,7 +6,7 @@
 
 #include "report/analysis/places.hpp"
 #include "report/render/formats.hpp"
-#include "report/render/words.hpp"
+#include "report/render/wording.hpp"
 
 namespace mutrace {
 namespace {

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <array>
 
-#include "report/profile/json.hpp"
+#include "report/saved/json.hpp"
 
 namespace mutrace {
 namespace {

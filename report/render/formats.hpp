@@ -4,9 +4,9 @@
 #include <string>
 #include <string_view>
 
-#include "preload/settings/values.hpp"
-#include "report/analysis/selection.hpp"
-#include "report/profile/profile.hpp"
+#include "preload/common/settings/values.hpp"
+#include "report/analysis/table_rows.hpp"
+#include "report/model/profile.hpp"
 
 namespace mutrace {
 

@@ -9,7 +9,6 @@
 #include "report/analysis/function_names.hpp"
 #include "report/analysis/timeline.hpp"
 #include "report/render/text_report.hpp"
-#include "report/render/words.hpp"
 
 namespace mutrace {
 namespace {
@@ -48,7 +47,7 @@ class PageData {
 
   Json gather() && {
     Json locks = Json::array();
-    const Selection selection = select_locks(profile_, settings_, Defaults::unlimited);
+    const TableRows selection = select_locks(profile_, settings_, Defaults::unlimited);
     for (const LockId id : selection.shown) locks.push_back(lock(id, locks.size()));
     std::vector<std::string> notes = wording_.scope_notes();
     if (const std::size_t hidden = selection.filtered.size() + selection.beyond.size()) {
@@ -101,8 +100,8 @@ class PageData {
     const Lock& lock = profile_[id];
     const Wrappers& wrappers = wording_.wrappers();
     const std::vector<Place> holders = holding_places(profile_, wrappers, lock);
-    for (const Finding& finding : findings_for(profile_, id, holders)) {
-      findings_.push_back({{"lock", row}, {"text", printable(wording_.sentence(lock, finding))}});
+    for (const Finding& finding : wording_.findings_on(id)) {
+      findings_.push_back({{"lock", row}, {"text", printable(wording_.sentence(finding))}});
     }
     Json json{{"name", printable(wording_.title_of(lock))},
               {"kind", kind_text(lock)},
@@ -131,7 +130,7 @@ class PageData {
     return json;
   }
 
-  Json timeline(const Selection& selection) {
+  Json timeline(const TableRows& selection) {
     if (!profile_.timeline) return nullptr;
     constexpr std::size_t kMostEvents = 200'000;
     const std::vector<Event>& all = profile_.events;
@@ -178,7 +177,7 @@ class PageData {
 
   [[nodiscard]] Json sleepers() const {
     Json json = Json::array();
-    for (const Selection& selection :
+    for (const TableRows& selection :
          {select_conditions(profile_, settings_, Defaults::unlimited),
           select_semaphores_and_barriers(profile_, settings_, Defaults::unlimited)}) {
       for (const LockId id : selection.shown) {
@@ -220,8 +219,8 @@ std::string render_html(const Profile& profile, const RenderOptions& options) {
   // The page has `@name@` for each part. What is put in is never searched again.
   std::string page;
   for (std::string_view rest = html::kPage; !rest.empty();) {
-    page += settings::take_until(rest, '@');
-    if (!rest.empty()) page += parts.at(settings::take_until(rest, '@'));
+    page += take_until(rest, '@');
+    if (!rest.empty()) page += parts.at(take_until(rest, '@'));
   }
   return page;
 }

@@ -2,8 +2,8 @@
 
 #include <array>
 
-#include "preload/settings/values.hpp"
-#include "report/render/words.hpp"
+#include "preload/common/settings/values.hpp"
+#include "report/render/wording.hpp"
 
 namespace mutrace {
 
@@ -18,7 +18,7 @@ void Page::line(std::string_view text, Style style) {
 void Page::paragraph(std::string_view text, std::size_t indent, std::size_t hang, Style style) {
   std::string current(indent, ' ');
   for (bool is_empty = true; !text.empty(); is_empty = false) {
-    const std::string_view word = settings::take_until(text, ' ');
+    const std::string_view word = take_until(text, ' ');
     if (!is_empty && current.size() + word.size() > width_) {
       line(current, style);
       current.assign(indent + hang, ' ');

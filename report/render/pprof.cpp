@@ -12,7 +12,6 @@
 #include "report/analysis/places.hpp"
 #include "report/render/formats.hpp"
 #include "report/render/wording.hpp"
-#include "report/render/words.hpp"
 
 namespace mutrace {
 namespace {

@@ -2,17 +2,13 @@
 
 #include <algorithm>
 
+#include "report/analysis/findings.hpp"
 #include "report/analysis/function_names.hpp"
 #include "report/render/text_report.hpp"
-#include "report/render/words.hpp"
 
 namespace mutrace {
-namespace {
 
 using settings::Id;
-using Style = Page::Style;
-
-}  // namespace
 
 TextReport::TextReport(const Profile& profile, const RenderOptions& options)
     : profile_(profile), settings_(options.settings), wording_(profile), page_(options.colour) {}
@@ -33,7 +29,7 @@ void TextReport::add_summary() {
   page_.gap();
 }
 
-void TextReport::add_rows_left_out(const Selection& selection) {
+void TextReport::add_rows_left_out(const TableRows& selection) {
   for (const auto& [rows, why] : {std::pair{&selection.beyond, "MUTRACE_MAX=0 shows all"},
                                   {&selection.filtered, "hidden by filters"}}) {
     if (rows->empty()) continue;
@@ -47,7 +43,7 @@ void TextReport::add_rows_left_out(const Selection& selection) {
   }
 }
 
-void TextReport::add_lock_table(const Selection& selection) {
+void TextReport::add_lock_table(const TableRows& selection) {
   const Nanoseconds total = profile_.wait();
   std::vector<Page::Row> rows;
   bool has_estimate = false;
@@ -117,7 +113,7 @@ void TextReport::add_threads() {
 }
 
 void TextReport::add_conditions() {
-  Selection selection = select_conditions(profile_, settings_, Defaults::ours);
+  TableRows selection = select_conditions(profile_, settings_, Defaults::ours);
   if (selection.shown.empty()) return;
   std::vector<Page::Row> rows;
   for (const LockId id : selection.shown) {
@@ -145,7 +141,7 @@ void TextReport::add_conditions() {
 }
 
 void TextReport::add_semaphores_and_barriers() {
-  Selection selection = select_semaphores_and_barriers(profile_, settings_, Defaults::ours);
+  TableRows selection = select_semaphores_and_barriers(profile_, settings_, Defaults::ours);
   if (selection.shown.empty()) return;
   std::vector<Page::Row> rows;
   for (const LockId id : selection.shown) {
@@ -154,7 +150,7 @@ void TextReport::add_semaphores_and_barriers() {
                     duration_text(gate.wait_max()), short_count(gate.acquired()),
                     short_count(gate.contended() + gate.timeouts + gate.open_waits),
                     short_count(gate.timeouts),
-                    gate.kind == Lock::Kind::semaphore ? short_count(gate.wakes.signals) : "-"});
+                    gate.kind == Kind::semaphore ? short_count(gate.wakes.signals) : "-"});
   }
   page_.table({{"Semaphore or barrier", -39},
                {"Kind", 9},
@@ -196,7 +192,7 @@ std::string TextReport::render() && {
   add_first_line();
   add_deadlocks();
   add_summary();
-  const Selection selection = select_locks(profile_, settings_, Defaults::ours);
+  const TableRows selection = select_locks(profile_, settings_, Defaults::ours);
   add_lock_table(selection);
   for (std::size_t i = 0; i < selection.shown.size(); ++i) add_lock(selection.shown[i], i + 1);
   for (const LockId id : selection.beyond) {
@@ -204,8 +200,7 @@ std::string TextReport::render() && {
     if (profile_[id].failed_tries >= kManyFailedTries) add_lock(id, 0);
   }
   add_unfinished();
-  add_misuse();
-  add_real_time_risks();
+  add_misuse_and_risks();
   add_threads();
   add_conditions();
   add_semaphores_and_barriers();
@@ -223,8 +218,7 @@ std::string TextReport::render_lock(LockId id, std::size_t width) && {
 std::string TextReport::render_trouble() && {
   add_deadlocks();
   add_unfinished();
-  add_misuse();
-  add_real_time_risks();
+  add_misuse_and_risks();
   return std::move(page_).finish();
 }
 

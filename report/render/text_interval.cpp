@@ -2,7 +2,6 @@
 
 #include "report/analysis/function_names.hpp"
 #include "report/render/text_report.hpp"
-#include "report/render/words.hpp"
 
 namespace mutrace {
 
@@ -36,7 +35,7 @@ TextReport::Interval TextReport::render_interval(std::size_t width) && {
   for (const std::string& note : loss_notes(profile_.losses)) page_.line(note);
   for (const Deadlock& deadlock : profile_.deadlocks) {
     std::string line = "Deadlock:";
-    for (const Deadlock::Step& step : deadlock.steps) {
+    for (const DeadlockStep& step : deadlock) {
       line += fmt::format(" thread {} waits for {};", step.wait.tid,
                           wording_.title_of(profile_[step.wait.lock]));
     }
@@ -58,7 +57,7 @@ TextReport::Interval TextReport::render_interval(std::size_t width) && {
   const bool has_holder = width >= Page::kWidth;
   add_row("Lock", {"Waited", "Share", "Held", "Locked", "Cont.", "Max wait"},
           has_holder ? "Held by" : "");
-  const Selection selection = select_locks(profile_, settings_, Defaults::ours);
+  const TableRows selection = select_locks(profile_, settings_, Defaults::ours);
   const Nanoseconds total = profile_.wait();
   for (const LockId id : selection.shown) {
     const Lock& lock = profile_[id];

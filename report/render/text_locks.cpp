@@ -1,15 +1,10 @@
 #include <algorithm>
 
 #include "report/analysis/function_names.hpp"
+#include "report/analysis/lock_names.hpp"
 #include "report/render/text_report.hpp"
-#include "report/render/words.hpp"
 
 namespace mutrace {
-namespace {
-
-using Style = Page::Style;
-
-}  // namespace
 
 void TextReport::add_frames(std::string_view lead, const Stack& frames, std::size_t most) {
   constexpr std::size_t kPlaceColumn = 52;
@@ -100,7 +95,7 @@ void TextReport::add_lock_figures(const Lock& lock) {
 void TextReport::add_lock(LockId id, std::size_t rank, bool in_full) {
   const Lock& lock = profile_[id];
   const std::vector<Place> holders = holding_places(profile_, wording_.wrappers(), lock);
-  const std::vector<Finding> findings = findings_for(profile_, id, holders);
+  const std::vector<Finding> findings = wording_.findings_on(id);
   if (!in_full && findings.empty() && (lock.wait() == Nanoseconds{} || rank == 0)) return;
   constexpr double kMinor = 0.02;
   const bool briefly =
@@ -111,16 +106,13 @@ void TextReport::add_lock(LockId id, std::size_t rank, bool in_full) {
                               lock.instances > 1 ? ", the first" : "", lock.address),
                   0, 3, Style::heading);
   if (!briefly) add_lock_figures(lock);
-  const auto is_hot_shard = [](const Finding& finding) {
-    return std::holds_alternative<HotShard>(finding);
-  };
   if (lock.hottest && share_of(lock.hottest->wait, lock.wait()) > 0.5 &&
-      std::ranges::none_of(findings, is_hot_shard)) {
-    page_.line(fmt::format("   of these, {} takes {} of the waiting", member_text(*lock.hottest),
+      std::ranges::count(findings, "hot_shard", &Finding::kind) == 0) {
+    page_.line(fmt::format("   of these, {} takes {} of the waiting", label_of(*lock.hottest),
                            percent(std::min(1.0, share_of(lock.hottest->wait, lock.wait())))));
   }
   for (const Finding& finding : findings) {
-    page_.paragraph("=> " + wording_.sentence(lock, finding), 3, 3, Style::alert);
+    page_.paragraph("=> " + wording_.sentence(finding), 3, 3, Style::alert);
   }
   add_places("Held by", lock, holders, briefly);
   add_places("Waited in", lock, waiting_places(profile_, wording_.wrappers(), lock), briefly);

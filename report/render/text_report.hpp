@@ -3,6 +3,7 @@
 #include <set>
 #include <string>
 
+#include "report/analysis/places.hpp"
 #include "report/render/formats.hpp"
 #include "report/render/page.hpp"
 #include "report/render/wording.hpp"
@@ -29,10 +30,12 @@ class TextReport {
   Interval render_interval(std::size_t width) &&;
 
  private:
+  using Style = Page::Style;
+
   void add_first_line();
   void add_summary();
-  void add_lock_table(const Selection& selection);
-  void add_rows_left_out(const Selection& selection);
+  void add_lock_table(const TableRows& selection);
+  void add_rows_left_out(const TableRows& selection);
   void add_threads();
   void add_conditions();
   void add_semaphores_and_barriers();
@@ -47,8 +50,7 @@ class TextReport {
   void add_deadlocks();
   void add_unfinished();
   void add_pending(std::string_view verb, const Pending& pending, std::size_t frames);
-  void add_misuse();
-  void add_real_time_risks();
+  void add_misuse_and_risks();
 
   const Profile& profile_;
   const settings::Values& settings_;

@@ -2,12 +2,9 @@
 #include <array>
 
 #include "report/render/text_report.hpp"
-#include "report/render/words.hpp"
 
 namespace mutrace {
 namespace {
-
-using Style = Page::Style;
 
 std::string thread_text(const Pending& pending) {
   return pending.thread_name.empty()
@@ -30,14 +27,14 @@ void TextReport::add_pending(std::string_view verb, const Pending& pending, std:
 void TextReport::add_deadlocks() {
   constexpr std::size_t kFrames = 4;
   for (const Deadlock& deadlock : profile_.deadlocks) {
-    const std::size_t threads = deadlock.steps.size();
+    const std::size_t threads = deadlock.size();
     page_.line(threads == 1 ? "A thread is in a deadlock with itself:"
                             : fmt::format("{} threads are in a deadlock:", threads),
                Style::alert);
     for (std::size_t i = 0; i < threads; ++i) {
-      const Deadlock::Step& before = deadlock.steps[(i + threads - 1) % threads];
+      const DeadlockStep& before = deadlock[(i + threads - 1) % threads];
       if (!before.obstacle_is_wait) add_pending("has held", before.obstacle, kFrames);
-      add_pending("has waited for", deadlock.steps[i].wait, kFrames);
+      add_pending("has waited for", deadlock[i].wait, kFrames);
     }
     page_.gap();
   }
@@ -60,7 +57,7 @@ void TextReport::add_unfinished() {
   page_.gap();
 }
 
-void TextReport::add_misuse() {
+void TextReport::add_misuse_and_risks() {
   constexpr std::array kWhat{"unlocked while it was free",
                              "unlocked by a thread that did not hold it",
                              "destroyed while it was held"};
@@ -81,16 +78,9 @@ void TextReport::add_misuse() {
         fmt::format("and {}; the saved profile has all", counted(count - kMostShown, "more case")));
   }
   page_.gap();
-}
-
-void TextReport::add_real_time_risks() {
-  for (const Lock& lock : profile_.locks) {
-    if (!risks_priority_inversion(lock)) continue;
-    page_.paragraph(
-        fmt::format("Priority inversion is possible: real-time and normal threads share {}, "
-                    "which has no priority inheritance. Use a PTHREAD_PRIO_INHERIT mutex.",
-                    wording_.title_of(lock)),
-        0, 3, Style::alert);
+  for (const Finding& finding : profile_.findings) {
+    if (finding.kind == "priority_inversion")
+      page_.paragraph(wording_.sentence(finding), 0, 3, Style::alert);
   }
   page_.gap();
 }

@@ -11,7 +11,6 @@
 #include "report/analysis/function_names.hpp"
 #include "report/render/formats.hpp"
 #include "report/render/wording.hpp"
-#include "report/render/words.hpp"
 
 namespace mutrace {
 namespace {

@@ -3,11 +3,99 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <array>
+#include <cstring>
 
 #include "report/analysis/function_names.hpp"
-#include "report/render/words.hpp"
 
 namespace mutrace {
+
+std::string ending_text(Ending ending) {
+  switch (ending.kind) {
+    case Ending::Kind::exited:
+      return ending.code == 0 ? "exited" : fmt::format("exited with status {}", ending.code);
+    case Ending::Kind::killed: {
+      const char* const name = sigabbrev_np(ending.code);
+      return name != nullptr ? fmt::format("killed by SIG{}", name)
+                             : fmt::format("killed by signal {}", ending.code);
+    }
+    case Ending::Kind::exec:
+      return "replaced by exec";
+    case Ending::Kind::running:
+      return "still running";
+    case Ending::Kind::unknown:
+      break;
+  }
+  return "ended";
+}
+
+std::string kind_text(const Lock& lock) {
+  constexpr std::array kVarieties{"", "recursive ", "error-checking ",   "adaptive ",
+                                  "", "",           "writer-preferring "};
+  constexpr std::array kProtocols{"", "priority-inheriting ", "priority-protected "};
+  return fmt::format(
+      "{}{}{}{}{}", lock.process_shared ? "process-shared " : "", lock.robust ? "robust " : "",
+      kProtocols.at(static_cast<std::size_t>(lock.protocol)),
+      kVarieties.at(static_cast<std::size_t>(lock.variety)), names_of(lock.kind).in_reports);
+}
+
+std::string function_text(const Frame& frame) {
+  const std::string name = short_name(frame.function);
+  return name.empty() ? place_of(frame) : name;
+}
+
+std::string timeline_note(const Timeline& timeline) {
+  std::string note =
+      fmt::format("The timeline has {}, and the holds behind them.",
+                  timeline.shortest == Nanoseconds{}
+                      ? "every wait"
+                      : "the waits of " + duration_text(timeline.shortest) + " or more");
+  if (timeline.overwritten > 0)
+    note += fmt::format(" Overwritten: {}; MUTRACE_TIMELINE_EVENTS keeps more.",
+                        counted(timeline.overwritten, "older event"));
+  if (timeline.lost > 0)
+    note += fmt::format(" Lost: {}, as the rings may take only half of MUTRACE_MAX_MEMORY.",
+                        counted(timeline.lost, "event"));
+  return note;
+}
+
+std::string event_remark(const Event& event) {
+  return fmt::format("{}{}{}{}", event.shared ? " (shared)" : "",
+                     event.start_unknown ? " (start unknown)" : "",
+                     event.timed_out ? " (timed out)" : "", event.open ? " (still open)" : "");
+}
+
+std::vector<std::string> loss_notes(const Losses& losses) {
+  std::vector<std::string> notes;
+  if (losses.damaged_records > 0) {
+    notes.push_back(
+        fmt::format("The recording is damaged: {} could not be read, so any figure may be "
+                    "wrong. Something in the program wrote over the recorder's memory.",
+                    counted(losses.damaged_records, "record")));
+  }
+  if (losses.calls + losses.figures + losses.stacks > 0) {
+    std::string cause =
+        "Signal handlers nested too deeply, or a stopped thread held up the unwinder.";
+    if (!losses.system_error.empty()) {
+      cause = fmt::format("The system refused the recorder more than {}: {}.",
+                          size_text(losses.memory_used), printable(losses.system_error));
+    } else if (losses.memory_used > losses.memory_cap / 2) {
+      cause = fmt::format(
+          "The recorder reached its cap of {}, which MUTRACE_MAX_MEMORY, `ulimit -v` "
+          "and `ulimit -f` limit.",
+          size_text(losses.memory_cap));
+    }
+    notes.push_back(fmt::format(
+        "The figures are too low: {}, {} and {} were lost. {}", counted(losses.calls, "lock call"),
+        counted(losses.figures, "measurement"), counted(losses.stacks, "stack"), cause));
+  }
+  if (losses.reporter_restarted) {
+    notes.emplace_back(
+        "The first reporter died or was killed, and this one took over at the end. Long "
+        "holds after its death may be missing from the hold times.");
+  }
+  return notes;
+}
 
 Wording::Wording(const Profile& profile) : profile_(profile), wrappers_(profile, profile.wrappers) {
   for (const Lock& lock : profile.locks) {

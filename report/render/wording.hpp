@@ -1,17 +1,38 @@
 #pragma once
 
+// What every report for people says in the same words. The program's text in it is not escaped.
+
 #include <map>
 #include <string>
 #include <string_view>
 #include <vector>
 
-#include "report/analysis/findings.hpp"
 #include "report/analysis/wrappers.hpp"
-#include "report/profile/profile.hpp"
+#include "report/base/printable.hpp"
+#include "report/model/profile.hpp"
+#include "report/render/quantities.hpp"
 
 namespace mutrace {
 
-/// What every report for people says in the same words. The program's text in it is not escaped.
+/// `exited`, `killed by SIGTERM`.
+std::string ending_text(Ending ending);
+
+/// `recursive mutex`, `condition variable`.
+std::string kind_text(const Lock& lock);
+
+/// A frame's short name, or failing that its module and offset.
+std::string function_text(const Frame& frame);
+
+/// What a timeline leaves out.
+std::string timeline_note(const Timeline& timeline);
+
+/// ` (timed out)` and the like, or nothing.
+std::string event_remark(const Event& event);
+
+/// What keeps the figures from being whole, a sentence each.
+std::vector<std::string> loss_notes(const Losses& losses);
+
+/// The same for what takes the whole profile to say.
 class Wording {
  public:
   explicit Wording(const Profile& profile);
@@ -29,19 +50,13 @@ class Wording {
   [[nodiscard]] std::string title_of(const Lock& lock) const;
   [[nodiscard]] std::string line_of(StackId stack) const;
 
-  [[nodiscard]] std::string sentence(const Lock& lock, const Finding& finding) const;
+  [[nodiscard]] std::string sentence(const Finding& finding) const;
+  /// Those that are shown with the lock, and not among the run's troubles.
+  [[nodiscard]] std::vector<Finding> findings_on(LockId id) const;
 
   [[nodiscard]] const Wrappers& wrappers() const { return wrappers_; }
 
  private:
-  [[nodiscard]] std::string describe(const Lock& lock, const LongHolds& finding) const;
-  [[nodiscard]] static std::string describe(const Lock& lock, const ManyShortHolds& finding);
-  [[nodiscard]] std::string describe(const Lock& lock, const Descheduled& finding) const;
-  [[nodiscard]] static std::string describe(const Lock& lock, const HotShard& finding);
-  [[nodiscard]] static std::string describe(const Lock& lock, const StarvedWriters& finding);
-  [[nodiscard]] std::string describe(const Lock& lock, const SpinningTries& finding) const;
-  [[nodiscard]] std::string describe(const Lock& lock, const Chain& finding) const;
-
   const Profile& profile_;
   Wrappers wrappers_;
   std::map<std::string_view, int> name_counts_;

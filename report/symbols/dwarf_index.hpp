@@ -11,7 +11,7 @@
 #include <unordered_map>
 #include <vector>
 
-#include "report/profile/profile.hpp"
+#include "report/model/profile.hpp"
 
 namespace mutrace {
 

@@ -4,7 +4,7 @@
 
 #include <vector>
 
-#include "preload/settings/values.hpp"
+#include "preload/common/settings/values.hpp"
 #include "report/symbols/dies.hpp"
 
 namespace mutrace {
@@ -27,7 +27,7 @@ std::uint64_t size_of(Dwarf_Die type) {
 }
 
 bool is_lock_type(std::string_view name) {
-  return settings::position_in(
+  return position_in(
              "pthread_mutex_t pthread_rwlock_t pthread_spinlock_t pthread_cond_t pthread_barrier_t "
              "mtx_t cnd_t sem_t",
              name)

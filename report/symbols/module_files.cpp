@@ -26,8 +26,7 @@ ModuleFiles::ModuleFiles(int pid)
     : root_(fmt::format("/proc/{}/root/", pid)),
       program_(open_regular_file(fmt::format("/proc/{}/exe", pid))) {}
 
-void ModuleFiles::pin(const std::map<std::uint32_t, LoadedModule>& modules,
-                      const std::string& directory) {
+void ModuleFiles::pin(const LoadedModules& modules, const std::string& directory) {
   constexpr std::size_t kMostPinned = 256;
   for (const auto& [number, module] : modules) {
     if (pinned_.size() < kMostPinned && !pinned_.contains(number)) {

@@ -4,8 +4,8 @@
 #include <map>
 #include <string>
 
-#include "report/descriptor.hpp"
-#include "report/profile/snapshot.hpp"
+#include "report/base/descriptor.hpp"
+#include "report/model/loaded_module.hpp"
 
 namespace mutrace {
 
@@ -16,7 +16,7 @@ class ModuleFiles {
   explicit ModuleFiles(int pid);
 
   /// Opens the files of those modules that it has not seen yet.
-  void pin(const std::map<std::uint32_t, LoadedModule>& modules, const std::string& directory);
+  void pin(const LoadedModules& modules, const std::string& directory);
 
   /// The file that was at the module's path; the caller must check that it is the right one.
   [[nodiscard]] Descriptor open(std::uint32_t number, const LoadedModule& module,

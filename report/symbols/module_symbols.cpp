@@ -6,9 +6,9 @@
 
 #include <algorithm>
 #include <cstring>
-#include <filesystem>
 
-#include "preload/settings/values.hpp"
+#include "preload/common/settings/values.hpp"
+#include "preload/common/ticks.hpp"
 #include "report/symbols/module_files.hpp"
 
 namespace mutrace {
@@ -27,7 +27,7 @@ std::string hex_of(const std::vector<std::uint8_t>& bytes) {
 /// Reading libc's DWARF takes longer than all the rest of a small report, for frames that no user
 /// can change. Its symbol table names them well enough.
 bool is_c_library(const std::string& path) {
-  const std::string name = std::filesystem::path(path).filename();
+  const std::string_view name = file_name(path);
   return name.starts_with("libc.so") || name.starts_with("ld-linux");
 }
 
@@ -50,8 +50,8 @@ ModuleSymbols::ModuleSymbols(LoadedModule module, Descriptor file,
   }
   const std::string id = hex_of(loaded_.build_id);
   for (std::string_view rest = search_path_; problem_ && id.size() > 2 && !rest.empty();) {
-    const std::string path = fmt::format(
-        "{}/.build-id/{}/{}.debug", settings::take_until(rest, ':'), id.substr(0, 2), id.substr(2));
+    const std::string path = fmt::format("{}/.build-id/{}/{}.debug", take_until(rest, ':'),
+                                         id.substr(0, 2), id.substr(2));
     if (report(open_regular_file(path), path)) problem_.reset();
   }
   if (!problem_) read_symbols();

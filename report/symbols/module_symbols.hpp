@@ -9,8 +9,9 @@
 #include <string>
 #include <vector>
 
-#include "report/descriptor.hpp"
-#include "report/profile/snapshot.hpp"
+#include "report/base/descriptor.hpp"
+#include "report/model/loaded_module.hpp"
+#include "report/model/profile.hpp"
 #include "report/symbols/dwarf_index.hpp"
 
 namespace mutrace {

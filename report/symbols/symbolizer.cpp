@@ -9,7 +9,8 @@
 #include <set>
 #include <utility>
 
-#include "preload/settings/values.hpp"
+#include "preload/common/settings/values.hpp"
+#include "preload/common/ticks.hpp"
 #include "report/symbols/dies.hpp"
 #include "report/symbols/member_path.hpp"
 #include "report/symbols/module_symbols.hpp"
@@ -57,7 +58,7 @@ Symbolizer::Symbolizer(std::string directory, ModuleFiles& files, SymbolOptions 
   const std::string given = std::exchange(options_.debug_directories, "");
   for (std::string_view rest = given; !rest.empty();) {
     options_.debug_directories +=
-        (std::filesystem::path(directory_) / settings::take_until(rest, ':')).native();
+        (std::filesystem::path(directory_) / take_until(rest, ':')).native();
     if (!rest.empty()) options_.debug_directories += ':';
   }
 }

@@ -12,7 +12,8 @@
 #include <string>
 #include <vector>
 
-#include "report/profile/snapshot.hpp"
+#include "report/model/loaded_module.hpp"
+#include "report/model/profile.hpp"
 #include "report/symbols/module_files.hpp"
 
 namespace mutrace {
@@ -46,9 +47,7 @@ class Symbolizer {
   Symbolizer& operator=(const Symbolizer&) = delete;
 
   /// It can serve each snapshot of one process in turn.
-  void add_modules(const std::map<std::uint32_t, LoadedModule>& modules) {
-    loaded_.insert(modules.begin(), modules.end());
-  }
+  void add_modules(const LoadedModules& modules) { loaded_.insert(modules.begin(), modules.end()); }
 
   /// The frames at a code address: the inlined ones first. Never empty.
   const std::vector<Frame>& frames_at(layout::Frame code);
@@ -72,7 +71,7 @@ class Symbolizer {
  private:
   ModuleSymbols* module_of(layout::Frame frame);
 
-  std::map<std::uint32_t, LoadedModule> loaded_;
+  LoadedModules loaded_;
   std::string directory_;
   ModuleFiles& files_;
   SymbolOptions options_;

@@ -4,7 +4,7 @@
 #include <csignal>
 #include <fstream>
 
-#include "preload/settings/values.hpp"
+#include "preload/common/settings/values.hpp"
 #include "tests/end_to_end/fixture.hpp"
 
 namespace mutrace::test {
@@ -209,7 +209,7 @@ TEST_F(Launcher, EverySortKeyIsKnown) {
   for (const settings::Id id : {settings::Id::mutex_order, settings::Id::cond_order}) {
     for (std::string_view keys = settings::describe(id).choices; !keys.empty();) {
       const std::string flag = "--" + std::string(settings::describe(id).flag) + "=" +
-                               std::string(settings::take_until(keys, ' '));
+                               std::string(take_until(keys, ' '));
       EXPECT_THAT(mutrace({flag, program("c_host")}).err, HasSubstr("named from C")) << flag;
     }
   }

@@ -3,7 +3,7 @@
 #include <regex>
 #include <sstream>
 
-#include "report/render/words.hpp"
+#include "report/render/quantities.hpp"
 #include "tests/end_to_end/fixture.hpp"
 
 namespace mutrace::test {

@@ -6,8 +6,8 @@
 
 #include <csignal>
 
-#include "preload/arena/ticks.hpp"
-#include "report/watch/find_reporter.hpp"
+#include "preload/common/ticks.hpp"
+#include "report/live/find_reporter.hpp"
 #include "tests/end_to_end/fixture.hpp"
 
 namespace mutrace::test {

@@ -1,6 +1,6 @@
 // Recording only part of a run.
 
-#include "preload/arena/ticks.hpp"
+#include "preload/common/ticks.hpp"
 #include "tests/end_to_end/fixture.hpp"
 
 namespace mutrace::test {

@@ -2,18 +2,19 @@
 
 #include <string>
 
-#include "report/analysis/merge.hpp"
+#include "report/analysis/findings.hpp"
+#include "report/analysis/merge_processes.hpp"
 #include "report/analysis/narrow.hpp"
-#include "report/profile/json.hpp"
-#include "report/profile/profile_file.hpp"
 #include "report/render/diff.hpp"
+#include "report/saved/json.hpp"
+#include "report/saved/profile_file.hpp"
 
 namespace mutrace::test {
 
 inline void render_in_every_format(const Profile& profile) {
   const settings::Values defaults;
   for (std::string_view names = settings::describe(settings::Id::format).choices; !names.empty();) {
-    format_named(settings::take_until(names, ' ')).render(profile, {defaults});
+    format_named(take_until(names, ' ')).render(profile, {defaults});
   }
 }
 
@@ -26,6 +27,7 @@ inline bool use_profile(std::string bytes) {
   } catch (const BadProfile&) {
     return false;
   }
+  make_findings(profile);
   render_in_every_format(profile);
   Merger merger;
   merger.add(profile);

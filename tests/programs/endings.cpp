@@ -10,7 +10,7 @@
 #include <cstring>
 #include <filesystem>
 
-#include "preload/arena/layout.hpp"
+#include "preload/common/layout.hpp"
 #include "tests/programs/scenario.hpp"
 
 pthread_mutex_t the_mutex = PTHREAD_MUTEX_INITIALIZER;

@@ -13,7 +13,7 @@ def check_keys(value, schema, definitions):
     if isinstance(value, list):
         for item in value:
             check_keys(item, parts[-1]["items"], definitions)
-    elif isinstance(value, dict):
+    elif isinstance(value, dict) and "additionalProperties" not in parts[-1]:
         described = {key: inner for part in parts for key, inner in part.get("properties", {}).items()}
         for key, item in value.items():
             check_keys(item, described[key], definitions)

@@ -5,7 +5,8 @@
 #include "report/analysis/findings.hpp"
 #include "report/analysis/function_names.hpp"
 #include "report/analysis/wrappers.hpp"
-#include "report/render/words.hpp"
+#include "report/base/printable.hpp"
+#include "report/render/quantities.hpp"
 
 namespace mutrace {
 namespace {
@@ -90,55 +91,55 @@ class Findings : public ::testing::Test {
 
   Lock& lock() { return profile.locks[0]; }
 
-  template <typename Kind>
-  bool finds(Nanoseconds mean_hold = 100ns) {
-    const std::vector<Place> holders{
-        {.frames = {FrameId{}}, .wait = lock().wait(), .mean_hold = mean_hold}};
-    return std::ranges::any_of(
-        findings_for(profile, LockId{}, holders),
-        [](const Finding& finding) { return std::holds_alternative<Kind>(finding); });
+  bool finds(std::string_view kind, Nanoseconds mean_hold = 100ns) {
+    const StackId stack = add_stack(profile, {"work"});
+    lock().holders = {{stack, stack, 1, lock().wait(), mean_hold}};
+    make_findings(profile);
+    return std::ranges::any_of(profile.findings, [&](const Finding& finding) {
+      return finding.kind == kind && finding.locks[0] == LockId{};
+    });
   }
 
   Profile profile{.locks = {Lock{}, Lock{}}};
 };
 
 TEST_F(Findings, ManyShortHoldsNeedBothRateAndWaiting) {
-  EXPECT_TRUE(finds<ManyShortHolds>());
-  EXPECT_FALSE(finds<ManyShortHolds>(5ms));
+  EXPECT_TRUE(finds("many_short_holds"));
+  EXPECT_FALSE(finds("many_short_holds", 5ms));
   lock().exclusive.acquired = 500;
-  EXPECT_FALSE(finds<ManyShortHolds>());
+  EXPECT_FALSE(finds("many_short_holds"));
   lock().exclusive = {.acquired = 1'000'000, .contended = 5000, .wait = 100us};
-  EXPECT_FALSE(finds<ManyShortHolds>());
+  EXPECT_FALSE(finds("many_short_holds"));
 }
 
 TEST_F(Findings, LongHoldsGoByTheHoldsThatAreBlamed) {
-  EXPECT_TRUE(finds<LongHolds>(5ms));
-  EXPECT_FALSE(finds<LongHolds>());
+  EXPECT_TRUE(finds("long_holds", 5ms));
+  EXPECT_FALSE(finds("long_holds"));
 }
 
 TEST_F(Findings, DeschedulingNeedsLongWaitsBehindShortHoldsOnTooFewCpus) {
   profile.thread_count = 8;
   profile.cpus = 2;
-  EXPECT_FALSE(finds<Descheduled>());
+  EXPECT_FALSE(finds("too_few_cpus"));
   lock().waits.add(100, 400ms);
-  EXPECT_TRUE(finds<Descheduled>());
-  EXPECT_FALSE(finds<Descheduled>(5ms));
+  EXPECT_TRUE(finds("too_few_cpus"));
+  EXPECT_FALSE(finds("too_few_cpus", 5ms));
   profile.cpus = 8;
-  EXPECT_FALSE(finds<Descheduled>());
+  EXPECT_FALSE(finds("too_few_cpus"));
 }
 
 TEST_F(Findings, TriesSpinOnlyIfTheyMostlyFail) {
-  lock().triers = {{.failed = 50'000, .succeeded = 100}};
-  EXPECT_TRUE(finds<SpinningTries>());
-  lock().triers = {{.failed = 50'000, .succeeded = 900'000}};
-  EXPECT_FALSE(finds<SpinningTries>());
+  lock().tries = {{.failed = 50'000, .succeeded = 100}};
+  EXPECT_TRUE(finds("spinning_tries"));
+  lock().tries = {{.failed = 50'000, .succeeded = 900'000}};
+  EXPECT_FALSE(finds("spinning_tries"));
 }
 
 TEST_F(Findings, AChainMustExplainAGoodPartOfTheWaiting) {
   lock().holders_waited_for = {{LockId{1}, 400ms}};
-  EXPECT_TRUE(finds<Chain>());
+  EXPECT_TRUE(finds("chain"));
   lock().holders_waited_for = {{LockId{1}, 10ms}};
-  EXPECT_FALSE(finds<Chain>());
+  EXPECT_FALSE(finds("chain"));
 }
 
 TEST_F(Findings, AnElementOfAStaticArrayCanBeAHotShard) {
@@ -147,9 +148,9 @@ TEST_F(Findings, AnElementOfAStaticArrayCanBeAHotShard) {
     profile.locks[i].name = i < 3 ? "table.shards[" + std::to_string(i) + "].guard" : "table+0x40";
     profile.locks[i].naming = Lock::Naming::variable;
   }
-  EXPECT_TRUE(finds<HotShard>());
+  EXPECT_TRUE(finds("hot_shard"));
   for (Lock& shard : profile.locks) shard.exclusive.wait = 500ms;
-  EXPECT_FALSE(finds<HotShard>());
+  EXPECT_FALSE(finds("hot_shard"));
 }
 
 TEST(Deadlocks, AreCyclesOfSettledWaitsWithoutDeadlines) {
@@ -160,7 +161,7 @@ TEST(Deadlocks, AreCyclesOfSettledWaitsWithoutDeadlines) {
   }
   profile.open_waits.push_back({.tid = 0, .address = 1, .length = 1s});
   ASSERT_EQ(find_deadlocks(profile).size(), 1);
-  EXPECT_EQ(find_deadlocks(profile)[0].steps.size(), 3);
+  EXPECT_EQ(find_deadlocks(profile)[0].size(), 3);
   profile.open_waits[1].has_deadline = true;
   EXPECT_TRUE(find_deadlocks(profile).empty());
   profile.open_waits[1] = {.tid = 2, .address = 3, .length = 5us};

@@ -13,7 +13,9 @@
 #include <thread>
 #include <vector>
 
-namespace mutrace::unwind {
+#include "preload/state/process.hpp"
+
+namespace mutrace {
 namespace {
 
 using Addresses = std::vector<std::uintptr_t>;
@@ -101,7 +103,10 @@ void keep(const volatile void* memory) { asm volatile("" : : "r"(memory) : "memo
 
 class Stacks : public ::testing::Test {
  protected:
-  void SetUp() override { ASSERT_TRUE(arena.create(64 << 20) && start_stacks(200)); }
+  void SetUp() override {
+    image.most_frames = 200;
+    ASSERT_TRUE(create_recording(64 << 20, getpid(), {}));
+  }
 
   /// Few enough paths that most walks are answered from a trail.
   static void walk_random_paths(unsigned seed, bool knows_bounds) {
@@ -139,4 +144,4 @@ TEST_F(Stacks, MatchBacktraceThroughASignalFrame) {
 }
 
 }  // namespace
-}  // namespace mutrace::unwind
+}  // namespace mutrace

@@ -17,6 +17,7 @@ namespace mutrace {
 namespace {
 
 using layout::Sum;
+using Tries = layout::measure::FailedTries;
 
 template <typename Work>
 void in_threads(unsigned count, Work work) {
@@ -41,18 +42,20 @@ TEST_P(Tables, ATallyTableOfAnyStartingSizeAgreesWithAMap) {
     Slab slab;
     std::map<std::pair<std::uint32_t, std::uint32_t>, std::uint64_t> expected;
     for (int i = 0; i < 20'000; ++i) {
-      const Sum::Key key{.group = {static_cast<std::uint32_t>(random() % 70)},
-                         .subject = static_cast<std::uint32_t>(random() % 70)};
+      const auto key = Sum::Key::of({static_cast<std::uint32_t>(random() % 70)},
+                                    Tries{static_cast<std::uint32_t>(random() % 70)});
       Sum* sum = table.find(key);
       if (sum == nullptr) sum = table.add(key, list, starting_size, slab, [](Sum&) {});
       sum->count.increment();
-      ++expected[{key.group.granules, key.subject}];
+      ++expected[{key.group.granules, key.as<Tries>().stack.granules}];
     }
     decltype(expected) listed;
     for (auto ref = list.load(); ref; ref = arena[ref].next) {
       const Sum& sum = arena[ref];
-      EXPECT_TRUE(
-          listed.try_emplace({sum.key.group.granules, sum.key.subject}, sum.count.load()).second);
+      EXPECT_TRUE(listed
+                      .try_emplace({sum.key.group.granules, sum.key.as<Tries>().stack.granules},
+                                   sum.count.load())
+                      .second);
     }
     EXPECT_EQ(listed, expected);
   }

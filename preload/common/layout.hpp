@@ -1,0 +1,114 @@
+#pragma once
+
+// What the recorder writes and the reporter reads. Records refer to each other by offset, are never
+// freed, and are filled in before a release store publishes them, so a reader gets a usable picture
+// at any instant. The layout is private to one build: the only stored format is the saved profile.
+// This file has the header, and layout/ the records that it leads to.
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+
+#include "preload/common/layout/thread.hpp"
+#include "preload/common/layout/window.hpp"
+
+namespace mutrace::layout {
+
+/// A clock that costs the program one load: the reporter advances it. A hold that sees it change
+/// was long, so none of those is missed even when few holds are timed.
+struct Beat {
+  static constexpr std::int64_t kPeriodNs = 2'000'000;
+  static constexpr std::size_t kRemembered = 256;
+
+  /// The time of the latest beat, with its number in place of the low byte.
+  alignas(kCacheLine) Shared<std::uint64_t> latest;
+  /// Until a thread skips a hold, the reporter beats slowly.
+  alignas(kCacheLine) Shared<std::uint32_t> wanted;
+  std::array<Shared<std::uint64_t>, kRemembered> history;
+
+  void advance(Ticks now) {
+    const std::uint64_t number = (latest.load() + 1) % kRemembered;
+    const std::uint64_t beat = now.bits() / kRemembered * kRemembered + number;
+    history[number].store(beat);
+    latest.release(beat);
+  }
+};
+
+enum class Ending : std::uint32_t { unknown, exited, exec };
+
+/// How the program asks for its report. `stage` is a futex.
+struct Handshake {
+  enum class Stage : std::uint32_t { running, requested, done, abandoned };
+
+  Shared<Stage> stage;
+  /// The reporter's id while it lives: a robust futex, which the kernel marks when it dies.
+  Shared<std::uint32_t> reporter;
+  /// Advances while the reporter is working on the report.
+  Shared<std::uint32_t> pulse;
+  /// Advances whenever the figures so far are asked for.
+  Shared<std::uint32_t> interim_requests;
+  Ending ending;
+  std::int32_t exit_status;
+  /// Set when this reporter replaces one that died.
+  std::uint32_t restarted;
+  std::uint32_t took_lock;
+  /// On the real clock, like Process::started. All other times are on the Window's.
+  Ticks ended;
+};
+
+/// What could not be recorded.
+struct Losses {
+  Shared<std::uint64_t> calls;
+  Shared<std::uint64_t> figures;
+  Shared<std::uint64_t> stacks;
+  /// errno from the system, if it refused memory before the cap was reached.
+  Shared<std::uint32_t> system_error;
+};
+
+struct Process {
+  std::int32_t pid;
+  /// The process that loaded the library, which differs from `pid` after a fork, and its parent.
+  std::int32_t image_pid;
+  std::int32_t image_parent;
+  std::uint32_t forked_from_recording;
+  std::int64_t image_started_realtime_ns;
+  ClockReading started;
+  ClockSource clock;
+  std::uint32_t cpus;
+  /// The program's descriptor that the reporter has a copy of, or -1.
+  std::int32_t destination;
+  Ref<Text> name;
+  Ref<Text> directory;
+};
+
+struct Header {
+  std::uint64_t tag;
+  std::uint64_t capacity;
+  Process process;
+  Handshake handshake;
+  Beat beat;
+  alignas(kCacheLine) Window window;
+  alignas(kCacheLine) Shared<std::uint64_t> used;
+  Shared<std::uint64_t> threads_started;
+  Shared<Ref<Thread>> threads;
+  Shared<Ref<ThreadLife>> ended_threads;
+  Shared<Ref<Module>> modules;
+  alignas(kCacheLine) Losses losses;
+  Timeline timeline;
+  alignas(kCacheLine) WallTime wall;
+};
+
+/// "mutrace" and a byte that changes with the layout. Raise the revision for a change of meaning.
+inline constexpr std::uint64_t kRevision = 3;
+inline constexpr std::uint64_t kTag =
+    0x0065'6361'7274'756d |
+    (kRevision + (sizeof(Header) + sizeof(Thread) * 3 + sizeof(Module) * 5 + sizeof(Sum) * 7) / 8)
+        << 56;
+
+/// The reporter's descriptors when it starts, and its first argument.
+inline constexpr int kArenaDescriptor = 0;
+inline constexpr int kDestinationDescriptor = 1;
+inline constexpr int kProcessDescriptor = 2;  // a pidfd, where the kernel has them
+inline constexpr const char* kReporterArgument = "--be-reporter";
+
+}  // namespace mutrace::layout

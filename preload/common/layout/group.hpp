@@ -1,0 +1,113 @@
+#pragma once
+
+// What all threads know of a group of locks.
+
+#include <algorithm>
+#include <array>
+#include <cstdint>
+
+#include "preload/common/kinds.hpp"
+#include "preload/common/layout/code.hpp"
+#include "preload/common/shared.hpp"
+#include "preload/common/ticks.hpp"
+
+namespace mutrace::layout {
+
+struct LockType {
+  enum Trait : std::uint8_t {
+    kInherits = 1,
+    kProtects = 2,
+    kRobust = 4,
+    kProcessShared = 8,
+  };
+  Kind kind;
+  /// glibc's number for the mutex's type or the rwlock's preference.
+  std::uint8_t variety;
+  std::uint8_t traits;
+  std::uint8_t unused;
+  friend constexpr bool operator==(LockType, LockType) = default;
+};
+
+/// The time with at least one waiter, up to `until`. Written by whoever merges the wait logs.
+struct WallTime {
+  Shared<Ticks> until;
+  Shared<Ticks> total;
+
+  /// Waits must come in order of their start. Covering one twice changes nothing.
+  void cover(Ticks start, Ticks end) {
+    const Ticks covered = until.load();
+    if (end <= covered) return;
+    until.store(end);
+    total.add(elapsed(start > covered ? start : covered, end));
+  }
+};
+
+/// A group's waiting over the time of the run, in bins that double in width as the run goes on.
+/// Written by whoever merges the wait logs.
+struct Series {
+  static constexpr std::size_t kBins = 128;
+  /// Later groups go without.
+  static constexpr std::uint32_t kMost = 4096;
+
+  /// The log2 of a bin's width in ticks.
+  std::uint64_t shift;
+  std::array<Ticks, kBins> bins;
+
+  void widen() {
+    for (std::size_t i = 0; i < kBins; ++i) {
+      bins[i] = i < kBins / 2 ? bins[2 * i] + bins[2 * i + 1] : Ticks{};
+    }
+    ++shift;
+  }
+
+  /// Both are counted from the start of the process.
+  void add(Ticks start, Ticks end) {
+    while (end.bits() >> shift >= kBins) widen();
+    for (std::uint64_t at = start.bits(); at < end.bits();) {
+      const std::uint64_t bin = at >> shift;
+      const std::uint64_t next = std::min(end.bits(), (bin + 1) << shift);
+      bins[bin] = bins[bin] + Ticks::wrap(next - at);
+      at = next;
+    }
+  }
+};
+
+/// The locks that share their figures: one static or named lock, or all the others of one origin.
+/// A heap lock therefore costs no memory, and leaves nothing to clean up when it ends.
+struct alignas(kCacheLine) Group {
+  std::uint64_t hash;
+  /// The lock's address if it has the group to itself, else zero.
+  Frame place;
+  /// The address of the first lock to join.
+  Frame first_member;
+  Ref<Group> self;
+  /// For a static lock, the group of its origin.
+  Ref<Group> parent;
+  Ref<Stack> origin;
+  Ref<Text> name;
+  LockType type;
+  /// Whether `origin` is an init call, not a first use.
+  std::uint32_t initialized;
+  Shared<std::uint32_t> static_members;
+  /// With MUTRACE_TRACK_RT, the kinds of thread that took a member.
+  Shared<std::uint8_t> used_in_real_time;
+  Shared<std::uint8_t> used_normally;
+
+  alignas(kCacheLine) WallTime wall;
+  /// The same with the static locks of this origin, which become one row if they have no names.
+  WallTime family_wall;
+  Shared<Ref<Series>> series;
+  /// Scratch space for the library's own table, which must work when memory has run out.
+  struct Totals {
+    Ref<Group> next;
+    std::uint32_t listed;
+    std::uint64_t acquisitions;
+    std::uint64_t contended;
+    Ticks waited;
+  } totals;
+};
+
+/// Static locks of one origin beyond this number share their origin's group.
+inline constexpr std::uint32_t kMostStaticMembers = 4096;
+
+}  // namespace mutrace::layout

@@ -1,0 +1,163 @@
+#pragma once
+
+// What a thread counts. Each record here belongs to one Thread, and is written by it alone.
+
+#include <array>
+#include <cstdint>
+#include <cstring>
+#include <tuple>
+#include <type_traits>
+#include <variant>
+
+#include "preload/common/layout/group.hpp"
+
+namespace mutrace::layout {
+
+/// The acquisitions of one group at one call. This is all that the uncontended path counts.
+struct alignas(kCacheLine) Site {
+  struct Key {
+    std::uint64_t group_and_mode;
+    std::uint64_t return_address;
+
+    static constexpr int kModeShift = 62;
+    static constexpr Key of(Ref<Group> group, Mode mode, std::uint64_t return_address) {
+      return {group.offset() / kCacheLine | std::uint64_t(mode) << kModeShift, return_address};
+    }
+    [[nodiscard]] constexpr Ref<Group> group() const {
+      return Ref<Group>::at(std::uint32_t(group_and_mode) * kCacheLine);
+    }
+    [[nodiscard]] constexpr Mode mode() const { return Mode(group_and_mode >> kModeShift & 1); }
+  };
+  Key key;
+  Shared<std::uint64_t> acquisitions;
+  /// The next hold is timed once `acquisitions` has reached this.
+  std::uint64_t sample_due;
+  Shared<std::uint64_t> owner_changes;
+  Ref<Site> self;
+  /// The call, as a stack of one frame.
+  Ref<Stack> call;
+  Ref<Site> next;
+  /// How many holds the next sample stands for, and the log2 of its mean.
+  std::uint16_t sample_gap;
+  std::uint8_t sample_level : 4;
+  /// Whether a thread has met another at this call, and whether its latest timed hold was brief.
+  bool is_contended : 1;
+  bool is_brief : 1;
+  Shared<std::uint8_t> skips_holds;
+  Ticks last_sample;
+};
+static_assert(sizeof(Site) == kCacheLine);
+
+/// What a Sum can count. The members of each say what it is counted by.
+namespace measure {
+
+/// Thread::tag().
+enum class ThreadTag : std::uint32_t {};
+enum class Outcome : std::uint8_t { acquired, gave_up };
+enum class Heard : std::uint8_t { no, yes };
+
+struct Births {};
+struct Deaths {};
+struct Waits {
+  Ref<Stack> stack;
+  ThreadTag thread;
+  Mode mode;
+  Outcome outcome;
+  std::uint8_t bucket;
+  std::uint8_t unused;
+};
+struct FailedTries {
+  Ref<Stack> stack;
+};
+/// Weighted by the number of holds that each stands for.
+struct Holds {
+  Mode mode;
+  std::uint8_t bucket;
+};
+/// The same holds again.
+struct HoldsFrom {
+  Ref<Stack> acquired_at;
+};
+/// The waiting that holds caused. `released_at` is empty if the holder did not see the waiters.
+struct Blame {
+  Ref<Stack> acquired_at;
+  Ref<Stack> released_at;
+};
+/// The part of that for which the holder was itself waiting.
+struct NestedBlame {
+  Ref<Group> waited_for;
+};
+/// The waits for one lock of a group. `generation` tells apart the locks that have had its address.
+struct MemberWaits {
+  Ref<Frame> place;
+  std::uint32_t generation;
+};
+/// Waits that found the wait log full, and are missing from the wall time.
+struct Unlogged {};
+struct Misuses {
+  Ref<Stack> stack;
+  MisuseKind kind;
+};
+/// Also a semaphore's posts.
+struct Signals {
+  Heard heard;
+};
+struct Broadcasts {};
+/// Sleeps begun while another thread slept, and the spells with two or more sleepers.
+struct CrowdedWaits {};
+struct CrowdedTime {};
+
+using Any =
+    std::variant<Births, Deaths, Waits, FailedTries, Holds, HoldsFrom, Blame, NestedBlame,
+                 MemberWaits, Unlogged, Misuses, Signals, Broadcasts, CrowdedWaits, CrowdedTime>;
+
+template <typename Measure>
+inline constexpr std::uint8_t kNumber = Any(Measure{}).index();
+
+}  // namespace measure
+
+/// A count, total and maximum of something off the uncontended path.
+struct Sum {
+  /// A group and a measure, packed into two words.
+  struct Key {
+    Ref<Group> group;
+    std::array<std::uint8_t, 11> members;
+    std::uint8_t number;
+
+    friend bool operator<(const Key& a, const Key& b) {
+      return std::tie(a.group, a.number, a.members) < std::tie(b.group, b.number, b.members);
+    }
+
+    template <typename Measure>
+    static Key of(Ref<Group> group, Measure measure) {
+      Key key{group, {}, measure::kNumber<Measure>};
+      std::memcpy(key.members.data(), &measure, kSizeOf<Measure>);
+      return key;
+    }
+    template <typename Measure>
+    [[nodiscard]] bool is() const {
+      return number == measure::kNumber<Measure>;
+    }
+    template <typename Measure>
+    [[nodiscard]] Measure as() const {
+      Measure measure{};
+      std::memcpy(&measure, members.data(), kSizeOf<Measure>);
+      return measure;
+    }
+
+    /// A measure has no padding. If it has a twelfth byte, that is not kept.
+    template <typename Measure>
+    requires(std::is_empty_v<Measure> ||
+             (std::has_unique_object_representations_v<Measure> &&
+              sizeof(Measure) <= 12)) static constexpr std::size_t kSizeOf =
+        std::is_empty_v<Measure> ? 0 : std::min<std::size_t>(sizeof(Measure), 11);
+  };
+  Key key;
+  Shared<std::uint64_t> count;
+  Shared<Ticks> total;
+  Shared<Ticks> longest;
+  Ref<Sum> self;
+  Ref<Sum> next;
+};
+
+}  // namespace mutrace::layout

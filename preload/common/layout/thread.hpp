@@ -1,0 +1,202 @@
+#pragma once
+
+// What a thread is in the middle of, and has lately done.
+
+#include <array>
+#include <cstdint>
+
+#include "preload/common/layout/measures.hpp"
+
+namespace mutrace::layout {
+
+/// A lock that a thread holds now. The uncontended path writes the first four fields only, and
+/// relies on the others being zero in a free slot.
+struct alignas(kCacheLine) Hold {
+  /// In `beat`: the fields below the first four are in use.
+  static constexpr std::uint64_t kDetailed = ~std::uint64_t{0};
+
+  /// Zero in a free slot. Written first, so that a signal handler takes another slot.
+  Shared<std::uint64_t> address;
+  /// The beat at acquisition.
+  std::uint64_t beat;
+  Ref<Site> site;
+  Ref<Stack> acquired_at;
+
+  std::uint64_t detailed_beat;
+  /// Zero unless the clock was read.
+  Ticks start;
+  /// How long the holder has waited for other locks meanwhile, and for which the longest.
+  Ticks nested_wait;
+  Ref<Group> nested_group;
+  /// How many holds this one stands for; zero if it is not in the sample.
+  std::uint32_t weight;
+  std::uint32_t relocks;
+
+  [[nodiscard]] std::uint64_t first_beat() const {
+    return beat == kDetailed ? detailed_beat : beat;
+  }
+  void make_detailed() {
+    detailed_beat = first_beat();
+    beat = kDetailed;
+  }
+};
+static_assert(sizeof(Hold) == kCacheLine);
+
+/// A wait that is open, or has ended and is not in the sums yet. It stays here until its thread has
+/// released a lock, so that the bookkeeping does not lengthen a critical section.
+struct Wait {
+  /// `settling` lasts while it is being added to the sums.
+  enum class Phase : std::uint32_t { none, waiting, acquired, timed_out, settling };
+  /// A wait for a lock is `nested` if it began inside another, whose time it is a part of.
+  enum class Role : std::uint8_t { contention, nested, sleep };
+
+  /// Published last with a release store; a reader checks it again after copying the rest.
+  Shared<Phase> phase;
+  Shared<Ref<Group>> group;
+  Shared<Ticks> start;
+  Shared<Ticks> end;
+  std::uint64_t address;
+  Ref<Stack> stack;
+  /// Where the lock was last acquired, and the waiting that this wait's end charged to that.
+  Ref<Stack> holder;
+  Ticks blame;
+  Mode mode;
+  Shared<Role> role;
+  std::uint8_t has_deadline;
+
+  /// `until` is the present, which stands in for the end of a wait that is open.
+  [[nodiscard]] Ticks end_or(Ticks until) const {
+    return phase.load() == Phase::waiting ? until : end.load();
+  }
+};
+
+/// Finished waits not yet merged into the wall times: a ring with one writer and one merger.
+struct WaitLog {
+  static constexpr std::uint32_t kCapacity = 256;
+  struct Entry {
+    Ticks start;
+    Ticks end;
+    Ref<Group> group;
+  };
+  Shared<std::uint32_t> written;
+  Shared<std::uint32_t> merged;
+  std::array<Entry, kCapacity> entries;
+};
+
+/// The latest events of a timeline, written by one thread at a time. `slots` events follow it, of
+/// which the next to be written is never valid: a reader checks `written` again after copying them.
+struct Ring {
+  struct Event {
+    enum Trait : std::uint8_t {
+      kHold = 1,
+      kShared = 2,
+      kStartUnknown = 4,
+      kTimedOut = 8,
+      kOpen = 16
+    };
+    Ticks start;
+    Ticks end;
+    std::uint64_t address;
+    Ref<Group> group;
+    /// Of the wait, or at acquisition and at release.
+    Ref<Stack> stack;
+    Ref<Stack> released_at;
+    std::uint32_t serial;
+    std::int32_t tid;
+    std::uint8_t traits;
+
+    [[nodiscard]] bool has(Trait trait) const { return (traits & trait) != 0; }
+    [[nodiscard]] Mode mode() const { return has(kShared) ? Mode::shared : Mode::exclusive; }
+
+    static Event of(const Wait& wait, Ticks end) {
+      const Wait::Phase phase = wait.phase.load();
+      const int traits = (wait.mode == Mode::shared ? kShared : 0) |
+                         (phase == Wait::Phase::waiting ? kOpen : 0) |
+                         (phase == Wait::Phase::timed_out ? kTimedOut : 0);
+      return {wait.start.load(),
+              end,
+              wait.address,
+              wait.group.load(),
+              wait.stack,
+              {},
+              0,
+              0,
+              static_cast<std::uint8_t>(traits)};
+    }
+    /// `start` is a guess unless the hold was timed.
+    static Event of(const Hold& hold, Site::Key site, Ticks start, Ticks end) {
+      const int traits =
+          kHold | (site.mode() == Mode::shared ? kShared : 0) | (hold.start ? 0 : kStartUnknown);
+      return {start,
+              end,
+              hold.address.load(),
+              site.group(),
+              hold.acquired_at,
+              {},
+              0,
+              0,
+              static_cast<std::uint8_t>(traits)};
+    }
+  };
+  Shared<std::uint64_t> written;
+  std::uint64_t slots;
+};
+static_assert(sizeof(Ring::Event) == 48);
+
+/// Zero unless a timeline is kept.
+struct Timeline {
+  std::uint64_t is_kept;
+  std::uint64_t shortest_ns;
+  std::uint64_t trigger_ns;
+  /// Events of threads for whose ring there was no room.
+  Shared<std::uint64_t> lost;
+  /// Set by a thread whose wait passed the trigger, and cleared by the reporter.
+  Shared<std::uint32_t> was_triggered;
+};
+
+struct ThreadLife {
+  /// Counts up from 1 and, unlike the kernel's id, is not reused.
+  std::uint64_t serial;
+  std::int32_t tid;
+  Ref<ThreadLife> next;
+  std::array<char, 16> name;
+  Ticks started;
+  Ticks ended;
+  Ticks waited;
+  std::uint64_t waits;
+};
+
+/// One thread's records. When it ends, the next new thread adds to the same sites and sums.
+struct alignas(kCacheLine) Thread {
+  static constexpr std::size_t kHoldSlots = 16;
+  static constexpr std::size_t kWaitSlots = 4;
+
+  std::array<Hold, kHoldSlots> holds;
+  std::array<Wait, kWaitSlots> waits;
+  Ref<Thread> next;
+  Shared<Ref<WaitLog>> log;
+  Shared<Ref<Ring>> ring;
+  Shared<Ref<Site>> sites;
+  Shared<Ref<Sum>> sums;
+  /// Holds whose slot was taken: a table of 2^n, with n in the low byte and its Ref above.
+  Shared<std::uint64_t> more_holds;
+  ThreadLife life;
+  /// The sum of earlier users that Header::ended_threads had no room for. `serial` is their number.
+  ThreadLife predecessors;
+
+  /// Tells this thread's waits from those of the record's earlier users. Once ended threads are no
+  /// longer listed it is zero, so that memory does not grow with their number.
+  [[nodiscard]] measure::ThreadTag tag() const {
+    return static_cast<measure::ThreadTag>(predecessors.serial == 0 ? life.serial : 0);
+  }
+
+  /// What one of `waits` adds to the sums if it ends at `end`.
+  [[nodiscard]] measure::Waits measure_of(const Wait& wait, Ticks end) const {
+    const bool gave_up = wait.phase.load() == Wait::Phase::timed_out;
+    return {wait.stack, tag(), wait.mode,
+            gave_up ? measure::Outcome::gave_up : measure::Outcome::acquired,
+            bucket_of(elapsed(wait.start.load(), end))};
+  }
+};
+
+}  // namespace mutrace::layout

@@ -1,0 +1,124 @@
+// Sleeping on a condition variable ends the hold of its mutex, and waking starts a new one. glibc
+// retakes the mutex inside the call, so any wait for it there cannot be told from the sleep.
+
+#include "preload/base/cancellation.hpp"
+#include "preload/entry/c11.hpp"
+#include "preload/entry/calls.hpp"
+#include "preload/locks/mutex.hpp"
+
+namespace mutrace {
+namespace {
+
+using Condition = Family<pthread_cond_t, Kind::condition>;
+
+// exports.map gives ours glibc's current version. A program built against the old one has a
+// condition variable of another layout, and must keep reaching glibc's old code.
+#if defined(__x86_64__)
+constexpr const char* kOld = "GLIBC_2.2.5";
+#else
+constexpr const char* kOld = nullptr;
+#endif
+MUTRACE_REAL(pthread_cond_init, kOld, "GLIBC_2.3.2");
+MUTRACE_REAL(pthread_cond_destroy, kOld, "GLIBC_2.3.2");
+MUTRACE_REAL(pthread_cond_signal, kOld, "GLIBC_2.3.2");
+MUTRACE_REAL(pthread_cond_broadcast, kOld, "GLIBC_2.3.2");
+MUTRACE_REAL(pthread_cond_wait, kOld, "GLIBC_2.3.2");
+MUTRACE_REAL(pthread_cond_timedwait, kOld, "GLIBC_2.3.2");
+MUTRACE_REAL(pthread_cond_clockwait);
+
+int await(pthread_cond_t* condition, pthread_mutex_t* mutex, std::uintptr_t caller,
+          Callback real_call) {
+  const auto done_by_glibc = [] { return 0; };
+  const auto retaken = [&] {
+    Call call = call_to<Mutex>(Act::acquire, mutex, caller);
+    acquire(call, {Mode::exclusive, Patience::none, done_by_glibc, done_by_glibc});
+  };
+  {
+    Call call = call_to<Mutex>(Act::release, mutex, caller);
+    release(call, done_by_glibc);
+  }
+  // A thread that is cancelled in its sleep retakes the mutex as well.
+  const int result = unless_unwound(
+      [&] { return sleep_on<Condition>(condition, caller, true, real_call); }, retaken);
+  if (result == 0 || result == ETIMEDOUT || result == EOWNERDEAD) retaken();
+  return result;
+}
+
+int await(pthread_cond_t* condition, pthread_mutex_t* mutex, std::uintptr_t caller) {
+  return await(condition, mutex, caller, [&] { return real_pthread_cond_wait(condition, mutex); });
+}
+
+int await_until(pthread_cond_t* condition, pthread_mutex_t* mutex, const timespec* deadline,
+                std::uintptr_t caller) {
+  const auto call = [&] { return real_pthread_cond_timedwait(condition, mutex, deadline); };
+  // With a malformed time the mutex is never released.
+  return is_valid_deadline(CLOCK_REALTIME, deadline) ? await(condition, mutex, caller, call)
+                                                     : call();
+}
+
+}  // namespace
+
+MUTRACE_EXPORT int pthread_cond_init(pthread_cond_t* condition,
+                                     const pthread_condattr_t* attributes) noexcept {
+  return created<Condition>(real_pthread_cond_init(condition, attributes), condition,
+                            MUTRACE_CALLER());
+}
+
+MUTRACE_EXPORT int pthread_cond_destroy(pthread_cond_t* condition) noexcept {
+  return destroy<Condition>(condition, MUTRACE_CALLER(), real_pthread_cond_destroy);
+}
+
+MUTRACE_EXPORT int pthread_cond_signal(pthread_cond_t* condition) noexcept {
+  wake<Condition>(condition, MUTRACE_CALLER(), false);
+  return real_pthread_cond_signal(condition);
+}
+
+MUTRACE_EXPORT int pthread_cond_broadcast(pthread_cond_t* condition) noexcept {
+  wake<Condition>(condition, MUTRACE_CALLER(), true);
+  return real_pthread_cond_broadcast(condition);
+}
+
+MUTRACE_EXPORT int pthread_cond_wait(pthread_cond_t* condition, pthread_mutex_t* mutex) {
+  return await(condition, mutex, MUTRACE_CALLER());
+}
+
+MUTRACE_EXPORT int pthread_cond_timedwait(pthread_cond_t* condition, pthread_mutex_t* mutex,
+                                          const timespec* deadline) {
+  return await_until(condition, mutex, deadline, MUTRACE_CALLER());
+}
+
+MUTRACE_EXPORT int pthread_cond_clockwait(pthread_cond_t* condition, pthread_mutex_t* mutex,
+                                          clockid_t clock, const timespec* deadline) {
+  const auto call = [&] { return real_pthread_cond_clockwait(condition, mutex, clock, deadline); };
+  return is_valid_deadline(clock, deadline) ? await(condition, mutex, MUTRACE_CALLER(), call)
+                                            : call();
+}
+
+MUTRACE_EXPORT int cnd_init(cnd_t* condition) {
+  return c11_result(created<Condition>(real_pthread_cond_init(posix(condition), nullptr),
+                                       posix(condition), MUTRACE_CALLER()));
+}
+
+MUTRACE_EXPORT void cnd_destroy(cnd_t* condition) {
+  destroy<Condition>(posix(condition), MUTRACE_CALLER(), real_pthread_cond_destroy);
+}
+
+MUTRACE_EXPORT int cnd_signal(cnd_t* condition) {
+  wake<Condition>(posix(condition), MUTRACE_CALLER(), false);
+  return c11_result(real_pthread_cond_signal(posix(condition)));
+}
+
+MUTRACE_EXPORT int cnd_broadcast(cnd_t* condition) {
+  wake<Condition>(posix(condition), MUTRACE_CALLER(), true);
+  return c11_result(real_pthread_cond_broadcast(posix(condition)));
+}
+
+MUTRACE_EXPORT int cnd_wait(cnd_t* condition, mtx_t* mutex) {
+  return c11_result(await(posix(condition), posix(mutex), MUTRACE_CALLER()));
+}
+
+MUTRACE_EXPORT int cnd_timedwait(cnd_t* condition, mtx_t* mutex, const timespec* deadline) {
+  return c11_result(await_until(posix(condition), posix(mutex), deadline, MUTRACE_CALLER()));
+}
+
+}  // namespace mutrace

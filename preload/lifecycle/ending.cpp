@@ -1,0 +1,162 @@
+#include "preload/lifecycle/ending.hpp"
+
+#include <sys/single_threaded.h>
+
+#include <cstdio>
+#include <cstdlib>
+#include <utility>
+
+#include "preload/lifecycle/image.hpp"
+#include "preload/lifecycle/launch.hpp"
+#include "preload/lifecycle/messages.hpp"
+#include "preload/lifecycle/recording.hpp"
+#include "preload/lifecycle/short_report.hpp"
+#include "preload/state/clock.hpp"
+
+extern "C" void __cxa_finalize(void* library);  // NOLINT(bugprone-reserved-identifier)
+
+namespace mutrace {
+
+MUTRACE_REAL(on_exit);
+MUTRACE_REAL(__cxa_at_quick_exit);  // NOLINT(bugprone-reserved-identifier)
+
+namespace {
+
+using Stage = layout::Handshake::Stage;
+
+/// glibc's SIGSETXID, which none of its functions will block.
+constexpr int kFreezeSignal = 33;
+
+[[noreturn]] void sleep_for_good() {
+  for (;;) sys::sleep_ms(60'000);
+}
+
+/// Natively, a thread gets microseconds between the program's last destructor and its death. While
+/// we wait for the report it would get long enough to print, or to crash on what was destroyed. So
+/// the other threads stop now: each that takes the signal passes it on, and never takes another.
+void freeze_other_threads() {
+  if (__libc_single_threaded != 0) return;
+  static constexpr auto pass_on = [] { sys::call(SYS_kill, recording.pid, kFreezeSignal); };
+  constexpr unsigned long kHasRestorer = 0x0400'0000;
+  struct {
+    void (*handler)(int);
+    unsigned long flags;
+    void (*restorer)();
+    std::uint64_t mask;
+  } action{[](int) {
+             pass_on();
+             pass_on();
+             sleep_for_good();
+           },
+           SA_ONSTACK | kHasRestorer, sleep_for_good, ~std::uint64_t{0}};
+  if (sys::call(SYS_rt_sigaction, kFreezeSignal, &action, nullptr, sizeof action.mask) != 0) return;
+  // A thread whose alternate stack is too small for the frame gets SIGSEGV instead.
+  action.flags = kHasRestorer;
+  sys::call(SYS_rt_sigaction, SIGSEGV, &action, nullptr, sizeof action.mask);
+  pass_on();
+  pass_on();
+}
+
+LaunchFailure await_report() {
+  constexpr std::int64_t kLongestSilenceNs = 2'000'000'000;
+  constexpr std::int64_t kLongestWaitNs = 60'000'000'000;
+  const std::uint64_t impatience =
+      (sys::signal_bit(SIGINT) | sys::signal_bit(SIGTERM)) & ~sys::pending_signals();
+  layout::Handshake& handshake = arena.header().handshake;
+  handshake.stage.release(Stage::requested);
+  sys::futex_wake_all(&handshake.stage);
+
+  const std::int64_t asked = read_nanoseconds(CLOCK_MONOTONIC);
+  std::int64_t heard = asked;
+  for (std::uint32_t pulse = handshake.pulse.load();;) {
+    const bool died = reporter_has_died();
+    const Stage stage = handshake.stage.acquire();
+    if (stage == Stage::done) return {};
+    if (died) return {"the reporter died", 0};
+    const std::int64_t at = read_nanoseconds(CLOCK_MONOTONIC);
+    if (std::exchange(pulse, handshake.pulse.load()) != pulse) heard = at;
+    if (at - heard > kLongestSilenceNs) {
+      handshake.stage.release(Stage::abandoned);
+      kill_reporter();
+      return {"the reporter did not answer; it may have been stopped", 0};
+    }
+    // The reporter is at work, and will finish without us.
+    if (at - asked > kLongestWaitNs || (sys::pending_signals() & impatience) != 0) return {};
+    sys::futex_wait(&handshake.stage, stage, 20);
+  }
+}
+
+LaunchFailure get_report() {
+  if (reporter_state() == ReporterState::running) {
+    if (!reporter_has_died()) return await_report();
+    arena.header().handshake.restarted = 1;
+  }
+  if (__libc_single_threaded == 0)
+    sys::sleep_ms(2);  // Let the freeze spread before the arena moves.
+  const LaunchFailure failure = launch_final_reporter();
+  return failure ? failure : await_report();
+}
+
+bool has_something_to_report() { return recording.took_lock.load() != 0 && owns_recording(); }
+
+void at_exit(int status, void* /*unused*/) {
+  if (has_something_to_report()) {
+    // What exit() has left to do must come first: handlers that were registered behind our back,
+    // as a sanitizer's are, and the flushing of stdio.
+    __cxa_finalize(nullptr);
+    fcloseall();
+  }
+  end_process(status);
+}
+
+}  // namespace
+
+void register_exit_handlers() {
+  if (!prepare_image() || !image.is_profiled || !this_process.has_exit_handlers.replace_if(0, 1))
+    return;
+  real_on_exit(at_exit, nullptr);
+  real___cxa_at_quick_exit([](void*) { end_process(this_process.quick_exit_status); }, nullptr);
+}
+
+void note_exec(bool under_way) {
+  if (reporter_state() != ReporterState::running || !owns_recording()) return;
+  layout::Handshake& handshake = arena.header().handshake;
+  handshake.ended = under_way ? read_clock(image.clock) : Ticks{};
+  handshake.ending = under_way ? layout::Ending::exec : layout::Ending::unknown;
+}
+
+void end_process(int status) {
+  if (recording.failed_in.load() != 0 && recording.failed_in.load() == sys::process_id()) {
+    say("mutrace: nothing could be recorded: the system refused the memory for it\n");
+  }
+  if (!has_something_to_report()) return;
+  const auto thread = sys::thread_id();
+  std::int32_t first = 0;
+  if (!recording.ending_thread.replace(first, thread)) {
+    if (first == thread) return;
+    sleep_for_good();
+  }
+
+  const sys::SignalsBlocked blocked;
+  layout::Header& header = arena.header();
+  follow_schedule();
+  header.handshake.ended = read_clock(image.clock);
+  header.handshake.exit_status = status & 0xff;
+  header.handshake.ending = layout::Ending::exited;
+  if (reporter_state() == ReporterState::not_needed_yet && !image.settings.asks_for_full_report() &&
+      header.losses.calls.load() == 0) {
+    print_first_line();
+    return;
+  }
+  if (!image.may_start_reporter) {
+    print_short_report({"MUTRACE_REPORTER is none", 0});
+    return;
+  }
+  if (blocked) freeze_other_threads();
+  if (const LaunchFailure failure = get_report()) print_short_report(failure);
+  see_reporter_out();
+  // Not back into libc, where a frozen thread may hold a lock.
+  sys::call(SYS_exit_group, status);
+}
+
+}  // namespace mutrace

@@ -1,0 +1,84 @@
+#include "preload/lifecycle/recording.hpp"
+
+#include <sys/mman.h>
+#include <sys/resource.h>
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <numeric>
+
+#include "preload/lifecycle/image.hpp"
+#include "preload/unwind/rule.hpp"
+
+namespace mutrace {
+namespace {
+
+constexpr Lineage& lineage = this_process.lineage;
+
+/// Under RLIMIT_AS, most of the room must stay the program's.
+std::uint64_t capacity() {
+  constexpr rlim_t kShare = 32;
+  rlimit limit{RLIM_INFINITY, RLIM_INFINITY};
+  sys::call(SYS_prlimit64, 0, RLIMIT_AS, nullptr, &limit);
+  return std::min(image.settings.number(settings::Id::max_memory), limit.rlim_cur / kShare);
+}
+
+std::uint32_t count_cpus() {
+  std::array<std::uint64_t, 32> allowed{};
+  sys::call(SYS_sched_getaffinity, 0, sizeof allowed, allowed.data());
+  return std::transform_reduce(allowed.begin(), allowed.end(), 0U, std::plus{},
+                               [](std::uint64_t word) { return std::popcount(word); });
+}
+
+void start(std::int32_t pid) {
+  const ClockReading started = pid == image.pid            ? image.started
+                               : pid == lineage.forked_pid ? lineage.forked_at
+                                                           : ClockReading::take(image.clock);
+  reset_rule_reader();
+  if (!create_recording(capacity(), pid, started)) {
+    recording.failed_in.store(pid);
+    return;
+  }
+  layout::Process& process = arena.header().process;
+  process.image_pid = image.pid;
+  process.image_parent = image.parent;
+  process.forked_from_recording = lineage.took_lock ? 1 : 0;
+  process.image_started_realtime_ns = image.started_realtime_ns;
+  process.cpus = count_cpus();
+  begin_epoch();
+}
+
+}  // namespace
+
+void prepare_recording() {
+  sys::call(SYS_madvise, &recording, sizeof recording, MADV_WIPEONFORK);
+  recording.pid = image.pid;
+}
+
+bool start_recording() {
+  if (recording.epoch.acquire() != 0) return true;
+  if (!prepare_image() || !image.is_profiled || recording.failed_in.load() != 0) return false;
+  const std::int32_t pid = sys::process_id();
+  const bool is_vfork_child = recording.pid != 0 && recording.pid != pid;
+  if (is_vfork_child) return false;
+  const sys::SignalsBlocked blocked;
+  if (recording.starting.replace_if(0, 1)) start(pid);
+  while (recording.epoch.acquire() == 0 && recording.failed_in.load() == 0) sys::sleep_ms(1);
+  return recording.failed_in.load() == 0;
+}
+
+bool owns_recording() {
+  return recording.epoch.acquire() != 0 && recording.pid == sys::process_id();
+}
+
+void note_fork_in_child() {
+  if (!image.is_profiled) return;
+  lineage.forked_pid = sys::process_id();
+  lineage.forked_at = ClockReading::take(image.clock);
+  // Kernels before 4.14, and some emulators, do not wipe the page.
+  if (recording.pid != 0 && recording.pid != lineage.forked_pid) recording = Recording{};
+  recording.pid = lineage.forked_pid;
+}
+
+}  // namespace mutrace

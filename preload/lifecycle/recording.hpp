@@ -1,0 +1,21 @@
+#pragma once
+
+// The start of a process's recording, which after a fork is a new one.
+
+#include "preload/state/process.hpp"
+
+namespace mutrace {
+
+/// Once per program image.
+void prepare_recording();
+
+/// Makes sure that this process has an arena. False if it is not to be recorded, or cannot be.
+bool start_recording();
+
+/// Whether the caller is the recording process itself, and not a vfork child in its memory.
+bool owns_recording();
+
+/// For a pthread_atfork child handler.
+void note_fork_in_child();
+
+}  // namespace mutrace

@@ -1,0 +1,70 @@
+// The library's constructor: the part of the start-up that may allocate, or that the program's own
+// code must find done.
+
+#include <pthread.h>
+
+#include <array>
+#include <cerrno>
+#include <csignal>
+
+#include "preload/lifecycle/ending.hpp"
+#include "preload/lifecycle/image.hpp"
+#include "preload/lifecycle/launch.hpp"
+#include "preload/lifecycle/messages.hpp"
+#include "preload/lifecycle/recording.hpp"
+#include "preload/lifecycle/short_report.hpp"
+#include "preload/state/clock.hpp"
+#include "preload/trace/lttng.hpp"
+
+namespace mutrace {
+namespace {
+
+void report_so_far(int /*signal*/) {
+  if (recording.took_lock.load() == 0 || !owns_recording()) return;
+  on_occasion(Occasion::request);
+  layout::Handshake& handshake = arena.header().handshake;
+  if (reporter_state() == ReporterState::running && !reporter_has_died()) {
+    handshake.interim_requests.fetch_add(1);
+    sys::futex_wake_all(&handshake.stage);
+  } else {
+    print_short_report({"no reporter is running", 0});
+  }
+}
+
+void listen_for_signal() {
+  // In the order of the setting's choices.
+  constexpr std::array kSignals{0, SIGUSR1, SIGUSR2, SIGHUP, SIGQUIT, SIGURG, SIGWINCH, SIGPWR};
+  const int signal = kSignals[image.settings.number(settings::Id::signal)];
+  if (signal == 0) return;
+  struct sigaction action {};
+  action.sa_handler = report_so_far;
+  action.sa_flags = SA_RESTART;
+  sigaction(signal, &action, nullptr);
+}
+
+void load_lttng() {
+  const char* const failure = trace::load_lttng();
+  if (failure == nullptr) return;
+  static TextBuffer<1024> message;
+  message << "mutrace: no events for LTTng: " << failure;
+  say((message << ". The module is built where liblttng-ust-dev is installed.\n").view());
+}
+
+void prepare_for_fork() {
+  note_whether_orphans_are_adopted();
+  note_window_for_child();
+}
+
+[[gnu::constructor]] void start_library() {
+  const int saved_errno = errno;
+  if (prepare_image() && image.is_profiled) {
+    register_exit_handlers();
+    pthread_atfork(prepare_for_fork, nullptr, note_fork_in_child);
+    listen_for_signal();
+    if (image.uses_lttng) load_lttng();
+  }
+  errno = saved_errno;
+}
+
+}  // namespace
+}  // namespace mutrace

@@ -1,0 +1,115 @@
+#pragma once
+
+// pthread_mutex_t, and all that we assume about the inside of glibc's.
+
+#include <pthread.h>
+
+#include "preload/locks/family.hpp"
+#include "preload/state/process.hpp"
+#include "preload/state/thread.hpp"
+
+namespace mutrace {
+
+extern MUTRACE_REAL_TYPE(pthread_mutex_lock) real_pthread_mutex_lock, real_pthread_mutex_trylock,
+    real_pthread_mutex_unlock;
+
+struct PlainMutex;
+
+struct Mutex : Family<pthread_mutex_t, Kind::mutex> {
+  using Inlined = PlainMutex;
+  static constexpr bool kHasNotes = true;
+
+  /// The bits of `__kind`. Static initializers compile some of them into programs.
+  enum Bits : int {
+    kTypeMask = 3,
+    kRobust = 16,
+    kInherits = 32,
+    kProtects = 64,
+    kProcessShared = 128,
+    kNeverElided = 512,
+    kKnownBits = kTypeMask | kRobust | kInherits | kProtects | kProcessShared | 256 | kNeverElided,
+  };
+  static int bits_of(const Object* mutex) { return peek(mutex->__data.__kind); }
+
+  /// Private, of any type, with no protocol.
+  static bool is_simple(int bits) { return (bits & ~(kNeverElided | kTypeMask)) == 0; }
+  /// The default mutex, which is also std::mutex.
+  static bool is_inlined(int bits) { return (bits & ~kNeverElided) == 0 && image.may_inline; }
+
+  /// `__list` links robust mutexes only. `__spins` is for adaptive ones, which need no `__count`.
+  static Notes notes_in(Object* mutex, int bits) {
+    using Holder = Shared<layout::Ref<layout::Stack>>;
+    auto& data = mutex->__data;
+    return {overlay<Shared<Stamp>>(data.__list.__prev), overlay<Waiters>(data.__list.__next),
+            (bits & kTypeMask) == PTHREAD_MUTEX_ADAPTIVE_NP ? overlay<Holder>(data.__count)
+                                                            : overlay<Holder>(data.__spins)};
+  }
+  static Notes notes_in(Object* mutex) { return notes_in(mutex, bits_of(mutex)); }
+  static bool has_notes(const Object* mutex) { return is_simple(bits_of(mutex)); }
+
+  static bool may_go_quickly(Object* mutex) {
+    return has_notes(mutex) && !is_inlined(bits_of(mutex)) && !notes_in(mutex).waiters->any();
+  }
+  /// A mutex that another thread took may have a hold in that thread's tables.
+  static bool may_be_held_by(Object* mutex, std::int32_t tid) {
+    return peek(mutex->__data.__owner) == tid;
+  }
+
+  /// A fork may have left libunwind's own mutexes locked. They can be skipped, since we let one
+  /// thread in at a time.
+  static bool is_orphaned() {
+    return this_thread.is_in_libunwind && this_process.libunwind_is_orphaned;
+  }
+  static int try_lock(Object* mutex) { return real_pthread_mutex_trylock(mutex); }
+  static int block(Object* mutex) { return is_orphaned() ? 0 : real_pthread_mutex_lock(mutex); }
+  static int unlock(Object* mutex) { return is_orphaned() ? 0 : real_pthread_mutex_unlock(mutex); }
+
+  static Occupancy inspect(std::uintptr_t address);
+  static LockView describe_any(Object* mutex, int bits);
+  static LockView describe(Object* mutex) {
+    const int bits = bits_of(mutex);
+    if ((bits & ~kNeverElided) != 0) return describe_any(mutex, bits);
+    return {reinterpret_cast<std::uintptr_t>(mutex),
+            {Kind::mutex},
+            LockView::kAnyoneMayUnlock,
+            notes_in(mutex, 0),
+            inspect};
+  }
+};
+
+/// Here we do glibc's work ourselves. Such a mutex goes quickly even while it has waiters: if one
+/// of them finds it taken, the lock word says so at the release, and if none does, this hold kept
+/// nobody waiting.
+struct PlainMutex : Mutex {
+  static constexpr bool kMayBeRetaken = false;
+
+  static Notes notes_in(Object* mutex) { return Mutex::notes_in(mutex, 0); }
+  static bool may_go_quickly(Object* mutex) { return is_inlined(bits_of(mutex)); }
+  static bool has_sleepers(Object* mutex) { return peek(mutex->__data.__lock) != 1; }
+
+  [[gnu::always_inline]] static int try_lock(Object* mutex) {
+    int expected = 0;
+    if (!__atomic_compare_exchange_n(&mutex->__data.__lock, &expected, 1, false, __ATOMIC_ACQUIRE,
+                                     __ATOMIC_RELAXED)) [[unlikely]] {
+      return EBUSY;
+    }
+    mutex->__data.__owner = this_thread.tid;
+    ++mutex->__data.__nusers;
+    return 0;
+  }
+
+  [[gnu::always_inline]] static int unlock(Object* mutex) {
+    mutex->__data.__owner = 0;
+    --mutex->__data.__nusers;
+    if (__atomic_exchange_n(&mutex->__data.__lock, 0, __ATOMIC_RELEASE) > 1) [[unlikely]] {
+      sys::call(SYS_futex, &mutex->__data.__lock, FUTEX_WAKE_PRIVATE, 1);
+    }
+    return 0;
+  }
+
+  /// Whether the real functions are glibc's, and do to a mutex, byte for byte, what the two above
+  /// do. `this_thread.tid` must be set.
+  static bool passes_self_test();
+};
+
+}  // namespace mutrace

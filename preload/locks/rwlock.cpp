@@ -1,0 +1,38 @@
+#include "preload/locks/rwlock.hpp"
+
+#include <cstring>
+
+namespace mutrace {
+
+MUTRACE_REAL(pthread_rwlock_rdlock);
+MUTRACE_REAL(pthread_rwlock_wrlock);
+MUTRACE_REAL(pthread_rwlock_tryrdlock);
+MUTRACE_REAL(pthread_rwlock_trywrlock);
+MUTRACE_REAL(pthread_rwlock_unlock);
+
+LockView Rwlock::describe(Object* rwlock) {
+  const auto inspect = [](std::uintptr_t address) {
+    const auto& data = reinterpret_cast<const Object*>(address)->__data;
+    const std::int32_t writer = as_thread(peek(data.__cur_writer));
+    const std::uint32_t readers = peek(data.__readers) / kOneReader;
+    return Occupancy{writer == 0 && readers == 0, writer, readers};
+  };
+  const std::uint8_t traits = has_notes(rwlock) ? 0 : layout::LockType::kProcessShared;
+  return {reinterpret_cast<std::uintptr_t>(rwlock),
+          {Kind::rwlock, static_cast<std::uint8_t>(rwlock->__data.__flags & 3), traits},
+          LockView::kMayHaveReaders,
+          has_notes(rwlock) ? notes_in(rwlock) : Notes{},
+          inspect};
+}
+
+bool LoneReader::passes_self_test() {
+  if (!real_pthread_rwlock_rdlock.is_glibcs() || !real_pthread_rwlock_unlock.is_glibcs())
+    return false;
+  Object theirs{.__size = {}};
+  Object ours{.__size = {}};
+  const auto same = [&] { return std::memcmp(theirs.__size, ours.__size, sizeof ours) == 0; };
+  return Reader::try_lock(&theirs) == 0 && try_lock(&ours) == 0 && same() &&
+         Reader::unlock(&theirs) == 0 && unlock(&ours) == 0 && same();
+}
+
+}  // namespace mutrace

@@ -1,0 +1,106 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+
+#include "preload/record/holds.hpp"
+#include "preload/record/notes.hpp"
+#include "preload/record/tally_table.hpp"
+#include "preload/state/clock.hpp"
+#include "preload/unwind/stacks.hpp"
+
+namespace mutrace {
+
+namespace measure = layout::measure;
+using layout::Group;
+using layout::Site;
+using layout::Sum;
+using layout::Wait;
+
+/// A thread's records, and what it needs to keep them. One thread uses it at a time, and it passes
+/// from an ended thread to a new one through a release and an acquire on the list of spare ones.
+struct Ledger : layout::Thread {
+  explicit Ledger(Ref<Ledger> place) : layout::Thread{}, self(place) {}
+
+  TallyTable<Site> site_table;
+  /// Some of `waits` have ended, and are not in the sums yet.
+  bool has_ended_waits = false;
+  std::uint8_t open_waits = 0;
+  /// The present thread has events, and so its name is wanted even if it never waited.
+  bool has_events = false;
+  TallyTable<Sum> sum_table;
+  Slab slab;
+  Holds held{*this};
+  /// Runs ahead of the clock by the cost of recent samples: see hold_timing.hpp.
+  Ticks sampling_debt{};
+  std::uint64_t random = 0;
+  Ticks name_read{};
+  std::uint32_t member_sums = 0;
+  /// What it takes to end each of `waits`, which need not happen in the call that began it.
+  struct Awaited {
+    Notes notes;
+    /// The thread that had the lock when the wait began, if a tracer was listening.
+    std::int32_t holder;
+  };
+  std::array<Awaited, kWaitSlots> awaited{};
+  Ref<Ledger> self;
+  Shared<Ref<Ledger>> next_spare{};
+  /// Handed from pthread_create to the new thread.
+  void* start_routine = nullptr;
+  void* start_argument = nullptr;
+  std::size_t stack_size = 0;
+  StackTaker stack_taker;
+
+  /// Adds to the Sum of a measure. If memory has run out, that is counted as a loss.
+  template <typename Measure>
+  void tally(Ref<Group> group, Measure measure, std::uint64_t count = 1, Ticks total = {},
+             Ticks longest = {}) {
+    const auto key = Sum::Key::of(group, measure);
+    Sum* sum = sum_table.find(key);
+    if (sum == nullptr && (sum = add_sum(key)) == nullptr) return;
+    sum->count.add(count);
+    sum->total.add(total);
+    sum->longest.raise_to(longest);
+  }
+
+  /// Null, and counted as lost, if memory has run out.
+  Site* site(Ref<Group> group, Mode mode, std::uintptr_t return_address);
+
+  /// Puts an event on the timeline: see trace::log_event().
+  void log_event(const layout::Ring::Event& event, Ticks waiting);
+
+  /// Brings `life.name` up to date, by a system call, if that was not done lately. Threads name
+  /// themselves early, and a deadlocked one will have no later chance to tell us.
+  void refresh_name(Ticks at) {
+    constexpr Ticks kNameLifetime = Ticks::about_microseconds(100'000);
+    if (name_read && at - name_read <= kNameLifetime) return;
+    name_read = at;
+    read_name();
+  }
+  void read_name();
+
+ private:
+  Sum* add_sum(Sum::Key key);
+};
+
+/// One that no thread is using, or null if memory has run out.
+Ledger* claim_ledger();
+void return_ledger(Ledger& ledger);
+
+/// Makes a thread one of this process's, with no ledger yet.
+void enrol(ThreadState& thread, std::int32_t tid);
+
+/// Gives the thread a claimed ledger for one of its levels. `started` is when its life began.
+void assign_ledger(ThreadState& thread, std::size_t level, Ledger& ledger, Ticks started);
+
+/// Ends all that is open in it, keeps who waited how much, and makes it a spare one.
+void retire_ledger(ThreadState& thread, std::size_t level);
+
+template <typename Function>
+void for_each_ledger(Function function) {
+  for (auto ref = arena.header().threads.acquire(); ref; ref = arena[ref].next) {
+    function(static_cast<Ledger&>(arena[ref]));
+  }
+}
+
+}  // namespace mutrace

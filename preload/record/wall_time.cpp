@@ -1,0 +1,149 @@
+#include "preload/record/wall_time.hpp"
+
+#include <algorithm>
+#include <utility>
+
+namespace mutrace {
+
+using layout::WaitLog;
+
+/// One thread's waits in order: its log, and then the one that it has not logged yet.
+struct LogCursor {
+  WaitLog::Entry head;
+  WaitLog* log;
+  std::uint32_t position;
+  std::uint32_t end;
+  WaitLog::Entry unlogged;
+  /// Whether `head` is from the log, and so will not be seen again.
+  bool is_logged;
+
+  bool advance() {
+    is_logged = position != end;
+    if (is_logged) {
+      head = log->entries[position++ % WaitLog::kCapacity];
+      return true;
+    }
+    head = std::exchange(unlogged, {});
+    return static_cast<bool>(head.group);
+  }
+};
+
+namespace {
+
+constexpr auto& merger = recording.merger;
+
+/// A thread's contention that is not in its log, taken to last until `horizon` if it is still open.
+/// There is at most one such wait.
+WaitLog::Entry unsettled_wait(const Ledger& ledger, Ticks horizon) {
+  for (const Wait& wait : ledger.waits) {
+    const Wait::Phase phase = wait.phase.acquire();
+    if (phase == Wait::Phase::none || wait.role.acquire() != Wait::Role::contention) continue;
+    const Ticks start = wait.start.acquire();
+    const Ref<Group> group = wait.group.acquire();
+    const Ticks end = phase == Wait::Phase::waiting ? horizon : wait.end.acquire();
+    if (wait.phase.acquire() == phase && wait.role.acquire() == Wait::Role::contention &&
+        wait.start.load() == start) {
+      return {start, end, group};
+    }
+  }
+  return {};
+}
+
+LogCursor open_cursor(Ledger& ledger, Ticks horizon) {
+  // In this order, a wait that moves into the log meanwhile is seen twice rather than never.
+  LogCursor cursor{};
+  cursor.unlogged = unsettled_wait(ledger, horizon);
+  if (const Ref<WaitLog> log = ledger.log.acquire()) {
+    cursor.log = &arena[log];
+    cursor.position = cursor.log->merged.load();
+    cursor.end = cursor.log->written.acquire();
+  }
+  if (cursor.position != cursor.end &&
+      cursor.unlogged.start <= cursor.log->entries[(cursor.end - 1) % WaitLog::kCapacity].start) {
+    cursor.unlogged = {};
+  }
+  return cursor;
+}
+
+bool add_cursor(const LogCursor& cursor, std::size_t& count, Slab& slab) {
+  if (count == merger.capacity) {
+    const std::size_t size = std::max<std::size_t>(8, count * 2);
+    LogCursor* const larger = slab.make<LogCursor>(size * sizeof(LogCursor)).pointer;
+    if (larger == nullptr) return false;
+    std::copy_n(merger.cursors, count, larger);
+    merger.cursors = larger;
+    merger.capacity = size;
+  }
+  merger.cursors[count++] = cursor;
+  return true;
+}
+
+void cover(const WaitLog::Entry& wait) {
+  Group& group = arena[wait.group];
+  group.wall.cover(wait.start, wait.end);
+  (group.parent ? arena[group.parent] : group).family_wall.cover(wait.start, wait.end);
+  arena.header().wall.cover(wait.start, wait.end);
+}
+
+void add_to_series(const WaitLog::Entry& wait, Slab& slab) {
+  Shared<Ref<layout::Series>>& series = arena[wait.group].series;
+  if (!series.load() && merger.series_count < layout::Series::kMost) {
+    ++merger.series_count;
+    series.release(slab.make<layout::Series>().ref);
+  }
+  const Ticks origin = arena.header().process.started.ticks;
+  if (const auto ref = series.load()) {
+    arena[ref].add(elapsed(origin, wait.start), elapsed(origin, wait.end));
+  }
+}
+
+}  // namespace
+
+void merge_wait_logs(Slab& slab) {
+  if (merger.busy.load() != 0 || !merger.busy.replace_if(0, 1)) return;
+  const Ticks horizon = now();
+  std::size_t count = 0;
+  bool complete = true;
+  for_each_ledger([&](Ledger& ledger) {
+    LogCursor cursor = open_cursor(ledger, horizon);
+    if (cursor.advance()) complete = complete && add_cursor(cursor, count, slab);
+  });
+
+  const auto later = [](const LogCursor& a, const LogCursor& b) {
+    return a.head.start > b.head.start;
+  };
+  LogCursor* const heap = merger.cursors;
+  std::make_heap(heap, heap + count, later);
+  while (complete && count > 0 && heap->head.start <= horizon) {
+    std::pop_heap(heap, heap + count, later);
+    LogCursor& cursor = heap[count - 1];
+    cover(cursor.head);
+    if (cursor.is_logged) add_to_series(cursor.head, slab);
+    if (cursor.log != nullptr) cursor.log->merged.release(cursor.position);
+    if (cursor.advance()) {
+      std::push_heap(heap, heap + count, later);
+    } else {
+      --count;
+    }
+  }
+  merger.busy.release(0);
+}
+
+bool log_wait(Ledger& ledger, const WaitLog::Entry& wait) {
+  if (!ledger.log.load()) ledger.log.release(ledger.slab.make<WaitLog>().ref);
+  if (const Ref<WaitLog> ref = ledger.log.load()) {
+    WaitLog& log = arena[ref];
+    const std::uint32_t written = log.written.load();
+    const std::uint32_t backlog = written - log.merged.acquire();
+    if (backlog < WaitLog::kCapacity) {
+      log.entries[written % WaitLog::kCapacity] = wait;
+      log.written.release(written + 1);
+      return backlog + 1 >= WaitLog::kCapacity / 2;
+    }
+  }
+  const Ticks length = elapsed(wait.start, wait.end);
+  ledger.tally(wait.group, measure::Unlogged{}, 1, length, length);
+  return true;
+}
+
+}  // namespace mutrace

@@ -1,0 +1,74 @@
+#include "preload/state/clock.hpp"
+
+#include <algorithm>
+
+namespace mutrace {
+namespace {
+
+using settings::Id;
+
+/// Measured again each time that the process has doubled its age, as it gets more exact with that.
+double tick_ns() {
+  if (image.clock != ClockSource::cpu_counter) return kPlainTickNs;
+  if (real_now() >= this_process.tick_ns_valid_until.acquire()) {
+    const ClockReading at = ClockReading::take(image.clock);
+    this_process.tick_ns.store(at.tick_ns_since(image.started));
+    this_process.tick_ns_valid_until.release(at.ticks + (at.ticks - image.started.ticks));
+  }
+  return this_process.tick_ns.load();
+}
+
+}  // namespace
+
+Ticks ticks_in(std::int64_t nanoseconds) {
+  return {static_cast<std::int64_t>(static_cast<double>(nanoseconds) / tick_ns())};
+}
+
+std::uint64_t nanoseconds_in(Ticks length) {
+  return static_cast<std::uint64_t>(static_cast<double>(std::max(length, Ticks{}).count) *
+                                    tick_ns());
+}
+
+void note_window_for_child() {
+  if (recording.header == nullptr) return;
+  Lineage& lineage = this_process.lineage;
+  lineage.has_window = true;
+  lineage.is_paused = is_paused();
+  lineage.schedule = recording.header->window.schedule();
+}
+
+void start_window(layout::Header& header) {
+  const Lineage& lineage = this_process.lineage;
+  const auto delay = static_cast<std::int64_t>(image.settings.number(Id::delay));
+  const auto duration = static_cast<std::int64_t>(image.settings.number(Id::duration));
+  const bool awaits_resume = image.settings.enabled(Id::paused);
+  layout::Window::Schedule& schedule = header.window.schedule();
+  if (lineage.has_window) {
+    schedule = lineage.schedule;
+  } else if (awaits_resume) {
+    schedule.duration_ns.store(duration);
+  } else {
+    if (delay > 0) schedule.resume_ns.store(image.started.monotonic_ns + delay);
+    if (duration > 0) schedule.pause_ns.store(image.started.monotonic_ns + delay + duration);
+  }
+  if (lineage.has_window ? lineage.is_paused : awaits_resume || delay > 0) {
+    header.window.pause(header.process.started.ticks);
+  }
+  recording.keeps_schedule.store(header.window.next_change_ns() != 0 ? 1 : 0);
+}
+
+void follow_schedule() {
+  layout::Header& header = *recording.header;
+  // The coarse clock is cheap, but lags. An idle program notices later still, and then dates the
+  // change back as far as nothing can have been recorded.
+  header.window.follow_schedule(read_nanoseconds(CLOCK_MONOTONIC_COARSE), [&](std::int64_t due_ns) {
+    constexpr std::int64_t kCoarsestNs = 10'000'000;
+    const ClockReading at = ClockReading::take(image.clock);
+    const Ticks overdue =
+        ticks_in(std::max<std::int64_t>(at.monotonic_ns - due_ns - kCoarsestNs, 0));
+    return std::max(at.ticks - overdue, header.process.started.ticks);
+  });
+  if (header.window.next_change_ns() == 0) recording.keeps_schedule.store(0);
+}
+
+}  // namespace mutrace

@@ -1,0 +1,51 @@
+#include "preload/state/process.hpp"
+
+#include "preload/state/clock.hpp"
+#include "preload/state/thread.hpp"
+
+namespace mutrace {
+
+constinit ProcessState this_process{};
+constinit thread_local ThreadState this_thread;
+
+bool create_recording(std::uint64_t capacity, std::int32_t pid, ClockReading started) {
+  if (!arena.create(capacity) || !recording.groups.create() || !recording.addresses.create() ||
+      !recording.names.create() || !recording.stacks.create() || !recording.code.create() ||
+      !recording.modules.create()) {
+    return false;
+  }
+  layout::Header& header = arena.header();
+  header.process.pid = recording.pid = pid;
+  header.process.clock = image.clock;
+  header.process.started = started;
+  header.process.name = arena.store_text(image.name.view());
+  header.process.directory = arena.store_text(image.directory.view());
+  if (image.ring_slots != 0) {
+    header.timeline.is_kept = 1;
+    header.timeline.shortest_ns = image.settings.number(settings::Id::timeline_min);
+    header.timeline.trigger_ns = image.settings.number(settings::Id::timeline_trigger);
+  }
+  recording.header = &header;
+  start_window(header);
+  return true;
+}
+
+void begin_epoch() {
+  // A stamp has room for the low 16 bits, and those differ along any chain of 64 forks.
+  constexpr std::uint64_t kFirstEpoch = std::uint64_t{1} << 32;
+  const std::uint64_t epoch =
+      kFirstEpoch + (this_process.lineage.latest_epoch += 1 + recording.pid % 1021);
+  recording.open_epoch.store(epoch);
+  recording.epoch.release(epoch);
+  open_recording();
+}
+
+void open_recording() {
+  const std::uint64_t epoch = recording.epoch.load();
+  const bool quick = image.may_stamp && !image.tracks_real_time &&
+                     recording.has_no_beat.load() == 0 && recording.keeps_schedule.load() == 0;
+  recording.quick_epoch.release(quick ? epoch : 0);
+  recording.open_epoch.release(epoch);
+}
+
+}  // namespace mutrace

@@ -1,0 +1,66 @@
+#include "report/analysis/ranking.hpp"
+
+#include <algorithm>
+#include <functional>
+#include <utility>
+
+namespace mutrace {
+namespace {
+
+template <typename Id>
+using NewIds = std::vector<std::optional<Id>>;
+
+template <typename Id>
+void renumber(Profile& profile, const NewIds<Id>& new_ids) {
+  const auto is_orphan = [&](const auto& item) {
+    bool found = false;
+    for_each_member<Id>(item, [&](Id id) { found = found || !new_ids[position(id)]; });
+    return found;
+  };
+  const auto drop_orphans = [&]<typename T>(Field, T&& list) {
+    if constexpr (IsList<std::remove_cvref_t<T>>) std::erase_if(list, is_orphan);
+  };
+  for (Lock& lock : profile.locks) Lock::fields(drop_orphans, lock);
+  Profile::fields(drop_orphans, profile);
+  for_each_member<Id>(profile, [&](Id& id) { id = new_ids[position(id)].value_or(Id{}); });
+}
+
+template <typename Id, typename T>
+NewIds<Id> rank(std::vector<T>& items, auto is_kept, auto key) {
+  std::vector<T> old = std::exchange(items, {});
+  std::vector<std::size_t> order;
+  for (std::size_t i = 0; i < old.size(); ++i) {
+    if (is_kept(i, old[i])) order.push_back(i);
+  }
+  std::ranges::stable_sort(order, std::greater{}, [&](auto i) { return std::invoke(key, old[i]); });
+  NewIds<Id> new_ids(old.size());
+  for (const std::size_t i : order) {
+    new_ids[i] = static_cast<Id>(items.size());
+    items.push_back(std::move(old[i]));
+  }
+  return new_ids;
+}
+
+}  // namespace
+
+void renumber_locks(Profile& profile, NewIds<LockId> new_ids) {
+  for (std::optional<LockId>& id : new_ids) {
+    // Only a damaged recording refers to the other kinds.
+    if (id && !profile[*id].is_lock()) id.reset();
+  }
+  renumber(profile, new_ids);
+}
+
+void rank_locks(Profile& profile, const std::vector<bool>& kept) {
+  const auto is_kept = [&](std::size_t i, const Lock&) { return kept[i]; };
+  renumber_locks(profile, rank<LockId>(profile.locks, is_kept, importance));
+}
+
+void rank_threads(Profile& profile) {
+  const auto has_waited = [](std::size_t, const Thread& thread) {
+    return thread.waits > 0 || thread.wait > Nanoseconds{};
+  };
+  renumber(profile, rank<ThreadId>(profile.threads, has_waited, &Thread::wait));
+}
+
+}  // namespace mutrace

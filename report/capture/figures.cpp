@@ -1,0 +1,192 @@
+// Each lock's figures. A new measure gets one overload of Figures::add().
+
+#include <algorithm>
+
+#include "report/capture/translation.hpp"
+#include "report/model/adding.hpp"
+
+namespace mutrace {
+namespace {
+
+namespace measure = layout::measure;
+using layout::Wait;
+
+/// One sum, and the lock that it is of.
+struct Figures {
+  Translation& to;
+  Lock& lock;
+  Snapshot::Group& group;
+  std::uint64_t count;
+  Nanoseconds total;
+  Nanoseconds longest;
+
+  [[nodiscard]] Usage& usage(Mode mode) const {
+    return mode == Mode::shared && lock.is_lock() ? lock.shared : lock.exclusive;
+  }
+
+  /// Naming moves a lock between groups, and a snapshot may catch only its leaving.
+  void add(measure::Births /*unused*/) { lock.instances = std::max<std::int64_t>(count, 0); }
+  void add(measure::Deaths /*unused*/) { lock.destroyed += count; }
+
+  void add(measure::Waits waits, bool is_open = false) {
+    const std::uint64_t timeouts = waits.outcome == measure::Outcome::gave_up ? count : 0;
+    const std::uint64_t contended = is_open ? 0 : count - timeouts;
+    Usage& figures = usage(waits.mode);
+    figures.contended += contended;
+    figures.wait += total;
+    figures.wait_max = std::max(figures.wait_max, longest);
+    lock.timeouts += timeouts;
+    lock.open_waits += is_open ? count : 0;
+    lock.waits.add(count, total);
+    const StackId stack = to.stack(waits.stack);
+    lock.waiters.push_back({stack, count, total});
+    const auto thread = to.threads.find(static_cast<std::uint32_t>(waits.thread));
+    if (thread == to.threads.end() || !lock.is_lock()) return;
+    lock.waits_by_thread.push_back({thread->second, stack, waits.mode == Mode::shared, count,
+                                    contended, timeouts, total, longest});
+  }
+
+  void add(measure::FailedTries tries) {
+    lock.failed_tries += count;
+    if (lock.is_lock()) lock.tries.push_back({to.stack(tries.stack), count});
+  }
+
+  void add(measure::Holds holds) {
+    Usage& figures = usage(holds.mode);
+    figures.hold += total;
+    figures.hold_max = std::max(figures.hold_max, longest);
+    lock.holds.add(count, total);
+  }
+
+  void add(measure::HoldsFrom holds) {
+    mutrace::add(group.holds_from[to.stack(holds.acquired_at)], {count, total});
+  }
+  void add(measure::Blame blame) {
+    mutrace::add(group.blame[{to.stack(blame.acquired_at), to.stack(blame.released_at)}],
+                 {count, total});
+  }
+  void add(measure::NestedBlame blame) {
+    const auto other = to.locks.find(blame.waited_for);
+    if (other != to.locks.end() && lock.is_lock())
+      lock.holders_waited_for.push_back({other->second, total});
+  }
+
+  void add(measure::MemberWaits member) {
+    if (lock.hottest && lock.hottest->wait >= total) return;
+    if (const auto place = to.arena.read(member.place)) {
+      group.hottest_member = *place;
+      lock.hottest = {"", place->address(), total};
+    }
+  }
+
+  void add(measure::Unlogged /*unused*/) { group.unlogged += total; }
+  void add(measure::Misuses misuses) {
+    if (!to.arena.check(misuses.kind <= MisuseKind::destroy_of_held) || !lock.is_lock()) return;
+    lock.misuse.push_back({misuses.kind, to.stack(misuses.stack), count});
+  }
+
+  void add(measure::Signals signals) {
+    lock.wakes.signals += count;
+    if (signals.heard == measure::Heard::no) lock.wakes.unheard += count;
+  }
+  void add(measure::Broadcasts /*unused*/) { lock.wakes.broadcasts += count; }
+  void add(measure::CrowdedWaits /*unused*/) { lock.wakes.crowded_waits += count; }
+  void add(measure::CrowdedTime /*unused*/) {
+    lock.wakes.crowded += total;
+    lock.wakes.crowded_max = std::max(lock.wakes.crowded_max, longest);
+  }
+
+  template <typename... Measures>
+  void add_any(layout::Sum::Key key, const std::variant<Measures...>& /*list*/) {
+    ((key.is<Measures>() ? add(key.as<Measures>()) : void()), ...);
+  }
+};
+
+Figures figures_of(Translation& to, Reading::GroupRef ref, Reading::Sum sum) {
+  return {to, to.lock(ref), to.group(ref), sum.count, to.time(sum.total), to.time(sum.longest)};
+}
+
+/// The part of an open wait or hold that the reading covers.
+Figures figures_of(Translation& to, const layout::Ring::Event& open) {
+  const Ticks part = elapsed(std::max(open.start, to.reading.since), open.end);
+  return figures_of(to, open.group, {1, part, part});
+}
+
+Pending pending(Translation& to, const Reading::Open& open) {
+  const layout::Ring::Event& event = open.event;
+  return {event.tid,
+          to.reading.name_of(event.serial),
+          to.locks.at(event.group),
+          event.address,
+          event.mode() == Mode::shared,
+          open.has_deadline,
+          to.stack(event.stack),
+          to.time(event.end - event.start)};
+}
+
+void add_open_holds_and_waits(Translation& to) {
+  Profile& profile = to.snapshot.profile;
+  for (const Reading::Open& hold : to.reading.open_holds) {
+    Figures figures = figures_of(to, hold.event);
+    figures.add(measure::Holds{hold.event.mode()});
+    figures.add(measure::HoldsFrom{hold.event.stack});
+    figures.lock.hold_estimated |= hold.event.has(layout::Ring::Event::kStartUnknown);
+    ++figures.lock.open_holds;
+    profile.open_holds.push_back(pending(to, hold));
+  }
+  // Of several readers, the oldest has kept the waiter out longest.
+  std::ranges::stable_sort(profile.open_holds, std::greater{}, &Pending::length);
+  std::unordered_map<std::uint64_t, StackId> held_from;
+  for (const Pending& hold : profile.open_holds) held_from.try_emplace(hold.address, hold.stack);
+
+  for (const Reading::Open& wait : to.reading.open_waits) {
+    if (wait.role != Wait::Role::sleep) profile.open_waits.push_back(pending(to, wait));
+    if (wait.role == Wait::Role::nested) continue;
+    Figures figures = figures_of(to, wait.event);
+    figures.add(wait.measure, true);
+    if (wait.role == Wait::Role::sleep) continue;
+    const StackId holder =
+        held_from.try_emplace(wait.event.address, to.stack(wait.holder)).first->second;
+    figures.group.open_blame[holder] += figures.total;
+  }
+  std::ranges::stable_sort(profile.open_waits, std::greater{}, &Pending::length);
+}
+
+void add_sites(Translation& to) {
+  std::map<std::pair<const Lock*, layout::Frame>, std::uint64_t> by_call;
+  for (const auto& [ref, site] : to.reading.sites) {
+    const Figures figures = figures_of(to, site.key.group(), {});
+    figures.usage(site.key.mode()).acquired += site.acquisitions.load();
+    figures.lock.owner_changes += site.owner_changes.load();
+    figures.lock.hold_estimated |= site.skips_holds.load() != 0;
+    if (const auto& call = to.snapshot.addresses(to.stack(site.call));
+        !call.empty() && !figures.lock.tries.empty()) {
+      by_call[{&figures.lock, call[0]}] += site.acquisitions.load();
+    }
+  }
+  for (Lock& lock : to.snapshot.profile.locks) {
+    for (Tries& tries : lock.tries) {
+      const auto& calls = to.snapshot.addresses(tries.stack);
+      if (!calls.empty()) tries.succeeded = by_call[{&lock, calls[0]}];
+    }
+  }
+}
+
+}  // namespace
+
+void add_figures(Translation& to) {
+  for (const auto& [key, sum] : to.reading.sums)
+    figures_of(to, key.group, sum).add_any(key, measure::Any{});
+  add_open_holds_and_waits(to);
+  add_sites(to);
+  for (Lock& lock : to.snapshot.profile.locks) {
+    combine_lists(lock);
+    if (lock.hottest) lock.hottest->wait = std::min(lock.hottest->wait, lock.wait());
+    // A running thread is read at several instants, and recording can begin during a sleep.
+    for (Usage* const usage : {&lock.exclusive, &lock.shared}) {
+      usage->acquired = std::max(usage->acquired, usage->contended);
+    }
+  }
+}
+
+}  // namespace mutrace

@@ -1,0 +1,135 @@
+#include "report/capture/process_files.hpp"
+
+#include <fmt/format.h>
+#include <sys/ioctl.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <array>
+#include <cerrno>
+#include <filesystem>
+#include <fstream>
+#include <iterator>
+#include <sstream>
+#include <thread>
+#include <vector>
+
+#include "preload/common/ticks.hpp"
+
+namespace mutrace {
+namespace {
+
+/// PIDFD_GET_INFO with PIDFD_INFO_EXIT (Linux 6.15), which answers once the process is reaped.
+std::optional<int> exit_status_from(int pidfd, bool& is_supported) {
+  struct Info {
+    std::uint64_t mask;
+    std::uint64_t cgroup;
+    std::array<std::uint32_t, 11> ids;
+    std::int32_t exit_code;
+  };
+  constexpr std::uint64_t kExit = 1 << 3;
+  Info info{.mask = kExit};
+  is_supported = ioctl(pidfd, _IOWR(0xff, 11, Info), &info) == 0 || errno == ESRCH;
+  return is_supported && (info.mask & kExit) != 0 ? std::optional(info.exit_code) : std::nullopt;
+}
+
+Ending ending_for(int status) {
+  return WIFSIGNALED(status) ? Ending{Ending::Kind::killed, WTERMSIG(status)}
+                             : Ending{Ending::Kind::exited, WEXITSTATUS(status)};
+}
+
+}  // namespace
+
+std::vector<pid_t> numbers_in(const std::string& directory) {
+  std::vector<pid_t> numbers;
+  std::error_code error;
+  for (std::filesystem::directory_iterator entry(directory, error);
+       !error && entry != std::filesystem::directory_iterator(); entry.increment(error)) {
+    const long number = std::strtol(entry->path().filename().c_str(), nullptr, 10);
+    if (number > 0) numbers.push_back(static_cast<pid_t>(number));
+  }
+  return numbers;
+}
+
+std::string read_process_file(pid_t pid, std::string_view name) {
+  const std::ifstream file(fmt::format("/proc/{}/{}", pid, name));
+  std::ostringstream text;
+  text << file.rdbuf();
+  return text.str();
+}
+
+std::optional<ProcessStatus> status_of(pid_t pid) {
+  // The fields are numbered as in proc(5). The second is a name that may hold anything.
+  const std::string text = read_process_file(pid, "stat");
+  std::istringstream rest(text.substr(text.rfind(')') + 1));
+  const std::vector<std::string> fields(std::istream_iterator<std::string>(rest), {});
+  if (fields.size() < 50) return std::nullopt;
+  const auto field = [&](std::size_t number) {
+    return std::strtoll(fields[number - 3].c_str(), nullptr, 10);
+  };
+  constexpr int kExiting = 4;
+  const std::int64_t booted = read_nanoseconds(CLOCK_REALTIME) - read_nanoseconds(CLOCK_BOOTTIME);
+  return ProcessStatus{static_cast<pid_t>(field(4)), (field(9) & kExiting) != 0,
+                       static_cast<int>(field(52)),
+                       booted + field(22) * (1'000'000'000 / sysconf(_SC_CLK_TCK))};
+}
+
+static Ending learn_ending(pid_t pid, int pidfd) {
+  constexpr int kAttempts = 50;
+  for (int attempt = 0; attempt < kAttempts; ++attempt) {
+    bool may_yet_answer = false;
+    if (const auto status = exit_status_from(pidfd, may_yet_answer)) return ending_for(*status);
+    const auto status = status_of(pid);
+    if (status && !status->is_exiting) return {Ending::Kind::exec, 0};
+    // Zero is also what the kernel shows to one who may not know.
+    if (status && status->exit_status != 0) return ending_for(status->exit_status);
+    if (!may_yet_answer) break;
+    std::this_thread::sleep_for(std::chrono::milliseconds(2));
+  }
+  return {};
+}
+
+std::pair<Ending, Ticks> end_of(const layout::Process& process, const layout::Handshake& handshake,
+                                Ticks now, int pidfd) {
+  const bool has_time = handshake.ended >= process.started.ticks && handshake.ended <= now;
+  if (!has_time || handshake.ending == layout::Ending::unknown) {
+    return {learn_ending(process.pid, pidfd), has_time ? handshake.ended : now};
+  }
+  return {handshake.ending == layout::Ending::exec
+              ? Ending{Ending::Kind::exec, 0}
+              : Ending{Ending::Kind::exited, handshake.exit_status},
+          handshake.ended};
+}
+
+std::optional<bool> still_has_descriptor(pid_t pid, int descriptor, int copy) {
+  struct stat ours {};
+  if (fstat(copy, &ours) != 0) return std::nullopt;
+  // A main thread that has called pthread_exit shows no descriptors, so any thread will do.
+  const std::vector<pid_t> threads = numbers_in(fmt::format("/proc/{}/task", pid));
+  for (const pid_t thread : threads) {
+    struct stat theirs {};
+    if (stat(fmt::format("/proc/{}/task/{}/fd/{}", pid, thread, descriptor).c_str(), &theirs) ==
+        0) {
+      return theirs.st_dev == ours.st_dev && theirs.st_ino == ours.st_ino;
+    }
+    if (errno != ENOENT) return std::nullopt;
+  }
+  return threads.empty() ? std::nullopt : std::optional(false);
+}
+
+void refresh_thread_names(Profile& profile) {
+  const auto refresh = [&](std::int32_t tid, std::string& name) {
+    const std::string current = read_process_file(profile.pid, fmt::format("task/{}/comm", tid));
+    if (!current.empty()) name = current.substr(0, current.size() - 1);
+  };
+  for (Thread& thread : profile.threads) refresh(thread.tid, thread.name);
+  for (Track& track : profile.tracks) refresh(track.tid, track.name);
+  for (Pending& wait : profile.open_waits) refresh(wait.tid, wait.thread_name);
+  constexpr std::size_t kMostHolds = 1000;
+  for (std::size_t i = 0; i < std::min(profile.open_holds.size(), kMostHolds); ++i) {
+    refresh(profile.open_holds[i].tid, profile.open_holds[i].thread_name);
+  }
+}
+
+}  // namespace mutrace

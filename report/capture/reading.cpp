@@ -1,0 +1,193 @@
+#include "report/capture/reading.hpp"
+
+#include <algorithm>
+#include <cstring>
+
+#include "report/model/units.hpp"
+
+namespace mutrace {
+namespace {
+
+using layout::Ref;
+using layout::Ring;
+using layout::Wait;
+using Key = layout::Sum::Key;
+
+class Reader {
+ public:
+  Reader(ArenaView& arena, Ticks end) : arena_(arena), reading_{arena.header()} {
+    reading_.at = reading_.header.window.time_at(end);
+    // The slack is for threads that were still going at the end.
+    longest_possible_ = elapsed(started(), end) * 2 + Ticks::about_microseconds(120'000'000);
+  }
+
+  Reading read() && {
+    const layout::Header& header = reading_.header;
+    arena_.for_each(header.threads.load(), [&](auto, const auto& thread) { read_thread(thread); });
+    arena_.for_each(header.ended_threads.load(), [&](auto, const auto& life) { add_life(life); });
+    merge_wall_times();
+    return std::move(reading_);
+  }
+
+ private:
+  [[nodiscard]] Ticks started() const { return reading_.header.process.started.ticks; }
+
+  /// Null if it is damaged.
+  Reading::Group* group(Ref<layout::Group> ref) {
+    if (const auto known = reading_.groups.find(ref); known != reading_.groups.end())
+      return &known->second;
+    auto record = arena_.read(ref);
+    if (!arena_.check(record && record->self == ref && position(record->type.kind) < kKinds.size()))
+      return nullptr;
+    const auto parent = arena_.read(record->parent);
+    if (!parent || !arena_.check(!parent->parent) || group(record->parent) == nullptr)
+      record->parent = {};
+    Reading::Group& added = reading_.groups[ref] = {*record};
+    // Before any wait log, so that no wait is found in both.
+    if (const auto series = arena_.read(record->series.load())) added.series.push_back(*series);
+    return &added;
+  }
+
+  void read_thread(const layout::Thread& thread) {
+    arena_.for_each(thread.sites.load(), [&](auto ref, const layout::Site& site) {
+      if (arena_.check(site.self == ref) && group(site.key.group()) != nullptr)
+        reading_.sites[ref] = site;
+    });
+    arena_.for_each(thread.sums.load(),
+                    [&](auto ref, const layout::Sum& sum) { add_sum(ref, sum); });
+    if (thread.life.serial != 0) add_life(thread.life);
+    Reading::Life& unlisted = reading_.threads[0];
+    unlisted.instances += thread.predecessors.serial;
+    unlisted.length = unlisted.length + thread.predecessors.ended;
+    unlisted.waited = unlisted.waited + thread.predecessors.waited;
+    unlisted.waits += thread.predecessors.waits;
+
+    for (const Wait& wait : thread.waits) add_wait(thread, wait);
+    read_wait_log(thread.log.load());
+    read_ring(thread.ring.load());
+    for (const layout::Hold& hold : thread.holds) add_hold(thread, hold);
+    const std::uint64_t more = thread.more_holds.load();
+    if (more == 0 || !arena_.check((more & 0xff) < 32)) return;
+    const Ref<layout::Hold> table{static_cast<std::uint32_t>(more >> 8)};
+    for (const auto& hold :
+         arena_.read_array<layout::Hold>(table.offset(), 1ULL << (more & 0xff))) {
+      add_hold(thread, hold);
+    }
+  }
+
+  void add_sum(Ref<layout::Sum> ref, const layout::Sum& sum) {
+    const bool is_sound = sum.self == ref && sum.longest.load() <= longest_possible_ &&
+                          sum.key.number < std::variant_size_v<layout::measure::Any>;
+    if (!arena_.check(is_sound) || group(sum.key.group) == nullptr) return;
+    if (sum.key.is<layout::measure::NestedBlame>())
+      group(sum.key.as<layout::measure::NestedBlame>().waited_for);
+    reading_.sums[sum.key].add({sum.count.load(), sum.total.load(), sum.longest.load()});
+  }
+
+  /// One thread can have several records: for signal handlers, and for late TLS destructors.
+  void add_life(const layout::ThreadLife& life) {
+    Reading::Life& thread = reading_.threads[life.serial];
+    thread.tid = life.tid;
+    if (thread.name.empty())
+      thread.name.assign(life.name.data(), strnlen(life.name.data(), life.name.size()));
+    thread.length = std::max(thread.length, (life.ended ? life.ended : reading_.at) - life.started);
+    thread.waited = thread.waited + life.waited;
+    thread.waits += life.waits;
+  }
+
+  static Ring::Event by(const layout::Thread& thread, Ring::Event event) {
+    event.serial = static_cast<std::uint32_t>(thread.life.serial);
+    event.tid = thread.life.tid;
+    return event;
+  }
+
+  void add_wait(const layout::Thread& thread, const Wait& wait) {
+    const Wait::Phase phase = wait.phase.load();
+    if (phase == Wait::Phase::none || phase == Wait::Phase::settling) return;
+    const Ring::Event event = by(thread, Ring::Event::of(wait, wait.end_or(reading_.at)));
+    if (!arena_.check(phase < Wait::Phase::settling && event.start >= started()) ||
+        group(event.group) == nullptr)
+      return;
+    const Ticks length = elapsed(event.start, event.end);
+    const layout::measure::Waits measure = thread.measure_of(wait, event.end);
+    if (phase == Wait::Phase::waiting) {
+      reading_.open_waits.push_back(
+          {event, measure, wait.holder, wait.role.load(), wait.has_deadline != 0});
+    } else {
+      reading_.sums[Key::of(event.group, measure)].add({1, length, length});
+    }
+    if (wait.role.load() != Wait::Role::contention) return;
+
+    unmerged_.push_back({event.start, event.end, event.group});
+    Reading::Life& waiter = reading_.threads[event.serial];
+    waiter.waited = waiter.waited + length;
+    ++waiter.waits;
+    if (phase == Wait::Phase::waiting) return;
+    reading_.sums[Key::of(event.group, layout::measure::Blame{wait.holder})].add({1, wait.blame});
+    reading_.unlogged_events.push_back(event);
+  }
+
+  void add_hold(const layout::Thread& thread, const layout::Hold& hold) {
+    const auto site = hold.address.load() != 0 ? arena_.read(hold.site) : std::nullopt;
+    if (!site || group(site->key.group()) == nullptr) return;
+    // A hold that was not timed began within a period of its beat, unless that is of another clock.
+    const Ticks beat = Ticks::wrap(hold.first_beat());
+    const Ticks start = hold.start ? hold.start : beat >= started() ? beat : reading_.at;
+    Ring::Event event =
+        by(thread, Ring::Event::of(hold, site->key, std::max(start, started()), reading_.at));
+    event.traits |= Ring::Event::kOpen;
+    reading_.open_holds.push_back({event});
+  }
+
+  void read_wait_log(Ref<layout::WaitLog> ref) {
+    const auto log = arena_.read(ref);
+    const std::uint32_t backlog = log ? log->written.load() - log->merged.load() : 0;
+    if (!arena_.check(backlog <= layout::WaitLog::kCapacity)) return;
+    for (std::uint32_t i = 0; i < backlog; ++i) {
+      unmerged_.push_back(log->entries[(log->merged.load() + i) % layout::WaitLog::kCapacity]);
+    }
+  }
+
+  void read_ring(Ref<Ring> ref) {
+    const auto ring = arena_.read(ref);
+    if (!ring || !arena_.check(ring->slots > 1)) return;
+    const std::uint64_t end = ring->written.load();
+    const auto slots =
+        arena_.read_array<Ring::Event>(ref.offset() + sizeof *ring, std::min(ring->slots, end));
+    // The thread may have gone on while we copied.
+    const std::uint64_t first =
+        std::min(end, less(arena_.read(ref).value_or(*ring).written.load(), ring->slots - 1));
+    if (slots.empty() || !arena_.check(end - first <= slots.size())) return;
+    for (std::uint64_t i = first; i < end; ++i) {
+      if (group(slots[i % ring->slots].group) != nullptr)
+        reading_.events.push_back(slots[i % ring->slots]);
+    }
+    if (first > 0)
+      reading_.overwritten.push_back(
+          {first, first < end ? slots[first % ring->slots].end : reading_.at});
+  }
+
+  void merge_wall_times() {
+    std::ranges::sort(unmerged_, {}, &layout::WaitLog::Entry::start);
+    for (const layout::WaitLog::Entry& wait : unmerged_) {
+      Reading::Group* const target = group(wait.group);
+      if (target == nullptr) continue;
+      target->unmerged.push_back(wait);
+      target->record.wall.cover(wait.start, wait.end);
+      Reading::Group* const head = target->record.parent ? group(target->record.parent) : target;
+      head->record.family_wall.cover(wait.start, wait.end);
+      reading_.header.wall.cover(wait.start, wait.end);
+    }
+  }
+
+  ArenaView& arena_;
+  Reading reading_;
+  Ticks longest_possible_;
+  std::vector<layout::WaitLog::Entry> unmerged_;
+};
+
+}  // namespace
+
+Reading read_arena(ArenaView& arena, Ticks end) { return Reader(arena, end).read(); }
+
+}  // namespace mutrace

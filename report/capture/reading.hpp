@@ -1,0 +1,85 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <string>
+#include <vector>
+
+#include "report/capture/arena_view.hpp"
+
+namespace mutrace {
+
+/// An arena's figures in its own terms, summed over threads. Each group that it refers to is sound.
+struct Reading {
+  using GroupRef = layout::Ref<layout::Group>;
+
+  struct Sum {
+    std::uint64_t count = 0;
+    Ticks total{};
+    Ticks longest{};
+
+    void add(const Sum& other) {
+      *this = {count + other.count, total + other.total, std::max(longest, other.longest)};
+    }
+  };
+  using Sums = std::map<layout::Sum::Key, Sum>;
+
+  struct Group {
+    /// Its wall times include the waits below.
+    layout::Group record;
+    /// One, or none.
+    std::vector<layout::Series> series;
+    /// The waits that are not in the series yet.
+    std::vector<layout::WaitLog::Entry> unmerged;
+  };
+
+  struct Life {
+    std::int32_t tid = 0;
+    std::string name;
+    std::uint64_t instances = 1;
+    Ticks length{};
+    Ticks waited{};
+    std::uint64_t waits = 0;
+  };
+
+  /// A wait or hold that is under way, as the event that it would be if it ended now.
+  struct Open {
+    layout::Ring::Event event;
+    /// For a wait: what it will be counted as, and where its lock had been taken when it began.
+    layout::measure::Waits measure;
+    layout::Ref<layout::Stack> holder;
+    layout::Wait::Role role;
+    bool has_deadline;
+  };
+
+  /// What a thread's ring no longer has: so many events, of which none ended after `until`.
+  struct Overwritten {
+    std::uint64_t events;
+    Ticks until;
+  };
+
+  layout::Header header{};
+  /// The time that it covers, on the clock of the figures. `since` is zero for the whole run.
+  Ticks since{};
+  Ticks at{};
+  std::map<GroupRef, Group> groups;
+  std::map<layout::Ref<layout::Site>, layout::Site> sites;
+  Sums sums;
+  /// By the low half of their serial; those that were too many to list are under 0.
+  std::map<std::uint32_t, Life> threads{{0, {.instances = 0}}};
+  std::vector<Open> open_waits;
+  std::vector<Open> open_holds;
+  /// Those of the rings, and the waits that have ended but are not there yet.
+  std::vector<layout::Ring::Event> events;
+  std::vector<layout::Ring::Event> unlogged_events;
+  std::vector<Overwritten> overwritten;
+
+  [[nodiscard]] std::string name_of(std::uint32_t thread) const {
+    return threads.contains(thread) ? threads.at(thread).name : "";
+  }
+};
+
+/// The figures up to `end`, which is on the real clock. What is damaged is skipped.
+Reading read_arena(ArenaView& arena, Ticks end);
+
+}  // namespace mutrace

@@ -1,0 +1,180 @@
+#include "report/capture/snapshot.hpp"
+
+#include <algorithm>
+#include <cstring>
+
+#include "report/capture/interval.hpp"
+#include "report/capture/translation.hpp"
+
+namespace mutrace {
+namespace {
+
+void add_process(Translation& to, Ticks real_end) {
+  Profile& profile = to.snapshot.profile;
+  const layout::Header& header = to.reading.header;
+  const layout::Process& process = header.process;
+  profile.program = to.arena.read_text(process.name);
+  profile.pid = process.pid;
+  profile.cpus = process.cpus;
+  profile.runtime = to.time(to.reading.at - std::max(process.started.ticks, to.reading.since));
+  profile.left_out = less(to.time(real_end - process.started.ticks), profile.runtime);
+  profile.is_paused = header.window.is_paused();
+  const std::uint64_t age_ns = static_cast<std::uint64_t>(read_nanoseconds(CLOCK_MONOTONIC)) -
+                               static_cast<std::uint64_t>(process.started.monotonic_ns);
+  profile.started_ms =
+      less(static_cast<std::uint64_t>(read_nanoseconds(CLOCK_REALTIME)), age_ns) / 1'000'000;
+  profile.thread_count = header.threads_started.load();
+  to.snapshot.directory = to.arena.read_text(process.directory);
+  to.snapshot.modules = read_modules(to.arena);
+
+  const auto error = static_cast<int>(header.losses.system_error.load());
+  profile.losses = {.calls = header.losses.calls.load(),
+                    .figures = header.losses.figures.load(),
+                    .stacks = header.losses.stacks.load(),
+                    .memory_used = header.used.load(),
+                    .memory_cap = header.capacity,
+                    .system_error = error != 0 ? std::strerror(error) : "",
+                    .reporter_restarted = header.handshake.restarted != 0};
+}
+
+void add_threads(Translation& to) {
+  std::vector<Thread>& threads = to.snapshot.profile.threads;
+  for (const auto& [key, life] : to.reading.threads) {
+    to.threads[key] = static_cast<ThreadId>(threads.size());
+    threads.push_back({life.tid, life.name, life.instances, to.time(life.length),
+                       to.time(life.waited), life.waits});
+  }
+}
+
+Lock lock_of(const layout::Group& group) {
+  using Type = layout::LockType;
+  const Type type = group.type;
+  Lock lock;
+  lock.kind = type.kind;
+  if (type.kind == Kind::mutex) lock.variety = static_cast<Lock::Variety>(type.variety % 4);
+  if (type.kind == Kind::rwlock) {
+    lock.variety =
+        static_cast<Lock::Variety>(position(Lock::Variety::prefers_readers) + type.variety % 3);
+  }
+  if ((type.traits & Type::kInherits) != 0) lock.protocol = Lock::Protocol::inherit;
+  if ((type.traits & Type::kProtects) != 0) lock.protocol = Lock::Protocol::protect;
+  lock.robust = (type.traits & Type::kRobust) != 0;
+  lock.process_shared = (type.traits & Type::kProcessShared) != 0;
+  lock.real_time_use = group.used_in_real_time.load() != 0;
+  lock.normal_use = group.used_normally.load() != 0;
+  lock.address = group.first_member.address();
+  lock.origin_is_init = group.initialized != 0;
+  return lock;
+}
+
+void add_locks(Translation& to) {
+  for (const auto& [ref, group] : to.reading.groups)
+    to.locks.emplace(ref, static_cast<LockId>(to.locks.size()));
+  for (const auto& [ref, group] : to.reading.groups) {
+    const layout::Group& record = group.record;
+    Lock& lock = to.snapshot.profile.locks.emplace_back(lock_of(record));
+    lock.id = position(to.locks.at(ref));
+    lock.origin = to.stack(record.origin);
+    lock.name = to.arena.read_text(record.name);
+    if (!lock.name.empty()) lock.naming = Lock::Naming::given;
+    lock.wall = to.time(record.wall.total.load());
+    to.snapshot.groups.push_back(
+        {.place = record.place,
+         .first_member = record.first_member,
+         .parent = record.parent ? std::optional(to.locks.at(record.parent)) : std::nullopt,
+         .overflowed = record.static_members.load() >= layout::kMostStaticMembers,
+         .family_wall = to.time(record.family_wall.total.load())});
+  }
+}
+
+/// Waits that found the log full are taken to overlap as much as the others did.
+void allow_for_unlogged(auto& waited_for, Nanoseconds unlogged) {
+  const Nanoseconds wait = waited_for.wait();
+  if (unlogged == Nanoseconds{} || unlogged > wait) return;
+  constexpr double kNegligible = 0.005;
+  waited_for.wall +=
+      unlogged == wait
+          ? unlogged
+          : scaled(unlogged, std::min(1.0, share_of(waited_for.wall, wait - unlogged)));
+  waited_for.wall_estimated = share_of(unlogged, waited_for.wall) > kNegligible;
+}
+
+void add_series(Translation& to, const Reading::Group& group, Lock& lock) {
+  const Ticks origin = to.reading.header.process.started.ticks;
+  const Ticks run = elapsed(origin, to.reading.at);
+  const std::uint64_t shift = std::bit_width(run.bits() / layout::Series::kBins);
+  to.snapshot.profile.step =
+      std::max(to.time(Ticks::wrap(std::uint64_t{1} << shift)), Nanoseconds(1));
+
+  layout::Series series = group.series.empty() ? layout::Series{shift} : group.series[0];
+  // A thread that ran on while we read can have widened it once more.
+  if (series.shift > shift) return;
+  while (series.shift < shift) series.widen();
+  for (const layout::WaitLog::Entry& wait : group.unmerged) {
+    series.add(elapsed(origin, wait.start), std::min(elapsed(origin, wait.end), run));
+  }
+  for (std::uint32_t bin = 0; bin < series.bins.size(); ++bin) {
+    if (series.bins[bin] > Ticks{}) lock.over_time[bin] = to.time(series.bins[bin]);
+  }
+}
+
+/// When the waiting happened.
+void add_times(Translation& to) {
+  Profile& profile = to.snapshot.profile;
+  Nanoseconds unlogged{};
+  for (const auto& [ref, group] : to.reading.groups) {
+    Lock& lock = to.lock(ref);
+    allow_for_unlogged(lock, to.group(ref).unlogged);
+    unlogged += to.group(ref).unlogged;
+    if (lock.is_lock() && lock.wait() > Nanoseconds{} && !to.reading.since)
+      add_series(to, group, lock);
+  }
+  profile.wall = to.time(to.reading.header.wall.total.load());
+  allow_for_unlogged(profile, unlogged);
+  profile.wall = std::min({profile.wall, profile.wait(), profile.runtime});
+}
+
+}  // namespace
+
+LoadedModules read_modules(ArenaView& arena) {
+  LoadedModules modules;
+  arena.for_each(arena.header().modules.load(), [&](auto, const layout::Module& module) {
+    if (!arena.check(module.build_id_length <= module.build_id.size())) return;
+    modules[module.number] = {
+        arena.read_text(module.path),
+        module.bias,
+        {module.build_id.begin(), module.build_id.begin() + module.build_id_length},
+        module.file,
+        module.is_program != 0};
+  });
+  return modules;
+}
+
+Snapshot take_snapshot(std::span<const std::byte> bytes, Moment moment, Reading* latest) {
+  if (bytes.size() < sizeof(layout::Header)) return {{.losses = {.damaged_records = 1}}};
+  ArenaView arena(bytes);
+  Reading reading = read_arena(arena, moment.end);
+  if (latest != nullptr) {
+    const Reading earlier = std::exchange(*latest, std::move(reading));
+    reading = interval_between(earlier, *latest);
+  }
+  const layout::Header& header = reading.header;
+  arena.check(header.tag == layout::kTag);
+  arena.check(header.used.load() >= sizeof header && header.used.load() <= bytes.size());
+  const double rate = moment.clock.tick_ns_since(header.process.started);
+  const bool is_measured =
+      arena.check(rate > 0.1 && rate < 100) && header.process.clock == ClockSource::cpu_counter;
+
+  Translation to{arena, reading, is_measured ? rate : kPlainTickNs};
+  add_process(to, moment.end);
+  add_threads(to);
+  add_locks(to);
+  add_figures(to);
+  add_times(to);
+  add_timeline(to, moment.clock);
+  to.snapshot.profile.stacks.resize(to.snapshot.stacks.size());
+  to.snapshot.profile.losses.damaged_records = arena.damage();
+  return std::move(to.snapshot);
+}
+
+}  // namespace mutrace

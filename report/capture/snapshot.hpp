@@ -1,0 +1,69 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <span>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "report/capture/reading.hpp"
+#include "report/model/loaded_module.hpp"
+#include "report/model/profile.hpp"
+
+namespace mutrace {
+
+/// An arena's figures, summed over threads, before anything has a name.
+struct Snapshot {
+  /// What is known of one of `profile.locks` beyond the data model.
+  struct Group {
+    /// Where the lock lies, if the entry is one static lock.
+    layout::Frame place{};
+    layout::Frame first_member{};
+    layout::Frame hottest_member{};
+    /// The entry for the other locks of the same origin, and whether it took in static ones too.
+    std::optional<LockId> parent;
+    bool overflowed = false;
+    /// The wall time of this entry and those whose parent it is.
+    Nanoseconds family_wall{};
+    /// The waiting that is missing from the wall times.
+    Nanoseconds unlogged{};
+    /// By stack at acquisition and at release; `count` holds, and the waiting that they caused.
+    std::map<std::pair<StackId, StackId>, Histogram::Bin> blame;
+    /// The waiting of open waits, by the stack at which their lock was acquired.
+    std::map<StackId, Nanoseconds> open_blame;
+    std::map<StackId, Histogram::Bin> holds_from;
+  };
+
+  /// One lock for each of the recorder's groups, without names or holders. Its stacks are empty.
+  Profile profile;
+  std::vector<Group> groups;
+  /// The addresses behind `profile.stacks`.
+  std::vector<std::vector<layout::Frame>> stacks{{}};
+  LoadedModules modules;
+  /// Where the process started, for relative paths.
+  std::string directory;
+
+  [[nodiscard]] const std::vector<layout::Frame>& addresses(StackId id) const {
+    return stacks[position(id)];
+  }
+};
+
+/// The moment that a snapshot describes.
+struct Moment {
+  /// When the program ended, or now.
+  Ticks end;
+  /// Any reading well after the start, to measure the length of a tick against.
+  ClockReading clock;
+};
+
+/// Never fails: what is damaged is skipped, and counted in the profile's losses.
+///
+/// With `latest`, the figures are those since it was last passed here.
+Snapshot take_snapshot(std::span<const std::byte> bytes, Moment moment, Reading* latest = nullptr);
+
+LoadedModules read_modules(ArenaView& arena);
+
+}  // namespace mutrace

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <map>
+#include <unordered_map>
+
+#include "report/capture/snapshot.hpp"
+
+namespace mutrace {
+
+/// From a reading's terms to those of the snapshot that is being made of it.
+struct Translation {
+  ArenaView& arena;
+  const Reading& reading;
+  double tick_ns;
+  Snapshot snapshot;
+  std::map<Reading::GroupRef, LockId> locks;
+  std::map<std::uint32_t, ThreadId> threads;
+  std::unordered_map<std::uint32_t, StackId> stacks;
+
+  [[nodiscard]] Nanoseconds time(Ticks length) const {
+    return length > Ticks{} ? scaled(Nanoseconds(length.bits()), tick_ns) : Nanoseconds{};
+  }
+
+  StackId stack(layout::Ref<layout::Stack> ref) {
+    const auto [known, is_new] = stacks.try_emplace(ref.granules, StackId::unknown);
+    const auto record = is_new ? arena.read(ref) : std::nullopt;
+    if (record && record->depth > 0 && arena.check(record->depth <= layout::kMostFrames)) {
+      auto frames = arena.read_array<layout::Frame>(ref.offset() + sizeof *record, record->depth);
+      if (frames.empty()) return StackId::unknown;
+      known->second = static_cast<StackId>(snapshot.stacks.size());
+      snapshot.stacks.push_back(std::move(frames));
+    }
+    return known->second;
+  }
+
+  Lock& lock(Reading::GroupRef ref) { return snapshot.profile[locks.at(ref)]; }
+  Snapshot::Group& group(Reading::GroupRef ref) { return snapshot.groups[position(locks.at(ref))]; }
+};
+
+/// The steps that fill in a snapshot once it has its locks and threads.
+void add_figures(Translation& to);
+void add_timeline(Translation& to, ClockReading now);
+
+}  // namespace mutrace

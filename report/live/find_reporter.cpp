@@ -1,0 +1,135 @@
+#include "report/live/find_reporter.hpp"
+
+#include <fcntl.h>
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+#include <pwd.h>
+#include <sys/stat.h>
+
+#include <set>
+#include <sstream>
+#include <stdexcept>
+#include <thread>
+#include <vector>
+
+#include "preload/common/layout.hpp"
+#include "report/base/descriptor.hpp"
+#include "report/capture/process_files.hpp"
+
+namespace mutrace {
+namespace {
+
+/// A main thread that has called pthread_exit shows none, so any thread will do.
+std::string mappings_of(pid_t pid) {
+  for (const pid_t thread : numbers_in(fmt::format("/proc/{}/task", pid))) {
+    std::string maps = read_process_file(pid, fmt::format("task/{}/maps", thread));
+    if (!maps.empty()) return maps;
+  }
+  return "";
+}
+
+/// The inode of the arena among `maps`, or 0.
+std::uint64_t arena_in(const std::string& maps) {
+  const std::size_t name = maps.find("/memfd:mutrace ");
+  if (name == std::string::npos) return 0;
+  std::istringstream line(maps.substr(maps.rfind('\n', name) + 1, 200));
+  std::string skipped;
+  std::uint64_t inode = 0;
+  line >> skipped >> skipped >> skipped >> skipped >> inode;
+  return inode;
+}
+
+struct Reporter {
+  pid_t pid;
+  std::uint64_t arena;
+  pid_t program;
+};
+
+std::vector<Reporter> reporters_that_we_may_read() {
+  const std::string command = fmt::format("mutrace{0}{1}{0}", '\0', layout::kReporterArgument);
+  std::vector<Reporter> reporters;
+  for (const pid_t pid : numbers_in("/proc")) {
+    // Anyone can take that name, and have a FIFO or a device there.
+    struct stat status {};
+    if (read_process_file(pid, "cmdline") != command ||
+        stat(arena_path_of(pid).c_str(), &status) != 0 || !S_ISREG(status.st_mode))
+      continue;
+    const Descriptor arena(open(arena_path_of(pid).c_str(), O_RDONLY | O_NONBLOCK | O_CLOEXEC));
+    pid_t program = 0;
+    if (pread(arena.get(), &program, sizeof program, offsetof(layout::Header, process.pid)) > 0) {
+      reporters.push_back({pid, status.st_ino, program});
+    }
+  }
+  return reporters;
+}
+
+long status_field(const std::string& status, std::string_view name) {
+  const std::size_t at = status.find(fmt::format("\n{}:", name));
+  return at == std::string::npos ? -1 : std::strtol(&status[at + name.size() + 2], nullptr, 10);
+}
+
+std::string why_not(pid_t pid, const std::string& maps, const std::vector<Reporter>& reporters) {
+  const std::string status = read_process_file(pid, "status");
+  if (status.empty()) return fmt::format("there is no process {}", pid);
+  const std::string name = read_process_file(pid, "comm");
+  const std::string process = fmt::format("process {} ({})", pid, name.substr(0, name.rfind('\n')));
+  const auto owner = static_cast<uid_t>(status_field(status, "Uid"));
+  if (maps.empty() && owner != geteuid() && geteuid() != 0) {
+    const passwd* const user = getpwuid(owner);
+    return fmt::format("{} belongs to another user, {}; only that user and root may watch it",
+                       process, user != nullptr ? user->pw_name : std::to_string(owner));
+  }
+  if (status.find("\nState:\tZ") != std::string::npos && maps.empty())
+    return process + " has ended";
+  if (arena_in(maps) != 0)
+    return process + " is profiled, but its reporter has died or is another user's";
+
+  std::set<pid_t> children;
+  for (const Reporter& reporter : reporters) {
+    const auto child = status_of(reporter.program);
+    if (child && child->parent == pid) children.insert(reporter.program);
+  }
+  const std::string hint = children.empty() ? ""
+                                            : fmt::format(". Its children that can be watched: {}",
+                                                          fmt::join(children, ", "));
+  if (maps.find("/libmutrace") == std::string::npos) {
+    return fmt::format("{} is not profiled; start it with mutrace or LD_PRELOAD=libmutrace.so{}",
+                       process, hint);
+  }
+  return fmt::format(
+      "{} has the library, but no reporter to watch it through. It gets one with its second thread "
+      "or its first wait, unless it is PID 1 or a subreaper, or --only or --reporter rule that "
+      "out{}",
+      process, hint);
+}
+
+}  // namespace
+
+std::string arena_path_of(pid_t reporter) {
+  return fmt::format("/proc/{}/fd/{}", reporter, layout::kArenaDescriptor);
+}
+
+pid_t find_reporter(pid_t pid) {
+  if (const long process = status_field(read_process_file(pid, "status"), "Tgid");
+      process > 0 && process != pid) {
+    throw std::runtime_error(fmt::format("{} is a thread of process {}; give that", pid, process));
+  }
+  for (;; std::this_thread::sleep_for(std::chrono::milliseconds(20))) {
+    const auto status = status_of(pid);
+    const std::string maps = mappings_of(pid);
+    const std::uint64_t arena = arena_in(maps);
+    const std::vector<Reporter> reporters = reporters_that_we_may_read();
+    for (const Reporter& reporter : reporters) {
+      // Ids differ between namespaces, so they serve only for a process that hides its mappings.
+      if (maps.empty() ? reporter.program == pid && status : reporter.arena == arena)
+        return reporter.pid;
+    }
+    // A script may ask on the line after the one that started the program.
+    constexpr std::int64_t kStartingNs = 2'000'000'000;
+    if (!status || read_nanoseconds(CLOCK_REALTIME) - status->started_realtime_ns > kStartingNs) {
+      throw std::runtime_error(why_not(pid, maps, reporters));
+    }
+  }
+}
+
+}  // namespace mutrace

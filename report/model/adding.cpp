@@ -1,0 +1,44 @@
+#include "report/model/adding.hpp"
+
+namespace mutrace {
+namespace {
+
+/// By the members that have `rule`.
+template <typename T>
+std::strong_ordering compare(const T& a, const T& b, FieldRule rule) {
+  std::strong_ordering order = std::strong_ordering::equal;
+  const auto compare_member = [&](Field field, const auto& first, const auto& second) {
+    if (field.has(rule) && std::is_eq(order)) order = first <=> second;
+  };
+  T::fields(compare_member, a, b);
+  return order;
+}
+
+template <typename T>
+void combine(std::vector<T>& items) {
+  if (items.size() < 2) return;
+  std::ranges::stable_sort(items,
+                           [](auto& a, auto& b) { return std::is_lt(compare(a, b, kIdentifies)); });
+  std::vector<T> combined;
+  for (const T& item : items) {
+    if (!combined.empty() && std::is_eq(compare(combined.back(), item, kIdentifies))) {
+      add(combined.back(), item);
+    } else {
+      combined.push_back(item);
+    }
+  }
+  std::ranges::stable_sort(combined,
+                           [](auto& a, auto& b) { return std::is_gt(compare(a, b, kWeighs)); });
+  items = std::move(combined);
+}
+
+}  // namespace
+
+void combine_lists(Lock& lock) {
+  const auto combine_member = []<typename M>(Field, M&& member) {
+    if constexpr (IsList<std::remove_cvref_t<M>>) combine(member);
+  };
+  Lock::fields(combine_member, lock);
+}
+
+}  // namespace mutrace

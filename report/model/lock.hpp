@@ -1,0 +1,324 @@
+#pragma once
+
+// One row of a profile.
+
+#include <algorithm>
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "preload/common/kinds.hpp"
+#include "report/model/fields.hpp"
+
+namespace mutrace {
+
+/// Lengths in bins of a quarter of a doubling. Each bin keeps its sum, and so its mean.
+class Histogram {
+ public:
+  struct Bin {
+    std::uint64_t count = 0;
+    Nanoseconds total{};
+
+    static void fields(auto&& io, auto&... bin) {
+      io({"count", kRequired | kAdds}, bin.count...);
+      io({"total_ns", kRequired | kAdds}, bin.total...);
+    }
+  };
+
+  void add(std::uint64_t count, Nanoseconds total);
+  void operator+=(const Histogram& other);
+  [[nodiscard]] Nanoseconds quantile(double fraction) const;
+  [[nodiscard]] const std::map<int, Bin>& bins() const { return bins_; }
+
+ private:
+  std::map<int, Bin> bins_;
+};
+
+struct Waiter {
+  StackId stack{};
+  std::uint64_t count = 0;
+  Nanoseconds wait{};
+
+  static void fields(auto&& io, auto&... waiter) {
+    io({"stack", kRequired | kIdentifies}, waiter.stack...);
+    io({"count", kRequired | kAdds}, waiter.count...);
+    io({"wait_ns", kRequired | kWeighs}, waiter.wait...);
+  }
+};
+
+/// One thread's part of a Waiter, in one mode.
+struct ThreadWaits {
+  ThreadId thread{};
+  StackId stack{};
+  bool shared = false;
+  /// Those that are neither contended acquisitions nor timeouts are still open.
+  std::uint64_t count = 0;
+  std::uint64_t contended = 0;
+  std::uint64_t timeouts = 0;
+  Nanoseconds wait{};
+  Nanoseconds wait_max{};
+
+  static void fields(auto&& io, auto&... waits) {
+    io({"thread", kRequired | kIdentifies}, waits.thread...);
+    io({"stack", kRequired | kIdentifies}, waits.stack...);
+    io({"shared", kIfSet | kIdentifies}, waits.shared...);
+    io({"count", kRequired | kAdds}, waits.count...);
+    io({"contended", kAdds}, waits.contended...);
+    io({"timeouts", kIfSet | kAdds}, waits.timeouts...);
+    io({"wait_ns", kRequired | kWeighs}, waits.wait...);
+    io({"wait_max_ns", kLargest}, waits.wait_max...);
+  }
+};
+
+/// Waiting by the number of the Profile::step in which it happened. Empty steps are left out.
+using Series = std::map<std::uint32_t, Nanoseconds>;
+
+struct Holder {
+  /// At release.
+  StackId stack{};
+  StackId acquired_at{};
+  std::uint64_t count = 0;
+  /// The waiting that these holds caused.
+  Nanoseconds wait{};
+  /// Of all holds begun at `acquired_at`, waited for or not.
+  Nanoseconds mean_hold{};
+
+  static void fields(auto&& io, auto&... holder) {
+    io({"stack", kRequired | kIdentifies}, holder.stack...);
+    io({"acquired_at", kRequired | kIdentifies}, holder.acquired_at...);
+    io({"count", kRequired | kAdds}, holder.count...);
+    io({"wait_ns", kRequired | kWeighs}, holder.wait...);
+    io({"mean_hold_ns", kMean}, holder.mean_hold...);
+  }
+};
+
+/// The tries that failed at one stack.
+struct Tries {
+  StackId stack{};
+  std::uint64_t failed = 0;
+  /// At the same call.
+  std::uint64_t succeeded = 0;
+
+  static void fields(auto&& io, auto&... tries) {
+    io({"stack", kRequired | kIdentifies}, tries.stack...);
+    io({"failed", kWeighs}, tries.failed...);
+    io({"succeeded", kAdds}, tries.succeeded...);
+  }
+};
+
+/// Waiting that a lock's holders caused while they themselves waited for another.
+struct Link {
+  LockId lock{};
+  Nanoseconds wait{};
+
+  static void fields(auto&& io, auto&... link) {
+    io({"lock", kRequired | kIdentifies}, link.lock...);
+    io({"wait_ns", kWeighs}, link.wait...);
+  }
+};
+
+struct Misuse {
+  MisuseKind kind{};
+  StackId stack{};
+  std::uint64_t count = 0;
+
+  static void fields(auto&& io, auto&... misuse) {
+    io({"kind", kRequired | kIdentifies}, misuse.kind...);
+    io({"stack", kRequired | kIdentifies}, misuse.stack...);
+    io({"count", kWeighs}, misuse.count...);
+  }
+};
+
+template <typename T>
+Nanoseconds total_wait(const std::vector<T>& items) {
+  Nanoseconds total{};
+  for (const T& item : items) total += item.wait;
+  return total;
+}
+
+/// The figures of one mode, exclusive or shared.
+struct Usage {
+  std::uint64_t acquired = 0;
+  std::uint64_t contended = 0;
+  Nanoseconds wait{};
+  Nanoseconds wait_max{};
+  Nanoseconds hold{};
+  Nanoseconds hold_max{};
+};
+
+/// What only condition variables, semaphores and barriers have.
+struct Wakes {
+  std::uint64_t signals = 0;
+  std::uint64_t broadcasts = 0;
+  /// Signals that found nobody asleep.
+  std::uint64_t unheard = 0;
+  /// Sleeps begun beside another, and the spells with two or more sleepers.
+  std::uint64_t crowded_waits = 0;
+  Nanoseconds crowded{};
+  Nanoseconds crowded_max{};
+};
+
+/// One lock, or all unnamed locks of one origin. Also a condition variable, semaphore or barrier,
+/// whose `acquired` counts calls, and `contended` those that slept and did not time out.
+struct Lock {
+  enum class Variety {
+    plain,
+    recursive,
+    error_checking,
+    adaptive,
+    prefers_readers,
+    prefers_writers,
+    prefers_writers_nonrecursive
+  };
+  enum class Protocol { none, inherit, protect };
+  enum class Naming { origin, variable, given };
+
+  struct Member {
+    std::string name;
+    std::uint64_t address = 0;
+    Nanoseconds wait{};
+
+    static void fields(auto&& io, auto&... member) {
+      io({"name"}, member.name...);
+      io({"address"}, Hex{member.address}...);
+      io({"wait_ns"}, member.wait...);
+    }
+  };
+
+  /// In order of first appearance.
+  std::uint64_t id = 0;
+  std::string name;
+  Naming naming{};
+  /// For a variable: the source file that defines it, if known.
+  std::string defined_in;
+  Kind kind{};
+  Variety variety{};
+  Protocol protocol{};
+  bool robust = false;
+  bool process_shared = false;
+  bool real_time_use = false;
+  bool normal_use = false;
+  /// Of the first instance.
+  std::uint64_t address = 0;
+  StackId origin{};
+  bool origin_is_init = false;
+  std::uint64_t instances = 0;
+  std::uint64_t destroyed = 0;
+
+  Usage exclusive;
+  Usage shared;
+  std::uint64_t owner_changes = 0;
+  std::uint64_t failed_tries = 0;
+  std::uint64_t timeouts = 0;
+  std::uint64_t open_waits = 0;
+  std::uint64_t open_holds = 0;
+  Nanoseconds wall{};
+  bool wall_estimated = false;
+  bool hold_estimated = false;
+  Histogram waits;
+  Histogram holds;
+  Series over_time;
+  Wakes wakes;
+
+  std::vector<Waiter> waiters;
+  std::vector<ThreadWaits> waits_by_thread;
+  std::vector<Holder> holders;
+  std::vector<Tries> tries;
+  std::vector<Link> holders_waited_for;
+  std::vector<Misuse> misuse;
+  /// Of several instances, the one waited for most.
+  std::optional<Member> hottest;
+
+  [[nodiscard]] bool is_lock() const { return mutrace::is_lock(kind); }
+  [[nodiscard]] std::uint64_t acquired() const { return exclusive.acquired + shared.acquired; }
+  [[nodiscard]] std::uint64_t contended() const { return exclusive.contended + shared.contended; }
+  [[nodiscard]] std::uint64_t wait_count() const { return contended() + timeouts + open_waits; }
+  [[nodiscard]] Nanoseconds wait() const { return exclusive.wait + shared.wait; }
+  [[nodiscard]] Nanoseconds wait_max() const {
+    return std::max(exclusive.wait_max, shared.wait_max);
+  }
+  [[nodiscard]] Nanoseconds hold() const { return exclusive.hold + shared.hold; }
+  [[nodiscard]] Nanoseconds hold_max() const {
+    return std::max(exclusive.hold_max, shared.hold_max);
+  }
+
+  static void fields(auto&& io, auto&... lock) {
+    io({"id"}, lock.id...);
+    io({"name", kRequired}, lock.name...);
+    io({"named_by"}, lock.naming...);
+    io({"defined_in", kIfSet}, lock.defined_in...);
+    io({"kind"}, lock.kind...);
+    io({"address"}, Hex{lock.address}...);
+    io({"origin", kRequired}, lock.origin...);
+    io({"origin_is_init"}, lock.origin_is_init...);
+    io({"instances", kRequired | kAdds}, lock.instances...);
+    io({"destroyed", kAdds}, lock.destroyed...);
+    io({"real_time_use", kAdds}, lock.real_time_use...);
+    io({"normal_use", kAdds}, lock.normal_use...);
+    io({"failed_tries", kAdds}, lock.failed_tries...);
+    io({"timeouts", kAdds}, lock.timeouts...);
+    io({"open_waits", kAdds}, lock.open_waits...);
+    if ((lock.is_lock() && ...)) {
+      lock_fields(io, lock...);
+    } else {
+      sleeper_fields(io, lock...);
+    }
+    io({"wait_median_ns", kDerived}, lock.waits.quantile(0.5)...);
+    io({"wait_p99_ns", kDerived}, lock.waits.quantile(0.99)...);
+    io({"wait_histogram", kAdds}, lock.waits...);
+    io({"waiters", kRequired | kAdds}, lock.waiters...);
+  }
+
+  static void lock_fields(auto& io, auto&... lock) {
+    io({"variety"}, lock.variety...);
+    io({"protocol"}, lock.protocol...);
+    io({"robust"}, lock.robust...);
+    io({"process_shared"}, lock.process_shared...);
+    io({"locked", kRequired | kAdds}, lock.exclusive.acquired...);
+    io({"read_locked", kAdds}, lock.shared.acquired...);
+    io({"contended", kRequired | kAdds}, lock.exclusive.contended...);
+    io({"read_contended", kAdds}, lock.shared.contended...);
+    io({"owner_changes", kAdds}, lock.owner_changes...);
+    io({"open_holds", kAdds}, lock.open_holds...);
+    io({"read_wait_ns", kAdds}, lock.shared.wait...);
+    io({"wait_ns", kRequired | kAdds}, OfBoth{lock.exclusive.wait, lock.shared.wait, true}...);
+    io({"wait_max_ns"}, OfBoth{lock.exclusive.wait_max, lock.shared.wait_max}...);
+    io({"read_wait_max_ns", kLargest}, lock.shared.wait_max...);
+    io({"write_wait_max_ns", kLargest}, lock.exclusive.wait_max...);
+    io({"waited_wall_ns"}, lock.wall...);
+    io({"waited_wall_estimated", kAdds}, lock.wall_estimated...);
+    io({"read_hold_ns", kAdds}, lock.shared.hold...);
+    io({"hold_ns", kRequired | kAdds}, OfBoth{lock.exclusive.hold, lock.shared.hold, true}...);
+    io({"hold_max_ns"}, OfBoth{lock.exclusive.hold_max, lock.shared.hold_max}...);
+    io({"read_hold_max_ns", kLargest}, lock.shared.hold_max...);
+    io({"write_hold_max_ns", kLargest}, lock.exclusive.hold_max...);
+    io({"hold_estimated", kAdds}, lock.hold_estimated...);
+    io({"hold_median_ns", kDerived}, lock.holds.quantile(0.5)...);
+    io({"hold_p99_ns", kDerived}, lock.holds.quantile(0.99)...);
+    io({"hold_histogram", kAdds}, lock.holds...);
+    io({"holders", kRequired | kAdds}, lock.holders...);
+    io({"triers", kAdds}, lock.tries...);
+    io({"holders_waited_for", kAdds}, lock.holders_waited_for...);
+    io({"misuse", kAdds}, lock.misuse...);
+    io({"hottest", kIfSet}, lock.hottest...);
+    io({"waits_by_thread", kIfSet | kAdds}, lock.waits_by_thread...);
+    io({"over_time", kIfSet | kAdds}, lock.over_time...);
+  }
+
+  static void sleeper_fields(auto& io, auto&... lock) {
+    io({"wait_ns", kAdds}, lock.exclusive.wait...);
+    io({"wait_max_ns", kLargest}, lock.exclusive.wait_max...);
+    io({"waits", kAdds}, lock.exclusive.acquired...);
+    io({"woken", kAdds}, lock.exclusive.contended...);
+    io({"signals", kAdds}, lock.wakes.signals...);
+    io({"unheard_signals", kAdds}, lock.wakes.unheard...);
+    io({"broadcasts", kAdds}, lock.wakes.broadcasts...);
+    io({"crowded_waits", kAdds}, lock.wakes.crowded_waits...);
+    io({"crowded_ns", kAdds}, lock.wakes.crowded...);
+    io({"crowded_max_ns", kLargest}, lock.wakes.crowded_max...);
+  }
+};
+
+}  // namespace mutrace

@@ -1,0 +1,38 @@
+#include "report/model/profile.hpp"
+
+#include <cmath>
+
+namespace mutrace {
+
+void Histogram::add(std::uint64_t count, Nanoseconds total) {
+  if (count == 0) return;
+  const auto mean = static_cast<double>(mean_of(total, count).count());
+  Bin& bin = bins_[static_cast<int>(4 * std::log2(mean + 1))];
+  bin.count += count;
+  bin.total += total;
+}
+
+void Histogram::operator+=(const Histogram& other) {
+  for (const auto& [index, bin] : other.bins_) add(bin.count, bin.total);
+}
+
+Nanoseconds Histogram::quantile(double fraction) const {
+  double count = 0;
+  for (const auto& [index, bin] : bins_) count += static_cast<double>(bin.count);
+  double seen = 0;
+  for (const auto& [index, bin] : bins_) {
+    seen += static_cast<double>(bin.count);
+    if (seen >= fraction * count) return mean_of(bin.total, bin.count);
+  }
+  return {};
+}
+
+Nanoseconds Profile::wait() const {
+  Nanoseconds total{};
+  for (const Lock& lock : locks) {
+    if (lock.is_lock()) total += lock.wait();
+  }
+  return total;
+}
+
+}  // namespace mutrace

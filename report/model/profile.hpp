@@ -1,0 +1,304 @@
+#pragma once
+
+// The data model, which is all that a saved profile holds.
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "report/model/finding.hpp"
+#include "report/model/lock.hpp"
+
+namespace mutrace {
+
+struct Frame {
+  /// Demangled and whole. Empty if unknown, as are `file` and `line`.
+  std::string function;
+  std::string file;
+  std::uint32_t line = 0;
+  std::string module;
+  /// What addr2line takes: an address inside the call, as the module's file has it.
+  std::uint64_t offset = 0;
+  /// The same in the process, and from the start of the enclosing symbol.
+  std::uint64_t address = 0;
+  std::uint64_t symbol_offset = 0;
+  bool inlined = false;
+  /// The text of the line, for frames that the report points to.
+  std::string source;
+
+  static void fields(auto&& io, auto&... frame) {
+    io({"function"}, frame.function...);
+    io({"file"}, frame.file...);
+    io({"line"}, frame.line...);
+    io({"module"}, frame.module...);
+    io({"offset"}, frame.offset...);
+    io({"address"}, Hex{frame.address}...);
+    io({"symbol_offset"}, frame.symbol_offset...);
+    io({"inlined", kIfSet}, frame.inlined...);
+    io({"source", kIfSet}, frame.source...);
+  }
+};
+
+struct Thread {
+  std::int32_t tid = 0;
+  std::string name;
+  /// More than 1 for the ended threads that were too many to list.
+  std::uint64_t instances = 1;
+  Nanoseconds life{};
+  Nanoseconds wait{};
+  std::uint64_t waits = 0;
+
+  static void fields(auto&& io, auto&... thread) {
+    io({"tid"}, thread.tid...);
+    io({"name"}, thread.name...);
+    io({"instances"}, thread.instances...);
+    io({"life_ns"}, thread.life...);
+    io({"wait_ns"}, thread.wait...);
+    io({"waits"}, thread.waits...);
+  }
+};
+
+/// A wait or hold that was going on when the report was made.
+struct Pending {
+  std::int32_t tid = 0;
+  std::string thread_name;
+  LockId lock{};
+  std::uint64_t address = 0;
+  bool shared = false;
+  bool has_deadline = false;
+  /// Where the thread waits, or where it acquired.
+  StackId stack{};
+  Nanoseconds length{};
+
+  static void fields(auto&& io, auto&... pending) {
+    io({"tid"}, pending.tid...);
+    io({"thread_name"}, pending.thread_name...);
+    io({"lock", kRequired}, pending.lock...);
+    io({"address"}, Hex{pending.address}...);
+    io({"shared"}, pending.shared...);
+    io({"has_deadline"}, pending.has_deadline...);
+    io({"stack", kRequired}, pending.stack...);
+    io({"length_ns"}, pending.length...);
+  }
+};
+
+struct DeadlockStep {
+  Pending wait;
+  /// A hold, or for a reader queued behind a writer, that writer's wait.
+  Pending obstacle;
+  bool obstacle_is_wait = false;
+
+  static void fields(auto&& io, auto&... step) {
+    io({"wait", kRequired}, step.wait...);
+    io({"obstacle", kRequired}, step.obstacle...);
+    io({"obstacle_is_wait"}, step.obstacle_is_wait...);
+  }
+};
+
+/// Each step's thread waits for what the next step's thread holds, and the last for the first.
+using Deadlock = std::vector<DeadlockStep>;
+
+/// What is known of a timeline beside its tracks and events.
+struct Timeline {
+  /// Shorter waits were left out.
+  Nanoseconds shortest{};
+  std::uint64_t overwritten = 0;
+  /// For want of memory.
+  std::uint64_t lost = 0;
+  /// No event that ended after this was overwritten.
+  Nanoseconds complete_from{};
+
+  static void fields(auto&& io, auto&... timeline) {
+    io({"shortest_ns", kLargest}, timeline.shortest...);
+    io({"overwritten", kAdds}, timeline.overwritten...);
+    io({"lost", kAdds}, timeline.lost...);
+    io({"complete_from_ns", kLargest}, timeline.complete_from...);
+  }
+};
+
+struct Track {
+  std::int32_t pid = 0;
+  std::int32_t tid = 0;
+  std::string name;
+
+  static void fields(auto&& io, auto&... track) {
+    io({"pid"}, track.pid...);
+    io({"tid"}, track.tid...);
+    io({"name"}, track.name...);
+  }
+};
+
+/// A wait, or a hold that made another thread wait.
+struct Event {
+  enum class Kind { wait, hold };
+
+  Kind kind{};
+  TrackId track{};
+  LockId lock{};
+  std::uint64_t address = 0;
+  /// On CLOCK_MONOTONIC.
+  Nanoseconds start{};
+  Nanoseconds length{};
+  /// Of the wait, or at acquisition and at release.
+  StackId stack{};
+  StackId released_at{};
+  bool shared = false;
+  /// A hold that was not timed, and is drawn from its first waiter's arrival.
+  bool start_unknown = false;
+  bool timed_out = false;
+  bool open = false;
+
+  [[nodiscard]] Nanoseconds end() const { return start + length; }
+
+  static void fields(auto&& io, auto&... event) {
+    io({"kind", kRequired}, event.kind...);
+    io({"track", kRequired}, event.track...);
+    io({"lock", kRequired}, event.lock...);
+    io({"address"}, Hex{event.address}...);
+    io({"start_ns", kRequired}, event.start...);
+    io({"length_ns", kRequired}, event.length...);
+    io({"stack"}, event.stack...);
+    io({"released_at", kIfSet}, event.released_at...);
+    io({"shared", kIfSet}, event.shared...);
+    io({"start_unknown", kIfSet}, event.start_unknown...);
+    io({"timed_out", kIfSet}, event.timed_out...);
+    io({"open", kIfSet}, event.open...);
+  }
+};
+
+struct Module {
+  enum class Symbols { lines, names, none, file_changed, file_missing };
+  std::string path;
+  std::string build_id;
+  Symbols symbols{};
+
+  static void fields(auto&& io, auto&... module) {
+    io({"path"}, module.path...);
+    io({"build_id"}, module.build_id...);
+    io({"symbols"}, module.symbols...);
+  }
+};
+
+struct Ending {
+  enum class Kind { unknown, running, exited, killed, exec };
+  Kind kind{};
+  /// The exit status or the signal.
+  int code = 0;
+
+  static void fields(auto&& io, auto&... ending) {
+    io({"kind"}, ending.kind...);
+    io({"code"}, ending.code...);
+  }
+};
+
+/// What keeps the figures from being whole.
+struct Losses {
+  std::uint64_t calls = 0;
+  std::uint64_t figures = 0;
+  std::uint64_t stacks = 0;
+  std::uint64_t damaged_records = 0;
+  std::uint64_t memory_used = 0;
+  std::uint64_t memory_cap = 0;
+  std::string system_error;
+  bool reporter_restarted = false;
+
+  static void fields(auto&& io, auto&... losses) {
+    io({"calls", kAdds}, losses.calls...);
+    io({"figures", kAdds}, losses.figures...);
+    io({"stacks", kAdds}, losses.stacks...);
+    io({"damaged_records", kAdds}, losses.damaged_records...);
+    io({"memory_used", kLargest}, losses.memory_used...);
+    io({"memory_cap", kLargest}, losses.memory_cap...);
+    io({"system_error", kAdds}, losses.system_error...);
+    io({"reporter_restarted", kAdds}, losses.reporter_restarted...);
+  }
+};
+
+struct Profile {
+  std::string program;
+  std::int32_t pid = 0;
+  /// More than 1 in a merged profile, where `program`, `pid` and `ending` are the first one's.
+  std::uint64_t processes = 1;
+  Ending ending;
+  /// Since 1970; zero if unknown.
+  std::uint64_t started_ms = 0;
+  /// The time that the figures cover, and the rest of the process's life.
+  Nanoseconds runtime{};
+  Nanoseconds left_out{};
+  /// Whether recording was paused at the end.
+  bool is_paused = false;
+  /// The width of a step in each lock's `over_time`.
+  Nanoseconds step{};
+  /// The user's patterns when the locks were named.
+  std::string wrappers;
+  /// What the profile has been narrowed to, a sentence each.
+  std::vector<std::string> narrowed_to;
+  std::uint64_t thread_count = 0;
+  std::uint32_t cpus = 0;
+  bool tracked_real_time = false;
+  /// The time with at least one thread waiting for a lock.
+  Nanoseconds wall{};
+  bool wall_estimated = false;
+  Losses losses;
+
+  /// Locks first, most waited for first; then the other kinds.
+  std::vector<Lock> locks;
+  /// In the order of their locks.
+  std::vector<Finding> findings;
+  std::vector<Thread> threads;
+  std::vector<Pending> open_waits;
+  std::vector<Pending> open_holds;
+  std::vector<Deadlock> deadlocks;
+  std::optional<Timeline> timeline;
+  std::vector<Track> tracks;
+  std::vector<Event> events;
+  std::vector<Frame> frames;
+  std::vector<Stack> stacks{Stack{}};
+  std::vector<Module> modules;
+
+  const Frame& operator[](FrameId id) const { return frames[position(id)]; }
+  const Stack& operator[](StackId id) const { return stacks[position(id)]; }
+  const Lock& operator[](LockId id) const { return locks[position(id)]; }
+  const Thread& operator[](ThreadId id) const { return threads[position(id)]; }
+  const Track& operator[](TrackId id) const { return tracks[position(id)]; }
+  Frame& operator[](FrameId id) { return frames[position(id)]; }
+  Stack& operator[](StackId id) { return stacks[position(id)]; }
+  Lock& operator[](LockId id) { return locks[position(id)]; }
+
+  /// Summed over threads and locks.
+  [[nodiscard]] Nanoseconds wait() const;
+
+  static void fields(auto&& io, auto&... profile) {
+    io({"pid"}, profile.pid...);
+    io({"program"}, profile.program...);
+    io({"processes", kAdds}, profile.processes...);
+    io({"ending"}, profile.ending...);
+    io({"started_ms"}, profile.started_ms...);
+    io({"runtime_ns"}, profile.runtime...);
+    io({"left_out_ns"}, profile.left_out...);
+    io({"paused", kIfSet}, profile.is_paused...);
+    io({"step_ns"}, profile.step...);
+    io({"thread_count", kAdds}, profile.thread_count...);
+    io({"cpus", kLargest}, profile.cpus...);
+    io({"tracked_real_time", kAdds}, profile.tracked_real_time...);
+    io({"wrappers", kIfSet}, profile.wrappers...);
+    io({"narrowed_to", kIfSet}, profile.narrowed_to...);
+    io({"wait_ns", kDerived}, profile.wait()...);
+    io({"waited_wall_ns"}, profile.wall...);
+    io({"waited_wall_estimated", kAdds}, profile.wall_estimated...);
+    io({"losses", kAdds}, profile.losses...);
+    io({"timeline", kIfSet | kAdds}, profile.timeline...);
+    io({"locks", kByHand}, profile.locks...);
+    io({"findings", kLong | kDerived}, profile.findings...);
+    io({"threads", kLong | kAdds}, profile.threads...);
+    io({"open_waits", kLong | kAdds}, profile.open_waits...);
+    io({"open_holds", kLong | kAdds}, profile.open_holds...);
+    io({"cycles", kLong | kAdds}, profile.deadlocks...);
+    io({"modules", kLong}, profile.modules...);
+    io({"tracks", kLong | kAdds}, profile.tracks...);
+    io({"events", kLong | kAdds}, profile.events...);
+  }
+};
+
+}  // namespace mutrace

@@ -1,0 +1,71 @@
+#include "report/output/progress.hpp"
+
+#include <fmt/format.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <system_error>
+
+#include "preload/common/text.hpp"
+#include "report/base/printable.hpp"
+#include "report/base/variable.hpp"
+
+namespace mutrace {
+
+using namespace std::chrono_literals;
+
+bool is_smart_terminal(int descriptor) {
+  return isatty(descriptor) != 0 && variable("TERM") != "dumb";
+}
+
+bool wants_colour(int descriptor) {
+  return is_smart_terminal(descriptor) && variable("NO_COLOR").empty();
+}
+
+Progress::Progress(int descriptor, std::string activity)
+    : descriptor_(descriptor), activity_(std::move(activity)) {
+  try {
+    if (is_smart_terminal(descriptor)) thread_ = std::thread(&Progress::show, this);
+  } catch (const std::system_error&) {
+    return;  // The work matters more.
+  }
+}
+
+Progress::~Progress() {
+  {
+    const std::lock_guard lock(mutex_);
+    is_done_ = true;
+  }
+  wake_.notify_one();
+  if (thread_.joinable()) thread_.join();
+}
+
+void Progress::set(std::string activity) {
+  const std::lock_guard lock(mutex_);
+  activity_ = std::move(activity);
+}
+
+void Progress::set_module(const std::string& path) {
+  if (thread_.joinable()) set(fmt::format("reading the symbols of {}", file_name(path)));
+}
+
+void Progress::show() {
+  const auto start = std::chrono::steady_clock::now();
+  const auto put = [&](const std::string& line) {
+    return write(descriptor_, line.data(), line.size()) > 0;
+  };
+  bool has_shown = false;
+  std::unique_lock lock(mutex_);
+  while (!wake_.wait_for(lock, has_shown ? 250ms : 1000ms, [&] { return is_done_; })) {
+    const std::string line = fmt::format(
+        "mutrace: {} s, {}", (std::chrono::steady_clock::now() - start) / 1s, printable(activity_));
+    // A line that wraps could not be erased.
+    winsize size{};
+    ioctl(descriptor_, TIOCGWINSZ, &size);
+    has_shown = put(fmt::format("\r{:.{}}\x1b[K", line, size.ws_col > 1 ? size.ws_col - 1 : 79));
+  }
+  if (has_shown) put("\r\x1b[K");
+}
+
+}  // namespace mutrace

@@ -1,0 +1,52 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <string>
+#include <string_view>
+
+#include "preload/common/layout.hpp"
+#include "preload/common/settings/values.hpp"
+
+namespace mutrace {
+
+/// The file that a setting such as MUTRACE_OUTPUT names, which the processes of one run share out
+/// among themselves.
+///
+/// A run is a tree of processes that have the library loaded; they leave no mark in the
+/// environment, so it is read from /proc. FILE goes to the topmost one that has anything to report,
+/// whatever the order in which they end, and the others get FILE.PID. A FILE older than the run is
+/// replaced.
+class RunFile {
+ public:
+  /// To be made while the process and its ancestors are alive.
+  RunFile(const settings::Values& settings, settings::Id setting,
+          const std::filesystem::path& directory, const layout::Process& process);
+
+  /// Throws std::system_error. A report that `yields` takes nothing from another: it is of a
+  /// program that has been replaced by exec, and whose successor may have finished first.
+  void write(std::string_view report, bool yields, bool names_process);
+
+  [[nodiscard]] const std::filesystem::path& path() const { return path_; }
+
+ private:
+  [[nodiscard]] bool is_of_this_run(const std::filesystem::path& path) const;
+  [[nodiscard]] std::filesystem::path unused(const std::filesystem::path& path) const;
+  std::filesystem::path claim(const std::filesystem::path& file, bool yields);
+
+  std::filesystem::path path_;
+  /// Where an earlier report of this process went.
+  std::filesystem::path claimed_;
+  std::uint64_t claimed_inode_ = 0;
+  std::int32_t pid_;
+  std::int32_t root_;
+  std::int64_t run_started_ns_;
+  std::int64_t image_started_ns_;
+  bool has_own_name_;
+  bool is_under_reporter_;
+  /// Whether a report of ours would say whose it is, even where a file can have no attributes.
+  bool names_process_ = true;
+  bool names_descriptor_;
+};
+
+}  // namespace mutrace

@@ -1,0 +1,115 @@
+#include "report/output/write.hpp"
+
+#include <fcntl.h>
+#include <poll.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <array>
+#include <cerrno>
+#include <chrono>
+#include <climits>
+#include <cstdlib>
+#include <system_error>
+#include <utility>
+
+#include "report/base/descriptor.hpp"
+
+namespace mutrace {
+namespace {
+
+[[noreturn]] void fail() { throw std::system_error(errno, std::generic_category()); }
+
+/// For what cannot be replaced, such as a device or a FIFO. The latter must have its reader.
+void write_in_place(const std::filesystem::path& path, std::string_view text) {
+  const Descriptor file(open(path.c_str(), O_WRONLY | O_TRUNC | O_NONBLOCK | O_NOCTTY | O_CLOEXEC));
+  if (!file) fail();
+  write_all(file.get(), text);
+}
+
+}  // namespace
+
+std::string with_process_id(std::string_view pattern, std::int32_t pid) {
+  std::string path;
+  while (!pattern.empty()) {
+    const bool is_pid = pattern.starts_with("%p");
+    path += is_pid ? std::to_string(pid) : std::string(1, pattern[0]);
+    pattern.remove_prefix(is_pid || pattern.starts_with("%%") ? 2 : 1);
+  }
+  return path;
+}
+
+void write_all(int descriptor, std::string_view text, const std::function<void()>& on_stall) {
+  using Clock = std::chrono::steady_clock;
+  struct stat status {};
+  if (fstat(descriptor, &status) != 0) fail();
+  // A pipe that poll calls writable takes this much without blocking.
+  const std::size_t piece = S_ISREG(status.st_mode) ? text.size() : PIPE_BUF;
+  bool may_call = static_cast<bool>(on_stall);
+  for (auto progress = Clock::now(); !text.empty();) {
+    pollfd file{descriptor, POLLOUT, 0};
+    const ssize_t written =
+        poll(&file, 1, 100) > 0 ? write(descriptor, text.data(), std::min(text.size(), piece)) : 0;
+    if (written < 0 && errno != EINTR && errno != EAGAIN) fail();
+    if (written > 0) {
+      text.remove_prefix(written);
+      progress = Clock::now();
+    } else if (may_call && Clock::now() - progress > std::chrono::milliseconds(500)) {
+      may_call = false;
+      on_stall();
+    }
+  }
+}
+
+void write_file(const std::filesystem::path& path, std::string_view text, const Placing& placing) {
+  namespace fs = std::filesystem;
+  std::error_code error;
+  const fs::file_status status = fs::status(path, error);
+  const fs::path file = fs::is_regular_file(status) ? fs::canonical(path) : fs::absolute(path);
+  if (fs::exists(status)) {
+    const bool is_fixed = placing.may_overwrite && access(file.parent_path().c_str(), W_OK) != 0;
+    if (!fs::is_regular_file(status) || is_fixed) return write_in_place(file, text);
+    if (access(file.c_str(), W_OK) != 0) fail();
+  }
+  NewFile whole(file.parent_path(), ".mutrace.", "", text);
+  placing.place(whole, file);
+}
+
+NewFile::NewFile(const std::filesystem::path& directory, std::string_view prefix,
+                 std::string_view suffix, std::string_view text) {
+  std::string path = directory / std::string(prefix).append("XXXXXX").append(suffix);
+  const Descriptor file(mkostemps(path.data(), static_cast<int>(suffix.size()), O_CLOEXEC));
+  if (!file) fail();
+  try {
+    write_all(file.get(), text);
+    // Some file systems tell of a full disk only when a descriptor is closed.
+    if (close(dup(file.get())) != 0 && errno != EBADF) fail();
+  } catch (const std::system_error&) {
+    unlink(path.c_str());
+    throw;
+  }
+  // The kernel's own stamp can be milliseconds old, and RunFile compares it with a run's start.
+  std::array<timespec, 2> times{};
+  clock_gettime(CLOCK_REALTIME, times.data());
+  times[1] = times[0];
+  futimens(file.get(), times.data());
+  path_ = path;
+}
+
+NewFile::~NewFile() {
+  if (!path_.empty()) unlink(path_.c_str());
+}
+
+std::filesystem::path NewFile::keep() { return std::exchange(path_, {}); }
+
+void NewFile::rename_to(const std::filesystem::path& path) {
+  const mode_t mask = umask(0);
+  umask(mask);
+  struct stat old {};
+  chmod(path_.c_str(),
+        stat(path.c_str(), &old) == 0 ? old.st_mode & ACCESSPERMS : DEFFILEMODE & ~mask);
+  if (rename(path_.c_str(), path.c_str()) != 0) fail();
+  keep();
+}
+
+}  // namespace mutrace

@@ -1,0 +1,51 @@
+#pragma once
+
+// The words that stand for enumerators in a saved profile, in the order of each enumeration.
+
+#include <array>
+#include <string_view>
+
+#include "report/model/profile.hpp"
+
+namespace mutrace {
+
+template <typename... Words>
+constexpr auto word_list(Words... words) {
+  return std::array<std::string_view, sizeof...(Words)>{words...};
+}
+
+constexpr auto words_for(Kind /*tag*/) {
+  std::array<std::string_view, kKinds.size()> words;
+  std::ranges::transform(kKinds, words.begin(), &KindNames::in_profiles);
+  return words;
+}
+constexpr auto words_for(Lock::Variety /*tag*/) {
+  return word_list("plain", "recursive", "error_checking", "adaptive", "prefers_readers",
+                   "prefers_writers", "prefers_writers_nonrecursive");
+}
+constexpr auto words_for(Lock::Protocol /*tag*/) { return word_list("none", "inherit", "protect"); }
+constexpr auto words_for(Lock::Naming /*tag*/) { return word_list("origin", "variable", "given"); }
+constexpr auto words_for(MisuseKind /*tag*/) {
+  return word_list("unlock_of_free", "unlock_by_other", "destroy_of_held");
+}
+constexpr auto words_for(Module::Symbols /*tag*/) {
+  return word_list("lines", "names", "none", "file_changed", "file_missing");
+}
+constexpr auto words_for(Event::Kind /*tag*/) { return word_list("wait", "hold"); }
+constexpr auto words_for(Ending::Kind /*tag*/) {
+  return word_list("unknown", "running", "exited", "killed", "exec");
+}
+
+template <typename Enumeration>
+constexpr std::string_view word_for(Enumeration value) {
+  return words_for(value).at(static_cast<std::size_t>(value));
+}
+
+/// The lists that hold `Profile::locks`, in the order in which they are numbered.
+inline constexpr std::array kLockLists{"locks", "conditions", "semaphores", "barriers"};
+
+constexpr std::size_t list_for(Kind kind) {
+  return is_lock(kind) ? 0 : 1 + position(kind) - position(Kind::condition);
+}
+
+}  // namespace mutrace

@@ -1,0 +1,251 @@
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <charconv>
+#include <cmath>
+#include <limits>
+
+#include "report/model/frame_table.hpp"
+#include "report/saved/json.hpp"
+#include "report/saved/json_names.hpp"
+#include "report/saved/json_stream.hpp"
+
+namespace mutrace {
+namespace {
+
+using Json = nlohmann::json;
+
+/// A value that is not what its key calls for. The path grows as the exception travels outwards.
+struct Misfit {
+  std::string complaint;
+  std::string path = {};
+};
+
+template <typename Read>
+void within(std::string_view key, Read read) {
+  try {
+    read();
+  } catch (Misfit& misfit) {
+    misfit.path.insert(0, "." + std::string(key));
+    throw;
+  }
+}
+
+template <typename Read>
+void within(std::size_t index, Read read) {
+  try {
+    read();
+  } catch (Misfit& misfit) {
+    misfit.path.insert(0, fmt::format("[{}]", index));
+    throw;
+  }
+}
+
+void expect(bool holds, const char* what) {
+  if (!holds) throw Misfit{fmt::format("is not {}", what)};
+}
+
+/// Tools that keep numbers as doubles write large ones as 1.2e+19, and some write 5 as 5.0.
+std::uint64_t whole_number(const Json& json, std::uint64_t most) {
+  const double real = json.is_number() ? json.get<double>() : -1;
+  expect(real >= 0 && real == std::floor(real), "a whole number from 0 up");
+  const bool fits = json.is_number_unsigned() || real < 0x1p64;
+  if (!fits || json.get<std::uint64_t>() > most) throw Misfit{fmt::format("is more than {}", most)};
+  return json.get<std::uint64_t>();
+}
+
+struct Reader {
+  template <typename T>
+  static void read(const Json& json, T& value) {
+    if constexpr (std::is_same_v<T, bool>) {
+      expect(json.is_boolean(), "true or false");
+      value = json.get<bool>();
+    } else if constexpr (std::is_same_v<T, int>) {
+      // A damaged recording can hold anything.
+      expect(json.is_number() && std::abs(json.get<double>() + 0.5) < 0x1p31, "a 32-bit number");
+      value = json.get<int>();
+    } else if constexpr (std::is_integral_v<T>) {
+      value = static_cast<T>(whole_number(json, std::numeric_limits<T>::max()));
+    } else if constexpr (requires { words_for(value); }) {
+      const auto words = words_for(value);
+      const auto found = std::ranges::find(words, json.is_string() ? json.get<std::string>() : "");
+      if (found == words.end())
+        throw Misfit{fmt::format("is not one of {}", fmt::join(words, ", "))};
+      value = static_cast<T>(found - words.begin());
+    } else if constexpr (std::is_enum_v<T>) {
+      value = static_cast<T>(whole_number(json, UINT32_MAX));
+    } else {
+      expect(json.is_object(), "an object");
+      T::fields([&](Field field, auto&& member) { read_field(json, field, member); }, value);
+    }
+  }
+  static void read(const Json& json, std::string& text) {
+    expect(json.is_string(), "text");
+    text = json.get<std::string>();
+  }
+  static void read(const Json& json, Nanoseconds& length) {
+    length = Nanoseconds(whole_number(json, UINT64_MAX));
+  }
+  static void read(const Json& json, Hex<std::uint64_t>& address) {
+    const std::string text = json.is_string() ? json.get<std::string>() : "";
+    const char* const end = text.data() + text.size();
+    expect(text.starts_with("0x") &&
+               std::from_chars(text.data() + 2, end, address.value, 16).ptr == end,
+           "an address such as \"0x1f20\"");
+  }
+  static void read(const Json& json, OfBoth<Nanoseconds>& time) {
+    time.exclusive = value_of<Nanoseconds>(json) - (time.is_sum ? time.shared : Nanoseconds{});
+  }
+  static void read(const Json& /*json*/, Finding& /*derived*/) {}
+  static void read(const Json& json, Deadlock& deadlock) {
+    read<DeadlockStep>(json, deadlock);
+    expect(!deadlock.empty(), "a list of one step or more");
+  }
+  static void read(const Json& json, Histogram& histogram) {
+    for (const Histogram::Bin& bin : value_of<std::vector<Histogram::Bin>>(json))
+      histogram.add(bin.count, bin.total);
+  }
+  static void read(const Json& json, Series& series) {
+    for (const auto& pair : value_of<std::vector<std::vector<std::uint64_t>>>(json)) {
+      expect(pair.size() == 2 && pair[0] < kMostSteps,
+             "a list of steps below 4096, each with a time");
+      series[static_cast<std::uint32_t>(pair[0])] += Nanoseconds(pair[1]);
+    }
+  }
+  template <typename T>
+  static void read(const Json& json, std::optional<T>& value) {
+    value = value_of<T>(json);
+  }
+  template <typename T>
+  static void read(const Json& json, std::vector<T>& items) {
+    expect(json.is_array(), "a list");
+    for (const Json& item : json) within(items.size(), [&] { read(item, items.emplace_back()); });
+  }
+
+  template <typename T>
+  static T value_of(const Json& json, T value = {}) {
+    read(json, value);
+    return value;
+  }
+
+  static void read_field(const Json& object, Field field, auto& value) {
+    if (field.has(kDerived | kLong | kByHand)) return;
+    const auto found = object.find(field.key);
+    if (found != object.end()) {
+      within(field.key, [&] { read(*found, value); });
+    } else if (field.has(kRequired)) {
+      throw Misfit{fmt::format("has no \"{}\"", field.key)};
+    }
+  }
+
+  static constexpr std::uint64_t kMostSteps = 4096;
+};
+
+class ProfileReader {
+ public:
+  ProfileReader() {
+    profile_.stacks.clear();
+    for (std::size_t i = 0; i < kLockLists.size(); ++i) {
+      lists_[kLockLists[i]] = [this, i](const Json& item) { add_lock(item, i); };
+    }
+    const auto add_list = [&]<typename T>(Field field, T&& items) {
+      if constexpr (IsList<std::remove_cvref_t<T>>) {
+        if (!field.has(kLong)) return;
+        lists_[field.key] = [&items, field](const Json& item) {
+          if (!field.has(kDerived)) Reader::read(item, items.emplace_back());
+        };
+      }
+    };
+    Profile::fields(add_list, profile_);
+    lists_["stacks"] = [this](const Json& item) { add_stack(item); };
+  }
+
+  Profile read(std::string_view text) && {
+    const Json rest = parse_in_items(
+        text, [&](const std::string& key) { return lists_.contains(key); },
+        [&](const std::string& list, std::size_t index, const Json& item) {
+          unless_misfit(
+              [&] { within(list, [&] { within(index, [&] { lists_.at(list)(item); }); }); });
+        });
+    check_version(rest);
+    std::optional<Nanoseconds> total;
+    unless_misfit([&] {
+      Reader::read(rest, profile_);
+      Reader::read_field(rest, {"wait_ns"}, total);
+      for (const auto& list : lists_) {
+        within(list.first, [&] {
+          expect(!rest.contains(list.first) || rest[list.first].is_array(), "a list");
+        });
+      }
+    });
+    if (misfit_)
+      throw BadProfile(fmt::format("is not a valid profile: {} {}", misfit_->path.substr(1),
+                                   misfit_->complaint));
+    for (std::vector<Lock>& list : locks_)
+      std::ranges::move(list, std::back_inserter(profile_.locks));
+    if (profile_.stacks.empty()) profile_.stacks.emplace_back();
+    check_consistency(profile_, total);
+    return std::move(profile_);
+  }
+
+ private:
+  /// A misfit must wait for the version, which may come last, and would explain it.
+  template <typename Read>
+  void unless_misfit(Read read) {
+    try {
+      if (!misfit_) read();
+    } catch (const Misfit& misfit) {
+      misfit_ = misfit;
+    }
+  }
+
+  static void check_version(const Json& rest) {
+    const auto require = [&](const char* key) {
+      if (!rest.contains(key))
+        throw BadProfile(fmt::format("is not a mutrace profile: it has no \"{}\"", key));
+    };
+    if (rest.contains("traceEvents"))
+      throw BadProfile("is a timeline, not a saved profile; save one with --save=FILE");
+    require("version");
+    const Json& version = rest["version"];
+    if (version.is_number() && version.get<double>() > kProfileVersion) {
+      throw BadProfile(
+          fmt::format("is a profile of version {}, from a newer mutrace; this one reads version {}",
+                      version.dump(), kProfileVersion));
+    }
+    if (version != kProfileVersion)
+      throw BadProfile("is not a mutrace profile: its \"version\" is not 1");
+    require("locks");
+    require("stacks");
+  }
+
+  void add_lock(const Json& item, std::size_t list) {
+    const Kind kind =
+        std::array{Kind::mutex, Kind::condition, Kind::semaphore, Kind::barrier}[list];
+    const Lock& lock = locks_[list].emplace_back(
+        Reader::value_of(item, Lock{.naming = Lock::Naming::given, .kind = kind}));
+    within("kind", [&] { expect(list_for(lock.kind) == list, "that of this list"); });
+  }
+
+  void add_stack(const Json& item) {
+    // Inlined frames come on top of the 256 that are recorded.
+    constexpr std::size_t kDeepestStack = 4096;
+    expect(item.size() <= kDeepestStack, "within the limit of 4096 frames");
+    Stack& stack = profile_.stacks.emplace_back();
+    for (const Frame& frame : Reader::value_of<std::vector<Frame>>(item))
+      stack.push_back(frames_.add(frame));
+  }
+
+  Profile profile_;
+  FrameTable frames_{profile_.frames};
+  std::array<std::vector<Lock>, kLockLists.size()> locks_;
+  std::map<std::string, std::function<void(const Json&)>> lists_;
+  std::optional<Misfit> misfit_;
+};
+
+}  // namespace
+
+Profile from_json(std::string_view text) { return ProfileReader().read(text); }
+
+}  // namespace mutrace
