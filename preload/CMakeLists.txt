@@ -34,6 +34,17 @@ endif()
 set(MUTRACE_UNWIND_LINK -Wl,--push-state,--no-as-needed gcc_s ${MUTRACE_UNWIND_LIBRARY}
                         ${MUTRACE_UNWIND_CORE_LIBRARY} -Wl,--pop-state CACHE INTERNAL "")
 
+# A library and a reporter work together only if they were built from the same layout.
+file(GLOB layout CONFIGURE_DEPENDS common/*.hpp common/layout/*.hpp)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${layout})
+foreach(header IN LISTS layout)
+  file(SHA256 ${header} hash)
+  string(SHA256 digest "${digest}${hash}")
+endforeach()
+string(SUBSTRING ${digest} 0 16 digest)
+configure_file(common/layout_digest.hpp.in generated/layout_digest.hpp @ONLY)
+target_include_directories(mutrace_options SYSTEM INTERFACE ${CMAKE_CURRENT_BINARY_DIR}/generated)
+
 file(GLOB sources CONFIGURE_DEPENDS */*.cpp)
 add_library(mutrace_recorder SHARED ${sources})
 

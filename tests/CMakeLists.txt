@@ -15,7 +15,7 @@ foreach(floor arena state unwind trace record)
   file(GLOB sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/preload/${floor}/*.cpp)
   list(APPEND recorder ${sources})
 endforeach()
-add_tests(recorder_tests unit/stacks_test.cpp unit/tables_test.cpp ${recorder})
+add_tests(recorder_tests unit/recorder_test.cpp unit/stacks_test.cpp unit/tables_test.cpp ${recorder})
 target_include_directories(recorder_tests SYSTEM PRIVATE ${MUTRACE_SDT_INCLUDE})
 target_link_libraries(recorder_tests PRIVATE Boost::headers ${MUTRACE_UNWIND_LINK})
 target_compile_options(recorder_tests PRIVATE -fno-strict-aliasing)
@@ -26,12 +26,13 @@ endif()
 find_package(nlohmann_json 3.10 REQUIRED)
 find_package(ZLIB REQUIRED)
 
-add_tests(reporter_tests unit/analysis_test.cpp unit/reader_test.cpp)
+add_tests(reporter_tests unit/analysis_test.cpp unit/capture_test.cpp unit/reader_test.cpp)
 target_link_libraries(reporter_tests PRIVATE mutrace_report nlohmann_json::nlohmann_json ZLIB::ZLIB)
 target_compile_definitions(reporter_tests PRIVATE MUTRACE_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 target_compile_options(reporter_tests PRIVATE -O0)
 
 add_tests(end_to_end_tests
+  end_to_end/annotations_test.cpp
   end_to_end/blame_test.cpp
   end_to_end/command_test.cpp
   end_to_end/damage_test.cpp
@@ -40,10 +41,12 @@ add_tests(end_to_end_tests
   end_to_end/exports_test.cpp
   end_to_end/figures_test.cpp
   end_to_end/fixture.cpp
+  end_to_end/floors_test.cpp
   end_to_end/live_test.cpp
   end_to_end/names_test.cpp
   end_to_end/real_programs_test.cpp
   end_to_end/saved_test.cpp
+  end_to_end/strain_test.cpp
   end_to_end/timeline_test.cpp
   end_to_end/tracers_test.cpp
   end_to_end/transparency_test.cpp

@@ -48,7 +48,7 @@ int populate(const std::byte* address, std::uint64_t size) {
 bool Arena::create(std::uint64_t capacity) {
   *this = Arena{};
   if (map_chunk(0) != 0) return false;
-  header().tag = layout::kTag;
+  header().tag = layout::Tag::of_this_build();
   header().capacity = std::clamp(capacity / kStride * kStride, kFirstChunk, layout::kLargestArena);
   header().used.store(sizeof(layout::Header));
   limit_.store(header().capacity);

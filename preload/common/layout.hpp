@@ -5,10 +5,13 @@
 // at any instant. The layout is private to one build: the only stored format is the saved profile.
 // This file has the header, and layout/ the records that it leads to.
 
+#include <linux/futex.h>
+
 #include <array>
 #include <cstddef>
 #include <cstdint>
 
+#include "layout_digest.hpp"
 #include "preload/common/layout/thread.hpp"
 #include "preload/common/layout/window.hpp"
 
@@ -24,7 +27,22 @@ struct Beat {
   alignas(kCacheLine) Shared<std::uint64_t> latest;
   /// Until a thread skips a hold, the reporter beats slowly.
   alignas(kCacheLine) Shared<std::uint32_t> wanted;
+  /// Set while the program has found the beat silent, and goes by the kernel's coarse clock.
+  Shared<std::uint32_t> has_stand_in;
+  /// The time for which there was neither, and so long holds may have been missed.
+  Shared<Ticks> missed;
   std::array<Shared<std::uint64_t>, kRemembered> history;
+
+  /// A cgroup's throttling stops the reporter for up to 100 ms, and the program with it.
+  [[nodiscard]] bool is_overdue(Ticks now) const {
+    return silence(now) > Ticks::about_microseconds(120'000);
+  }
+  [[nodiscard]] Ticks silence(Ticks now) const { return elapsed(Ticks::wrap(latest.load()), now); }
+
+  /// Called by whoever ends a silence.
+  void count_silence(Ticks now) {
+    if (wanted.load() != 0 && has_stand_in.load() == 0 && is_overdue(now)) missed.add(silence(now));
+  }
 
   void advance(Ticks now) {
     const std::uint64_t number = (latest.load() + 1) % kRemembered;
@@ -43,7 +61,7 @@ struct Handshake {
   Shared<Stage> stage;
   /// The reporter's id while it lives: a robust futex, which the kernel marks when it dies.
   Shared<std::uint32_t> reporter;
-  /// Advances while the reporter is working on the report.
+  /// Advances while the reporter is working on the last report.
   Shared<std::uint32_t> pulse;
   /// Advances whenever the figures so far are asked for.
   Shared<std::uint32_t> interim_requests;
@@ -54,6 +72,8 @@ struct Handshake {
   std::uint32_t took_lock;
   /// On the real clock, like Process::started. All other times are on the Window's.
   Ticks ended;
+
+  [[nodiscard]] bool has_dead_reporter() const { return (reporter.load() & FUTEX_OWNER_DIED) != 0; }
 };
 
 /// What could not be recorded.
@@ -81,8 +101,32 @@ struct Process {
   Ref<Text> directory;
 };
 
+/// The start of every arena, and the only part that is the same in all builds.
+struct Tag {
+  /// "mutrace", and a byte that builds without a digest did not use.
+  static constexpr std::uint64_t kMagic = 0x0065'6361'7274'756d;
+
+  std::uint64_t magic;
+  /// Of the text of the headers in this folder, and so of each record's size, order and meaning.
+  std::uint64_t digest;
+  /// Set by a reporter of another build, which then ends.
+  std::uint64_t was_refused;
+
+  static constexpr Tag of_this_build() { return {kMagic, kDigest, 0}; }
+  [[nodiscard]] bool is_ours() const { return magic == kMagic && digest == kDigest; }
+  [[nodiscard]] bool is_of_another_build() const { return !is_ours() && magic << 8 == kMagic << 8; }
+};
+
+/// How the threads fared for CPUs while one of them waited for a lock. The reporter samples this.
+struct Crowding {
+  /// One sample in ten had at least this many threads running or ready to run.
+  Shared<std::uint32_t> runnable;
+  /// What those threads' affinity and the cgroup's quota allow, in thousandths of a CPU.
+  Shared<std::uint32_t> millicpus;
+};
+
 struct Header {
-  std::uint64_t tag;
+  Tag tag;
   std::uint64_t capacity;
   Process process;
   Handshake handshake;
@@ -95,15 +139,9 @@ struct Header {
   Shared<Ref<Module>> modules;
   alignas(kCacheLine) Losses losses;
   Timeline timeline;
+  Crowding crowding;
   alignas(kCacheLine) WallTime wall;
 };
-
-/// "mutrace" and a byte that changes with the layout. Raise the revision for a change of meaning.
-inline constexpr std::uint64_t kRevision = 3;
-inline constexpr std::uint64_t kTag =
-    0x0065'6361'7274'756d |
-    (kRevision + (sizeof(Header) + sizeof(Thread) * 3 + sizeof(Module) * 5 + sizeof(Sum) * 7) / 8)
-        << 56;
 
 /// The reporter's descriptors when it starts, and its first argument.
 inline constexpr int kArenaDescriptor = 0;

@@ -6,6 +6,7 @@
 #include <cstdlib>
 #include <utility>
 
+#include "preload/lifecycle/asked_files.hpp"
 #include "preload/lifecycle/image.hpp"
 #include "preload/lifecycle/launch.hpp"
 #include "preload/lifecycle/messages.hpp"
@@ -72,7 +73,12 @@ LaunchFailure await_report() {
     const bool died = reporter_has_died();
     const Stage stage = handshake.stage.acquire();
     if (stage == Stage::done) return {};
-    if (died) return {"the reporter died", 0};
+    if (died) {
+      return {arena.header().tag.was_refused != 0
+                  ? "the mutrace program is of another build than the library"
+                  : "the reporter died",
+              0};
+    }
     const std::int64_t at = read_nanoseconds(CLOCK_MONOTONIC);
     if (std::exchange(pulse, handshake.pulse.load()) != pulse) heard = at;
     if (at - heard > kLongestSilenceNs) {
@@ -112,7 +118,8 @@ void at_exit(int status, void* /*unused*/) {
 }  // namespace
 
 void register_exit_handlers() {
-  if (!prepare_image() || !image.is_profiled || !this_process.has_exit_handlers.replace_if(0, 1))
+  if (!prepare_image() || !(image.is_profiled || image.answers_for_files) ||
+      !this_process.has_exit_handlers.replace_if(0, 1))
     return;
   real_on_exit(at_exit, nullptr);
   real___cxa_at_quick_exit([](void*) { end_process(this_process.quick_exit_status); }, nullptr);
@@ -127,9 +134,9 @@ void note_exec(bool under_way) {
 
 void end_process(int status) {
   if (recording.failed_in.load() != 0 && recording.failed_in.load() == sys::process_id()) {
-    say("mutrace: nothing could be recorded: the system refused the memory for it\n");
+    return say("mutrace: nothing could be recorded: the system refused the memory for it\n");
   }
-  if (!has_something_to_report()) return;
+  if (!has_something_to_report()) return explain_unwritten_files();
   const auto thread = sys::thread_id();
   std::int32_t first = 0;
   if (!recording.ending_thread.replace(first, thread)) {
@@ -139,7 +146,7 @@ void end_process(int status) {
 
   const sys::SignalsBlocked blocked;
   layout::Header& header = arena.header();
-  follow_schedule();
+  watch_reporter(now());
   header.handshake.ended = read_clock(image.clock);
   header.handshake.exit_status = status & 0xff;
   header.handshake.ending = layout::Ending::exited;

@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <cerrno>
 
+#include "preload/lifecycle/asked_files.hpp"
 #include "preload/lifecycle/launch.hpp"
 #include "preload/lifecycle/recording.hpp"
 #include "preload/lifecycle/threads.hpp"
@@ -97,17 +98,18 @@ void prepare() {
   save_environment();
   image.settings.read(image.environment.data());
   name_program();
-  if (!image.is_profiled) return;
-
-  apply_settings();
-  image.clock = choose_clock();
-  image.started = ClockReading::take(image.clock);
   image.started_realtime_ns = read_nanoseconds(CLOCK_REALTIME);
   image.pid = sys::process_id();
   image.parent = static_cast<std::int32_t>(sys::call(SYS_getppid));
   image.standard_error = sys::FileIdentity::of(STDERR_FILENO);
   const long length = sys::call(SYS_getcwd, image.directory.data(), image.directory.capacity());
   image.directory.resize(std::max(length - 1, 0L));
+  image.answers_for_files = is_first_to_be_asked_for_files();
+  if (!image.is_profiled) return;
+
+  apply_settings();
+  image.clock = choose_clock();
+  image.started = ClockReading::take(image.clock);
   image.timing_cost = measure_timing_cost();
   image.on_occasion = on_occasion;
   prepare_threads();

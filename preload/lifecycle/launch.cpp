@@ -29,18 +29,21 @@ namespace {
 using settings::Id;
 using sys::FileIdentity;
 
+constexpr std::string_view kNotStarted = "the reporter could not be started";
+
 // One launch at a time uses these. They are static because the caller's stack may be small.
 constinit TextBuffer<PATH_MAX> reporter_path;
 alignas(16) std::array<std::array<std::byte, 16 << 10>, 2> child_stacks;
 
 /// Shared with the two children, which run in our memory until the second has called exec.
 struct Launch {
+  /// -1 if the program has no descriptor to spare, and the intermediate child must make the file.
   int arena;
   int destination;
   /// The intermediate child stays, as the reporter's parent, until the reporter has ended.
   bool is_attended;
   int pid;
-  int error;
+  LaunchFailure failure;
   Shared<std::uint32_t> is_done;
 };
 
@@ -108,12 +111,6 @@ void duplicate(int from, int to) {
 int become_reporter(void* argument) {
   auto& launch = *static_cast<Launch*>(argument);
   sys::call(SYS_setsid);
-  for (const int resource : {RLIMIT_AS, RLIMIT_DATA, RLIMIT_NOFILE, RLIMIT_CPU}) {
-    rlimit limit{};
-    if (sys::call(SYS_prlimit64, 0, resource, nullptr, &limit) != 0) continue;
-    limit.rlim_cur = limit.rlim_max;
-    sys::call(SYS_prlimit64, 0, resource, &limit, nullptr);
-  }
   // The destination does not stay at 2: the loader's complaints are not for the user.
   const int spare = launch.arena == STDERR_FILENO ? STDERR_FILENO + 1 : STDERR_FILENO;
   duplicate(launch.destination, spare);
@@ -126,8 +123,9 @@ int become_reporter(void* argument) {
   }
 
   const std::array<const char*, 3> arguments{"mutrace", layout::kReporterArgument, nullptr};
-  launch.error = static_cast<int>(
-      -sys::call(SYS_execve, reporter_path.data(), arguments.data(), image.environment.data()));
+  const long error =
+      -sys::call(SYS_execve, reporter_path.data(), arguments.data(), image.environment.data());
+  launch.failure = {kNotStarted, static_cast<int>(error)};
   return 1;
 }
 
@@ -141,17 +139,51 @@ int run_child(int (*function)(void*), std::size_t stack, int flags, Launch& laun
   return result;
 }
 
+/// Moves the arena into a new `file`, which the caller closes unless it is negative.
+LaunchFailure share_arena(int& file) {
+  file = static_cast<int>(sys::call(SYS_memfd_create, "mutrace", MFD_CLOEXEC));
+  if (file < 0) return {"no memory file could be made", -file};
+  sys::call(SYS_fchmod, file, S_IRUSR | S_IWUSR);
+  recording.arena_file = FileIdentity::of(file);
+
+  // Our mapping keeps this lock alive without a descriptor. The kernel drops it when the mapping
+  // goes, at exit, death or exec, and that is how the reporter learns of the end.
+  rlimit file_size{};
+  int error = static_cast<int>(-sys::call(SYS_flock, file, LOCK_EX));
+  if (error == 0) {
+    error = static_cast<int>(-sys::call(SYS_prlimit64, 0, RLIMIT_FSIZE, nullptr, &file_size));
+  }
+  if (error == 0) error = arena.move_into(file, file_size.rlim_cur);
+  return error == 0 ? LaunchFailure{} : LaunchFailure{"the figures could not be shared", error};
+}
+
+void raise_limits() {
+  for (const int resource : {RLIMIT_AS, RLIMIT_DATA, RLIMIT_NOFILE, RLIMIT_CPU}) {
+    rlimit limit{};
+    if (sys::call(SYS_prlimit64, 0, resource, nullptr, &limit) != 0) continue;
+    limit.rlim_cur = limit.rlim_max;
+    sys::call(SYS_prlimit64, 0, resource, &limit, nullptr);
+  }
+}
+
 /// Exec makes any child an ordinary one, so the reporter needs another parent than the program.
 int be_intermediate(void* argument) {
   auto& launch = *static_cast<Launch*>(argument);
-  launch.pid = run_child(become_reporter, 1, CLONE_VFORK | SIGCHLD, launch);
-  if (launch.pid < 0) launch.error = -launch.pid;
+  raise_limits();
+  if (launch.arena < 0) {
+    // We have the program's memory, but only copies of its descriptors.
+    close_from(0, launch.destination - 1);
+    close_from(launch.destination + 1, INT_MAX);
+    launch.failure = share_arena(launch.arena);
+  }
+  if (!launch.failure) launch.pid = run_child(become_reporter, 1, CLONE_VFORK | SIGCHLD, launch);
+  if (launch.pid < 0) launch.failure = {kNotStarted, -launch.pid};
   if (launch.is_attended) {
     close_from(0, INT_MAX);
     launch.is_done.release(1);
     sys::futex_wake_all(&launch.is_done);
   }
-  if (launch.pid > 0 && (launch.error != 0 || launch.is_attended)) {
+  if (launch.pid > 0 && (launch.failure || launch.is_attended)) {
     sys::call(SYS_wait4, launch.pid, nullptr, 0, nullptr);
   }
   return 0;
@@ -171,14 +203,13 @@ LaunchFailure spawn(int file) {
   if (intermediate < 0) return {"no process could be started", -intermediate};
   if (launch.is_attended) {
     recording.attendant_pid = intermediate;
-    for (int i = 0; i < 100 && launch.is_done.acquire() == 0; ++i)
+    for (int i = 0; i < 250 && launch.is_done.acquire() == 0; ++i)
       sys::futex_wait(&launch.is_done, 0, 20);
   } else {
     sys::call(SYS_wait4, intermediate, nullptr, __WALL, nullptr);
   }
-  if (launch.error != 0) return {"the reporter could not be started", launch.error};
-  recording.reporter_pid = launch.pid;
-  return {};
+  if (!launch.failure) recording.reporter_pid = launch.pid;
+  return launch.failure;
 }
 
 LaunchFailure move_arena_and_spawn() {
@@ -188,23 +219,11 @@ LaunchFailure move_arena_and_spawn() {
                 : "the mutrace program was not found beside the library",
             0};
   }
-  const long file = sys::call(SYS_memfd_create, "mutrace", MFD_CLOEXEC);
-  if (file < 0) return {"no memory file could be made", static_cast<int>(-file)};
-  sys::call(SYS_fchmod, file, S_IRUSR | S_IWUSR);
-  recording.arena_file = FileIdentity::of(static_cast<int>(file));
-
-  // Our mapping keeps this lock alive without a descriptor. The kernel drops it when the mapping
-  // goes, at exit, death or exec, and that is how the reporter learns of the end.
-  rlimit file_size{};
-  int error = static_cast<int>(-sys::call(SYS_flock, file, LOCK_EX));
-  if (error == 0) {
-    error = static_cast<int>(-sys::call(SYS_prlimit64, 0, RLIMIT_FSIZE, nullptr, &file_size));
-  }
-  if (error == 0) error = arena.move_into(static_cast<int>(file), file_size.rlim_cur);
-  const LaunchFailure failure = error == 0
-                                    ? spawn(static_cast<int>(file))
-                                    : LaunchFailure{"the figures could not be shared", error};
-  sys::call(SYS_close, file);
+  // Here if possible: Valgrind and QEMU give the child a copy of our memory.
+  int file = -1;
+  LaunchFailure failure = share_arena(file);
+  if (!failure || file == -EMFILE) failure = spawn(std::max(file, -1));
+  if (file >= 0) sys::call(SYS_close, file);
   return failure;
 }
 
@@ -260,13 +279,6 @@ void do_without_reporter() {
 
 LaunchFailure launch_final_reporter() {
   if (children_get_new_pid_namespace()) return {"the program has left its pid namespace", 0};
-  const LaunchFailure failure = move_arena_and_spawn();
-  if (failure.error != EMFILE) return failure;
-  // The program will never use its descriptors again.
-  const int kept = std::max(choose_destination(), STDERR_FILENO);
-  close_from(STDERR_FILENO + 1, kept - 1);
-  close_from(kept + 1, INT_MAX);
-  sys::call(SYS_close, STDIN_FILENO);
   return move_arena_and_spawn();
 }
 
@@ -284,8 +296,8 @@ void note_whether_orphans_are_adopted() {
 }
 
 bool reporter_has_died() {
-  const std::uint32_t word = arena.header().handshake.reporter.load();
-  if (word != 0) return (word & FUTEX_OWNER_DIED) != 0;
+  const layout::Handshake& handshake = arena.header().handshake;
+  if (handshake.reporter.load() != 0) return handshake.has_dead_reporter();
   // It has not announced itself. A zombie still answers to kill, but has no executable.
   if (recording.reporter_pid == 0) return false;
   TextBuffer<48> executable;

@@ -57,8 +57,8 @@ void prepare_for_fork() {
 
 [[gnu::constructor]] void start_library() {
   const int saved_errno = errno;
+  register_exit_handlers();
   if (prepare_image() && image.is_profiled) {
-    register_exit_handlers();
     pthread_atfork(prepare_for_fork, nullptr, note_fork_in_child);
     listen_for_signal();
     if (image.uses_lttng) load_lttng();

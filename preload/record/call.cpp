@@ -13,6 +13,10 @@ void Visit::return_borrowed_ledger() {
 void Call::decide(Act act) {
   if (!image.may_stamp) lock.notes = {};
   if (lock.has(LockView::kIsInvalid) || trace::is_lttng_code(caller)) return leave();
+  // Only we are left to end a pause if the reporter has died.
+  if (is_paused() &&
+      (recording.has_no_beat.load() != 0 || arena.header().handshake.has_dead_reporter()))
+    watch_reporter(now());
   is_in_pause = is_paused();
   if (is_in_pause && !matters_in_pause(act)) leave();
 }

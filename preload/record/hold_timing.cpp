@@ -28,6 +28,13 @@ std::uint64_t next_random(std::uint64_t& state) {
   return state;
 }
 
+std::uint64_t read_beat(bool is_coarse) {
+  if (is_coarse) [[unlikely]] {
+    return kCoarse | static_cast<std::uint64_t>(read_nanoseconds(CLOCK_MONOTONIC_COARSE));
+  }
+  return arena.header().beat.latest.acquire();
+}
+
 /// An unbiased guess at a hold's length, and a length that it is safe to call its own.
 struct Estimate {
   Ticks expected;
@@ -61,15 +68,11 @@ Estimate estimate_from_beat(std::uint64_t first, std::uint64_t last, Ticks end) 
 
 }  // namespace
 
-std::uint64_t current_beat() {
-  if (recording.has_no_beat.load() != 0) [[unlikely]] {
-    return kCoarse | static_cast<std::uint64_t>(read_nanoseconds(CLOCK_MONOTONIC_COARSE));
-  }
-  return arena.header().beat.latest.acquire();
-}
+std::uint64_t current_beat() { return read_beat(recording.has_no_beat.load() != 0); }
 
 Sample plan_sample(Ledger& ledger, const Site& site) {
   const Ticks at = now();
+  watch_reporter(at);
   if (image.times_every_hold) return {at, 1, 0};
   const bool distorts = site.is_contended && site.is_brief && site.acquisitions.load() > kFewHolds;
   const bool over_budget = ledger.sampling_debt > at + kBurst || distorts;
@@ -110,6 +113,8 @@ std::uint32_t commit_sample(Ledger& ledger, Site& site, Sample sample, Ticks acq
 
 Ticks record_hold(Ledger& ledger, const Hold& hold, Ticks end, std::uint64_t beat) {
   const std::uint64_t first = hold.first_beat();
+  // The reporter has come or gone during the hold.
+  if (((first ^ beat) & kCoarse) != 0) beat = read_beat((first & kCoarse) != 0);
   const Site::Key key = arena[hold.site].key;
   std::uint64_t weight = 1;
   Estimate length{};
@@ -119,12 +124,12 @@ Ticks record_hold(Ledger& ledger, const Hold& hold, Ticks end, std::uint64_t bea
       arena[hold.site].is_brief = length.safe < kBrief;
     // The second test matters while no beat is running.
     if (first == beat && length.safe < kRare * 2) weight = hold.weight;
-  } else if ((first & beat & kCoarse) != 0) {
+  } else if (first == beat || first == 0) {
+    return {};  // Zero is from before there was a beat.
+  } else if ((first & kCoarse) != 0) {
     length = estimate_from_coarse_clock(first, beat);
-  } else if (((first | beat) & kCoarse) == 0 && first != 0) {
-    length = estimate_from_beat(first, beat, end);
   } else {
-    return {};  // The hold began before there was a beat.
+    length = estimate_from_beat(first, beat, end);
   }
   const Ticks total = length.expected * weight;
   ledger.tally(key.group(), measure::Holds{key.mode(), bucket_of(length.expected)}, weight, total,

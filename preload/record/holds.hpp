@@ -43,6 +43,11 @@ class Holds {
 
   [[nodiscard]] bool empty() const;
 
+  /// The second table, free slots included. Empty if it has no hold.
+  [[nodiscard]] std::span<Hold> overflow() const {
+    return has_overflowed() ? more_ : std::span<Hold>();
+  }
+
   /// Any hold, or null.
   [[nodiscard]] Hold* any();
 

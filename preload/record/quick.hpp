@@ -71,7 +71,7 @@ template <typename Family>
     // A hold from before the pause has to know if it is taken again.
     const auto address = reinterpret_cast<std::uintptr_t>(lock);
     if ((Family::kMayBeRetaken && thread.ledgers[0]->held.may_have(address)) ||
-        Family::try_lock(lock) != 0) {
+        recording.header->handshake.has_dead_reporter() || Family::try_lock(lock) != 0) {
       return Tried::not_yet;
     }
     Family::notes_in(lock).forget_holder();

@@ -60,14 +60,25 @@ void promote_nested_wait(Ledger& ledger, Ticks at, std::uintptr_t caller) {
   join_waiters(ledger, *oldest, caller);
 }
 
-/// Whatever the thread holds at the end of a wait, it held all through it.
-void note_wait_in_holds(Ledger& ledger, Ref<Group> waited_for, Ticks length) {
-  for (Hold& hold : ledger.holds) {
+void note_wait_in(std::span<Hold> holds, const Wait& wait) {
+  for (Hold& hold : holds) {
     if (hold.address.load() == 0) continue;
+    // A lock can be taken during an announced wait. A coarse beat is negative here.
+    const Ticks taken = hold.start ? hold.start : Ticks::wrap(hold.first_beat());
+    const Ticks length = elapsed(std::max(taken, wait.start.load()), wait.end.load());
     hold.make_detailed();
-    if (length >= hold.nested_wait / 2) hold.nested_group = waited_for;
+    if (length >= hold.nested_wait / 2) hold.nested_group = wait.group.load();
     hold.nested_wait = hold.nested_wait + length;
   }
+}
+
+/// Tells the thread's holds that it has waited during them, if that costs little beside the wait.
+void note_wait_in_holds(Ledger& ledger, const Wait& wait, Ticks length) {
+  constexpr Ticks kPerSlot{10};
+  if (length <= kShortWait) return;
+  note_wait_in(ledger.holds, wait);
+  const std::span<Hold> more = ledger.held.overflow();
+  if (length > kPerSlot * more.size()) note_wait_in(more, wait);
 }
 
 /// Lets the report say when one lock of many takes most of their waiting.
@@ -172,7 +183,7 @@ void end_wait(Ledger& ledger, Wait& wait, Phase outcome, Ticks end, std::uintptr
   ledger.has_ended_waits |= outcome != Phase::none;
   if (role != Role::contention) return;
 
-  if (length > kShortWait) note_wait_in_holds(ledger, wait.group.load(), length);
+  note_wait_in_holds(ledger, wait, length);
   if (trace::is_on(trace::Probe::wait_end)) {
     fire(trace::Probe::wait_end, wait,
          {wait.mode, length, awaited.holder, caller, outcome == Phase::acquired ? 1U : 0U});

@@ -66,9 +66,25 @@ void follow_schedule() {
     const ClockReading at = ClockReading::take(image.clock);
     const Ticks overdue =
         ticks_in(std::max<std::int64_t>(at.monotonic_ns - due_ns - kCoarsestNs, 0));
-    return std::max(at.ticks - overdue, header.process.started.ticks);
+    return std::max({at.ticks - overdue, header.process.started.ticks, recording.took_over.load()});
   });
   if (header.window.next_change_ns() == 0) recording.keeps_schedule.store(0);
+}
+
+void watch_reporter(Ticks at) {
+  if (recording.reporter.acquire() != ReporterState::running) return;
+  layout::Header& header = *recording.header;
+  const bool is_silent = header.handshake.has_dead_reporter() || header.beat.is_overdue(at);
+  const std::uint32_t before = is_silent ? 0 : 1;
+  if (recording.has_no_beat.load() != before ||
+      !recording.has_no_beat.replace_if(before, 1 - before)) {
+    return;
+  }
+  if (is_silent) header.beat.count_silence(at);
+  header.beat.has_stand_in.store(is_silent ? 1 : 0);
+  recording.took_over.store(real_now());
+  recording.keeps_schedule.release(is_silent && header.window.next_change_ns() != 0 ? 1 : 0);
+  open_recording();
 }
 
 }  // namespace mutrace

@@ -22,6 +22,10 @@ void start_window(layout::Header& header);
 /// For a process that has a schedule, and no reporter to keep it.
 void follow_schedule();
 
+/// Takes over the beat and the schedule from a reporter that has died or fallen silent, and hands
+/// them back to one that runs again. The quick path is closed in between.
+void watch_reporter(Ticks at);
+
 /// The process must have an arena, here and below.
 [[gnu::always_inline]] inline bool is_paused() {
   if (recording.keeps_schedule.load() != 0) [[unlikely]] {

@@ -42,9 +42,15 @@ void begin_epoch() {
 
 void open_recording() {
   const std::uint64_t epoch = recording.epoch.load();
-  const bool quick = image.may_stamp && !image.tracks_real_time &&
-                     recording.has_no_beat.load() == 0 && recording.keeps_schedule.load() == 0;
-  recording.quick_epoch.release(quick ? epoch : 0);
+  const auto may_go_quickly = [] {
+    return image.may_stamp && !image.tracks_real_time && recording.has_no_beat.acquire() == 0 &&
+           recording.keeps_schedule.acquire() == 0;
+  };
+  // Another thread may change the answer meanwhile, and store its own before ours.
+  for (bool quick = may_go_quickly();; quick = !quick) {
+    recording.quick_epoch.release(quick ? epoch : 0);
+    if (quick == may_go_quickly()) break;
+  }
   recording.open_epoch.release(epoch);
 }
 

@@ -43,6 +43,8 @@ struct Image {
 
   ClockSource clock;
   bool is_profiled;
+  /// A file was asked for, and no ancestor was given the same task.
+  bool answers_for_files;
   bool may_stamp;
   /// Whether we may do glibc's work on a plain mutex, and for a reader, ourselves.
   bool may_inline;
@@ -88,7 +90,7 @@ struct alignas(kLargestPage) Recording {
   layout::Header* header;
   /// The window has changes to come, and no reporter to make them.
   Shared<std::uint32_t> keeps_schedule;
-  /// There are threads, but no reporter to advance the beat.
+  /// There are threads, but no reporter that advances the beat.
   Shared<std::uint32_t> has_no_beat;
   Shared<ReporterState> reporter;
   Shared<std::uint32_t> took_lock;
@@ -115,6 +117,8 @@ struct alignas(kLargestPage) Recording {
   std::int32_t reporter_pid;
   std::int32_t attendant_pid;
   sys::FileIdentity arena_file;
+  /// When the schedule passed from a silent reporter to us, on the real clock.
+  Shared<Ticks> took_over;
 
   /// The ledgers of ended threads: a Ref, below a count of changes that defeats reuse in mid-swap.
   alignas(layout::kCacheLine) Shared<std::uint64_t> spare_ledgers;

@@ -105,19 +105,19 @@ class Describer {
   void name_variable(Lock& lock, const Snapshot::Group& group) {
     const auto& users = snapshot_.addresses(lock.origin);
     if (lock.naming == Lock::Naming::variable) {
-      const auto variable = symbolizer_.variable_at(group.place, users);
+      const auto variable = symbolizer_.variable_at(group.place, lock.kind, users);
       lock.naming = variable ? Lock::Naming::variable : Lock::Naming::origin;
       lock.name = variable ? variable->path : "";
       lock.defined_in = variable ? variable->defined_in : "";
       if (!variable) resolve(lock.origin);
     } else if (group.overflowed) {
-      if (const auto first = symbolizer_.variable_at(group.first_member, users)) {
+      if (const auto first = symbolizer_.variable_at(group.first_member, lock.kind, users)) {
         lock.naming = Lock::Naming::variable;
         lock.name = without_indices(first->path.substr(0, first->path.find("+0x")));
       }
     }
     if (lock.hottest) {
-      const auto hottest = symbolizer_.variable_at(group.hottest_member, users);
+      const auto hottest = symbolizer_.variable_at(group.hottest_member, lock.kind, users);
       lock.hottest->name = hottest ? hottest->path : "";
     }
   }

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 #include <optional>
+#include <set>
 
 #include "report/analysis/function_names.hpp"
 #include "report/analysis/lock_names.hpp"
@@ -100,13 +101,15 @@ Found too_few_cpus(const Subject& subject) {
     if (mean_of(bin.total, bin.count) >= 1ms) in_long_waits += bin.total;
   }
   const double share = share_of(in_long_waits, lock.wait());
-  if (profile.thread_count <= profile.cpus || share < 0.6 || holders.empty() ||
-      holders[0].frames.empty() || holders[0].mean_hold > 10us || lock.open_waits > 0) {
+  const double cpus = profile.usable_millicpus / 1000.0;
+  const bool is_crowded = cpus > 0 && profile.runnable_threads > cpus;
+  if (!is_crowded || share < 0.6 || holders.empty() || holders[0].frames.empty() ||
+      holders[0].mean_hold > 10us || lock.open_waits > 0) {
     return {};
   }
   return Finding{
       "too_few_cpus",
-      {{"share", share}, {"threads", profile.thread_count}, {"cpus", std::uint64_t{profile.cpus}}}};
+      {{"share", share}, {"threads", std::uint64_t{profile.runnable_threads}}, {"cpus", cpus}}};
 }
 
 Found hot_shard(const Subject& subject) {
@@ -175,13 +178,19 @@ constexpr std::array kRules{
 void make_findings(Profile& profile) {
   profile.findings.clear();
   const Wrappers wrappers(profile, profile.wrappers);
+  // The cycle is their cause, and the report begins with it.
+  std::set<LockId> deadlocked;
+  for (const Deadlock& deadlock : profile.deadlocks) {
+    for (const DeadlockStep& step : deadlock) deadlocked.insert(step.wait.lock);
+  }
   for (std::size_t i = 0; i < profile.locks.size() && profile.locks[i].is_lock(); ++i) {
     const Lock& lock = profile.locks[i];
     Subject subject{profile, wrappers, static_cast<LockId>(i), lock};
     // Less waiting than this is not worth advice.
     const bool matters = lock.wait() >= 1ms && share_of(lock.wait(), profile.runtime) >= 0.002;
     if (matters) subject.holders = holding_places(profile, wrappers, lock);
-    Applies least = matters ? Applies::as_the_cause : Applies::always;
+    Applies least =
+        matters && !deadlocked.contains(subject.id) ? Applies::as_the_cause : Applies::always;
     for (const auto& [rule, applies] : kRules) {
       Found finding = applies >= least ? rule(subject) : Found();
       if (!finding) continue;

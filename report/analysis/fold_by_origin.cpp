@@ -62,6 +62,7 @@ class Folder {
       const std::size_t first = members.front();
       if (members.size() >= kMayBeAHeap &&
           !symbolizer_.variable_at(snapshot_.groups[first].place,
+                                   snapshot_.profile.locks[first].kind,
                                    snapshot_.addresses(locks_[first].origin))) {
         continue;
       }

@@ -1,6 +1,7 @@
 #include "report/analysis/table_rows.hpp"
 
 #include <algorithm>
+#include <array>
 #include <functional>
 #include <map>
 
@@ -69,6 +70,23 @@ TableRows select(const Profile& profile, const settings::Values& settings, const
   return selection;
 }
 
+bool shapes_table(const settings::Values& settings) {
+  return std::ranges::any_of(
+      std::array{Id::max, Id::mutex_order, Id::locked_min, Id::owner_changed_min, Id::contended_min,
+                 Id::read_locked_min, Id::read_contended_min},
+      [&](Id id) { return settings.given(id); });
+}
+
+/// Beside locks that were waited for, the others only get in the way.
+void leave_out_unawaited(const Profile& profile, TableRows& rows) {
+  if (profile.wait() == Nanoseconds{}) return;
+  const auto unawaited = std::ranges::stable_partition(rows.shown, [&](LockId id) {
+    return profile[id].wait() > Nanoseconds{} || profile[id].real_time_use;
+  });
+  rows.beyond.insert(rows.beyond.begin(), unawaited.begin(), unawaited.end());
+  rows.shown.erase(unawaited.begin(), unawaited.end());
+}
+
 }  // namespace
 
 TableRows select_locks(const Profile& profile, const settings::Values& settings,
@@ -87,9 +105,11 @@ TableRows select_locks(const Profile& profile, const settings::Values& settings,
            lock.contended() >= contended && lock.shared.acquired >= read_locked &&
            lock.shared.contended >= read_contended;
   };
-  return select(profile, settings, &Lock::is_lock, passes,
-                is_classic(Id::mutex_order) ? "n-contended" : settings.text(Id::mutex_order),
-                defaults);
+  TableRows rows = select(
+      profile, settings, &Lock::is_lock, passes,
+      is_classic(Id::mutex_order) ? "n-contended" : settings.text(Id::mutex_order), defaults);
+  if (defaults == Defaults::ours && !shapes_table(settings)) leave_out_unawaited(profile, rows);
+  return rows;
 }
 
 TableRows select_conditions(const Profile& profile, const settings::Values& settings,

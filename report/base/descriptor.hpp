@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include <cstddef>
 #include <utility>
 
 namespace mutrace {
@@ -27,5 +28,8 @@ class Descriptor {
  private:
   int number_ = -1;
 };
+
+/// How many this process may have, which a reporter inherits from the program.
+inline std::size_t descriptor_limit() { return static_cast<std::size_t>(sysconf(_SC_OPEN_MAX)); }
 
 }  // namespace mutrace

@@ -44,6 +44,12 @@ class ArenaView {
     return array;
   }
 
+  /// For an array that is about to be read again.
+  template <typename T>
+  void give_back(const std::vector<T>& array) {
+    array_bytes_ -= array.size() * sizeof(T);
+  }
+
   std::string read_text(layout::Ref<layout::Text> ref) {
     constexpr std::uint64_t kLongest = 16 << 10;
     const auto text = read(ref);
@@ -52,9 +58,10 @@ class ArenaView {
     return {bytes.begin(), bytes.end()};
   }
 
+  /// A list grows at its head, so `until` can leave out what an earlier call has seen.
   template <typename T, typename Function>
-  void for_each(layout::Ref<T> ref, Function function) {
-    while (const std::optional<T> record = read(ref)) {
+  void for_each(layout::Ref<T> ref, Function function, layout::Ref<T> until = {}) {
+    while (const std::optional<T> record = ref != until ? read(ref) : std::nullopt) {
       if (ref.granules >= visited_.size()) visited_.resize(std::size_t{ref.granules} * 2);
       if (!check(!visited_[ref.granules])) return;
       visited_[ref.granules] = true;

@@ -136,8 +136,12 @@ void add_open_holds_and_waits(Translation& to) {
   }
   // Of several readers, the oldest has kept the waiter out longest.
   std::ranges::stable_sort(profile.open_holds, std::greater{}, &Pending::length);
-  std::unordered_map<std::uint64_t, StackId> held_from;
-  for (const Pending& hold : profile.open_holds) held_from.try_emplace(hold.address, hold.stack);
+  std::unordered_map<std::uint64_t, const Pending*> hold_on;
+  for (const Pending& hold : profile.open_holds) hold_on.try_emplace(hold.address, &hold);
+  std::unordered_map<std::int32_t, const layout::Ring::Event*> wait_of;
+  for (const Reading::Open& wait : to.reading.open_waits) {
+    if (wait.role == Wait::Role::contention) wait_of.try_emplace(wait.event.tid, &wait.event);
+  }
 
   for (const Reading::Open& wait : to.reading.open_waits) {
     if (wait.role != Wait::Role::sleep) profile.open_waits.push_back(pending(to, wait));
@@ -145,9 +149,14 @@ void add_open_holds_and_waits(Translation& to) {
     Figures figures = figures_of(to, wait.event);
     figures.add(wait.measure, true);
     if (wait.role == Wait::Role::sleep) continue;
-    const StackId holder =
-        held_from.try_emplace(wait.event.address, to.stack(wait.holder)).first->second;
-    figures.group.open_blame[holder] += figures.total;
+    const auto hold = hold_on.find(wait.event.address);
+    const bool is_held = hold != hold_on.end();
+    figures.group.open_blame[is_held ? hold->second->stack : to.stack(wait.holder)] +=
+        figures.total;
+    const auto next = is_held ? wait_of.find(hold->second->tid) : wait_of.end();
+    if (next == wait_of.end() || next->second->address == wait.event.address) continue;
+    figures.total = std::min(figures.total, figures_of(to, *next->second).total);
+    figures.add(measure::NestedBlame{next->second->group});
   }
   std::ranges::stable_sort(profile.open_waits, std::greater{}, &Pending::length);
 }

@@ -23,7 +23,8 @@ class Reader {
 
   Reading read() && {
     const layout::Header& header = reading_.header;
-    arena_.for_each(header.threads.load(), [&](auto, const auto& thread) { read_thread(thread); });
+    arena_.for_each(header.threads.load(),
+                    [&](auto ref, const auto& thread) { read_thread(ref, thread); });
     arena_.for_each(header.ended_threads.load(), [&](auto, const auto& life) { add_life(life); });
     merge_wall_times();
     return std::move(reading_);
@@ -48,13 +49,77 @@ class Reader {
     return &added;
   }
 
-  void read_thread(const layout::Thread& thread) {
+  /// What a thread has finished and what it is in the middle of, with nothing in both.
+  struct ThreadCopy {
+    layout::Thread thread;
+    std::vector<layout::Hold> more_holds;
+    std::vector<std::pair<Ref<layout::Sum>, layout::Sum>> sums;
+    std::optional<layout::WaitLog> log;
+  };
+
+  /// The slots whose contents began before the instant of the reading, as far as they can change.
+  [[nodiscard]] std::vector<std::array<std::uint64_t, 3>> in_progress(
+      const ThreadCopy& copy) const {
+    std::vector<std::array<std::uint64_t, 3>> items;
+    for (const Wait& wait : copy.thread.waits) {
+      if (wait.phase.load() != Wait::Phase::none && wait.start.load() < reading_.at)
+        items.push_back({wait.address, wait.start.load().bits(), position(wait.phase.load())});
+    }
+    for (const auto& holds :
+         {std::span<const layout::Hold>(copy.thread.holds), {copy.more_holds}}) {
+      for (const layout::Hold& hold : holds) {
+        if (hold.address.load() != 0 && start_of(hold) < reading_.at)
+          items.push_back({hold.address.load(), hold.first_beat()});
+      }
+    }
+    return items;
+  }
+
+  void read_more_holds(ThreadCopy& copy) {
+    const std::uint64_t more = copy.thread.more_holds.load();
+    if (more == 0 || !arena_.check((more & 0xff) < 32)) return;
+    const Ref<layout::Hold> table{static_cast<std::uint32_t>(more >> 8)};
+    arena_.give_back(copy.more_holds);
+    copy.more_holds = arena_.read_array<layout::Hold>(table.offset(), 1ULL << (more & 0xff));
+  }
+
+  /// A wait or hold leaves its slot before it enters the sums. So the slots are read last, and
+  /// nothing is counted twice; and if one has changed meanwhile, all is read again, so that nothing
+  /// is missed.
+  ThreadCopy copy_thread(Ref<layout::Thread> ref, const layout::Thread& first_look) {
+    constexpr int kMostAttempts = 8;
+    ThreadCopy copy{first_look};
+    read_more_holds(copy);
+    Ref<layout::Sum> listed{};
+    for (int attempt = 0; attempt < kMostAttempts; ++attempt) {
+      const auto before = in_progress(copy);
+      for (auto& [place, sum] : copy.sums) sum = arena_.read(place).value_or(sum);
+      arena_.for_each(
+          copy.thread.sums.load(),
+          [&](auto place, const layout::Sum& sum) {
+            if (group(sum.key.group) != nullptr) copy.sums.emplace_back(place, sum);
+          },
+          listed);
+      listed = copy.thread.sums.load();
+      copy.log = arena_.read(copy.thread.log.load());
+      copy.thread = arena_.read(ref).value_or(first_look);
+      read_more_holds(copy);
+      const bool is_settling = std::ranges::any_of(copy.thread.waits, [&](const Wait& wait) {
+        return wait.phase.load() == Wait::Phase::settling && wait.start.load() < reading_.at;
+      });
+      if (!is_settling && in_progress(copy) == before) break;
+    }
+    return copy;
+  }
+
+  void read_thread(Ref<layout::Thread> place, const layout::Thread& first_look) {
+    const ThreadCopy copy = copy_thread(place, first_look);
+    const layout::Thread& thread = copy.thread;
     arena_.for_each(thread.sites.load(), [&](auto ref, const layout::Site& site) {
       if (arena_.check(site.self == ref) && group(site.key.group()) != nullptr)
         reading_.sites[ref] = site;
     });
-    arena_.for_each(thread.sums.load(),
-                    [&](auto ref, const layout::Sum& sum) { add_sum(ref, sum); });
+    for (const auto& [ref, sum] : copy.sums) add_sum(ref, sum);
     if (thread.life.serial != 0) add_life(thread.life);
     Reading::Life& unlisted = reading_.threads[0];
     unlisted.instances += thread.predecessors.serial;
@@ -63,16 +128,10 @@ class Reader {
     unlisted.waits += thread.predecessors.waits;
 
     for (const Wait& wait : thread.waits) add_wait(thread, wait);
-    read_wait_log(thread.log.load());
+    if (copy.log) add_wait_log(*copy.log);
     read_ring(thread.ring.load());
     for (const layout::Hold& hold : thread.holds) add_hold(thread, hold);
-    const std::uint64_t more = thread.more_holds.load();
-    if (more == 0 || !arena_.check((more & 0xff) < 32)) return;
-    const Ref<layout::Hold> table{static_cast<std::uint32_t>(more >> 8)};
-    for (const auto& hold :
-         arena_.read_array<layout::Hold>(table.offset(), 1ULL << (more & 0xff))) {
-      add_hold(thread, hold);
-    }
+    for (const layout::Hold& hold : copy.more_holds) add_hold(thread, hold);
   }
 
   void add_sum(Ref<layout::Sum> ref, const layout::Sum& sum) {
@@ -127,24 +186,25 @@ class Reader {
     reading_.unlogged_events.push_back(event);
   }
 
+  /// A hold that was not timed began within a period of its beat, unless that is of another clock.
+  [[nodiscard]] Ticks start_of(const layout::Hold& hold) const {
+    const Ticks beat = Ticks::wrap(hold.first_beat());
+    return std::max(hold.start ? hold.start : beat >= started() ? beat : reading_.at, started());
+  }
+
   void add_hold(const layout::Thread& thread, const layout::Hold& hold) {
     const auto site = hold.address.load() != 0 ? arena_.read(hold.site) : std::nullopt;
     if (!site || group(site->key.group()) == nullptr) return;
-    // A hold that was not timed began within a period of its beat, unless that is of another clock.
-    const Ticks beat = Ticks::wrap(hold.first_beat());
-    const Ticks start = hold.start ? hold.start : beat >= started() ? beat : reading_.at;
-    Ring::Event event =
-        by(thread, Ring::Event::of(hold, site->key, std::max(start, started()), reading_.at));
+    Ring::Event event = by(thread, Ring::Event::of(hold, site->key, start_of(hold), reading_.at));
     event.traits |= Ring::Event::kOpen;
     reading_.open_holds.push_back({event});
   }
 
-  void read_wait_log(Ref<layout::WaitLog> ref) {
-    const auto log = arena_.read(ref);
-    const std::uint32_t backlog = log ? log->written.load() - log->merged.load() : 0;
+  void add_wait_log(const layout::WaitLog& log) {
+    const std::uint32_t backlog = log.written.load() - log.merged.load();
     if (!arena_.check(backlog <= layout::WaitLog::kCapacity)) return;
     for (std::uint32_t i = 0; i < backlog; ++i) {
-      unmerged_.push_back(log->entries[(log->merged.load() + i) % layout::WaitLog::kCapacity]);
+      unmerged_.push_back(log.entries[(log.merged.load() + i) % layout::WaitLog::kCapacity]);
     }
   }
 

@@ -16,6 +16,8 @@ void add_process(Translation& to, Ticks real_end) {
   profile.program = to.arena.read_text(process.name);
   profile.pid = process.pid;
   profile.cpus = process.cpus;
+  profile.runnable_threads = header.crowding.runnable.load();
+  profile.usable_millicpus = header.crowding.millicpus.load();
   profile.runtime = to.time(to.reading.at - std::max(process.started.ticks, to.reading.since));
   profile.left_out = less(to.time(real_end - process.started.ticks), profile.runtime);
   profile.is_paused = header.window.is_paused();
@@ -34,7 +36,8 @@ void add_process(Translation& to, Ticks real_end) {
                     .memory_used = header.used.load(),
                     .memory_cap = header.capacity,
                     .system_error = error != 0 ? std::strerror(error) : "",
-                    .reporter_restarted = header.handshake.restarted != 0};
+                    .reporter_restarted = header.handshake.restarted != 0,
+                    .unwatched = to.time(header.beat.missed.load())};
 }
 
 void add_threads(Translation& to) {
@@ -159,7 +162,7 @@ Snapshot take_snapshot(std::span<const std::byte> bytes, Moment moment, Reading*
     reading = interval_between(earlier, *latest);
   }
   const layout::Header& header = reading.header;
-  arena.check(header.tag == layout::kTag);
+  arena.check(header.tag.is_ours());
   arena.check(header.used.load() >= sizeof header && header.used.load() <= bytes.size());
   const double rate = moment.clock.tick_ns_since(header.process.started);
   const bool is_measured =

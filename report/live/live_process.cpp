@@ -30,10 +30,10 @@ LiveProcess::LiveProcess(pid_t pid, Access access)
   file_ = Descriptor(open(arena_path_of(reporter).c_str(),
                           (access == Access::read ? O_RDONLY : O_RDWR) | O_CLOEXEC));
   struct stat status {};
-  std::uint64_t tag = 0;
+  layout::Tag tag{};
   if (!file_ || fstat(file_.get(), &status) != 0 || pread(file_.get(), &tag, sizeof tag, 0) < 0)
     fail();
-  if (tag != layout::kTag || static_cast<std::size_t>(status.st_size) < sizeof(layout::Header)) {
+  if (!tag.is_ours() || static_cast<std::size_t>(status.st_size) < sizeof(layout::Header)) {
     std::error_code error;
     throw std::runtime_error(fmt::format(
         "process {} runs under another build of mutrace; use {}", pid,

@@ -202,6 +202,8 @@ struct Losses {
   std::uint64_t memory_cap = 0;
   std::string system_error;
   bool reporter_restarted = false;
+  /// The time for which long holds may have been missed, as the reporter did not run.
+  Nanoseconds unwatched{};
 
   static void fields(auto&& io, auto&... losses) {
     io({"calls", kAdds}, losses.calls...);
@@ -212,6 +214,7 @@ struct Losses {
     io({"memory_cap", kLargest}, losses.memory_cap...);
     io({"system_error", kAdds}, losses.system_error...);
     io({"reporter_restarted", kAdds}, losses.reporter_restarted...);
+    io({"unwatched_ns", kIfSet | kAdds}, losses.unwatched...);
   }
 };
 
@@ -236,6 +239,10 @@ struct Profile {
   std::vector<std::string> narrowed_to;
   std::uint64_t thread_count = 0;
   std::uint32_t cpus = 0;
+  /// While a thread waited for a lock: how many were ready to run at once, and how many thousandths
+  /// of a CPU they were allowed. Zero if that was not sampled.
+  std::uint32_t runnable_threads = 0;
+  std::uint32_t usable_millicpus = 0;
   bool tracked_real_time = false;
   /// The time with at least one thread waiting for a lock.
   Nanoseconds wall{};
@@ -281,6 +288,8 @@ struct Profile {
     io({"step_ns"}, profile.step...);
     io({"thread_count", kAdds}, profile.thread_count...);
     io({"cpus", kLargest}, profile.cpus...);
+    io({"runnable_threads", kIfSet | kLargest}, profile.runnable_threads...);
+    io({"usable_millicpus", kIfSet | kLargest}, profile.usable_millicpus...);
     io({"tracked_real_time", kAdds}, profile.tracked_real_time...);
     io({"wrappers", kIfSet}, profile.wrappers...);
     io({"narrowed_to", kIfSet}, profile.narrowed_to...);

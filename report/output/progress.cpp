@@ -1,6 +1,7 @@
 #include "report/output/progress.hpp"
 
 #include <fmt/format.h>
+#include <poll.h>
 #include <sys/ioctl.h>
 #include <unistd.h>
 
@@ -53,7 +54,9 @@ void Progress::set_module(const std::string& path) {
 void Progress::show() {
   const auto start = std::chrono::steady_clock::now();
   const auto put = [&](const std::string& line) {
-    return write(descriptor_, line.data(), line.size()) > 0;
+    // A terminal that has been stopped must not hold up the work.
+    pollfd terminal{descriptor_, POLLOUT, 0};
+    return poll(&terminal, 1, 0) > 0 && write(descriptor_, line.data(), line.size()) > 0;
   };
   bool has_shown = false;
   std::unique_lock lock(mutex_);

@@ -124,7 +124,7 @@ fs::path RunFile::claim(const fs::path& file, bool yields) {
   return file;
 }
 
-void RunFile::write(std::string_view report, bool yields, bool names_process) {
+void RunFile::write(std::string_view report, bool yields, bool names_process, Patience& patience) {
   // The reporter has none of the program's descriptors but the one for the report.
   if (names_descriptor_) throw std::system_error(EBADF, std::generic_category());
   names_process_ = names_process;
@@ -136,7 +136,7 @@ void RunFile::write(std::string_view report, bool yields, bool names_process) {
     setxattr(claimed_.c_str(), kAuthorAttribute, &pid_, sizeof pid_, 0);
     setxattr(claimed_.c_str(), kRunAttribute, &root_, sizeof root_, 0);
   };
-  write_file(path_, report, {place, !is_under_reporter_});
+  write_file(path_, report, {place, !is_under_reporter_, &patience});
 }
 
 }  // namespace mutrace

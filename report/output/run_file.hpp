@@ -7,6 +7,7 @@
 
 #include "preload/common/layout.hpp"
 #include "preload/common/settings/values.hpp"
+#include "report/output/patience.hpp"
 
 namespace mutrace {
 
@@ -25,7 +26,10 @@ class RunFile {
 
   /// Throws std::system_error. A report that `yields` takes nothing from another: it is of a
   /// program that has been replaced by exec, and whose successor may have finished first.
-  void write(std::string_view report, bool yields, bool names_process);
+  void write(std::string_view report, bool yields, bool names_process, Patience& patience);
+
+  /// Whether the process is the first of its run, and none has written the file.
+  [[nodiscard]] bool is_unanswered() const { return pid_ == root_ && !is_of_this_run(path_); }
 
   [[nodiscard]] const std::filesystem::path& path() const { return path_; }
 

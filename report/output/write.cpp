@@ -7,9 +7,9 @@
 
 #include <array>
 #include <cerrno>
-#include <chrono>
 #include <climits>
 #include <cstdlib>
+#include <optional>
 #include <system_error>
 #include <utility>
 
@@ -21,10 +21,12 @@ namespace {
 [[noreturn]] void fail() { throw std::system_error(errno, std::generic_category()); }
 
 /// For what cannot be replaced, such as a device or a FIFO. The latter must have its reader.
-void write_in_place(const std::filesystem::path& path, std::string_view text) {
+void write_in_place(const std::filesystem::path& path, std::string_view text, Patience* patience) {
   const Descriptor file(open(path.c_str(), O_WRONLY | O_TRUNC | O_NONBLOCK | O_NOCTTY | O_CLOEXEC));
   if (!file) fail();
-  write_all(file.get(), text);
+  std::optional<Patience::Spell> spell;
+  if (patience != nullptr) spell.emplace(*patience);
+  write_all(file.get(), text, patience);
 }
 
 }  // namespace
@@ -39,25 +41,26 @@ std::string with_process_id(std::string_view pattern, std::int32_t pid) {
   return path;
 }
 
-void write_all(int descriptor, std::string_view text, const std::function<void()>& on_stall) {
-  using Clock = std::chrono::steady_clock;
+void write_all(int descriptor, std::string_view text, Patience* patience) {
   struct stat status {};
   if (fstat(descriptor, &status) != 0) fail();
   // A pipe that poll calls writable takes this much without blocking.
   const std::size_t piece = S_ISREG(status.st_mode) ? text.size() : PIPE_BUF;
-  bool may_call = static_cast<bool>(on_stall);
-  for (auto progress = Clock::now(); !text.empty();) {
+  // What can be written though nobody reads.
+  constexpr std::size_t kSocketBuffer = 256 << 10;
+  const std::size_t buffer =
+      S_ISSOCK(status.st_mode) ? kSocketBuffer : std::max(fcntl(descriptor, F_GETPIPE_SZ), 0);
+  if (patience != nullptr && isatty(descriptor) != 0) patience->note_progress(true);
+  for (std::size_t done = 0; done < text.size();) {
     pollfd file{descriptor, POLLOUT, 0};
-    const ssize_t written =
-        poll(&file, 1, 100) > 0 ? write(descriptor, text.data(), std::min(text.size(), piece)) : 0;
+    const ssize_t written = poll(&file, 1, 100) > 0 ? write(descriptor, &text[done],
+                                                            std::min(text.size() - done, piece))
+                                                    : 0;
     if (written < 0 && errno != EINTR && errno != EAGAIN) fail();
-    if (written > 0) {
-      text.remove_prefix(written);
-      progress = Clock::now();
-    } else if (may_call && Clock::now() - progress > std::chrono::milliseconds(500)) {
-      may_call = false;
-      on_stall();
-    }
+    done += std::max<ssize_t>(written, 0);
+    if (patience == nullptr) continue;
+    if (written > 0) patience->note_progress(done > buffer);
+    if (patience->is_spent()) throw std::system_error(ETIMEDOUT, std::generic_category());
   }
 }
 
@@ -68,7 +71,8 @@ void write_file(const std::filesystem::path& path, std::string_view text, const 
   const fs::path file = fs::is_regular_file(status) ? fs::canonical(path) : fs::absolute(path);
   if (fs::exists(status)) {
     const bool is_fixed = placing.may_overwrite && access(file.parent_path().c_str(), W_OK) != 0;
-    if (!fs::is_regular_file(status) || is_fixed) return write_in_place(file, text);
+    if (!fs::is_regular_file(status)) return write_in_place(file, text, placing.patience);
+    if (is_fixed) return write_in_place(file, text, nullptr);
     if (access(file.c_str(), W_OK) != 0) fail();
   }
   NewFile whole(file.parent_path(), ".mutrace.", "", text);
@@ -103,8 +107,12 @@ NewFile::~NewFile() {
 std::filesystem::path NewFile::keep() { return std::exchange(path_, {}); }
 
 void NewFile::rename_to(const std::filesystem::path& path) {
-  const mode_t mask = umask(0);
-  umask(mask);
+  // Once, as another thread must not find the zero.
+  static const mode_t mask = [] {
+    const mode_t old = umask(0);
+    umask(old);
+    return old;
+  }();
   struct stat old {};
   chmod(path_.c_str(),
         stat(path.c_str(), &old) == 0 ? old.st_mode & ACCESSPERMS : DEFFILEMODE & ~mask);

@@ -8,13 +8,15 @@
 #include <string>
 #include <string_view>
 
+#include "report/output/patience.hpp"
+
 namespace mutrace {
 
 /// A file's name with `%p` and `%%` replaced.
 std::string with_process_id(std::string_view pattern, std::int32_t pid);
 
-/// `on_stall` is called once if the reader of a pipe keeps us waiting.
-void write_all(int descriptor, std::string_view text, const std::function<void()>& on_stall = {});
+/// With `patience`, which must be in a spell, it fails once that is spent.
+void write_all(int descriptor, std::string_view text, Patience* patience = nullptr);
 
 /// A file that takes its final name only when it is whole, and is removed otherwise.
 class NewFile {
@@ -41,6 +43,8 @@ struct Placing {
   std::function<void(NewFile&, const std::filesystem::path&)> place = &NewFile::rename_to;
   /// Whether to write into the old file, where its directory allows no new one.
   bool may_overwrite = true;
+  /// For a FIFO or a device.
+  Patience* patience = nullptr;
 };
 
 /// Replaces the file behind `path` whole or not at all, wherever its directory allows that.

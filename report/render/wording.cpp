@@ -89,10 +89,13 @@ std::vector<std::string> loss_notes(const Losses& losses) {
         "The figures are too low: {}, {} and {} were lost. {}", counted(losses.calls, "lock call"),
         counted(losses.figures, "measurement"), counted(losses.stacks, "stack"), cause));
   }
-  if (losses.reporter_restarted) {
-    notes.emplace_back(
-        "The first reporter died or was killed, and this one took over at the end. Long "
-        "holds after its death may be missing from the hold times.");
+  if (losses.reporter_restarted)
+    notes.emplace_back("The first reporter died or was killed, and this one took over at the end.");
+  if (losses.unwatched > Nanoseconds{}) {
+    notes.push_back(
+        fmt::format("The reporter did not run for {}, so long holds in that time may be missing "
+                    "from the hold times. Counts and waits are whole.",
+                    duration_text(losses.unwatched)));
   }
   return notes;
 }

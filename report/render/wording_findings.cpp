@@ -28,8 +28,8 @@ const std::map<std::string_view, std::string_view> kSentences{
      "work, keep it per thread, shard the data, or use an atomic."},
     {"too_few_cpus",
      "Waits far outlast the usual hold: {share} of the waiting is in waits of 1 ms or more. With "
-     "{threads} threads on {cpus} CPUs, holders and woken waiters have to queue for a CPU. Try "
-     "fewer threads."},
+     "{threads} ready to run at once and {cpus} to run on, holders and woken waiters have to queue "
+     "for a CPU. Try fewer threads, or allow more CPUs."},
     {"hot_shard",
      "One hot shard: of {shards} such locks, {shard} takes {share} of the waiting. More shards "
      "will not help: spread the keys better, or give the hot key its own treatment."},
@@ -46,9 +46,13 @@ std::string text_of(const std::string& key, const Finding::Value& value, const L
     return duration_text(*time, key.ends_with("hold_ns") && lock.hold_estimated);
   }
   if (const auto* const count = std::get_if<std::uint64_t>(&value)) {
+    if (key == "threads") return counted(*count, "thread");
     return key == "per_second" ? short_count(*count) : exact_count(*count);
   }
-  if (const auto* const share = std::get_if<double>(&value)) return percent(*share);
+  if (const auto* const number = std::get_if<double>(&value)) {
+    return key == "cpus" ? fmt::format("{:g} CPU{}", *number, *number == 1 ? "" : "s")
+                         : percent(*number);
+  }
   return std::get<std::string>(value).empty() ? "an unknown place" : std::get<std::string>(value);
 }
 

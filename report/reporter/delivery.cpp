@@ -1,199 +1,152 @@
 #include "report/reporter/delivery.hpp"
 
-#include <fcntl.h>
 #include <fmt/format.h>
-#include <poll.h>
-#include <sys/stat.h>
 
 #include <algorithm>
-#include <cerrno>
-#include <cstdlib>
 #include <system_error>
-#include <thread>
+#include <tuple>
 
 #include "report/base/printable.hpp"
 #include "report/base/variable.hpp"
-#include "report/capture/process_files.hpp"
 #include "report/output/progress.hpp"
 #include "report/output/write.hpp"
 
 namespace mutrace {
-namespace {
 
-/// The reporters of a run share one stream, and take turns at it. A POSIX lock is the kind that
-/// belongs to a process and not to the open file.
-void take_turn(int stream, short type) {
-  struct flock last_byte {
-    .l_type = type, .l_whence = SEEK_SET, .l_start = INT64_MAX - 1, .l_len = 1
-  };
-  constexpr int kAttempts = 2000;
-  for (int i = 0; i < kAttempts && fcntl(stream, F_SETLK, &last_byte) != 0 &&
-                  (errno == EAGAIN || errno == EACCES);
-       ++i) {
-    std::this_thread::sleep_for(std::chrono::milliseconds(2));
+using settings::Id;
+
+struct Delivery::Rendering {
+  std::string bytes;
+  const Format& format;
+  /// The start of its name as a private file.
+  std::filesystem::path private_name;
+  bool yields;
+
+  /// Returns a sentence that says where.
+  std::string save_privately()
+      const {  // NOLINT(modernize-use-nodiscard): there may be nobody to tell
+    for (const std::filesystem::path& directory : {private_name.parent_path(), {"/tmp"}}) {
+      try {
+        NewFile file(directory, private_name.filename().native(),
+                     fmt::format(".{}", format.extension), bytes);
+        return fmt::format("It is in {}\n", printable(file.keep().native()));
+      } catch (const std::system_error&) {
+        continue;
+      }
+    }
+    return "It could not be kept elsewhere either.\n";
   }
-}
+};
 
-/// A program that has changed its user hides its descriptors from us. So we let go of the pipe for
-/// an instant, see whether that was its end, and if not take it up again.
-Descriptor unless_last_writer(Descriptor pipe) {
-  const auto reopen = [](const Descriptor& file, int mode) {
-    return Descriptor(
-        open(fmt::format("/proc/self/fd/{}", file.get()).c_str(), mode | O_NONBLOCK | O_CLOEXEC));
+Delivery::Delivery(const settings::Values& settings, const layout::Process& process,
+                   const std::string& directory, Stream& stream)
+    : settings_(settings),
+      format_(format_named(settings.text(Id::format))),
+      stream_(stream),
+      temporary_directory_(variable("TMPDIR").empty() ? "/tmp" : variable("TMPDIR")),
+      has_output_file_(settings.given(Id::output) &&
+                       !settings::descriptor_named_by(settings.text(Id::output))),
+      timeline_(temporary_directory_ + "/mutrace.json") {
+  const auto add = [&](Id id, const Format& format) -> File& {
+    return files_.emplace_back(RunFile(settings, id, directory, process), format, id == Id::output);
   };
-  const Descriptor reader = reopen(pipe, O_RDONLY);
-  if (!reader || !reopen(reader, O_WRONLY)) return pipe;
-  pipe = {};
-  pollfd state{reader.get(), 0, 0};
-  return poll(&state, 1, 0) == 1 ? Descriptor() : reopen(reader, O_WRONLY);
+  if (settings.given(Id::save)) add(Id::save, format_named("json"));
+  if (settings.given(Id::timeline))
+    timeline_ = add(Id::timeline, format_named("timeline")).place.path();
+  if (has_output_file_) add(Id::output, format_);
 }
 
-/// Returns where, or nothing.
-std::string save_privately(const Profile& profile, const Format& format, std::string_view report) {
+Delivery::Text Delivery::render(const Profile& profile, const Format& format, bool colour) const {
   constexpr std::size_t kLongestName = 64;
   std::string name = profile.program.substr(0, kLongestName);
   std::ranges::replace_if(
       name, [](char c) { return c <= ' ' || c == '/' || c == '\x7f'; }, '_');
-  for (const std::string& directory : {variable("TMPDIR"), std::string("/tmp")}) {
-    if (directory.empty()) continue;
-    try {
-      return NewFile(directory, fmt::format("mutrace.{}.{}.", name, profile.pid),
-                     fmt::format(".{}", format.extension), report)
-          .keep();
-    } catch (const std::system_error&) {
-      continue;
-    }
-  }
-  return "";
+  return std::make_shared<const Rendering>(
+      Rendering{format.render(profile, {settings_, colour}), format,
+                fmt::format("{}/mutrace.{}.{}.", temporary_directory_, name, profile.pid),
+                profile.ending.kind == Ending::Kind::exec});
 }
 
-std::string where_instead(const Profile& profile, const Format& format, std::string_view report) {
-  const std::string path = save_privately(profile, format, report);
-  return path.empty() ? "It could not be kept elsewhere either.\n"
-                      : fmt::format("It is in {}\n", printable(path));
+void Delivery::say_report(const std::string& lead, const Text& report) {
+  stream_.say(lead + report->bytes, [report] { report->save_privately(); });
 }
 
-/// Returns the start of a message if it fails.
-std::string try_to_write(RunFile& output, const Profile& profile, const Format& format,
-                         std::string_view report) {
+void Delivery::write(File& file, const Text& text, bool is_early) {
   try {
-    output.write(report, profile.ending.kind == Ending::Kind::exec, format.names_process);
-    return "";
+    file.place.write(text->bytes, text->yields, file.format.names_process, file.patience);
   } catch (const std::system_error& error) {
-    return fmt::format("mutrace: cannot write {}: {}. ", printable(output.path().native()),
-                       error.code().message());
+    const std::string failure =
+        fmt::format("mutrace: cannot write {}: {}. ", printable(file.place.path().native()),
+                    error.code().message());
+    if (file.is_the_report && is_early)
+      return stream_.say(failure + "It is tried again at the end.\n");
+    if (file.is_the_report && !file.format.is_binary)
+      return say_report(failure + "The report follows.\n", text);
+    stream_.say(failure + text->save_privately());
   }
 }
 
-}  // namespace
-
-Delivery::Delivery(const settings::Values& settings, const layout::Process& process,
-                   const std::string& directory, Descriptor stream)
-    : settings_(settings),
-      pid_(process.pid),
-      programs_descriptor_(process.destination),
-      stream_(std::move(stream)) {
-  struct stat status {};
-  has_reader_ =
-      fstat(stream_.get(), &status) == 0 && (S_ISFIFO(status.st_mode) || S_ISSOCK(status.st_mode));
-  const std::string_view output = settings.text(settings::Id::output);
-  if (!output.empty() && !settings::descriptor_named_by(output))
-    output_.emplace(settings, settings::Id::output, directory, process);
-  for (const auto& [id, format] :
-       {std::pair{settings::Id::save, "json"}, {settings::Id::timeline, "timeline"}}) {
-    if (settings.given(id))
-      copies_.emplace_back(RunFile(settings, id, directory, process), &format_named(format));
-    if (settings.given(id) && id == settings::Id::timeline) timeline_ = copies_.back().first.path();
+void Delivery::write_files(const Profile& profile, bool is_early) {
+  for (File& file : files_) {
+    file.lane.post([this, &file, is_early, text = render(profile, file.format)] {
+      write(file, text, is_early);
+    });
   }
 }
 
-void Delivery::follow_program() {
-  // A program that closes stderr on its way out is given time to finish.
-  constexpr std::chrono::milliseconds kGrace{700};
-  if (!stream_ || !has_reader_) return;
-  const auto now = std::chrono::steady_clock::now();
-  const std::optional<bool> has_it =
-      still_has_descriptor(pid_, programs_descriptor_, stream_.get());
-  if (has_it == true) {
-    moved_on_.reset();
-  } else if (!moved_on_) {
-    moved_on_ = now;
-  } else if (now - *moved_on_ > kGrace) {
-    stream_ = has_it.has_value() ? Descriptor() : unless_last_writer(std::move(stream_));
-    moved_on_.reset();
-  }
-}
+void Delivery::deliver_files(const Profile& profile) { write_files(profile, true); }
 
-bool Delivery::wants_colour() const { return !output_ && mutrace::wants_colour(stream_.get()); }
-
-std::string Delivery::write_copies(const Profile& profile) {
-  std::string messages;
-  for (auto& [file, format] : copies_) {
-    const std::string copy = format->render(profile, {settings_});
-    const std::string failure = try_to_write(file, profile, *format, copy);
-    if (!failure.empty()) messages += failure + where_instead(profile, *format, copy);
-  }
-  return messages;
-}
-
-void Delivery::deliver_files(const Profile& profile) {
-  const Format& format = format_named(settings_.text(settings::Id::format));
-  const std::string failure =
-      output_ ? try_to_write(*output_, profile, format, format.render(profile, {settings_})) : "";
-  say(write_copies(profile) + (failure.empty() ? "" : failure + "It is tried again at the end.\n"));
+void Delivery::deliver(const Profile& profile) {
+  write_files(profile, false);
+  if (has_output_file_) return;
+  const Text report = render(profile, format_, wants_colour(stream_.terminal()));
+  // The files come first if they can, so that they are there for whoever has seen the report.
+  std::ignore = has_settled(Lane::Clock::now() + std::chrono::seconds(1));
+  if (!format_.is_binary || stream_.terminal() < 0) return say_report("", report);
+  stream_.say(
+      fmt::format("mutrace: {} is not for a terminal. {}", format_.name, report->save_privately()));
 }
 
 void Delivery::deliver_spike(const Profile& profile) {
   constexpr std::uint64_t kMostFiles = 10;
-  const Format& format = format_named("timeline");
-  const std::string trace = format.render(profile, {settings_});
-  std::filesystem::path path =
-      timeline_.empty()
-          ? fmt::format("{}/mutrace.json", variable("TMPDIR").empty() ? "/tmp" : variable("TMPDIR"))
-          : timeline_.native();
-  path.replace_filename(fmt::format("{}.spike-{}-{}{}", path.stem().native(), pid_,
+  std::filesystem::path path = timeline_;
+  path.replace_filename(fmt::format("{}.spike-{}-{}{}", path.stem().native(), profile.pid,
                                     spikes_++ % kMostFiles + 1, path.extension().native()));
-  std::string outcome = "the timeline is in " + path.native();
-  try {
-    NewFile(path.parent_path(), ".mutrace.", "", trace).rename_to(path);
-  } catch (const std::system_error& error) {
-    outcome = fmt::format("cannot write {}: {}", path.native(), error.code().message());
-  }
-  // A stream that is to have a profile must get nothing else.
-  if (!output_ && format_named(settings_.text(settings::Id::format)).extension != "txt") return;
-  say(fmt::format("mutrace: a wait passed {}; {}\n", settings_.text(settings::Id::timeline_trigger),
-                  printable(outcome)));
+  spike_lane_.post([this, path, trace = render(profile, format_named("timeline"))] {
+    std::string outcome = "the timeline is in " + path.native();
+    try {
+      NewFile(path.parent_path(), ".mutrace.", "", trace->bytes).rename_to(path);
+    } catch (const std::system_error& error) {
+      outcome = fmt::format("cannot write {}: {}", path.native(), error.code().message());
+    }
+    // A stream that is to have a profile must get nothing else, and one that is stalled no more.
+    if ((!has_output_file_ && format_.extension != "txt") || stream_.is_stalled()) return;
+    stream_.say(fmt::format("mutrace: a wait passed {}; {}\n", settings_.text(Id::timeline_trigger),
+                            printable(outcome)));
+  });
 }
 
-void Delivery::deliver(const Profile& profile, const Format& format, std::string_view report,
-                       const std::function<void()>& on_stall) {
-  // The files come first, so that they are there for whoever has seen the report.
-  std::string messages = write_copies(profile);
-  const std::string failure = output_ ? try_to_write(*output_, profile, format, report) : "";
-  if (output_ && failure.empty()) {
-    report = {};
-  } else if (format.is_binary && (output_ || isatty(stream_.get()) != 0)) {
-    messages +=
-        (output_ ? failure : fmt::format("mutrace: {} is not for a terminal. ", format.name)) +
-        where_instead(profile, format, report);
-    report = {};
-  } else if (output_) {
-    messages += failure + "The report follows.\n";
+void Delivery::explain_unwritten_files(const Profile& profile) {
+  std::string names;
+  for (const File& file : files_) {
+    if (file.place.is_unanswered())
+      names += (names.empty() ? "" : " or ") + file.place.path().native();
   }
-  if (!say(messages.append(report), on_stall) && !report.empty())
-    save_privately(profile, format, report);
+  if (names.empty()) return;
+  stream_.say(printable(fmt::format("mutrace: {} (pid {}) took no lock, so it has no report for {}",
+                                    profile.program, profile.pid, names)) +
+              "\n");
 }
 
-bool Delivery::say(std::string_view text, const std::function<void()>& on_stall) {
-  if (text.empty()) return true;
-  try {
-    take_turn(stream_.get(), F_WRLCK);
-    write_all(stream_.get(), text, on_stall);
-    take_turn(stream_.get(), F_UNLCK);
-    return true;
-  } catch (const std::system_error&) {
-    return false;
-  }
+bool Delivery::is_idle(Lane::Clock::time_point until) const {
+  return spike_lane_.is_idle(until) &&
+         std::ranges::all_of(files_, [&](const File& file) { return file.lane.is_idle(until); });
+}
+
+bool Delivery::has_settled(Lane::Clock::time_point until) const {
+  return spike_lane_.is_idle(until) && std::ranges::all_of(files_, [&](const File& file) {
+           return file.patience.is_stalled() || file.lane.is_idle(until);
+         });
 }
 
 }  // namespace mutrace

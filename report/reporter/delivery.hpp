@@ -1,62 +1,78 @@
 #pragma once
 
-#include <chrono>
-#include <functional>
-#include <optional>
+#include <filesystem>
+#include <list>
+#include <memory>
 #include <string>
-#include <string_view>
-#include <vector>
 
 #include "preload/common/layout.hpp"
 #include "preload/common/settings/values.hpp"
-#include "report/base/descriptor.hpp"
 #include "report/output/run_file.hpp"
 #include "report/render/formats.hpp"
+#include "report/reporter/stream.hpp"
 
 namespace mutrace {
 
-/// Where a report goes: to MUTRACE_OUTPUT, or else to our copy of the program's stderr, or else to
-/// a new private file in the temporary directory.
+/// Where a report goes: to MUTRACE_OUTPUT, or else to the stream, or else to a new private file in
+/// the temporary directory. The caller's thread renders. Each output is written in a lane of its
+/// own, so that one that blocks costs no other.
 class Delivery {
  public:
   Delivery(const settings::Values& settings, const layout::Process& process,
-           const std::string& directory, Descriptor stream);
+           const std::string& directory, Stream& stream);
 
-  /// Lets go of a pipe or socket that the running program no longer has. Our copy would keep its
-  /// reader from ever seeing the end, as in `$(daemon 2>&1)`.
-  void follow_program();
-
-  [[nodiscard]] bool wants_colour() const;
-  [[nodiscard]] int stream() const { return stream_.get(); }
-
-  /// `on_stall` is called if the stream's reader keeps us waiting.
-  void deliver(const Profile& profile, const Format& format, std::string_view report,
-               const std::function<void()>& on_stall);
+  /// To every output.
+  void deliver(const Profile& profile);
 
   /// Only what goes to files, which the report at the end will replace.
-  [[nodiscard]] bool has_files() const { return output_ || !copies_.empty(); }
+  [[nodiscard]] bool has_files() const { return !files_.empty(); }
   void deliver_files(const Profile& profile);
 
   /// The timeline so far, in a numbered file beside that of the setting. The oldest are replaced.
   void deliver_spike(const Profile& profile);
 
-  void close() { stream_ = {}; }
+  /// For a process that was killed before it took a lock, and so could not say this itself.
+  void explain_unwritten_files(const Profile& profile);
+
+  /// Whether no file is being written, so that what is delivered now will not have to queue.
+  [[nodiscard]] bool is_idle(Lane::Clock::time_point until = {}) const;
+  [[nodiscard]] bool is_writing_spike() const { return !spike_lane_.is_idle(); }
+
+  /// Whether each file is written, or is a FIFO whose reader keeps us waiting. Waits until then.
+  [[nodiscard]] bool has_settled(Lane::Clock::time_point until) const;
 
  private:
-  /// Returns the messages about those that failed.
-  std::string write_copies(const Profile& profile);
-  bool say(std::string_view text, const std::function<void()>& on_stall = {});
+  /// A profile in one format.
+  struct Rendering;
+  using Text = std::shared_ptr<const Rendering>;
+
+  struct File {
+    File(RunFile run_file, const Format& its_format, bool is_output)
+        : place(std::move(run_file)), format(its_format), is_the_report(is_output) {}
+
+    RunFile place;
+    const Format& format;
+    bool is_the_report;
+    Patience patience;
+    Lane lane;
+  };
+
+  [[nodiscard]] Text render(const Profile& profile, const Format& format,
+                            bool colour = false) const;
+  void write_files(const Profile& profile, bool is_early);
+  void write(File& file, const Text& text, bool is_early);
+  void say_report(const std::string& lead, const Text& report);
 
   const settings::Values& settings_;
-  std::int32_t pid_;
-  int programs_descriptor_;
-  Descriptor stream_;
-  bool has_reader_ = false;
-  std::optional<std::chrono::steady_clock::time_point> moved_on_;
-  std::optional<RunFile> output_;
-  std::vector<std::pair<RunFile, const Format*>> copies_;
+  const Format& format_;
+  Stream& stream_;
+  /// Read once, since another thread changes the environment for libdw.
+  std::string temporary_directory_;
+  bool has_output_file_ = false;
+  std::list<File> files_;
   std::filesystem::path timeline_;
   std::uint64_t spikes_ = 0;
+  Lane spike_lane_;
 };
 
 }  // namespace mutrace

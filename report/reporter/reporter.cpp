@@ -1,35 +1,24 @@
+// How the process that the library has started becomes a reporter.
+
 #include "report/reporter/reporter.hpp"
 
 #include <fcntl.h>
-#include <fmt/format.h>
-#include <linux/futex.h>
-#include <poll.h>
+#include <malloc.h>
+#include <pthread.h>
 #include <sched.h>
-#include <sys/file.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
-#include <sys/syscall.h>
 
-#include <algorithm>
-#include <cerrno>
 #include <csignal>
 #include <cstdio>
 #include <cstring>
 
-#include "report/analysis/build_profile.hpp"
-#include "report/capture/arena_view.hpp"
 #include "report/capture/process_files.hpp"
-#include "report/output/progress.hpp"
-#include "report/reporter/delivery.hpp"
-#include "report/reporter/pulse.hpp"
-#include "report/reporter/spikes.hpp"
+#include "report/reporter/watcher.hpp"
 
 namespace mutrace {
 namespace {
-
-using layout::Beat;
-using Stage = layout::Handshake::Stage;
 
 /// Drops what the program's thread passed on to us.
 void become_ordinary() {
@@ -56,6 +45,14 @@ void become_ordinary() {
   }
   const rlimit no_core{};
   setrlimit(RLIMIT_CORE, &no_core);
+  // Our lanes must fit the program's limits: libdw needs a deep stack whatever `ulimit -s` says,
+  // and each further heap would take 64 MB of addresses.
+  pthread_attr_t attributes;
+  pthread_attr_init(&attributes);
+  pthread_attr_setstacksize(&attributes, 4 << 20);
+  pthread_setattr_default_np(&attributes);
+  pthread_attr_destroy(&attributes);
+  mallopt(M_ARENA_MAX, 1);
 }
 
 /// Moves a descriptor out of the way of anything that a library may print.
@@ -64,170 +61,6 @@ Descriptor take_over(int number) {
   close(number);
   return moved;
 }
-
-/// Puts our id in `word`, and has the kernel mark it when we die.
-void announce(Shared<std::uint32_t>& word) {
-  static robust_list_head head;
-  static robust_list entry{&head.list};
-  head = {{&entry}, reinterpret_cast<char*>(&word) - reinterpret_cast<char*>(&entry), nullptr};
-  syscall(SYS_set_robust_list, &head, sizeof head);
-  word.release(getpid());
-}
-
-class Reporter {
- public:
-  Reporter(Descriptor arena_file, std::span<std::byte> arena, Descriptor stream, Descriptor pidfd)
-      : arena_(arena),
-        header_(*reinterpret_cast<layout::Header*>(arena.data())),
-        process_(header_.process),
-        directory_(ArenaView(arena).read_text(process_.directory)),
-        arena_file_(std::move(arena_file)),
-        pidfd_(std::move(pidfd)),
-        settings_(settings::Values().read(environ)),
-        files_(process_.pid),
-        delivery_(settings_, process_, directory_, std::move(stream)),
-        spikes_(arena) {}
-
-  void run(bool has_own_open) {
-    has_own_open_ = has_own_open;
-    announce(header_.handshake.reporter);
-    watch();
-    if (header_.handshake.stage.load() == Stage::abandoned) return;
-    // Whoever watches from outside may look much later.
-    if (!header_.handshake.ended) header_.handshake.ended = read_clock(process_.clock);
-    const auto [ending, end] =
-        end_of(process_, header_.handshake, read_clock(process_.clock), pidfd_.get());
-    report(ending, end);
-    delivery_.close();
-    release_program();
-  }
-
- private:
-  [[nodiscard]] bool program_is_gone() const {
-    if (has_own_open_) return flock(arena_file_.get(), LOCK_SH | LOCK_NB) == 0;
-    // Without /proc we share the program's lock on the file, and have to watch the process.
-    if (header_.handshake.ending == layout::Ending::exec &&
-        read_clock(process_.clock) - header_.handshake.ended >
-            Ticks::about_microseconds(1'000'000)) {
-      return true;
-    }
-    pollfd process{pidfd_.get(), POLLIN, 0};
-    return poll(&process, 1, 0) > 0 || (kill(process_.pid, 0) != 0 && errno == ESRCH);
-  }
-
-  /// Returns when the program asks for its report, or is gone.
-  void watch() {
-    layout::Handshake& handshake = header_.handshake;
-    for (;;) {
-      keep_time(header_, process_.clock);
-      const Stage stage = handshake.stage.acquire();
-      if (stage == Stage::requested || stage == Stage::abandoned || program_is_gone()) return;
-      report_if_due();
-      do_chores();
-      const timespec period{0, nap_ns()};
-      syscall(SYS_futex, &handshake.stage, FUTEX_WAIT, stage, &period);
-    }
-  }
-
-  void report_if_due() {
-    const std::uint32_t asked = header_.handshake.interim_requests.load();
-    if (std::exchange(interim_reports_, asked) != asked &&
-        settings_.enabled(settings::Id::signal)) {
-      report({Ending::Kind::running, 0}, read_clock(process_.clock));
-    }
-    if (spikes_.take()) delivery_.deliver_spike(profile_so_far(Defaults::ours));
-    // A server runs on after its window, and its files need not wait for its end.
-    if (awaits_window_end_ && !header_.window.has_changes_to_come()) {
-      awaits_window_end_ = false;
-      if (delivery_.has_files()) delivery_.deliver_files(profile_so_far(std::nullopt));
-    }
-  }
-
-  void do_chores() {
-    constexpr std::int64_t kPeriodNs = 100'000'000;
-    const std::int64_t now = read_nanoseconds(CLOCK_MONOTONIC);
-    if (now < chores_due_ns_) return;
-    chores_due_ns_ = now + kPeriodNs;
-
-    delivery_.follow_program();
-    if (std::exchange(pinned_, header_.modules.load()) == pinned_) return;
-    ArenaView view(arena_);
-    files_.pin(read_modules(view), directory_);
-  }
-
-  [[nodiscard]] std::int64_t nap_ns() const {
-    constexpr std::int64_t kIdleNs = 10'000'000;
-    const std::int64_t usual =
-        header_.beat.wanted.load() != 0 && !header_.window.is_paused() ? Beat::kPeriodNs : kIdleNs;
-    const std::int64_t change = header_.window.next_change_ns();
-    return change <= 0 ? usual
-                       : std::clamp(change - read_nanoseconds(CLOCK_MONOTONIC),
-                                    Beat::kPeriodNs / 10, usual);
-  }
-
-  void release_program() {
-    header_.handshake.stage.release(Stage::done);
-    syscall(SYS_futex, &header_.handshake.stage, FUTEX_WAKE, INT32_MAX);
-  }
-
-  Profile profile_so_far(std::optional<Defaults> only_for) {
-    const Pulse pulse(header_, process_.clock);
-    return profile_at({Ending::Kind::running, 0}, read_clock(process_.clock), only_for);
-  }
-
-  void report(Ending ending, Ticks end) {
-    const Pulse pulse(header_, process_.clock);
-    const Format& format = format_named(settings_.text(settings::Id::format));
-    const bool has_spike = ending.kind != Ending::Kind::running && spikes_.take(true);
-    const Profile profile = profile_at(
-        ending, end, settings_.given(settings::Id::save) ? std::nullopt : format.selects);
-    // A process that locked only outside its window still says so.
-    const bool has_locked = !profile.locks.empty() ||
-                            (header_.handshake.took_lock != 0 && profile.left_out > Nanoseconds{});
-    if (!has_locked && profile.losses.calls + profile.losses.damaged_records == 0) return;
-    if (has_spike) delivery_.deliver_spike(profile);
-
-    const std::string text = format.render(profile, {settings_, delivery_.wants_colour()});
-    if (header_.handshake.stage.load() == Stage::abandoned) return;
-    // A reader that waits for the program's end before it reads must get that end.
-    delivery_.deliver(profile, format, text, [&] {
-      if (ending.kind != Ending::Kind::running) release_program();
-    });
-  }
-
-  Profile profile_at(Ending ending, Ticks end, std::optional<Defaults> only_for) {
-    Snapshot snapshot = take_snapshot(arena_, {end, ClockReading::take(process_.clock)});
-    snapshot.profile.pid = process_.pid;
-    snapshot.profile.ending = ending;
-    if (ending.kind == Ending::Kind::running ||
-        header_.handshake.stage.load() == Stage::requested) {
-      refresh_thread_names(snapshot.profile);
-    }
-    Progress progress(delivery_.stream(), "making the report");
-    SymbolOptions options = symbol_options(settings_, only_for);
-    options.on_module = [&](const std::string& path) { progress.set_module(path); };
-    Symbolizer symbolizer(directory_, files_, std::move(options));
-    return build_profile(std::move(snapshot), symbolizer, settings_, only_for);
-  }
-
-  std::span<std::byte> arena_;
-  layout::Header& header_;
-  /// Our own copy, from before the program had much chance to damage it.
-  layout::Process process_;
-  std::string directory_;
-  Descriptor arena_file_;
-  bool has_own_open_ = false;
-  Descriptor pidfd_;
-  settings::Values settings_;
-  ModuleFiles files_;
-  Delivery delivery_;
-  Spikes spikes_;
-  bool awaits_window_end_ =
-      settings_.given(settings::Id::duration) && header_.window.has_changes_to_come();
-  std::uint32_t interim_reports_ = 0;
-  layout::Ref<layout::Module> pinned_{};
-  std::int64_t chores_due_ns_ = 0;
-};
 
 }  // namespace
 
@@ -259,14 +92,15 @@ int be_reporter() {
       mmap(nullptr, status.st_size, PROT_READ | PROT_WRITE, MAP_SHARED, arena_file.get(), 0);
   if (arena == MAP_FAILED) return 1;
   // Another build's handshake may lie elsewhere. The library sees us die, and prints what it can.
-  if (const std::uint64_t tag = static_cast<layout::Header*>(arena)->tag;
-      tag != layout::kTag && tag << 8 == layout::kTag << 8) {
+  if (layout::Tag& tag = static_cast<layout::Header*>(arena)->tag; tag.is_of_another_build()) {
+    if (tag.magic == layout::Tag::kMagic) tag.was_refused = 1;
     return 1;
   }
-  Reporter(std::move(arena_file),
-           {static_cast<std::byte*>(arena), static_cast<std::size_t>(status.st_size)},
-           std::move(stream), std::move(pidfd))
-      .run(has_own_open);
+  watch_program({std::move(arena_file),
+                 has_own_open,
+                 {static_cast<std::byte*>(arena), static_cast<std::size_t>(status.st_size)},
+                 std::move(stream),
+                 std::move(pidfd)});
   return 0;
 }
 

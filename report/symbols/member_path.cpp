@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <cctype>
 #include <vector>
 
 #include "preload/common/settings/values.hpp"
@@ -39,9 +40,28 @@ bool is_reserved(std::string_view name) {
   return name.empty() || name.starts_with("_M_") || name.starts_with("__");
 }
 
-Path descend(Dwarf_Die type, std::uint64_t offset, int depth);
+/// Such as `SpinLock`, `rw_latch_t` or `guard_`, but not `lock_word` or `Block`.
+bool says_lock(std::string_view name) {
+  name = name.substr(0, name.find('<'));
+  if (name.ends_with("_t")) name.remove_suffix(1);
+  if (name.ends_with('_')) name.remove_suffix(1);
+  const std::size_t start = name.find_last_of("_ABCDEFGHIJKLMNOPQRSTUVWXYZ");
+  std::string word(
+      start == std::string_view::npos ? name : name.substr(start + (name[start] == '_' ? 1 : 0)));
+  if (!word.empty()) word[0] = static_cast<char>(std::tolower(static_cast<unsigned char>(word[0])));
+  return position_in("lock spinlock rwlock seqlock mutex mtx mu latch guard", word).has_value();
+}
 
-Path into_array(Dwarf_Die array, std::uint64_t offset, int depth) {
+struct Search {
+  bool is_custom;
+  int depth;
+
+  [[nodiscard]] Search deeper() const { return {is_custom, depth + 1}; }
+};
+
+Path descend(Dwarf_Die type, std::uint64_t offset, Search search);
+
+Path into_array(Dwarf_Die array, std::uint64_t offset, Search search) {
   const auto element = reference_in(array, DW_AT_type);
   const std::uint64_t element_size = element ? size_of(*element) : 0;
   if (!element || element_size == 0) return unknown_at(offset);
@@ -54,7 +74,7 @@ Path into_array(Dwarf_Die array, std::uint64_t offset, int depth) {
     extents.push_back(number_in(dimension, DW_AT_count)
                           .value_or(number_in(dimension, DW_AT_upper_bound).value_or(0) + 1));
   });
-  Path path = descend(*element, offset % element_size, depth + 1);
+  Path path = descend(*element, offset % element_size, search.deeper());
   std::uint64_t position = offset / element_size;
   for (; extents.size() > 1 && extents.back() != 0; extents.pop_back()) {
     path.text.insert(0, fmt::format("[{}]", position % extents.back()));
@@ -64,7 +84,11 @@ Path into_array(Dwarf_Die array, std::uint64_t offset, int depth) {
   return path;
 }
 
-Path into_structure(Dwarf_Die structure, std::uint64_t offset, int depth) {
+Path into_structure(Dwarf_Die structure, std::uint64_t offset, Search search) {
+  // A lock of the program's own shares its address with its first member, and may share it with
+  // the structure around it. The outermost is never a wrong name, so only a name that says "lock"
+  // leads further in.
+  const bool may_be_the_lock = search.is_custom && offset == 0;
   std::optional<Path> best;
   for_each_child(structure, [&](Dwarf_Die member) {
     const int tag = dwarf_tag(&member);
@@ -80,8 +104,10 @@ Path into_structure(Dwarf_Die structure, std::uint64_t offset, int depth) {
     // Clang leaves out the definition of a class that another unit will have.
     if (offset - start >= size && !(size == 0 && offset == start)) return;
 
-    Path path = descend(*type, offset - start, depth + 1);
+    Path path = descend(*type, offset - start, search.deeper());
     const std::string_view name = text_in(member, DW_AT_name);
+    if (may_be_the_lock && says_lock(name)) path.end = Path::End::lock;
+    if (may_be_the_lock && path.end != Path::End::lock) return;
     // A lock of the program's own is the outermost thing that is nothing but its word.
     const bool is_whole_custom_lock =
         path.end == Path::End::scalar && path.text.empty() && size == size_of(structure);
@@ -94,12 +120,16 @@ Path into_structure(Dwarf_Die structure, std::uint64_t offset, int depth) {
   return best.value_or(unknown_at(offset));
 }
 
-Path descend(Dwarf_Die type, std::uint64_t offset, int depth) {
+Path descend(Dwarf_Die type, std::uint64_t offset, Search search) {
   constexpr int kDeepestType = 64;
-  if (depth > kDeepestType) return unknown_at(offset);
-  if (offset == 0 && is_lock_type(text_in(type, DW_AT_name))) return {Path::End::lock, ""};
+  if (search.depth > kDeepestType) return unknown_at(offset);
+  if (const std::string_view name = text_in(type, DW_AT_name);
+      offset == 0 &&
+      (search.is_custom ? says_lock(name) && !is_lock_type(name) : is_lock_type(name))) {
+    return {Path::End::lock, ""};
+  }
   if (const auto definition = reference_in(type, DW_AT_signature)) {
-    return descend(*definition, offset, depth + 1);
+    return descend(*definition, offset, search.deeper());
   }
   switch (dwarf_tag(&type)) {
     case DW_TAG_typedef:
@@ -107,14 +137,14 @@ Path descend(Dwarf_Die type, std::uint64_t offset, int depth) {
     case DW_TAG_volatile_type:
     case DW_TAG_atomic_type: {
       const auto inner = reference_in(type, DW_AT_type);
-      return inner ? descend(*inner, offset, depth + 1) : unknown_at(offset);
+      return inner ? descend(*inner, offset, search.deeper()) : unknown_at(offset);
     }
     case DW_TAG_array_type:
-      return into_array(type, offset, depth);
+      return into_array(type, offset, search);
     case DW_TAG_class_type:
     case DW_TAG_structure_type:
     case DW_TAG_union_type:
-      return into_structure(type, offset, depth);
+      return into_structure(type, offset, search);
     default:
       return offset == 0 ? Path{Path::End::scalar, ""} : unknown_at(offset);
   }
@@ -122,8 +152,8 @@ Path descend(Dwarf_Die type, std::uint64_t offset, int depth) {
 
 }  // namespace
 
-std::optional<std::string> member_path(Dwarf_Die type, std::uint64_t offset) {
-  Path path = descend(type, offset, 0);
+std::optional<std::string> member_path(Dwarf_Die type, std::uint64_t offset, Kind kind) {
+  Path path = descend(type, offset, {kind == Kind::custom, 0});
   if (path.end == Path::End::heap) return std::nullopt;
   return std::move(path.text);
 }

@@ -4,6 +4,7 @@
 #include <fmt/format.h>
 #include <sys/stat.h>
 
+#include <algorithm>
 #include <filesystem>
 
 namespace mutrace {
@@ -27,9 +28,9 @@ ModuleFiles::ModuleFiles(int pid)
       program_(open_regular_file(fmt::format("/proc/{}/exe", pid))) {}
 
 void ModuleFiles::pin(const LoadedModules& modules, const std::string& directory) {
-  constexpr std::size_t kMostPinned = 256;
+  const std::size_t most = std::min<std::size_t>(descriptor_limit() / 4, 256);
   for (const auto& [number, module] : modules) {
-    if (pinned_.size() < kMostPinned && !pinned_.contains(number)) {
+    if (pinned_.size() < most && !pinned_.contains(number)) {
       pinned_.emplace(number, open(number, module, directory));
     }
   }

@@ -3,10 +3,10 @@
 #include <fmt/format.h>
 #include <sys/stat.h>
 
+#include <algorithm>
 #include <cstdlib>
 #include <filesystem>
 #include <fstream>
-#include <set>
 #include <utility>
 
 #include "preload/common/settings/values.hpp"
@@ -68,16 +68,22 @@ Symbolizer::~Symbolizer() = default;
 ModuleSymbols* Symbolizer::module_of(layout::Frame frame) {
   const auto loaded = loaded_.find(frame.module());
   if (loaded == loaded_.end()) return nullptr;
-  if (options_.on_module && std::exchange(latest_module_, frame.module()) != frame.module())
-    options_.on_module(loaded->second.path);
-  std::unique_ptr<ModuleSymbols>& module = modules_[frame.module()];
-  if (!module) {
+  if (!open_.empty() && open_.front().first == frame.module()) return open_.front().second.get();
+  if (options_.on_module) options_.on_module(loaded->second.path);
+  const auto open =
+      std::ranges::find(open_, frame.module(), [](const auto& each) { return each.first; });
+  if (open != open_.end()) {
+    open_.splice(open_.begin(), open_, open);
+  } else {
+    // Each has up to three descriptors: for its file, its debug file, and the file that dwz made.
+    if (open_.size() >= std::max<std::size_t>(descriptor_limit() / 8, 1)) open_.pop_back();
     limit_debuginfod(fetch_deadline_);
-    module = std::make_unique<ModuleSymbols>(loaded->second,
-                                             files_.open(loaded->first, loaded->second, directory_),
-                                             options_.debug_directories);
+    open_.emplace_front(frame.module(),
+                        std::make_unique<ModuleSymbols>(
+                            loaded->second, files_.open(loaded->first, loaded->second, directory_),
+                            options_.debug_directories));
   }
-  return module.get();
+  return open_.front().second.get();
 }
 
 const std::vector<Frame>& Symbolizer::frames_at(layout::Frame code) {
@@ -94,6 +100,8 @@ const std::vector<Frame>& Symbolizer::frames_at(layout::Frame code) {
   limit_debuginfod(fetch_deadline_);
   if (DwarfIndex* const dwarf = module->dwarf()) frames = dwarf->frames_at(offset, function);
   if (frames.empty()) frames.push_back({.function = function});
+  if (!known_.contains(code.module()))
+    known_[code.module()] = {module->describe(), module->modified_ns()};
   for (Frame& frame : frames) {
     frame.module = module->loaded().path;
     frame.offset = offset;
@@ -119,7 +127,7 @@ std::optional<std::string> Symbolizer::symbol_around(layout::Frame data) {
   return with_offset(source_name(demangle(symbol->name)), module->offset_of(data) - symbol->start);
 }
 
-std::optional<Variable> Symbolizer::variable_at(layout::Frame data,
+std::optional<Variable> Symbolizer::variable_at(layout::Frame data, Kind kind,
                                                 std::span<const layout::Frame> users) {
   const auto plain = symbol_around(data);
   if (!plain) return std::nullopt;
@@ -140,7 +148,7 @@ std::optional<Variable> Symbolizer::variable_at(layout::Frame data,
   const auto type = found ? reference_in(found->die, DW_AT_type) : std::nullopt;
   if (!found || !type) return Variable{*plain, ""};
 
-  const auto path = member_path(*type, module.offset_of(data) - symbol.start);
+  const auto path = member_path(*type, module.offset_of(data) - symbol.start, kind);
   if (!path) return std::nullopt;
   const bool is_mangled = std::string_view(symbol.name).starts_with("_Z");
   return Variable{
@@ -153,11 +161,10 @@ std::string Symbolizer::quote(const Frame& frame) {
   struct stat source {};
   if (frame.line == 0 || stat(frame.file.c_str(), &source) != 0 || !S_ISREG(source.st_mode))
     return {};
-  for (const auto& [number, module] : modules_) {
-    if (module->loaded().path == frame.module &&
-        nanoseconds_in(source.st_mtim) > module->modified_ns()) {
+  for (const auto& [number, known] : known_) {
+    if (known.description.path == frame.module &&
+        nanoseconds_in(source.st_mtim) > known.modified_ns)
       return {};
-    }
   }
   std::ifstream file(frame.file);
   std::string line;
@@ -169,12 +176,9 @@ std::string Symbolizer::quote(const Frame& frame) {
 }
 
 std::vector<Module> Symbolizer::modules() const {
-  std::set<std::uint32_t> asked;
-  for (const auto& [code, frames] : frames_) asked.insert(code.module());
   std::vector<Module> described;
-  for (const auto& [number, module] : modules_) {
-    if (asked.contains(number)) described.push_back(module->describe());
-  }
+  described.reserve(known_.size());
+  for (const auto& [number, known] : known_) described.push_back(known.description);
   return described;
 }
 

@@ -5,6 +5,7 @@
 #include <chrono>
 #include <cstdint>
 #include <functional>
+#include <list>
 #include <map>
 #include <memory>
 #include <optional>
@@ -60,7 +61,8 @@ class Symbolizer {
 
   /// The lock at `data`. The source files of `users` are searched first. Empty if it lies in no
   /// variable, or in a large buffer of bytes that the program allocates from.
-  std::optional<Variable> variable_at(layout::Frame data, std::span<const layout::Frame> users);
+  std::optional<Variable> variable_at(layout::Frame data, Kind kind,
+                                      std::span<const layout::Frame> users);
 
   /// The text of a frame's line, if the source is at hand and not newer than the module.
   std::string quote(const Frame& frame);
@@ -69,15 +71,22 @@ class Symbolizer {
   [[nodiscard]] std::vector<Module> modules() const;
 
  private:
+  /// Valid until the next call.
   ModuleSymbols* module_of(layout::Frame frame);
 
   LoadedModules loaded_;
   std::string directory_;
   ModuleFiles& files_;
   SymbolOptions options_;
-  std::uint32_t latest_module_ = 0;
   std::chrono::steady_clock::time_point fetch_deadline_;
-  std::map<std::uint32_t, std::unique_ptr<ModuleSymbols>> modules_;
+  /// Those that are open, the latest used first.
+  std::list<std::pair<std::uint32_t, std::unique_ptr<ModuleSymbols>>> open_;
+  /// Of the modules that frames_at() has been asked about.
+  struct Known {
+    Module description;
+    std::int64_t modified_ns;
+  };
+  std::map<std::uint32_t, Known> known_;
   std::map<layout::Frame, std::vector<Frame>> frames_;
 };
 

@@ -97,6 +97,31 @@ TEST_F(Blame, FollowsAChainOfHoldersToItsRoot) {
                     "the chain is root_mutex, held by chain"));
 }
 
+TEST_F(Blame, FindsAChainHoweverManyLocksItsHolderHasAndIfItNeverEnds) {
+  for (const Command& scenario :
+       {Command{"chain_behind_many_holds"}, Command{"chain_behind_many_holds", "killed"}}) {
+    const Profiled run = profile(Command{program("blame")} + scenario);
+    expect_figures(run.profile["findings"][0],
+                   {{"kind", "chain"}, {"locks", {"the_mutex", "inner_mutex"}}});
+    EXPECT_GT(run.profile["findings"][0]["evidence"]["share"], 0.8);
+  }
+}
+
+TEST_F(Blame, LocksThatNobodyWaitedForGetRowsOnlyOnRequest) {
+  const Command scenario{program("blame"), "chain_behind_many_holds"};
+  EXPECT_THAT(mutrace(scenario).err, Not(HasSubstr("others")));
+  EXPECT_THAT(mutrace(Command{"--max=10"} + scenario).err, HasSubstr("others"));
+}
+
+TEST_F(Blame, KnowsTheThreadsThatWereRunnableAtOnceAndTheCpusThatTheyMayUse) {
+  const Json crowd =
+      profile({"taskset", "-c", std::to_string(sched_getcpu()), program("blame"), "crowd"}).profile;
+  EXPECT_GT(crowd["thread_count"], 30);
+  EXPECT_THAT(crowd["runnable_threads"].get<int>(), ::testing::AnyOf(6, 7, 8));
+  EXPECT_LE(crowd["usable_millicpus"], 1000);
+  EXPECT_GT(crowd["usable_millicpus"], 0);
+}
+
 TEST_F(Blame, FindsNoChainInAWaitThatEndedBeforeTheHold) {
   EXPECT_THAT(
       profile({program("blame"), "nested_after_a_wait"}).lock("the_mutex")["holders_waited_for"],
@@ -111,6 +136,7 @@ TEST_F(Blame, AKilledDeadlockIsReportedWithItsCycle) {
   const Profiled run = profile({program("blame"), "crossed_locks"});
   EXPECT_EQ(run.status, -SIGKILL);
   EXPECT_EQ(run.profile["cycles"].size(), 1);
+  EXPECT_THAT(run.profile["findings"], IsEmpty());
   EXPECT_THAT(report({"reader_that_wants_to_write"}), HasSubstr("deadlock with itself"));
 }
 

@@ -4,6 +4,7 @@
 #include <csignal>
 #include <fstream>
 
+#include "preload/common/layout.hpp"
 #include "tests/end_to_end/fixture.hpp"
 
 namespace mutrace::test {
@@ -67,6 +68,21 @@ TEST_F(Endings, NoLockMeansNoReportAndOneThreadMeansOneLine) {
   EXPECT_THAT(preloaded(endings("lone_thread")).err,
               ContainsRegex("^" + kFirstLine + "endings [^\n]*1 thread[^\n]*\n$"));
   EXPECT_EQ(profile(endings("lone_crash")).lock("the_mutex")["locked"], 5);
+}
+
+TEST_F(Endings, AFileThatIsNotWrittenIsExplainedInOneLine) {
+  const auto line = [](const std::string& why, const std::string& names) {
+    return ::testing::MatchesRegex("mutrace: [a-z]+ \\(pid [0-9]+\\) " + why +
+                                   ", so it has no report for " + names + "\n");
+  };
+  EXPECT_THAT(mutrace({"--format=html", "-o", "f.html", "true"}).err,
+              line("took no lock", "f.html"));
+  EXPECT_THAT(mutrace({"--save=p", "--timeline=t", "sh", "-c", "/bin/true; /bin/true; exit"}).err,
+              line("took no lock", "p or t"));
+  EXPECT_THAT(mutrace(Command{"--save=p", "--only=other"} + endings("lone_thread")).err,
+              line("is not in MUTRACE_ONLY", "p"));
+  EXPECT_THAT(mutrace({"--save=p", "sh", "-c", "$0 lone_thread; exit", program("endings")}).err,
+              Not(HasSubstr("no report")));
 }
 
 TEST_F(Endings, EachForkedWorkerReportsItsOwnWorkAndTheParentGetsTheFile) {
@@ -184,6 +200,18 @@ TEST_F(Endings, AMissingReporterLeavesTheShortTableAndTheReason) {
   const Outcome broken =
       expect_same_as_native(endings("ending", "exit"), {{"MUTRACE_REPORTER", "/bin/false"}});
   EXPECT_THAT(broken.err, HasSubstr("because the reporter died"));
+}
+
+TEST_F(Endings, AReporterOfAnotherBuildIsRefusedByName) {
+  std::string other = read_file(kLibrary);
+  const std::string digest(reinterpret_cast<const char*>(&layout::kDigest), sizeof layout::kDigest);
+  if (occurrences(other, digest) == 0) GTEST_SKIP() << "the digest is not in one piece here";
+  for (std::size_t at = 0; (at = other.find(digest, at)) != std::string::npos;) other[at] ^= 1;
+  write("libmutrace.so", other);
+  EXPECT_THAT(preloaded(endings("ending", "exit"),
+                        {{"LD_PRELOAD", path("libmutrace.so")}, {"MUTRACE_REPORTER", kCommand}})
+                  .err,
+              HasSubstr("because the mutrace program is of another build than the library"));
 }
 
 TEST_F(Endings, AKilledReporterIsReplaced) {

@@ -221,10 +221,37 @@ SCENARIO(chain) {
   join_waiters();
 }
 
-[[noreturn]] void die_stuck() {
-  pause_for(100ms);
-  kill(getpid(), SIGKILL);
-  std::abort();
+/// So many that `the_mutex` finds no room among the holds that a thread looks at first.
+SCENARIO(chain_behind_many_holds) {
+  static std::array<pthread_mutex_t, 200> others{};
+  pthread_mutex_lock(&inner_mutex);
+  waiters.push_back(blocked_on(inner_mutex, [] {
+    for (pthread_mutex_t& other : others) pthread_mutex_lock(&other);
+    hold_and_take(the_mutex, inner_mutex);
+    for (pthread_mutex_t& other : others) pthread_mutex_unlock(&other);
+  }));
+  keep_waiting(the_mutex, 3, 200ms);
+  if (!arguments.empty()) die_stuck();
+  pthread_mutex_unlock(&inner_mutex);
+  join_waiters();
+}
+
+/// Many threads come and go, one at a time, before six stay runnable while another waits.
+SCENARIO(crowd) {
+  for (int i = 0; i < 30; ++i) in_threads(1, [] {});
+  std::atomic<bool> is_over{false};
+  std::thread crowd([&] {
+    in_threads(6, [&] {
+      while (!is_over) {
+      }
+    });
+  });
+  pthread_mutex_lock(&the_mutex);
+  keep_waiting(the_mutex, 1, 1s);
+  pthread_mutex_unlock(&the_mutex);
+  is_over = true;
+  crowd.join();
+  join_waiters();
 }
 
 FRAME void forwards(std::atomic<bool>& go) {

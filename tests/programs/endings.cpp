@@ -10,28 +10,12 @@
 #include <cstring>
 #include <filesystem>
 
-#include "preload/common/layout.hpp"
-#include "tests/programs/scenario.hpp"
+#include "tests/programs/own_reporter.hpp"
 
 pthread_mutex_t the_mutex = PTHREAD_MUTEX_INITIALIZER;
 pthread_mutex_t child_mutex = PTHREAD_MUTEX_INITIALIZER;
 
 namespace {
-
-mutrace::layout::Header& arena_header() {
-  std::ifstream mappings("/proc/self/maps");
-  std::string line;
-  while (std::getline(mappings, line) && (line.find("memfd:mutrace") == std::string::npos ||
-                                          line.find(" 00000000 ") == std::string::npos)) {
-  }
-  return *reinterpret_cast<mutrace::layout::Header*>(std::stoul(line, nullptr, 16));
-}
-
-/// The reporter that this process started.
-pid_t reporter() {
-  while (arena_header().handshake.reporter.load() == 0) pause_for(1ms);
-  return static_cast<pid_t>(arena_header().handshake.reporter.load());
-}
 
 void keep_locking() {
   std::thread([] { lock_times(child_mutex, LONG_MAX); }).detach();

@@ -8,6 +8,7 @@
 
 #include <atomic>
 #include <chrono>
+#include <csignal>
 #include <cstdint>
 #include <cstdio>
 #include <cstdlib>
@@ -92,6 +93,12 @@ std::thread blocked_on(const T& object, Work work) {
   });
   while (*tid >= 0 && (*tid == 0 || !sleeps_on(*tid, object))) pause_for(100us);
   return thread;
+}
+
+[[noreturn]] inline void die_stuck() {
+  pause_for(100ms);
+  kill(getpid(), SIGKILL);
+  std::abort();
 }
 
 /// One contended acquisition of a mutex, so that there is something to report.

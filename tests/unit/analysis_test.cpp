@@ -118,13 +118,16 @@ TEST_F(Findings, LongHoldsGoByTheHoldsThatAreBlamed) {
 }
 
 TEST_F(Findings, DeschedulingNeedsLongWaitsBehindShortHoldsOnTooFewCpus) {
-  profile.thread_count = 8;
-  profile.cpus = 2;
+  profile.thread_count = 21;
+  profile.cpus = 64;
+  profile.runnable_threads = 6;
+  profile.usable_millicpus = 1500;
   EXPECT_FALSE(finds("too_few_cpus"));
   lock().waits.add(100, 400ms);
   EXPECT_TRUE(finds("too_few_cpus"));
   EXPECT_FALSE(finds("too_few_cpus", 5ms));
-  profile.cpus = 8;
+  profile.cpus = 6;
+  profile.usable_millicpus = 6000;
   EXPECT_FALSE(finds("too_few_cpus"));
 }
 

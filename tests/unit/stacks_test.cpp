@@ -104,6 +104,7 @@ void keep(const volatile void* memory) { asm volatile("" : : "r"(memory) : "memo
 class Stacks : public ::testing::Test {
  protected:
   void SetUp() override {
+    this_process = {};
     image.most_frames = 200;
     ASSERT_TRUE(create_recording(64 << 20, getpid(), {}));
   }

@@ -1,0 +1,67 @@
+#include "preload/lifecycle/asked_files.hpp"
+
+#include <algorithm>
+#include <utility>
+
+#include "preload/lifecycle/messages.hpp"
+#include "preload/state/process.hpp"
+
+namespace mutrace {
+namespace {
+
+using settings::Id;
+
+constinit TextBuffer<PATH_MAX> path;
+
+bool is_asked_for(Id id) {
+  return image.settings.given(id) && !settings::descriptor_named_by(image.settings.text(id));
+}
+
+bool parents_environment_has(std::string_view text) {
+  (path.resize(0) << "/proc/").number(image.parent) << "/environ";
+  const long file = sys::call(SYS_openat, AT_FDCWD, path.data(), O_RDONLY | O_CLOEXEC);
+  if (file < 0) return false;
+  // Each piece overlaps the one before by enough for `text`.
+  const auto whole = static_cast<long>(path.capacity());
+  bool has_it = false;
+  for (long at = 0, length = whole; !has_it && length == whole;
+       at += whole - static_cast<long>(text.size())) {
+    length = sys::call(SYS_pread64, file, path.data(), whole, at);
+    has_it = path.resize(std::max(length, 0L)).view().find(text) != std::string_view::npos;
+  }
+  sys::call(SYS_close, file);
+  return has_it;
+}
+
+/// By a process that this one started.
+bool was_written(std::string_view file) {
+  path.resize(0);
+  if (!file.starts_with('/')) path << image.directory.view() << "/";
+  struct stat status {};
+  return sys::call(SYS_newfstatat, AT_FDCWD, (path << file).data(), &status, 0) == 0 &&
+         nanoseconds_in(status.st_mtim) >= image.started_realtime_ns;
+}
+
+}  // namespace
+
+bool is_first_to_be_asked_for_files() {
+  return std::ranges::any_of(settings::kFiles, [](Id id) {
+    return is_asked_for(id) && !(parents_environment_has("libmutrace") &&
+                                 parents_environment_has(settings::describe(id).variable));
+  });
+}
+
+void explain_unwritten_files() {
+  if (!image.answers_for_files || sys::process_id() != image.pid) return;
+  static TextBuffer<2 * PATH_MAX> line;
+  (line.resize(0) << "mutrace: ").printable(image.name.view()) << " (pid ";
+  line.number(image.pid) << (image.is_profiled ? ") took no lock" : ") is not in MUTRACE_ONLY");
+  std::string_view link = ", so it has no report for ";
+  for (const Id id : settings::kFiles) {
+    if (!is_asked_for(id) || was_written(image.settings.text(id))) continue;
+    (line << std::exchange(link, " or ")).printable(image.settings.text(id));
+  }
+  if (link == " or ") say((line << "\n").view());
+}
+
+}  // namespace mutrace

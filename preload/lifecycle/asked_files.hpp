@@ -1,0 +1,14 @@
+#pragma once
+
+// A file that was asked for is written, or one line says why not. A process that takes no lock has
+// no report, and a script starts many of those, so only the first process of a run says that.
+
+namespace mutrace {
+
+/// Whether the settings name a file, and did not come from a parent that has the library too.
+bool is_first_to_be_asked_for_files();
+
+/// For a process that ends with nothing to report. Async-signal-safe.
+void explain_unwritten_files();
+
+}  // namespace mutrace

@@ -1,0 +1,87 @@
+#include "report/reporter/report_maker.hpp"
+
+#include "report/analysis/build_profile.hpp"
+#include "report/capture/process_files.hpp"
+#include "report/output/progress.hpp"
+
+namespace mutrace {
+
+using settings::Id;
+using Stage = layout::Handshake::Stage;
+
+ReportMaker::ReportMaker(std::span<std::byte> arena, const layout::Process& process,
+                         const settings::Values& settings, Stream& stream)
+    : arena_(arena),
+      header_(*reinterpret_cast<layout::Header*>(arena.data())),
+      process_(process),
+      settings_(settings),
+      stream_(stream),
+      directory_(ArenaView(arena).read_text(process.directory)),
+      files_(process.pid),
+      delivery_(settings, process, directory_, stream),
+      spikes_(arena),
+      awaits_window_end_(settings.given(Id::duration) && header_.window.has_changes_to_come()) {}
+
+void ReportMaker::do_what_is_due() {
+  if (!lane_.is_idle()) return;
+  if (std::exchange(pinned_, header_.modules.load()) != pinned_) {
+    lane_.post([this] {
+      ArenaView view(arena_);
+      files_.pin(read_modules(view), directory_);
+    });
+  }
+  if (const std::uint32_t asked = header_.handshake.interim_requests.load();
+      asked != interim_reports_ && settings_.enabled(Id::signal) && delivery_.is_idle() &&
+      !stream_.is_stalled()) {
+    interim_reports_ = asked;
+    lane_.post([this] { report({Ending::Kind::running, 0}, read_clock(process_.clock), false); });
+  }
+  if (!delivery_.is_writing_spike() && spikes_.take())
+    lane_.post([this] { delivery_.deliver_spike(profile_so_far(Defaults::ours)); });
+  // A server runs on after its window, and its files need not wait for its end.
+  if (awaits_window_end_ && !header_.window.has_changes_to_come()) {
+    awaits_window_end_ = false;
+    if (delivery_.has_files())
+      lane_.post([this] { delivery_.deliver_files(profile_so_far(std::nullopt)); });
+  }
+}
+
+void ReportMaker::report_end(Ending ending, Ticks end) {
+  lane_.post(
+      [this, ending, end, has_spike = spikes_.take(true)] { report(ending, end, has_spike); });
+}
+
+void ReportMaker::report(Ending ending, Ticks end, bool has_spike) {
+  const Profile profile = profile_at(
+      ending, end,
+      settings_.given(Id::save) ? std::nullopt : format_named(settings_.text(Id::format)).selects);
+  if (header_.handshake.stage.load() == Stage::abandoned) return;
+  // A process that locked only outside its window still says so.
+  const bool has_locked = !profile.locks.empty() ||
+                          (header_.handshake.took_lock != 0 && profile.left_out > Nanoseconds{});
+  if (has_locked || profile.losses.calls + profile.losses.damaged_records > 0) {
+    if (has_spike) delivery_.deliver_spike(profile);
+    delivery_.deliver(profile);
+  } else if (ending.kind == Ending::Kind::killed) {
+    delivery_.explain_unwritten_files(profile);
+  }
+}
+
+Profile ReportMaker::profile_so_far(std::optional<Defaults> only_for) {
+  return profile_at({Ending::Kind::running, 0}, read_clock(process_.clock), only_for);
+}
+
+Profile ReportMaker::profile_at(Ending ending, Ticks end, std::optional<Defaults> only_for) {
+  Snapshot snapshot = take_snapshot(arena_, {end, ClockReading::take(process_.clock)});
+  snapshot.profile.pid = process_.pid;
+  snapshot.profile.ending = ending;
+  if (ending.kind == Ending::Kind::running || header_.handshake.stage.load() == Stage::requested)
+    refresh_thread_names(snapshot.profile);
+  Progress progress(stream_.terminal(), "making the report");
+  SymbolOptions options = symbol_options(settings_, only_for);
+  options.on_module = [&](const std::string& path) { progress.set_module(path); };
+  Symbolizer symbolizer(directory_, files_, std::move(options));
+  return build_profile(std::move(snapshot), symbolizer, settings_, only_for);
+}
+
+}  // namespace mutrace

@@ -1,0 +1,55 @@
+#pragma once
+
+#include <optional>
+#include <span>
+#include <string>
+
+#include "report/analysis/table_rows.hpp"
+#include "report/reporter/delivery.hpp"
+#include "report/reporter/spikes.hpp"
+#include "report/symbols/module_files.hpp"
+
+namespace mutrace {
+
+/// Makes a reporter's profiles, in a lane, and hands them to their outputs. Its public functions
+/// are for the watcher, and never block it.
+class ReportMaker {
+ public:
+  ReportMaker(std::span<std::byte> arena, const layout::Process& process,
+              const settings::Values& settings, Stream& stream);
+
+  /// Starts what a signal, a spike, the end of the window or a new library asks for. Whatever would
+  /// have to queue stays due instead.
+  void do_what_is_due();
+
+  void report_end(Ending ending, Ticks end);
+
+  /// These wait until then. For settled, see Delivery.
+  [[nodiscard]] bool has_settled(Lane::Clock::time_point until) const {
+    return lane_.is_idle(until) && delivery_.has_settled(until);
+  }
+  [[nodiscard]] bool is_done(Lane::Clock::time_point until) const {
+    return lane_.is_idle(until) && delivery_.is_idle(until);
+  }
+
+ private:
+  void report(Ending ending, Ticks end, bool has_spike);
+  Profile profile_at(Ending ending, Ticks end, std::optional<Defaults> only_for);
+  Profile profile_so_far(std::optional<Defaults> only_for);
+
+  std::span<std::byte> arena_;
+  const layout::Header& header_;
+  const layout::Process& process_;
+  const settings::Values& settings_;
+  Stream& stream_;
+  std::string directory_;
+  ModuleFiles files_;
+  Delivery delivery_;
+  Spikes spikes_;
+  bool awaits_window_end_;
+  std::uint32_t interim_reports_ = 0;
+  layout::Ref<layout::Module> pinned_{};
+  Lane lane_;
+};
+
+}  // namespace mutrace

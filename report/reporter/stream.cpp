@@ -1,0 +1,99 @@
+#include "report/reporter/stream.hpp"
+
+#include <fcntl.h>
+#include <fmt/format.h>
+#include <poll.h>
+#include <sys/stat.h>
+
+#include <cerrno>
+#include <system_error>
+
+#include "report/capture/process_files.hpp"
+#include "report/output/write.hpp"
+
+namespace mutrace {
+namespace {
+
+/// The reporters of a run share one stream, and take turns at it. A POSIX lock is the kind that
+/// belongs to a process and not to the open file. False if another process has it.
+bool set_turn(int stream, short type) {
+  struct flock last_byte {
+    .l_type = type, .l_whence = SEEK_SET, .l_start = INT64_MAX - 1, .l_len = 1
+  };
+  return fcntl(stream, F_SETLK, &last_byte) == 0 || (errno != EAGAIN && errno != EACCES);
+}
+
+bool write_in_turn(int stream, std::string_view text, Patience& patience) {
+  const Patience::Spell spell(patience);
+  // The lock may be the program's own, so in the end we try without.
+  while (!set_turn(stream, F_WRLCK) && !patience.is_spent())
+    std::this_thread::sleep_for(std::chrono::milliseconds(2));
+  bool is_written = true;
+  try {
+    write_all(stream, text, &patience);
+  } catch (const std::system_error&) {
+    is_written = false;
+  }
+  set_turn(stream, F_UNLCK);
+  return is_written;
+}
+
+bool is_pipe_or_socket(int descriptor) {
+  struct stat status {};
+  return fstat(descriptor, &status) == 0 && (S_ISFIFO(status.st_mode) || S_ISSOCK(status.st_mode));
+}
+
+/// A program that has changed its user hides its descriptors from us. So we let go of the pipe for
+/// an instant, see whether that was its end, and if not take it up again.
+Descriptor unless_last_writer(Descriptor pipe) {
+  const auto reopen = [](const Descriptor& file, int mode) {
+    return Descriptor(
+        open(fmt::format("/proc/self/fd/{}", file.get()).c_str(), mode | O_NONBLOCK | O_CLOEXEC));
+  };
+  const Descriptor reader = reopen(pipe, O_RDONLY);
+  if (!reader || !reopen(reader, O_WRONLY)) return pipe;
+  pipe = {};
+  pollfd state{reader.get(), 0, 0};
+  return poll(&state, 1, 0) == 1 ? Descriptor() : reopen(reader, O_WRONLY);
+}
+
+}  // namespace
+
+Stream::Stream(Descriptor copy, pid_t pid, int number)
+    : copy_(std::move(copy)),
+      pid_(pid),
+      number_(number),
+      terminal_(isatty(copy_.get()) != 0 ? copy_.get() : -1),
+      has_reader_(is_pipe_or_socket(copy_.get())) {}
+
+void Stream::say(std::string text, std::function<void()> on_failure) {
+  lane_.post([this, text = std::move(text), on_failure = std::move(on_failure)] {
+    if (!write_in_turn(copy_.get(), text, patience_) && on_failure) on_failure();
+  });
+}
+
+void Stream::follow_program() {
+  if (has_reader_ && lane_.is_idle()) lane_.post([this] { let_go_if_program_has(); });
+}
+
+void Stream::let_go_if_program_has() {
+  // A program that closes stderr on its way out is given time to finish.
+  constexpr std::chrono::milliseconds kGrace{700};
+  const auto now = std::chrono::steady_clock::now();
+  const std::optional<bool> has_it = still_has_descriptor(pid_, number_, copy_.get());
+  if (has_it == true) {
+    moved_on_.reset();
+  } else if (!moved_on_) {
+    moved_on_ = now;
+  } else if (now - *moved_on_ > kGrace) {
+    copy_ = has_it.has_value() ? Descriptor() : unless_last_writer(std::move(copy_));
+    has_reader_ = static_cast<bool>(copy_);
+    moved_on_.reset();
+  }
+}
+
+void Stream::close() {
+  lane_.post([this] { copy_ = {}; });
+}
+
+}  // namespace mutrace

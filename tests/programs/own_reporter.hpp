@@ -1,0 +1,21 @@
+#pragma once
+
+// What a scenario needs to meddle with its own recording.
+
+#include "preload/common/layout.hpp"
+#include "tests/programs/scenario.hpp"
+
+inline mutrace::layout::Header& arena_header() {
+  std::ifstream mappings("/proc/self/maps");
+  std::string line;
+  while (std::getline(mappings, line) && (line.find("memfd:mutrace") == std::string::npos ||
+                                          line.find(" 00000000 ") == std::string::npos)) {
+  }
+  return *reinterpret_cast<mutrace::layout::Header*>(std::stoul(line, nullptr, 16));
+}
+
+/// The reporter that this process started.
+inline pid_t reporter() {
+  while (arena_header().handshake.reporter.load() == 0) pause_for(1ms);
+  return static_cast<pid_t>(arena_header().handshake.reporter.load());
+}

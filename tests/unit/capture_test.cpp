@@ -1,0 +1,105 @@
+#include <gtest/gtest.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <csignal>
+#include <fstream>
+#include <functional>
+
+#include "report/capture/crowding.hpp"
+#include "report/capture/reading.hpp"
+
+namespace mutrace {
+namespace {
+
+/// An arena with one thread in one wait. Each record has a page, so that the test can have the
+/// program move on at the instant when the reader first touches that record.
+class LiveArena : public ::testing::TestWithParam<std::size_t> {
+ protected:
+  enum Page : std::size_t { kHeader, kThread, kGroup, kSum, kPages };
+  static constexpr std::size_t kPageSize = 64 << 10;
+
+  template <typename T>
+  static T& at(Page page) {
+    return *reinterpret_cast<T*>(bytes + page * kPageSize);
+  }
+  template <typename T>
+  static layout::Ref<T> ref(Page page) {
+    return layout::Ref<T>::at(page * kPageSize);
+  }
+
+  void SetUp() override {
+    bytes = static_cast<std::byte*>(mmap(nullptr, kPages * kPageSize, PROT_READ | PROT_WRITE,
+                                         MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
+    at<layout::Header>(kHeader).used.store(kPages * kPageSize);
+    at<layout::Header>(kHeader).threads.store(ref<layout::Thread>(kThread));
+    at<layout::Group>(kGroup).self = ref<layout::Group>(kGroup);
+    at<layout::Sum>(kSum) = {
+        .key = layout::Sum::Key::of(ref<layout::Group>(kGroup), layout::measure::Waits{}),
+        .self = ref<layout::Sum>(kSum)};
+    auto& thread = at<layout::Thread>(kThread);
+    thread.sums.store(ref<layout::Sum>(kSum));
+    thread.waits[0].group.store(ref<layout::Group>(kGroup));
+    thread.waits[0].start.store({100});
+    thread.waits[0].phase.store(layout::Wait::Phase::waiting);
+  }
+  void TearDown() override { munmap(bytes, kPages * kPageSize); }
+
+  static void settle_the_wait(int /*signal*/) {
+    mprotect(bytes, kPages * kPageSize, PROT_READ | PROT_WRITE);
+    at<layout::Thread>(kThread).waits[0].phase.store(layout::Wait::Phase::none);
+    at<layout::Sum>(kSum).count.store(1);
+  }
+
+  static inline std::byte* bytes = nullptr;
+};
+
+TEST_P(LiveArena, AWaitThatEndsDuringTheReadingCountsOnce) {
+  const struct sigaction moving_on {
+    { settle_the_wait }
+  };
+  struct sigaction before {};
+  sigaction(SIGSEGV, &moving_on, &before);
+  mprotect(bytes + GetParam() * kPageSize, kPageSize, PROT_NONE);
+  ArenaView view({bytes, kPages * kPageSize});
+  const Reading reading = read_arena(view, {1000});
+  sigaction(SIGSEGV, &before, nullptr);
+
+  ASSERT_EQ(at<layout::Sum>(kSum).count.load(), 1);
+  ASSERT_EQ(reading.sums.size(), 1);
+  EXPECT_EQ(reading.open_waits.size() + reading.sums.begin()->second.count, 1);
+  EXPECT_EQ(view.damage(), 0);
+}
+INSTANTIATE_TEST_SUITE_P(AtEachRecord, LiveArena, ::testing::Values(1, 2, 3));
+
+class CpuQuota : public ::testing::Test {
+ protected:
+  void TearDown() override { std::filesystem::remove_all(root); }
+  void write(const std::string& file, const std::string& text) const {
+    create_directories((root / file).parent_path());
+    std::ofstream(root / file) << text;
+  }
+
+  const std::filesystem::path root = ::testing::TempDir() + "cgroups-" + std::to_string(getpid());
+};
+
+TEST_F(CpuQuota, IsTheTightestAlongThePath) {
+  write("pod/app/cpu.max", "max 100000\n");
+  EXPECT_EQ(cpu_quota("0::/pod/app\n", root), std::nullopt);
+  write("pod/cpu.max", "150000 100000\n");
+  EXPECT_EQ(cpu_quota("0::/pod/app\n", root), 1.5);
+  write("pod/app/cpu.max", "25000 50000\n");
+  EXPECT_EQ(cpu_quota("0::/pod/app\n", root), 0.5);
+}
+
+TEST_F(CpuQuota, IsFoundInVersionOneAndAtAContainersRoot) {
+  write("cpu,cpuacct/cpu.cfs_period_us", "100000\n");
+  write("cpu,cpuacct/cpu.cfs_quota_us", "-1\n");
+  const std::string membership = "5:cpuset:/\n4:cpu,cpuacct:/docker/abc\n0::/\n";
+  EXPECT_EQ(cpu_quota(membership, root), std::nullopt);
+  write("cpu,cpuacct/cpu.cfs_quota_us", "200000\n");
+  EXPECT_EQ(cpu_quota(membership, root), 2);
+}
+
+}  // namespace
+}  // namespace mutrace
