@@ -9,11 +9,11 @@ namespace mutrace {
 namespace {
 
 using settings::Id;
-using Key = std::uint64_t (*)(const Lock&);
+using OrderKey = std::uint64_t (*)(const Lock&);
 
 // Larger comes first.
 // clang-format off
-const std::map<std::string_view, Key> kKeys{
+const std::map<std::string_view, OrderKey> kKeys{
   {"id",                        [](const Lock& l) { return ~l.id; }},
   {"nsec-waited",               [](const Lock& l) { return l.wait().count(); }},
   {"n-locked",                  [](const Lock& l) { return l.exclusive.acquired; }},
@@ -57,7 +57,7 @@ TableRows select(const Profile& profile, const settings::Values& settings, const
     (lock.real_time_use || passes(lock) ? selection.shown : selection.filtered)
         .push_back(static_cast<LockId>(i));
   }
-  const Key key = kKeys.at(order);
+  const OrderKey key = kKeys.at(order);
   std::ranges::stable_sort(selection.shown, std::greater{},
                            [&](LockId id) { return key(profile[id]); });
   const bool is_limited = defaults != Defaults::unlimited || settings.given(Id::max);

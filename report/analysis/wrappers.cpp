@@ -66,9 +66,9 @@ bool is_modifier(const std::string& word) {
       word);
 }
 
-enum class Likeness { none, suggestive, conclusive };
+enum class WrapperSign { none, suggestive, conclusive };
 
-Likeness likeness_to_wrapper(const std::string& name) {
+WrapperSign wrapper_sign_in(const std::string& name) {
   const std::size_t split = name.rfind("::");
   const std::string own = split == std::string::npos ? name : name.substr(split + 2);
   std::string owner = split == std::string::npos ? "" : name.substr(0, split);
@@ -78,21 +78,21 @@ Likeness likeness_to_wrapper(const std::string& name) {
   std::erase_if(words, is_modifier);
   Words owner_words = words_in(owner);
   std::erase_if(owner_words, is_modifier);
-  if (words.empty()) return Likeness::none;
+  if (words.empty()) return WrapperSign::none;
   const bool of_lock_class = !owner_words.empty() && is_lock_noun(owner_words.back());
   if (own == owner || own.starts_with('~'))
-    return of_lock_class ? Likeness::conclusive : Likeness::none;
+    return of_lock_class ? WrapperSign::conclusive : WrapperSign::none;
 
   const bool after_noun = words.size() > 1 && is_lock_noun(words[words.size() - 2]);
   if ((is_operation(words.back()) && (after_noun || of_lock_class)) ||
       (words.size() == 1 && is_locking_verb(words[0]))) {
-    return Likeness::conclusive;
+    return WrapperSign::conclusive;
   }
   const bool has_lock_word =
       of_lock_class || std::ranges::any_of(words, [](const std::string& word) {
         return is_lock_noun(word) || is_locking_verb(word);
       });
-  return has_lock_word ? Likeness::suggestive : Likeness::none;
+  return has_lock_word ? WrapperSign::suggestive : WrapperSign::none;
 }
 
 bool is_library(const Frame& frame, std::string_view name) {
@@ -125,11 +125,11 @@ struct Evidence {
 
 std::map<std::string, Evidence> gather_evidence(const Profile& profile,
                                                 const std::vector<std::string>& names,
-                                                const std::vector<Likeness>& likeness) {
+                                                const std::vector<WrapperSign>& signs) {
   std::map<std::string, Evidence> evidence;
   for (const Stack& stack : profile.stacks) {
     for (std::size_t i = 0; i + 1 < stack.size(); ++i) {
-      if (likeness[position(stack[i])] != Likeness::suggestive) continue;
+      if (signs[position(stack[i])] != WrapperSign::suggestive) continue;
       std::set<std::string>& callers = evidence[names[position(stack[i])]].callers;
       if (callers.size() < 2) callers.insert(place_of(profile[stack[i + 1]]));
     }
@@ -157,19 +157,19 @@ std::map<std::string, Evidence> gather_evidence(const Profile& profile,
 
 Wrappers::Wrappers(const Profile& profile, std::string_view patterns) : profile_(profile) {
   std::vector<std::string> names;
-  std::vector<Likeness> likeness;
+  std::vector<WrapperSign> signs;
   for (const Frame& frame : profile.frames) {
     names.push_back(bare_name(frame.function));
-    likeness.push_back(likeness_to_wrapper(names.back()));
+    signs.push_back(wrapper_sign_in(names.back()));
   }
-  std::map<std::string, Evidence> evidence = gather_evidence(profile, names, likeness);
+  std::map<std::string, Evidence> evidence = gather_evidence(profile, names, signs);
   for (std::size_t i = 0; i < names.size(); ++i) {
     const Evidence& seen = evidence[names[i]];
-    const Likeness by_name = seen.has_critical_section ? Likeness::none : likeness[i];
+    const WrapperSign by_name = seen.has_critical_section ? WrapperSign::none : signs[i];
     roles_.push_back(
         is_library(profile.frames[i], names[i])                          ? Role::library
-        : by_name == Likeness::conclusive || matches(patterns, names[i]) ? Role::wrapper
-        : by_name == Likeness::suggestive && seen.callers.size() > 1     ? Role::likely_wrapper
+        : by_name == WrapperSign::conclusive || matches(patterns, names[i]) ? Role::wrapper
+        : by_name == WrapperSign::suggestive && seen.callers.size() > 1     ? Role::likely_wrapper
                                                                          : Role::program);
   }
 }

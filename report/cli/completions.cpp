@@ -7,7 +7,6 @@
 namespace mutrace {
 namespace {
 
-using settings::Kind;
 
 /// A setting or another flag, as a shell needs to know it.
 struct Option {
@@ -28,7 +27,7 @@ std::vector<Option> options_of(const Command& command) {
   for (const settings::Setting& setting : settings::kTable) {
     if (!takes(command, setting)) continue;
     options.push_back({letter_of(setting), setting.flag, setting.help, setting.value_name,
-                       setting.choices, setting.kind == Kind::path});
+                       setting.choices, setting.kind == settings::Kind::path});
   }
   return options;
 }

@@ -6,13 +6,13 @@
 namespace mutrace {
 namespace {
 
-using Json = nlohmann::ordered_json;
+using OrderedJson = nlohmann::ordered_json;
 
 const char* word_for(Change::Verdict verdict) {
   return std::array{"worse", "appeared", "better", "went", "same"}.at(position(verdict));
 }
 
-Json json_of(const Profile& profile) {
+OrderedJson json_of(const Profile& profile) {
   return {{"program", profile.program},
           {"pid", profile.pid},
           {"runtime_ns", profile.runtime.count()},
@@ -20,7 +20,7 @@ Json json_of(const Profile& profile) {
           {"load", load_of(profile.wait(), profile)}};
 }
 
-Json json_of(const Profile& profile, std::optional<LockId> id) {
+OrderedJson json_of(const Profile& profile, std::optional<LockId> id) {
   if (!id) return nullptr;
   const Lock& lock = profile[*id];
   return {{"name", lock.name},
@@ -33,17 +33,17 @@ Json json_of(const Profile& profile, std::optional<LockId> id) {
 }  // namespace
 
 std::string render_diff_json(const Comparison& comparison) {
-  Json changes = Json::array();
+  OrderedJson changes = OrderedJson::array();
   for (const Change& change : comparison.changes) {
     changes.push_back({{"verdict", word_for(change.verdict)},
                        {"before", json_of(comparison.before, change.before)},
                        {"after", json_of(comparison.after, change.after)}});
   }
-  const Json json{{"verdict", word_for(comparison.total.verdict)},
+  const OrderedJson json{{"verdict", word_for(comparison.total.verdict)},
                   {"before", json_of(comparison.before)},
                   {"after", json_of(comparison.after)},
                   {"changes", changes}};
-  return json.dump(1, ' ', true, Json::error_handler_t::replace) + "\n";
+  return json.dump(1, ' ', true, OrderedJson::error_handler_t::replace) + "\n";
 }
 
 }  // namespace mutrace

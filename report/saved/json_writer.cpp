@@ -10,20 +10,20 @@
 namespace mutrace {
 namespace {
 
-using Json = nlohmann::ordered_json;
+using OrderedJson = nlohmann::ordered_json;
 
 /// ASCII only, so that no text from the program can drive a terminal that shows the file.
-std::string dump(const Json& value) {
-  return value.dump(-1, ' ', true, Json::error_handler_t::replace);
+std::string dump(const OrderedJson& value) {
+  return value.dump(-1, ' ', true, OrderedJson::error_handler_t::replace);
 }
 
-bool is_set(const Json& value) {
+bool is_set(const OrderedJson& value) {
   return !value.empty() && value != false && value != 0 && value != "";
 }
 
 struct Writer {
   template <typename T>
-  static Json json_of(const T& value) {
+  static OrderedJson json_of(const T& value) {
     if constexpr (std::is_arithmetic_v<T> || std::is_same_v<T, std::string>) {
       return value;
     } else if constexpr (requires { words_for(value); }) {
@@ -31,42 +31,42 @@ struct Writer {
     } else if constexpr (std::is_enum_v<T>) {
       return position(value);
     } else if constexpr (IsOptional<T>) {
-      return value ? json_of(*value) : Json();
+      return value ? json_of(*value) : OrderedJson();
     } else if constexpr (IsList<T>) {
-      Json list = Json::array();
+      OrderedJson list = OrderedJson::array();
       for (const auto& item : value) list.push_back(json_of(item));
       return list;
     } else {
-      Json object = Json::object();
+      OrderedJson object = OrderedJson::object();
       const auto write = [&](Field field, const auto& member) {
         if (field.has(kLong | kByHand)) return;
-        if (Json json = json_of(member); !field.has(kIfSet) || is_set(json))
+        if (OrderedJson json = json_of(member); !field.has(kIfSet) || is_set(json))
           object[field.key] = std::move(json);
       };
       T::fields(write, value);
       return object;
     }
   }
-  static Json json_of(Nanoseconds length) { return length.count(); }
-  static Json json_of(OfBoth<const Nanoseconds> time) {
+  static OrderedJson json_of(Nanoseconds length) { return length.count(); }
+  static OrderedJson json_of(OfBoth<const Nanoseconds> time) {
     return json_of(time.is_sum ? time.exclusive + time.shared
                                : std::max(time.exclusive, time.shared));
   }
-  static Json json_of(Hex<const std::uint64_t> address) {
+  static OrderedJson json_of(Hex<const std::uint64_t> address) {
     return fmt::format("{:#x}", address.value);
   }
-  static Json json_of(const Histogram& histogram) {
-    Json list = Json::array();
+  static OrderedJson json_of(const Histogram& histogram) {
+    OrderedJson list = OrderedJson::array();
     for (const auto& [number, bin] : histogram.bins()) list.push_back(json_of(bin));
     return list;
   }
-  static Json json_of(const Series& series) {
-    Json list = Json::array();
-    for (const auto& [step, wait] : series) list.push_back(Json::array({step, wait.count()}));
+  static OrderedJson json_of(const Series& series) {
+    OrderedJson list = OrderedJson::array();
+    for (const auto& [step, wait] : series) list.push_back(OrderedJson::array({step, wait.count()}));
     return list;
   }
-  static Json json_of(const Finding::Evidence& evidence) {
-    Json object = Json::object();
+  static OrderedJson json_of(const Finding::Evidence& evidence) {
+    OrderedJson object = OrderedJson::object();
     for (const auto& [key, value] : evidence) {
       object[key] = std::visit([](const auto& each) { return json_of(each); }, value);
     }

@@ -217,7 +217,7 @@ TEST_F(Launcher, EverySortKeyIsKnown) {
 
 TEST_F(Launcher, TextFromTheProgramStaysText) {
   const std::string name = "a\x1b[2J\n\"b\xff";
-  EXPECT_THAT(mutrace({program("counts"), "annotated", name}).err,
+  EXPECT_THAT(mutrace({"--max=5", program("counts"), "annotated", name}).err,
               HasSubstr("a\\x1b[2J\\x0a\"b\\xff"));
   EXPECT_EQ(
       profile({program("counts"), "annotated", name}).lock("a\x1b[2J\n\"b\xef\xbf\xbd")["locked"],

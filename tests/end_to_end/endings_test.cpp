@@ -76,11 +76,11 @@ TEST_F(Endings, AFileThatIsNotWrittenIsExplainedInOneLine) {
                                    ", so it has no report for " + names + "\n");
   };
   EXPECT_THAT(mutrace({"--format=html", "-o", "f.html", "true"}).err,
-              line("took no lock", "f.html"));
+              line("took no lock", path("f.html")));
   EXPECT_THAT(mutrace({"--save=p", "--timeline=t", "sh", "-c", "/bin/true; /bin/true; exit"}).err,
-              line("took no lock", "p or t"));
+              line("took no lock", path("p") + " or " + path("t")));
   EXPECT_THAT(mutrace(Command{"--save=p", "--only=other"} + endings("lone_thread")).err,
-              line("is not in MUTRACE_ONLY", "p"));
+              line("is not in MUTRACE_ONLY", path("p")));
   EXPECT_THAT(mutrace({"--save=p", "sh", "-c", "$0 lone_thread; exit", program("endings")}).err,
               Not(HasSubstr("no report")));
 }

@@ -64,7 +64,7 @@ TEST_F(Saved, TakesFiltersAndOrdersBeforeOrAfterTheFile) {
               HasSubstr("hidden by filters"));
   EXPECT_THAT(mutrace({"report", "--locked-min=999999", "--format=folded", kSample}).out,
               IsEmpty());
-  EXPECT_THAT(mutrace({"report", "--wrappers=Cart::add", kSample}).out,
+  EXPECT_THAT(mutrace({"report", "--wrappers=Cart::add", "--max=2", kSample}).out,
               HasSubstr("2  handle_request shop.cpp"));
 }
 

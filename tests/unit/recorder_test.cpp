@@ -183,7 +183,7 @@ TEST_F(Recorder, TheQuickPathCountsExactlyAndLeavesALongHoldToTheSlowOne) {
 TEST_F(Recorder, AQuickReleaseSettlesTheWaitBeforeIt) {
   warm_up(*second);
   take(*first, *inner);
-  take(*second, *inner, [&] { at(5), drop(*first, *inner); });
+  take(*second, *inner, [&] { drop(*first, *inner); });
   ASSERT_TRUE(second->ledgers[0]->has_ended_waits);
   ASSERT_TRUE(quick::release<Writer>(*second, outer));
   quick::unlock<Writer>(*second, outer);
