@@ -3,6 +3,7 @@ project(mutrace VERSION 1.0.0 DESCRIPTION "Lock contention profiler for Linux" L
 
 option(MUTRACE_BUILD_REPORTER "Build the mutrace program, not the library alone" ON)
 option(MUTRACE_BUILD_LTTNG "Build the LTTng module, if LTTng-UST 2.13 or later is installed" ON)
+option(MUTRACE_BUILD_QUICKLY "Compile each folder as one file, and hardly optimize the mutrace program" OFF)
 option(MUTRACE_BUILD_TESTS "Build the tests; needs GoogleTest" OFF)
 option(MUTRACE_BUILD_BENCH "Build the benchmarks; needs Google Benchmark" OFF)
 option(MUTRACE_WERROR "Treat compiler warnings as errors" OFF)
@@ -52,6 +53,11 @@ endif()
 add_executable(shop EXCLUDE_FROM_ALL docs/example/shop.cpp)
 target_link_libraries(shop PRIVATE mutrace_options)
 target_compile_options(shop PRIVATE -g)
+if(MUTRACE_BUILD_REPORTER)
+  # One target, so that make builds the three side by side.
+  add_custom_target(for_dev_run)
+  add_dependencies(for_dev_run mutrace mutrace_recorder shop)
+endif()
 
 if(MUTRACE_BUILD_BENCH)
   add_subdirectory(bench)

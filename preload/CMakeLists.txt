@@ -3,7 +3,7 @@
 include(CheckCXXSymbolExists)
 check_cxx_symbol_exists(_dl_find_object dlfcn.h MUTRACE_HAVE_DL_FIND_OBJECT)
 if(NOT MUTRACE_HAVE_DL_FIND_OBJECT)
-  message(FATAL_ERROR "mutrace needs glibc 2.35 or later (Debian 12, Ubuntu 22.04, Fedora 36). "
+  message(FATAL_ERROR "mutrace needs glibc 2.35 or later. "
                       "This C library has no _dl_find_object, the only way to find a library's "
                       "unwind tables without taking the loader's lock.")
 endif()
@@ -53,6 +53,8 @@ set_target_properties(mutrace_recorder PROPERTIES
   LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}
   CXX_VISIBILITY_PRESET hidden
   VISIBILITY_INLINES_HIDDEN ON
+  UNITY_BUILD ${MUTRACE_BUILD_QUICKLY}
+  UNITY_BUILD_BATCH_SIZE 0
   INTERPROCEDURAL_OPTIMIZATION ${MUTRACE_LTO})
 
 file(RELATIVE_PATH bindir_from_libdir ${CMAKE_INSTALL_FULL_LIBDIR} ${CMAKE_INSTALL_FULL_BINDIR})

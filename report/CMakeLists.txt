@@ -11,8 +11,19 @@ file(GLOB sources CONFIGURE_DEPENDS */*.cpp)
 list(FILTER sources EXCLUDE REGEX "/cli/(main|write_manual)\\.cpp$")
 add_library(mutrace_report STATIC ${sources})
 file(RELATIVE_PATH libdir_from_bindir ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
-set_source_files_properties(cli/manual.cpp cli/run.cpp PROPERTIES COMPILE_DEFINITIONS
-  "MUTRACE_VERSION=\"${PROJECT_VERSION}\";MUTRACE_LIBDIR_FROM_BINDIR=\"${libdir_from_bindir}\";MUTRACE_INSTALLED_LIBDIR=\"${CMAKE_INSTALL_FULL_LIBDIR}\"")
+target_compile_definitions(mutrace_report PRIVATE
+  MUTRACE_VERSION="${PROJECT_VERSION}"
+  MUTRACE_LIBDIR_FROM_BINDIR="${libdir_from_bindir}"
+  MUTRACE_INSTALLED_LIBDIR="${CMAKE_INSTALL_FULL_LIBDIR}")
+if(MUTRACE_BUILD_QUICKLY)
+  set_target_properties(mutrace_report PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
+  foreach(source IN LISTS sources)
+    cmake_path(GET source PARENT_PATH folder)
+    cmake_path(GET folder FILENAME folder)
+    set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${folder})
+  endforeach()
+  target_compile_options(mutrace_report PUBLIC -Og)
+endif()
 target_link_libraries(mutrace_report
   PUBLIC mutrace_options mutrace_sanitizers fmt::fmt
   PRIVATE nlohmann_json::nlohmann_json ZLIB::ZLIB ${CURSES_LIBRARIES} ${MUTRACE_DW_LIBRARY}

@@ -7,7 +7,6 @@
 namespace mutrace {
 namespace {
 
-
 /// A setting or another flag, as a shell needs to know it.
 struct Option {
   char letter;

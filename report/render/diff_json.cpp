@@ -40,9 +40,9 @@ std::string render_diff_json(const Comparison& comparison) {
                        {"after", json_of(comparison.after, change.after)}});
   }
   const OrderedJson json{{"verdict", word_for(comparison.total.verdict)},
-                  {"before", json_of(comparison.before)},
-                  {"after", json_of(comparison.after)},
-                  {"changes", changes}};
+                         {"before", json_of(comparison.before)},
+                         {"after", json_of(comparison.after)},
+                         {"changes", changes}};
   return json.dump(1, ' ', true, OrderedJson::error_handler_t::replace) + "\n";
 }
 

@@ -62,7 +62,8 @@ struct Writer {
   }
   static OrderedJson json_of(const Series& series) {
     OrderedJson list = OrderedJson::array();
-    for (const auto& [step, wait] : series) list.push_back(OrderedJson::array({step, wait.count()}));
+    for (const auto& [step, wait] : series)
+      list.push_back(OrderedJson::array({step, wait.count()}));
     return list;
   }
   static OrderedJson json_of(const Finding::Evidence& evidence) {
