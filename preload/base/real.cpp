@@ -5,9 +5,10 @@
 #include <cerrno>
 #include <span>
 
-// NOLINTNEXTLINE(bugprone-reserved-identifier): the linker's names for the ends of a section
+// NOLINTBEGIN(bugprone-reserved-identifier): the linker's names for the ends of a section
 extern "C" [[gnu::visibility("hidden")]] mutrace::RealSymbol __start_mutrace_real[],
     __stop_mutrace_real[];
+// NOLINTEND(bugprone-reserved-identifier)
 
 namespace mutrace {
 namespace {

@@ -80,11 +80,11 @@ bool shapes_table(const settings::Values& settings) {
 /// Beside locks that were waited for, the others only get in the way.
 void leave_out_unawaited(const Profile& profile, TableRows& rows) {
   if (profile.wait() == Nanoseconds{}) return;
-  const auto unawaited = std::ranges::stable_partition(rows.shown, [&](LockId id) {
-    return profile[id].wait() > Nanoseconds{} || profile[id].real_time_use;
-  });
-  rows.beyond.insert(rows.beyond.begin(), unawaited.begin(), unawaited.end());
-  rows.shown.erase(unawaited.begin(), unawaited.end());
+  const auto unawaited = std::stable_partition(
+      rows.shown.begin(), rows.shown.end(),
+      [&](LockId id) { return profile[id].wait() > Nanoseconds{} || profile[id].real_time_use; });
+  rows.beyond.insert(rows.beyond.begin(), unawaited, rows.shown.end());
+  rows.shown.erase(unawaited, rows.shown.end());
 }
 
 }  // namespace

@@ -35,7 +35,8 @@ void add(T& to, const T& from) {
   } else if constexpr (IsList<T>) {
     to.insert(to.end(), from.begin(), from.end());
   } else if constexpr (IsOptional<T>) {
-    if (from) add(to ? *to : to.emplace(), *from);
+    if (from && to) add(*to, *from);
+    if (!to) to = from;
   } else if constexpr (std::is_same_v<T, Series>) {
     for (const auto& [step, wait] : from) to[step] += wait;
   } else if constexpr (std::is_same_v<T, std::string>) {

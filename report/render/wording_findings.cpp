@@ -80,9 +80,9 @@ std::string Wording::sentence(const Finding& finding) const {
 }
 
 std::vector<Finding> Wording::findings_on(LockId id) const {
-  const auto all = std::ranges::equal_range(
-      profile_.findings, id, {}, [](const Finding& finding) { return finding.locks[0]; });
-  std::vector<Finding> findings(all.begin(), all.end());
+  const auto lock_of = [](const Finding& finding) { return finding.locks[0]; };
+  std::vector<Finding> findings(std::ranges::lower_bound(profile_.findings, id, {}, lock_of),
+                                std::ranges::upper_bound(profile_.findings, id, {}, lock_of));
   std::erase_if(findings, [](const Finding& each) { return each.kind == "priority_inversion"; });
   return findings;
 }

@@ -18,7 +18,8 @@ std::string dump(const OrderedJson& value) {
 }
 
 bool is_set(const OrderedJson& value) {
-  return !value.empty() && value != false && value != 0 && value != "";
+  if (value.is_string()) return !value.get_ref<const std::string&>().empty();
+  return !value.empty() && value != false && value != 0;
 }
 
 struct Writer {

@@ -34,7 +34,8 @@ TEST_F(Floors, AnyOtherFailsWithItsPlace) {
                                                         {"report/annex", "report/base"}}) {
     const Outcome outcome = check(folder, included);
     EXPECT_EQ(outcome.status, 1) << included;
-    EXPECT_THAT(outcome.err, StartsWith(folder + "/file.cpp:1: " + included));
+    EXPECT_THAT(outcome.err,
+                StartsWith(std::string(folder).append("/file.cpp:1: ").append(included)));
   }
 }
 

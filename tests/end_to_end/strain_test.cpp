@@ -23,7 +23,7 @@ class Strain : public EndToEnd {
   }
 
   /// Waits until there are so many, and all are whole.
-  void await_private_reports(std::size_t count) {
+  void await_private_reports(std::ptrdiff_t count) {
     await("the private reports", [&] {
       return std::ranges::count_if(files("mutrace."), [](const auto& file) {
                return read_file(file).find("#1 the_mutex") != std::string::npos;
