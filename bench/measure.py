@@ -8,7 +8,7 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
-LONGEST_RUN_SECONDS = 30
+LONGEST_RUN_SECONDS = 40
 
 
 @dataclass(frozen=True)

@@ -130,6 +130,24 @@ class Bench:
             ]
             print_row(title, [f"{cell / extra:.0f}" for cell in cells])
 
+    def passed_on(self) -> None:
+        print()
+        print_row("Calls that are passed on", ["native", "mutrace adds"])
+        for title, name in {"syscall()": "system_call", "pthread_once": "finished_once"}.items():
+            workload = partial(self.workloads.small, name)
+            native, own = in_turns(workload, [NATIVE, self.ours], self.rounds)
+            added = spread([a - b for a, b in zip(own, native)], " ns")
+            print_row(title, [f"{statistics.median(native):.1f} ns", added])
+
+    def sampler(self) -> None:
+        print()
+        loads = ["idle", "busy", "malloc"]
+        print_row("Sampler, share of a CPU", loads)
+        program = str(self.workloads.programs / "sampled")
+        for threads in (10, 1000, 10_000):
+            runs = [self.ours.run([program, str(threads), load], MALLOC_ARENA_MAX="1") for load in loads]
+            print_row(f"{threads:,} threads", [f"{float(output):.2f}%" for _, output in runs])
+
     def contended_share(self, name: str, tool: Tool) -> float:
         saved = self.scratch / "counts"
         variables = {"MUTRACE_FORMAT": "json", "MUTRACE_OUTPUT": str(saved)}
@@ -181,6 +199,8 @@ PARTS: dict[str, Callable[[Bench], None]] = {
     "timeline": Bench.timeline,
     "paused": Bench.paused,
     "instructions": Bench.instructions,
+    "passed-on": Bench.passed_on,
+    "sampler": Bench.sampler,
     "distortion": Bench.distortion,
     "scale": Bench.scale,
     "soak": Bench.soak,

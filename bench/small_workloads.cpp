@@ -4,6 +4,8 @@
 #include <benchmark/benchmark.h>
 #include <pthread.h>
 
+#include <sys/syscall.h>
+#include <unistd.h>
 #include <algorithm>
 #include <cstdint>
 #include <cstdlib>
@@ -64,6 +66,16 @@ void jostle(benchmark::State& state) {
   }
 }
 
+/// One of the cheapest calls that there are, so that a few nanoseconds show.
+void system_call(benchmark::State& state) {
+  for ([[maybe_unused]] auto iteration : state) syscall(SYS_getuid);
+}
+
+void finished_once(benchmark::State& state) {
+  static pthread_once_t control = PTHREAD_ONCE_INIT;
+  for ([[maybe_unused]] auto iteration : state) pthread_once(&control, [] {});
+}
+
 void many_mutexes(benchmark::State& state) {
   std::vector<pthread_mutex_t> mutexes(197'412);
   for (pthread_mutex_t& mutex : mutexes) pthread_mutex_init(&mutex, nullptr);
@@ -106,6 +118,8 @@ int main(int argc, char** argv) {
   add("one_mutex", one_mutex, 20'000'000);
   add("rwlock_read", rwlock_read, 20'000'000);
   add("many_mutexes", many_mutexes, 10'000'000);
+  add("system_call", system_call, 2'000'000);
+  add("finished_once", finished_once, 100'000'000);
   add("churn", churn, 4'000'000);
   add("fight", fight, 1'000'000)->Args({20, 100})->Threads(2);
   add("jostle", jostle, 1'000'000)->Args({20, 100})->Threads(2);

@@ -48,6 +48,9 @@ target_include_directories(mutrace_options SYSTEM INTERFACE ${CMAKE_CURRENT_BINA
 file(GLOB sources CONFIGURE_DEPENDS */*.cpp)
 add_library(mutrace_recorder SHARED ${sources})
 
+# The linker's optimizer does not see what assembly refers to.
+set_source_files_properties(entry/futex.cpp PROPERTIES COMPILE_OPTIONS -fno-lto)
+
 set_target_properties(mutrace_recorder PROPERTIES
   OUTPUT_NAME mutrace
   LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}

@@ -6,6 +6,7 @@ find_package(Curses REQUIRED)
 find_path(MUTRACE_PROTOZERO_INCLUDE protozero/pbf_writer.hpp REQUIRED)
 find_library(MUTRACE_DW_LIBRARY dw REQUIRED)
 find_library(MUTRACE_ELF_LIBRARY elf REQUIRED)
+find_library(MUTRACE_IBERTY_LIBRARY iberty REQUIRED)
 
 file(GLOB sources CONFIGURE_DEPENDS */*.cpp)
 list(FILTER sources EXCLUDE REGEX "/cli/(main|write_manual)\\.cpp$")
@@ -27,7 +28,7 @@ endif()
 target_link_libraries(mutrace_report
   PUBLIC mutrace_options mutrace_sanitizers fmt::fmt
   PRIVATE nlohmann_json::nlohmann_json ZLIB::ZLIB ${CURSES_LIBRARIES} ${MUTRACE_DW_LIBRARY}
-          ${MUTRACE_ELF_LIBRARY})
+          ${MUTRACE_ELF_LIBRARY} ${MUTRACE_IBERTY_LIBRARY})
 target_include_directories(mutrace_report SYSTEM PRIVATE
   ${MUTRACE_PROTOZERO_INCLUDE} ${CURSES_INCLUDE_DIRS} ${CMAKE_CURRENT_BINARY_DIR}/generated)
 

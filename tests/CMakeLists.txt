@@ -26,7 +26,8 @@ endif()
 find_package(nlohmann_json 3.10 REQUIRED)
 find_package(ZLIB REQUIRED)
 
-add_tests(reporter_tests unit/analysis_test.cpp unit/capture_test.cpp unit/reader_test.cpp)
+add_tests(reporter_tests unit/analysis_test.cpp unit/capture_test.cpp unit/reader_test.cpp
+  unit/sampler_test.cpp)
 target_link_libraries(reporter_tests PRIVATE mutrace_report nlohmann_json::nlohmann_json ZLIB::ZLIB)
 target_compile_definitions(reporter_tests PRIVATE MUTRACE_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 target_compile_options(reporter_tests PRIVATE -O0)
@@ -42,10 +43,13 @@ add_tests(end_to_end_tests
   end_to_end/figures_test.cpp
   end_to_end/fixture.cpp
   end_to_end/floors_test.cpp
+  end_to_end/kinds_test.cpp
   end_to_end/live_test.cpp
   end_to_end/names_test.cpp
   end_to_end/real_programs_test.cpp
+  end_to_end/sampler_test.cpp
   end_to_end/saved_test.cpp
+  end_to_end/sleep_test.cpp
   end_to_end/strain_test.cpp
   end_to_end/timeline_test.cpp
   end_to_end/tracers_test.cpp

@@ -134,8 +134,12 @@ int Arena::move_into(int descriptor, std::uint64_t largest_file) {
     return static_cast<int>(-result);
   }
 
+  // An earlier reporter's sampler may have used parts that we never mapped.
+  int error = 0;
+  for (std::size_t chunk = 0; error == 0 && chunk_start(chunk) < header().used.load(); ++chunk)
+    error = map_chunk(chunk);
   std::array<std::byte*, kChunks> copies{};
-  int error = copy_into(descriptor, copies);
+  if (error == 0) error = copy_into(descriptor, copies);
   for (std::size_t chunk = 0; chunk < kChunks; ++chunk) {
     if (copies[chunk] == nullptr) continue;
     if (error == 0) {

@@ -8,13 +8,34 @@
 
 namespace mutrace {
 
-/// Locks come first. Nobody holds the others, and a thread that waits for one is said to sleep.
-enum class Kind : std::uint8_t { mutex, rwlock, spinlock, custom, condition, semaphore, barrier };
+/// Locks come first. A thread that waits for one of the others is said to sleep.
+enum class Kind : std::uint8_t {
+  mutex,
+  rwlock,
+  spinlock,
+  custom,
+  once,
+  openmp,
+  // The recorder knows these only as sleep. Analysis finds out that they are locks.
+  futex_lock,
+  glibc_lock,
+  condition_lock,
+  semaphore_lock,
+
+  condition,
+  semaphore,
+  barrier,
+  futex,
+  // These two become other kinds or are dropped, and so are in no profile.
+  /// A second record of the sleeps on a semaphore that nobody has posted without taking it first.
+  held_semaphore,
+  sampled_futex,
+};
 
 struct KindNames {
   std::string_view in_profiles;
   std::string_view in_reports;
-  /// For the exclusive mode. The next number stands for the shared one.
+  /// For the exclusive mode. For a kind that has a shared one, the next number stands for that.
   std::uint8_t in_probes;
 };
 
@@ -23,9 +44,18 @@ inline constexpr std::array kKinds{
     KindNames{"rwlock", "rwlock", 1},
     KindNames{"spinlock", "spinlock", 3},
     KindNames{"custom", "annotated lock", 4},
-    KindNames{"condition", "condition variable"},
-    KindNames{"semaphore", "semaphore"},
+    KindNames{"once", "one-time initialization", 6},
+    KindNames{"openmp", "OpenMP lock", 7},
+    KindNames{"futex_lock", "lock on a futex"},
+    KindNames{"glibc_lock", "lock inside glibc"},
+    KindNames{"condition_lock", "lock made of a condition variable"},
+    KindNames{"semaphore_lock", "semaphore used as a lock"},
+    KindNames{"condition", "condition variable", 10},
+    KindNames{"semaphore", "semaphore", 9},
     KindNames{"barrier", "barrier"},
+    KindNames{"futex", "futex", 8},
+    KindNames{"held_semaphore", "semaphore", 9},
+    KindNames{"sampled_futex", "futex"},
 };
 
 constexpr const KindNames& names_of(Kind kind) { return kKinds[static_cast<std::size_t>(kind)]; }

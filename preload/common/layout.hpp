@@ -12,6 +12,7 @@
 #include <cstdint>
 
 #include "layout_digest.hpp"
+#include "preload/common/layout/sampling.hpp"
 #include "preload/common/layout/thread.hpp"
 #include "preload/common/layout/window.hpp"
 
@@ -99,6 +100,9 @@ struct Process {
   std::int32_t destination;
   Ref<Text> name;
   Ref<Text> directory;
+  /// For the sampler: an address in the library, and the locks of stdin, stdout and stderr.
+  std::uint64_t library;
+  std::array<std::uint64_t, 3> stream_locks;
 };
 
 /// The start of every arena, and the only part that is the same in all builds.
@@ -139,7 +143,10 @@ struct Header {
   Shared<Ref<Module>> modules;
   alignas(kCacheLine) Losses losses;
   Timeline timeline;
+  /// Set when a probe or the timeline has met a group whose Standing is unknown.
+  Shared<std::uint32_t> wants_standings;
   Crowding crowding;
+  Sampling sampling;
   alignas(kCacheLine) WallTime wall;
 };
 

@@ -25,8 +25,8 @@ MUTRACE_EXPORT int pthread_barrier_destroy(pthread_barrier_t* barrier) noexcept 
 }
 
 MUTRACE_EXPORT int pthread_barrier_wait(pthread_barrier_t* barrier) noexcept {
-  return sleep_on<Barrier>(barrier, MUTRACE_CALLER(), true,
-                           [&] { return real_pthread_barrier_wait(barrier); });
+  return sleep_on<Barrier>(barrier, MUTRACE_CALLER(),
+                           {[&] { return real_pthread_barrier_wait(barrier); }});
 }
 
 }  // namespace mutrace

@@ -126,9 +126,10 @@ template <typename Family, typename Destroy>
 
 /// For a family that is slept on and not held.
 template <typename Family>
-int sleep_on(ObjectOf<Family>* object, std::uintptr_t caller, bool expected, Callback real_call) {
+[[gnu::always_inline]] inline int sleep_on(ObjectOf<Family>* object, std::uintptr_t caller,
+                                           const SleepRequest& request, Retake* retake = nullptr) {
   Call call = call_to<Family>(Act::signal, object, caller);
-  return sleep_in(call, expected, real_call);
+  return sleep_in(call, request, retake);
 }
 
 template <typename Family>

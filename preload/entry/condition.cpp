@@ -1,5 +1,4 @@
-// Sleeping on a condition variable ends the hold of its mutex, and waking starts a new one. glibc
-// retakes the mutex inside the call, so any wait for it there cannot be told from the sleep.
+// Sleeping on a condition variable ends the hold of its mutex, and waking starts a new one.
 
 #include "preload/base/cancellation.hpp"
 #include "preload/entry/c11.hpp"
@@ -27,33 +26,46 @@ MUTRACE_REAL(pthread_cond_timedwait, kOld, "GLIBC_2.3.2");
 MUTRACE_REAL(pthread_cond_clockwait);
 
 int await(pthread_cond_t* condition, pthread_mutex_t* mutex, std::uintptr_t caller,
-          Callback real_call) {
+          const timespec* deadline, Callback real_call) {
   const auto done_by_glibc = [] { return 0; };
+  Retake retake{};
   const auto retaken = [&] {
     Call call = call_to<Mutex>(Act::acquire, mutex, caller);
-    acquire(call, {Mode::exclusive, Patience::none, done_by_glibc, done_by_glibc});
+    call.lock.rules &= ~LockView::kMayNotBeTried;
+    Request request{Mode::exclusive, Patience::endless, done_by_glibc, done_by_glibc};
+    if (call && retake.length) {
+      request.found_busy = true;
+      request.busy_since = now() - retake.length;
+      request.charged = retake.charged;
+    }
+    acquire(call, request);
   };
   {
     Call call = call_to<Mutex>(Act::release, mutex, caller);
+    prepare_retake(call, reinterpret_cast<std::uintptr_t>(condition));
     release(call, done_by_glibc);
   }
+  const SleepRequest request{
+      .real_call = real_call, .has_deadline = deadline != nullptr, .deadline = deadline};
   // A thread that is cancelled in its sleep retakes the mutex as well.
   const int result = unless_unwound(
-      [&] { return sleep_on<Condition>(condition, caller, true, real_call); }, retaken);
+      [&] { return sleep_on<Condition>(condition, caller, request, &retake); }, retaken);
   if (result == 0 || result == ETIMEDOUT || result == EOWNERDEAD) retaken();
   return result;
 }
 
 int await(pthread_cond_t* condition, pthread_mutex_t* mutex, std::uintptr_t caller) {
-  return await(condition, mutex, caller, [&] { return real_pthread_cond_wait(condition, mutex); });
+  return await(condition, mutex, caller, nullptr,
+               [&] { return real_pthread_cond_wait(condition, mutex); });
 }
 
 int await_until(pthread_cond_t* condition, pthread_mutex_t* mutex, const timespec* deadline,
                 std::uintptr_t caller) {
   const auto call = [&] { return real_pthread_cond_timedwait(condition, mutex, deadline); };
   // With a malformed time the mutex is never released.
-  return is_valid_deadline(CLOCK_REALTIME, deadline) ? await(condition, mutex, caller, call)
-                                                     : call();
+  return is_valid_deadline(CLOCK_REALTIME, deadline)
+             ? await(condition, mutex, caller, deadline, call)
+             : call();
 }
 
 }  // namespace
@@ -90,8 +102,9 @@ MUTRACE_EXPORT int pthread_cond_timedwait(pthread_cond_t* condition, pthread_mut
 MUTRACE_EXPORT int pthread_cond_clockwait(pthread_cond_t* condition, pthread_mutex_t* mutex,
                                           clockid_t clock, const timespec* deadline) {
   const auto call = [&] { return real_pthread_cond_clockwait(condition, mutex, clock, deadline); };
-  return is_valid_deadline(clock, deadline) ? await(condition, mutex, MUTRACE_CALLER(), call)
-                                            : call();
+  return is_valid_deadline(clock, deadline)
+             ? await(condition, mutex, MUTRACE_CALLER(), deadline, call)
+             : call();
 }
 
 MUTRACE_EXPORT int cnd_init(cnd_t* condition) {

@@ -17,11 +17,11 @@ using Semaphore = Family<sem_t, Kind::semaphore>;
 
 /// Peeks instead of trying: sem_wait is a cancellation point even when it need not sleep. The
 /// recorder leaves errno alone, so it is still the real call's on return.
-int await(sem_t* semaphore, std::uintptr_t caller, Callback real_call) {
+int await(sem_t* semaphore, std::uintptr_t caller, bool has_deadline, Callback real_call) {
   int value = 0;
   sem_getvalue(semaphore, &value);
   const auto call = [&] { return real_call() == 0 ? 0 : errno; };
-  return sleep_on<Semaphore>(semaphore, caller, value <= 0, call) == 0 ? 0 : -1;
+  return sleep_on<Semaphore>(semaphore, caller, {call, has_deadline, value <= 0}) == 0 ? 0 : -1;
 }
 
 }  // namespace
@@ -40,16 +40,16 @@ MUTRACE_EXPORT int sem_post(sem_t* semaphore) noexcept {
 }
 
 MUTRACE_EXPORT int sem_wait(sem_t* semaphore) {
-  return await(semaphore, MUTRACE_CALLER(), [&] { return real_sem_wait(semaphore); });
+  return await(semaphore, MUTRACE_CALLER(), false, [&] { return real_sem_wait(semaphore); });
 }
 
 MUTRACE_EXPORT int sem_timedwait(sem_t* semaphore, const timespec* deadline) {
-  return await(semaphore, MUTRACE_CALLER(),
+  return await(semaphore, MUTRACE_CALLER(), true,
                [&] { return real_sem_timedwait(semaphore, deadline); });
 }
 
 MUTRACE_EXPORT int sem_clockwait(sem_t* semaphore, clockid_t clock, const timespec* deadline) {
-  return await(semaphore, MUTRACE_CALLER(),
+  return await(semaphore, MUTRACE_CALLER(), true,
                [&] { return real_sem_clockwait(semaphore, clock, deadline); });
 }
 

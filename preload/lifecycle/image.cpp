@@ -83,6 +83,7 @@ void apply_settings() {
   image.may_inline =
       image.may_stamp && PlainMutex::passes_self_test() && LoneReader::passes_self_test();
   image.may_start_reporter = values.text(Id::reporter) != "none";
+  image.samples = image.may_start_reporter && values.enabled(Id::sample_rate);
   image.times_every_hold = values.enabled(Id::time_every_hold);
   image.tracks_real_time = values.enabled(Id::track_rt);
   image.traps = values.enabled(Id::trap);

@@ -208,8 +208,12 @@ LaunchFailure spawn(int file) {
   } else {
     sys::call(SYS_wait4, intermediate, nullptr, __WALL, nullptr);
   }
-  if (!launch.failure) recording.reporter_pid = launch.pid;
-  return launch.failure;
+  if (launch.failure) return launch.failure;
+  recording.reporter_pid = launch.pid;
+  // Under Yama, only a process that we name may read us.
+  if (image.samples && !this_process.has_own_tracer && !header.handshake.ended)
+    sys::call(SYS_prctl, PR_SET_PTRACER, launch.pid);
+  return {};
 }
 
 LaunchFailure move_arena_and_spawn() {
@@ -257,6 +261,11 @@ void launch_reporter() {
 }  // namespace
 
 void on_occasion(Occasion occasion) {
+  if (occasion == Occasion::second_thread && !arena.header().sampling.wanted_since) {
+    // Its threads may wait for locks that we see no call of, so it gets a report in any case.
+    arena.header().sampling.wanted_since = now();
+    on_occasion(Occasion::first_lock);
+  }
   if (occasion == Occasion::first_lock) {
     if (!recording.took_lock.replace_if(0, 1)) return;
     arena.header().handshake.took_lock = 1;
@@ -273,6 +282,7 @@ void on_occasion(Occasion occasion) {
 void do_without_reporter() {
   // The library's own table shows no hold times, so it needs no beat.
   recording.has_no_beat.store(image.may_start_reporter ? 1 : 0);
+  arena.header().sampling.state.store(layout::Sampling::State::no_reporter);
   recording.reporter.release(ReporterState::unavailable);
   open_recording();
 }

@@ -8,8 +8,13 @@
 #include <bit>
 #include <numeric>
 
+#include <cstdio>
 #include "preload/lifecycle/image.hpp"
 #include "preload/unwind/rule.hpp"
+
+// The streams themselves: a program may point `stdout` at another, and close that.
+// NOLINTNEXTLINE(bugprone-reserved-identifier,misc-non-copyable-objects)
+extern "C" FILE _IO_2_1_stdin_, _IO_2_1_stdout_, _IO_2_1_stderr_;
 
 namespace mutrace {
 namespace {
@@ -46,6 +51,10 @@ void start(std::int32_t pid) {
   process.forked_from_recording = lineage.took_lock ? 1 : 0;
   process.image_started_realtime_ns = image.started_realtime_ns;
   process.cpus = count_cpus();
+  process.library = reinterpret_cast<std::uintptr_t>(&start);
+  std::ranges::transform(
+      std::array{&_IO_2_1_stdin_, &_IO_2_1_stdout_, &_IO_2_1_stderr_}, process.stream_locks.begin(),
+      [](const FILE* stream) { return reinterpret_cast<std::uintptr_t>(stream->_lock); });
   begin_epoch();
 }
 

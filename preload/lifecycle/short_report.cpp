@@ -140,6 +140,9 @@ void print_short_report(LaunchFailure reason) {
         << " ms.\n";
   }
 
+  if (header.sampling.wanted_since)
+    text << "Locks that are built on futexes or on sleep, and glibc's own, are not in this form.\n";
+
   text << "\n    Waited[ms]       Locked      Cont.  Lock (addr2line -e MODULE OFFSET gives "
           "lines)\n";
   for (const Group* const group : rank(add_up(end))) add_row(*group);

@@ -23,6 +23,8 @@ class Acquisition {
         wait_(open_wait_for(*call, call.lock.address)) {
     if (wait_ != nullptr) {
       stack_ = wait_->stack;
+    } else if (request.held_since) {
+      take_stack();
     } else if (!call.is_in_pause && !request.found_busy && sample_is_due(site)) {
       sample_ = plan_sample(*call, site);
       take_stack();
@@ -40,7 +42,7 @@ class Acquisition {
       if (!call_.is_in_pause) call_->tally(site_.key.group(), measure::FailedTries{stack_});
       return tried;
     }
-    begin_wait(request_.busy_since ? request_.busy_since : now());
+    begin_wait(request_.busy_since ? request_.busy_since : now(), request_.charged.has_value());
     return finish(block());
   }
 
@@ -51,11 +53,12 @@ class Acquisition {
   }
 
   /// A spin loop may announce the same wait on each turn.
-  void begin_wait(Ticks start) {
+  void begin_wait(Ticks start, bool is_late = false) {
     if (wait_ != nullptr) return;
     take_stack();
     wait_ =
         open_wait(call_, site_.key, stack_, start, request_.patience == Patience::until_deadline);
+    if (wait_ != nullptr) wait_->is_late = is_late ? 1 : 0;
   }
 
   /// Cancellation, or a longjmp from a signal handler, may never let the real call return.
@@ -72,12 +75,15 @@ class Acquisition {
     if (lock.has(LockView::kRetakable) && call_->held.find(lock.address) != nullptr) {
       return request_.block();
     }
+    const bool goes_by_turns = lock.has(LockView::kShowsNothing);
     const Ticks start = now();
-    if (!lock.occupancy().is_free) begin_wait(start);
+    const std::uint32_t turns = goes_by_turns ? lock.notes.turns->load() : 0;
+    if (goes_by_turns ? turns % 2 != 0 : !lock.occupancy().is_free) begin_wait(start);
     const int result = block();
-    if (call_ && (result == ETIMEDOUT || (result == 0 && lock.occupancy().was_slept_for))) {
-      begin_wait(start);
-    }
+    const auto has_waited = [&] {
+      return goes_by_turns ? lock.notes.turns->load() != turns : lock.occupancy().was_slept_for;
+    };
+    if (call_ && (result == ETIMEDOUT || (result == 0 && has_waited()))) begin_wait(start, true);
     return result;
   }
 
@@ -85,6 +91,10 @@ class Acquisition {
     if (!call_ || result == kStillWaiting) return result;
     if (is_success(result)) {
       acquired();
+    } else if (wait_ != nullptr && result == kPassed) {
+      site_.acquisitions.increment();
+      end_wait(*call_, *wait_, Phase::acquired, now(), call_.caller);
+      settle_waits(*call_);
     } else if (wait_ != nullptr) {
       // With EDEADLK or EINVAL after a failed try, nobody waited.
       end_wait(*call_, *wait_, result == ETIMEDOUT ? Phase::timed_out : Phase::none, now(),
@@ -111,6 +121,7 @@ class Acquisition {
     const Ticks end = now();
     const Ticks length = end - wait_->start.load();
     end_wait(*call_, *wait_, Phase::acquired, end, call_.caller);
+    if (request_.charged) wait_->blame = wait_->blame - *request_.charged;
     site_.is_contended = true;
     // After a short wait the other thread is close behind, and timing this hold would make it wait
     // in turn. So the hold is like any other that is not in the sample.
@@ -139,7 +150,7 @@ class Acquisition {
     if (request_.mode == Mode::exclusive) note_owner(call_.thread, *notes.stamp, site_);
 
     const bool has_waited = wait_ != nullptr && wait_->role.load() == Wait::Role::contention;
-    Ticks start = wait_ != nullptr ? finish_wait() : Ticks{};
+    Ticks start = wait_ != nullptr ? finish_wait() : request_.held_since;
     const bool counts_once = static_cast<bool>(start);
     if (retake()) {
       if (!counts_once && !call_.is_in_pause) ++site_.sample_due;
@@ -147,7 +158,8 @@ class Acquisition {
     }
 
     const bool has_waiters = notes.waiters->any();
-    if (!has_waited && has_waiters) start = charge_previous_holder();
+    if (call_.lock.has(LockView::kShowsNothing)) notes.turns->store(notes.turns->load() | 1);
+    if (!has_waited && !request_.held_since && has_waiters) start = charge_previous_holder();
     const StackRef acquired_at = stack_ ? stack_ : site_.call;
     // Readers let in together must all still find the writer that kept them waiting.
     if (request_.mode == Mode::exclusive || !has_waiters) notes.holder->store(acquired_at);

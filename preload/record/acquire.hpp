@@ -5,6 +5,7 @@
 #include <cerrno>
 #include <cstdint>
 
+#include <optional>
 #include "preload/base/callback.hpp"
 #include "preload/record/call.hpp"
 
@@ -17,6 +18,9 @@ enum class Patience : std::uint8_t { none, until_deadline, endless };
 /// later call ends it.
 inline constexpr int kStillWaiting = EINPROGRESS;
 
+/// From the same: the wait is over, and the thread goes on without a hold.
+inline constexpr int kPassed = EALREADY;
+
 struct Request {
   Mode mode;
   Patience patience;
@@ -27,6 +31,10 @@ struct Request {
   /// The lock has just been tried, and was taken; and when, if the clock was read.
   bool found_busy = false;
   Ticks busy_since{};
+  /// For what is told only afterwards: the part of that wait that holds have been charged with; or
+  /// the start of a hold that is about to end.
+  std::optional<Ticks> charged{};
+  Ticks held_since{};
 };
 
 /// Takes the lock, records that if the call is to be recorded, and returns what the real call does.

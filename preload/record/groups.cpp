@@ -2,6 +2,7 @@
 
 #include <sched.h>
 
+#include "preload/record/gate.hpp"
 #include "preload/trace/probes.hpp"
 #include "preload/unwind/modules.hpp"
 
@@ -9,44 +10,12 @@ namespace mutrace {
 
 using layout::Frame;
 
-/// What is kept by address. Only addresses that need it have one: those of locks without spare
-/// bytes, of locks that were waited for, and of names given early. It serves each lock that comes
-/// to lie there, and is written like the notes inside a lock.
-struct AddressRecord {
-  Frame place;
-  std::uint64_t hash;
-  Shared<Stamp> stamp;
-  Waiters waiters;
-  Shared<StackRef> holder;
-  Shared<Ref<layout::Text>> next_name;
-  /// Counts the locks that have lain here.
-  Shared<std::uint16_t> generation;
-};
-
 struct KnownName {
   std::uint64_t hash;
   Ref<layout::Text> text;
 };
 
 namespace {
-
-auto is_at(std::uintptr_t address) {
-  return [address](const AddressRecord& record) { return record.place.address() == address; };
-}
-
-Placed<AddressRecord> record_if_any(std::uintptr_t address) {
-  return recording.addresses.find(scramble(address), is_at(address));
-}
-
-Placed<AddressRecord> record_at(std::uintptr_t address, Slab& slab) {
-  return recording.addresses.intern(scramble(address), slab, is_at(address), [&] {
-    const auto record = slab.make<AddressRecord>();
-    if (record) record->place = place_of(address, slab);
-    return record;
-  });
-}
-
-Notes notes_in(AddressRecord& record) { return {&record.stamp, &record.waiters, &record.holder}; }
 
 struct GroupKey {
   StackRef origin;
@@ -110,7 +79,7 @@ Ref<Group> stamp_anew(Call& call, bool initialized) {
   const Ref<Group> group =
       group_for({call.stack(), lock.type, initialized, {}, name}, lock.address, call->slab);
   const Stamp stamp = group ? Stamp::of(group, lock.address, recording.epoch.load()) : Stamp{};
-  const bool is_inside = !record || lock.notes.stamp != &record->stamp;
+  const bool is_inside = !record || lock.notes.waiters != &record->waiters;
   if (is_inside && inherited_waiters != 0) lock.notes.waiters->clear_if(inherited_waiters);
   if (initialized) {
     lock.notes.stamp->store(stamp);
@@ -119,8 +88,12 @@ Ref<Group> stamp_anew(Call& call, bool initialized) {
   }
   if (!group) return {};
 
-  lock.notes.holder->store({});
+  if (is_lock(lock.type.kind)) lock.notes.holder->store({});
   if (record) {
+    if (const Ref<Gate> gate = record->gate.acquire()) {
+      arena[gate].as_lock.store({});
+      arena[gate].is_no_lock.store(0);
+    }
     record->generation.add(1);
     record->next_name.store({});
   }
@@ -184,13 +157,14 @@ void note_scheduling(Group& group) {
 bool find_existing_notes(LockView& lock) {
   if (lock.notes.stamp != nullptr) return true;
   const Placed<AddressRecord> record = record_if_any(lock.address);
-  if (record) lock.notes = notes_in(*record.pointer);
+  if (record) lock.notes = record->notes_for(lock.type.kind);
   return static_cast<bool>(record);
 }
 
 bool make_notes(Call& call) {
-  const Placed<AddressRecord> record = record_at(call.lock.address, call->slab);
-  if (record) call.lock.notes = notes_in(*record.pointer);
+  LockView& lock = call.lock;
+  const Placed<AddressRecord> record = record_at(lock.address, call->slab);
+  if (record) lock.notes = record->notes_for(lock.type.kind);
   return static_cast<bool>(record);
 }
 
@@ -214,6 +188,19 @@ Site* find_site(Call& call, Mode mode) {
   if (!group) return nullptr;
   if (image.tracks_real_time) note_scheduling(arena[group]);
   return call->site(group, mode, call.caller);
+}
+
+Site* find_site_by_stack(Call& call, StackRef stack) {
+  const Ref<Group> group = group_for({stack, call.lock.type}, call.lock.address, call->slab);
+  if (group) return call->site(group, Mode::exclusive, call.caller);
+  arena.header().losses.calls.fetch_add(1);
+  return nullptr;
+}
+
+Ref<Group> twin_of(Call& call, Ref<Group> group, Kind kind) {
+  const Group& first = arena[group];
+  return group_for({first.origin, {kind}, first.initialized != 0, {}, first.name},
+                   call.lock.address, call->slab);
 }
 
 void record_init(Call& call) {
@@ -252,7 +239,9 @@ void record_name(Call& call, std::string_view name, std::span<Shared<Stamp>* con
       return;
   }
   const Placed<AddressRecord> record = record_at(address, call->slab);
-  if (record && !rename(*call, record->stamp, address, text)) record->next_name.store(text);
+  if (record && !rename(*call, record->stamp, address, text) &&
+      !rename(*call, record->sleepers_stamp, address, text))
+    record->next_name.store(text);
 }
 
 measure::MemberWaits member_at(Ledger& ledger, std::uintptr_t address, bool may_add) {

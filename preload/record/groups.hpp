@@ -27,6 +27,13 @@ Ref<Group> identify(Call& call);
 /// The thread's counter for that group at this call, or null.
 Site* find_site(Call& call, Mode mode);
 
+/// The same for an object that has no init call and no room for a stamp, and whose address may
+/// serve any purpose the next moment. Its group is that of `stack`.
+Site* find_site_by_stack(Call& call, StackRef stack);
+
+/// The group that the call's object would have if it were of another kind.
+Ref<Group> twin_of(Call& call, Ref<Group> group, Kind kind);
+
 /// After a successful init call.
 void record_init(Call& call);
 

@@ -5,6 +5,7 @@
 #include <new>
 #include <utility>
 
+#include <pthread.h>
 #include "preload/record/release.hpp"
 #include "preload/record/waits.hpp"
 #include "preload/trace/timeline.hpp"
@@ -21,13 +22,14 @@ void close_life(Ledger& ledger) {
   constexpr std::uint32_t kMostListedLives = 2048;
   layout::ThreadLife& life = ledger.life;
   life.ended = now();
-  if (std::exchange(ledger.has_events, false) || life.waits > 0) {
+  const bool has_waited = std::exchange(ledger.has_events, false) || life.waits > 0;
+  if (has_waited || ledger.latest_sleep.group) {
     ledger.read_name();
-    const auto copy = recording.listed_lives.load() < kMostListedLives
-                          ? ledger.slab.make<layout::ThreadLife>()
-                          : Placed<layout::ThreadLife>{};
+    auto& listed = has_waited ? recording.listed_lives : recording.listed_sleepers;
+    const auto copy = listed.load() < kMostListedLives ? ledger.slab.make<layout::ThreadLife>()
+                                                       : Placed<layout::ThreadLife>{};
     if (copy) {
-      recording.listed_lives.fetch_add(1);
+      listed.fetch_add(1);
       *copy.pointer = life;
       publish(arena.header().ended_threads, copy.ref, *copy.pointer);
     } else {
@@ -39,6 +41,11 @@ void close_life(Ledger& ledger) {
     }
   }
   life = {};
+  ledger.slept = {};
+  ledger.latest_sleep = {};
+  ledger.handovers = {};
+  ledger.woken_from = 0;
+  for (layout::Claim& claim : ledger.claims) claim.address.store(0);
 }
 
 }  // namespace

@@ -3,6 +3,7 @@
 #include <array>
 #include <cstdint>
 
+#include "preload/record/handovers.hpp"
 #include "preload/record/holds.hpp"
 #include "preload/record/notes.hpp"
 #include "preload/record/tally_table.hpp"
@@ -14,6 +15,7 @@ namespace mutrace {
 namespace measure = layout::measure;
 using layout::Group;
 using layout::Site;
+using layout::Standing;
 using layout::Sum;
 using layout::Wait;
 
@@ -43,6 +45,16 @@ struct Ledger : layout::Thread {
     std::int32_t holder;
   };
   std::array<Awaited, kWaitSlots> awaited{};
+  /// Where the present thread has slept: on each of a few groups, and last of all.
+  struct Slept {
+    Ref<Group> group;
+    StackRef stack;
+  };
+  std::array<Slept, 8> slept{};
+  Slept latest_sleep{};
+  /// The wakes that led up to its latest, and the futex that it was woken from.
+  Handovers handovers{};
+  std::uintptr_t woken_from = 0;
   Ref<Ledger> self;
   Shared<Ref<Ledger>> next_spare{};
   /// Handed from pthread_create to the new thread.

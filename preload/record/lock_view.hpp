@@ -17,6 +17,8 @@ struct Occupancy {
   std::uint32_t readers = 1;
   /// For a caller that has just taken a lock that may not be tried.
   bool was_slept_for = false;
+  /// For the holder of a mutex. It is never wrong in saying no.
+  bool may_have_sleepers = false;
 
   [[nodiscard]] bool is_anothers(std::int32_t tid) const {
     return !is_free && owner != 0 && owner != tid;
@@ -34,6 +36,8 @@ struct LockView {
     kMayNotBeTried = 8,
     /// Destroyed, or garbage. Calls on it are not recorded.
     kIsInvalid = 16,
+    /// Its bytes do not say whether it is taken, so its notes have to.
+    kShowsNothing = 32,
   };
 
   std::uintptr_t address;

@@ -51,12 +51,15 @@ class Waiters {
   [[nodiscard]] bool any() const { return word_.load() != 0; }
   [[nodiscard]] std::uint32_t count() const { return word_.load() & kCountMask; }
 
-  void join(Ticks now) { word_.fetch_add((now.bits() << kCountBits) + 1); }
+  void join(Ticks now, std::uint32_t count = 1) {
+    word_.fetch_add(((now.bits() << kCountBits) + 1) * count);
+  }
 
-  /// Undoes a join that turned out to be no wait.
-  void withdraw(Ticks joined) {
+  /// Undoes a join that turned out to be no wait. With a later time, the rest stays owed.
+  void withdraw(Ticks joined, std::uint32_t count = 1) {
     change([&](std::uint64_t word) {
-      return (word & kCountMask) == 0 ? word : word - (joined.bits() << kCountBits) - 1;
+      return (word & kCountMask) < count ? word
+                                         : word - ((joined.bits() << kCountBits) + 1) * count;
     });
   }
 
@@ -116,6 +119,9 @@ struct Notes {
   Waiters* waiters;
   /// Where the present or latest holder acquired the lock.
   Shared<layout::Ref<layout::Stack>>* holder;
+  /// Odd while it is held. Only for a lock that has LockView::kShowsNothing.
+  Shared<std::uint32_t>* turns = nullptr;
+
   /// For a hold that is not recorded. Waits for it must not be charged to the one before.
   void forget_holder() const {
     if (holder->load()) holder->store({});

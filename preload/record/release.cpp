@@ -4,6 +4,7 @@
 
 #include "preload/record/groups.hpp"
 #include "preload/record/hold_timing.hpp"
+#include "preload/record/retakes.hpp"
 #include "preload/record/waits.hpp"
 #include "preload/trace/probes.hpp"
 #include "preload/trace/timeline.hpp"
@@ -111,6 +112,14 @@ bool end_hold(Call& call, EndedHold& ended) {
         shared ? take_readers_share(lock, *hold, ended.end) : lock.notes.waiters->take(ended.end);
     if (shared) lock.notes.holder->store(hold->acquired_at);
   }
+  if (hold->site && arena[arena[hold->site].key.group()].has_retakers.load() != 0) {
+    if (const Ticks blame = charge_for_retakers(lock, *hold, ended.end)) {
+      ended.blame = ended.blame + blame;
+      ended.waiters = (has_waiters ? ended.waiters : 0) + 1;
+    }
+  }
+  if (lock.has(LockView::kShowsNothing))
+    lock.notes.turns->store((lock.notes.turns->load() | 1) + 1);
   // The next holder may be in another process, where we cannot see it.
   if ((lock.type.traits & layout::LockType::kProcessShared) != 0) lock.notes.holder->store({});
   if (own != nullptr) {

@@ -1,103 +1,262 @@
 #include "preload/record/sleep.hpp"
 
 #include <cerrno>
+#include <cstdlib>
+#include <utility>
 
 #include "preload/base/cancellation.hpp"
+#include "preload/record/claims.hpp"
 #include "preload/record/groups.hpp"
 #include "preload/record/waits.hpp"
+#include "preload/trace/probes.hpp"
+#include "preload/trace/timeline.hpp"
 
 namespace mutrace {
 namespace {
 
-/// Stands in the place of a lock's Waiters: the number of sleepers, below the time since which
-/// there have been two or more.
-class Sleepers {
+using Phase = Wait::Phase;
+
+/// In the usual mutex on a futex, 0 is free, 1 taken, and 2 taken with sleepers.
+constexpr std::uint32_t kTakenWithSleepers = 2;
+
+Gate* gate_for(Call& call) {
+  return part_at(call.lock.address, &AddressRecord::gate, call->slab).pointer;
+}
+
+Ledger::Slept& slept_on(Ledger& ledger, Ref<Group> group) {
+  return ledger.slept[scramble(group.granules) % ledger.slept.size()];
+}
+
+/// The thread has a semaphore now, and may be going to post it.
+void note_taken(Call& call, Gate& gate, const Site& site, StackRef stack, Ticks at) {
+  if (gate.is_no_lock.load() != 0) return end_claim(*call, call.lock.address);
+  if (!gate.as_lock.load())
+    gate.as_lock.release(twin_of(call, site.key.group(), Kind::held_semaphore));
+  add_claim(*call, call.lock.address, stack ? stack : site.call, at);
+}
+
+/// A condition variable does not say which clock it uses. The two are decades apart.
+Ticks time_past(const timespec& deadline) {
+  const auto past = [&](clockid_t clock) {
+    return read_nanoseconds(clock) - nanoseconds_in(deadline);
+  };
+  const std::int64_t nearest = std::ranges::min({past(CLOCK_REALTIME), past(CLOCK_MONOTONIC)}, {},
+                                                [](std::int64_t ns) { return std::abs(ns); });
+  return ticks_in(std::max<std::int64_t>(nearest, 0));
+}
+
+/// One call that may sleep.
+class Sleep {
  public:
-  static Sleepers& of(const LockView& object) {
-    return *reinterpret_cast<Sleepers*>(object.notes.waiters);
+  Sleep(Call& call, const SleepRequest& request, Site& site, Gate& gate, StackRef stack)
+      : call_(call), request_(request), site_(site), gate_(gate), stack_(stack), start_(now()) {
+    site.acquisitions.increment();
+    if (request.is_expected) begin();
   }
 
-  [[nodiscard]] bool any() const { return (word_.load() & kCountMask) != 0; }
-
-  /// Returns whether another was asleep.
-  bool join(Ticks at) {
-    std::uint64_t word = word_.load();
-    while (
-        !word_.replace(word, (word & kCountMask) == 1 ? (at.bits() << kCountBits) + 2 : word + 1)) {
+  Retake end(int result) {
+    constexpr Ticks kSurelySlept = Ticks::about_microseconds(1000);
+    Ticks end = now();
+    if (!request_.is_expected && end - start_ > kSurelySlept) begin();
+    Retake retake{};
+    if (wait_ != nullptr) {
+      const bool timed_out = result == ETIMEDOUT;
+      if (kind() == Kind::condition) {
+        const bool is_overdue = timed_out && request_.deadline != nullptr;
+        retake = finish_retake(
+            gate_, {start_, end, timed_out, is_overdue ? time_past(*request_.deadline) : Ticks{}});
+      }
+      leave(result == EAGAIN ? Phase::none
+            : timed_out      ? Phase::timed_out
+                             : Phase::acquired,
+            end - retake.length);
     }
-    return (word & kCountMask) != 0;
-  }
-
-  /// Returns the length of the crowded spell that this ends, if it does.
-  Ticks leave(Ticks at) {
-    // The last one leaves zero, since a lock may come to lie at this address.
-    std::uint64_t word = word_.load();
-    while (!word_.replace(word, (word & kCountMask) <= 1 ? 0 : word - 1)) {
-    }
-    if ((word & kCountMask) != 2) return {};
-    const auto spell = static_cast<std::int64_t>((at.bits() << kCountBits) - (word - 2));
-    return {std::max<std::int64_t>(spell >> kCountBits, 1)};
+    if (kind() == Kind::semaphore && result == 0) note_taken(call_, gate_, site_, stack_, end);
+    return retake;
   }
 
  private:
-  static constexpr int kCountBits = 16;
-  static constexpr std::uint64_t kCountMask = (1 << kCountBits) - 1;
+  [[nodiscard]] Kind kind() const { return call_.lock.type.kind; }
+  [[nodiscard]] Ref<Group> group() const { return site_.key.group(); }
 
-  Shared<std::uint64_t> word_;
+  void begin() {
+    if (!stack_) stack_ = call_.stack();
+    is_inside_lock_wait_ = is_waiting_for_a_lock(call_.thread);
+    wait_ = open_wait(call_, site_.key, stack_, start_, request_.has_deadline);
+    if (wait_ == nullptr) return;
+    // A thread that takes it twice is waiting for another to post.
+    const Ref<Group> as_lock = kind() == Kind::semaphore ? gate_.as_lock.acquire() : Ref<Group>{};
+    if (as_lock && !is_inside_lock_wait_ && find_claim(*call_, call_.lock.address) == nullptr) {
+      wait_as_lock_ = open_wait(call_, Site::Key::of(as_lock, Mode::exclusive, 0), stack_, start_,
+                                request_.has_deadline);
+    }
+    if (kind() == Kind::futex && request_.value != kTakenWithSleepers)
+      call_->tally(group(), measure::OddSleeps{});
+    gate_.group.store(wait_as_lock_ != nullptr ? as_lock : group());
+    gate_.owed.join(start_);
+    if (gate_.sleepers.join(start_) > 0 && kind() != Kind::futex)
+      call_->tally(group(), measure::CrowdedWaits{});
+    if (kind() != Kind::condition) return;
+    // Last, since a signal that comes before glibc has counted us wakes nobody.
+    wait_->wakeups = {record_if_any(call_.lock.address)->gate.load().granules};
+    for (auto seen = gate_.count.load();
+         !gate_.count.replace(seen, {seen.asleep + 1, seen.woken});) {
+    }
+  }
+
+  void leave(Phase outcome, Ticks end) {
+    if (const Ticks spell = gate_.sleepers.leave(end); spell && kind() != Kind::futex)
+      call_->tally(group(), measure::CrowdedTime{}, 1, spell, spell);
+    const bool is_lock = wait_as_lock_ != nullptr && gate_.as_lock.load();
+    if (outcome == Phase::acquired && gate_.woken_at.acquire() >= start_) {
+      note_waker(is_lock, end);
+    } else {
+      // What is owed stays for the next waker, who may have had the lock all the while.
+      gate_.owed.withdraw(outcome == Phase::none ? start_ : end);
+    }
+    if (outcome != Phase::none) call_->latest_sleep = slept_on(*call_, group()) = {group(), stack_};
+    if (wait_as_lock_ != nullptr)
+      end_wait(*call_, *wait_as_lock_, is_lock ? outcome : Phase::none, end, call_.caller);
+    end_wait(*call_, *wait_, outcome, end, call_.caller);
+  }
+
+  void note_waker(bool is_lock, Ticks end) {
+    const StackRef waker = gate_.waker.load();
+    if (const Ticks waking = gate_.owed.leave(end); waking > Ticks{})
+      call_->tally(gate_.group.load(), measure::PassedOn{waker, waker}, 1, waking);
+    call_->handovers.copy(gate_.handovers);
+    if (kind() == Kind::futex) call_->woken_from = call_.lock.address;
+    const StackRef slept_at = gate_.waker_slept_at.load();
+    if (slept_at && !is_lock && !is_inside_lock_wait_)
+      call_->tally(group(), measure::Woken{stack_, slept_at}, 1, elapsed(start_, end));
+  }
+
+  Call& call_;
+  const SleepRequest& request_;
+  Site& site_;
+  Gate& gate_;
+  StackRef stack_;
+  Ticks start_;
+  Wait* wait_ = nullptr;
+  Wait* wait_as_lock_ = nullptr;
+  bool is_inside_lock_wait_ = false;
 };
-static_assert(sizeof(Sleepers) == sizeof(Waiters));
+
+/// A post by a thread that took the semaphore ends a hold. Returns where that began.
+StackRef note_posted(Call& call, Gate& gate) {
+  const Claim* const claim = find_claim(*call, call.lock.address);
+  const Ref<Group> group = gate.as_lock.acquire();
+  if (claim == nullptr || !group) {
+    if (gate.is_no_lock.load() != 0) return {};
+    gate.is_no_lock.store(1);
+    gate.as_lock.store({});
+    return {};
+  }
+  const StackRef stack = claim->stack;
+  const Ticks held = elapsed(claim->since, now());
+  end_claim(*call, call.lock.address);
+  call->tally(group, measure::Releases{});
+  call->tally(group, measure::Holds{Mode::exclusive, bucket_of(held)}, 1, held, held);
+  call->tally(group, measure::HoldsFrom{stack}, 1, held);
+  if (arena[group].standing.load() < Standing::lock) arena[group].standing.store(Standing::lock);
+  return stack;
+}
+
+void blame_waker(Call& call, Gate& gate, StackRef acquired_at, Ticks at) {
+  Ledger& ledger = *call;
+  const Ref<Group> group = gate.group.load();
+  const StackRef stack = call.stack();
+  const std::uint32_t sleepers = gate.owed.count();
+  const Ticks owed = std::max(gate.owed.take(at), Ticks{});
+  const Ticks start = std::max(at - owed / std::max(sleepers, 1U), gate.woken_at.load());
+  Ticks own = owed;
+  ledger.handovers.for_each_within(start, at, [&](StackRef earlier, Ticks length) {
+    ledger.tally(group, measure::PassedOn{earlier, stack}, 1, length * sleepers);
+    own = own - length * sleepers;
+  });
+  ledger.tally(group, measure::Blame{acquired_at, stack}, 1, own);
+
+  const Ledger::Slept here = slept_on(ledger, group);
+  gate.waker_slept_at.store(here.group == group ? here.stack : ledger.latest_sleep.stack);
+  gate.waker.store(stack);
+  gate.handovers.copy(ledger.handovers);
+  gate.handovers.add(stack, at, start);
+  gate.woken_at.release(at);
+
+  if (sleepers == 0) return;
+  if (trace::keeps_timeline() && is_on_timeline(arena[group])) {
+    using Event = layout::Ring::Event;
+    ledger.log_event({at - own / sleepers, at, call.lock.address, group, acquired_at, stack, 0, 0,
+                      Event::kHold | Event::kStartUnknown},
+                     own);
+  }
+  if (trace::is_on(trace::Probe::contended_release) && is_known_lock(arena[group])) {
+    trace::fire(trace::Probe::contended_release, call.lock.address, arena[group].type.kind,
+                {Mode::exclusive, own, call.thread.tid, call.caller, sleepers});
+  }
+}
 
 }  // namespace
 
-int sleep_in(Call& call, bool expected, Callback real_call) {
-  Site* const site = call ? find_site(call, Mode::exclusive) : nullptr;
-  if (site == nullptr) {
-    call.leave();
-    return real_call();
+int sleep_in(Call& call, const SleepRequest& request, Retake* retake) {
+  // The frames above a futex call are all that says what it is for.
+  const bool goes_by_stack = call.lock.type.kind == Kind::futex;
+  Site* site = nullptr;
+  StackRef stack{};
+  if (call && !goes_by_stack) {
+    site = find_site(call, Mode::exclusive);
+  } else if (call && !is_waiting_for_a_lock(call.thread)) {
+    site = find_site_by_stack(call, stack = call.stack());
   }
-  site->acquisitions.increment();
-  const Ticks start = now();
-  const auto begin = [&] {
-    Wait* const opened = open_wait(call, site->key, call.stack(), start, true);
-    if (opened != nullptr && Sleepers::of(call.lock).join(start)) {
-      call->tally(site->key.group(), measure::CrowdedWaits{});
-    }
-    return opened;
-  };
-  Wait* wait = expected ? begin() : nullptr;
+  Gate* const gate = site != nullptr ? gate_for(call) : nullptr;
+  if (gate == nullptr) {
+    if (site != nullptr) arena.header().losses.calls.fetch_add(1);
+    call.leave();
+    return request.real_call();
+  }
+  Sleep sleep(call, request, *site, *gate, stack);
   const auto finish = [&](int result) {
-    constexpr Ticks kSurelySlept = Ticks::about_microseconds(1000);
-    const Ticks end = call ? now() : Ticks{};
-    if (call && !expected && end - start > kSurelySlept) wait = begin();
-    if (call && wait != nullptr) {
-      if (const Ticks spell = Sleepers::of(call.lock).leave(end)) {
-        call->tally(site->key.group(), measure::CrowdedTime{}, 1, spell, spell);
-      }
-      end_wait(*call, *wait, result == ETIMEDOUT ? Wait::Phase::timed_out : Wait::Phase::acquired,
-               end, call.caller);
-    }
+    const Retake found = call ? sleep.end(result) : Retake{};
+    if (retake != nullptr) *retake = found;
     call.leave();
     return result;
   };
-  return finish(unless_unwound(real_call, [&] { finish(ECANCELED); }));
+  return finish(unless_unwound(request.real_call, [&] { finish(ECANCELED); }));
 }
 
 void record_try(Call& call, bool succeeded) {
   Site* const site = call ? find_site(call, Mode::exclusive) : nullptr;
   if (site == nullptr) return;
-  if (succeeded) {
-    site->acquisitions.increment();
-  } else {
-    call->tally(site->key.group(), measure::FailedTries{site->call});
-  }
+  if (!succeeded) return call->tally(site->key.group(), measure::FailedTries{site->call});
+  site->acquisitions.increment();
+  if (Gate* const gate = gate_for(call)) note_taken(call, *gate, *site, {}, now());
 }
 
 void record_wake(Call& call, bool wakes_all) {
-  const Ref<Group> group = call ? identify(call) : Ref<Group>{};
+  if (!call) return;
+  const Kind kind = call.lock.type.kind;
+  Gate* const gate = kind == Kind::semaphore ? gate_for(call)
+                                             : part_if_any(call.lock.address, &AddressRecord::gate);
+  const Ref<Group> group = kind != Kind::futex ? identify(call)
+                           : gate != nullptr   ? gate->group.load()
+                                               : Ref<Group>{};
   if (!group) return;
-  if (wakes_all) return call->tally(group, measure::Broadcasts{});
-  using measure::Heard;
-  call->tally(group, measure::Signals{Sleepers::of(call.lock).any() ? Heard::yes : Heard::no});
+  const bool is_heard = gate != nullptr && gate->sleepers.count() > 0;
+  if (wakes_all) {
+    call->tally(group, measure::Broadcasts{});
+  } else {
+    call->tally(group, measure::Signals{is_heard ? measure::Heard::yes : measure::Heard::no});
+  }
+  if (gate == nullptr) return;
+
+  const StackRef acquired_at = kind == Kind::semaphore ? note_posted(call, *gate) : StackRef{};
+  if (kind == Kind::futex && std::exchange(call->woken_from, 0) == call.lock.address)
+    call->tally(group, measure::Releases{});
+  if (!gate->owed.any()) return;
+  const Ticks at = now();
+  if (kind == Kind::condition) note_woken(*gate, wakes_all, at);
+  blame_waker(call, *gate, acquired_at, at);
+  if (kind != Kind::condition) settle_waits(*call);
 }
 
 }  // namespace mutrace

@@ -1,20 +1,34 @@
 #pragma once
 
-// Condition variables, semaphores and barriers. Nobody holds them, and a thread that sleeps on one
-// is usually idle, so their waits are recorded like those for locks but count as no contention.
+// Condition variables, semaphores, barriers and futexes. A thread that sleeps on one is usually
+// idle, so its wait counts as no contention. But many locks are made of sleep, and only the
+// reporter can tell which. So a sleep is recorded as fully as a wait, and whoever ends it is blamed
+// for it.
 
 #include "preload/base/callback.hpp"
-#include "preload/record/call.hpp"
+#include "preload/record/retakes.hpp"
 
 namespace mutrace {
 
-/// Makes the real call, and ends the visit. One that is not `expected` to sleep is recorded as a
-/// sleep only if it turns out slow.
-int sleep_in(Call& call, bool expected, Callback real_call);
+struct SleepRequest {
+  /// Gives 0 or an errno. With EAGAIN, the thread has not slept.
+  Callback real_call;
+  bool has_deadline = false;
+  /// A call that is not expected to sleep is recorded as a sleep only if it turns out slow.
+  bool is_expected = true;
+  /// For a condition variable: its deadline, on the clock that is the nearest to it.
+  const timespec* deadline = nullptr;
+  /// For a futex: the value that it is expected to have.
+  std::uint32_t value = 0;
+};
 
+/// Makes the real call, and ends the visit. The end of a condition wait may be a `retake`.
+int sleep_in(Call& call, const SleepRequest& request, Retake* retake = nullptr);
+
+/// For a semaphore.
 void record_try(Call& call, bool succeeded);
 
-/// Before a signal, broadcast or post: a thread that it wakes may free the object at once.
+/// Before a signal, broadcast, post or wake: a thread that it wakes may free the object at once.
 void record_wake(Call& call, bool wakes_all);
 
 }  // namespace mutrace

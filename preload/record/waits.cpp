@@ -19,30 +19,36 @@ Ledger::Awaited& awaited_in(Ledger& ledger, const Wait& wait) {
   return ledger.awaited[&wait - ledger.waits.data()];
 }
 
+bool may_be_lock(const Group& group) { return group.type.kind >= Kind::futex; }
+
 bool is_open_as(const Wait& wait, Role role) {
   return wait.phase.load() == Phase::waiting && wait.role.load() == role;
-}
-
-/// The code that a signal handler has interrupted is this thread's too.
-bool is_waiting_for_a_lock(const ThreadState& thread) {
-  return std::ranges::any_of(thread.ledgers, [](const Ledger* ledger) {
-    return ledger != nullptr && ledger->open_waits > 0 &&
-           std::ranges::any_of(ledger->waits,
-                               [](const Wait& wait) { return is_open_as(wait, Role::contention); });
-  });
 }
 
 void fire(trace::Probe probe, const Wait& wait, const trace::Arguments& arguments) {
   trace::fire(probe, wait.address, arena[wait.group.load()].type.kind, arguments);
 }
 
+void fire_begin(Ledger& ledger, const Wait& wait, std::uintptr_t caller) {
+  if (trace::is_on(trace::Probe::wait_begin) && is_known_lock(arena[wait.group.load()]))
+    fire(trace::Probe::wait_begin, wait, {wait.mode, {}, awaited_in(ledger, wait).holder, caller});
+}
+
 void join_waiters(Ledger& ledger, Wait& wait, std::uintptr_t caller) {
   const Ledger::Awaited& awaited = awaited_in(ledger, wait);
   awaited.notes.waiters->join(wait.start.load());
   wait.holder = awaited.notes.holder->load();
-  if (trace::is_on(trace::Probe::wait_begin)) {
-    fire(trace::Probe::wait_begin, wait, {wait.mode, {}, awaited.holder, caller});
+  fire_begin(ledger, wait, caller);
+}
+
+void join_sleepers(Ledger& ledger, const Wait& wait, std::uintptr_t caller) {
+  Group& group = arena[wait.group.load()];
+  group.sleepers.join(wait.start.load());
+  if (group.standing.load() == Standing::unknown &&
+      (trace::keeps_timeline() || trace::is_watching_waits())) {
+    arena.header().wants_standings.store(1);
   }
+  fire_begin(ledger, wait, caller);
 }
 
 /// Announced waits need not end in the order in which they began. The oldest that is left counts
@@ -102,12 +108,14 @@ void settle(Ledger& ledger, Wait& wait) {
   const Ticks length = elapsed(wait.start.load(), end);
   const measure::Waits measure = ledger.measure_of(wait, end);
   const bool is_contention = wait.role.load() == Role::contention;
-  if (is_contention && trace::keeps_timeline())
+  if (trace::keeps_timeline() && is_on_timeline(arena[group]))
     ledger.log_event(layout::Ring::Event::of(wait, end), length);
 
   wait.phase.release(Phase::settling);
   std::atomic_thread_fence(std::memory_order_release);
-  const bool should_merge = is_contention && log_wait(ledger, {wait.start.load(), end, group});
+  const layout::WaitLog::Entry entry{wait.start.load(), end, group};
+  const bool should_merge = is_contention && log_wait(ledger, entry, wait.is_late != 0);
+  if (!is_contention) add_sleep_to_series(entry, ledger.slab);
   ledger.tally(group, measure, 1, length, length);
   if (is_contention) {
     if (wait.blame) ledger.tally(group, measure::Blame{wait.holder}, 1, wait.blame);
@@ -116,12 +124,20 @@ void settle(Ledger& ledger, Wait& wait) {
   }
   wait.phase.release(Phase::none);
 
-  if (is_contention && arena[group].place.bits == 0)
+  if ((is_contention || may_be_lock(arena[group])) && arena[group].place.bits == 0)
     record_member_wait(ledger, group, wait.address, length);
   if (should_merge) merge_wait_logs(ledger.slab);
 }
 
 }  // namespace
+
+bool is_waiting_for_a_lock(const ThreadState& thread) {
+  return std::ranges::any_of(thread.ledgers, [](const Ledger* ledger) {
+    return ledger != nullptr && ledger->open_waits > 0 &&
+           std::ranges::any_of(ledger->waits,
+                               [](const Wait& wait) { return is_open_as(wait, Role::contention); });
+  });
+}
 
 Wait* open_wait_for(Ledger& ledger, std::uintptr_t address) {
   if (ledger.open_waits == 0) return nullptr;
@@ -153,12 +169,15 @@ Wait* open_wait(Call& call, Site::Key site, StackRef stack, Ticks start, bool ha
   wait.blame = {};
   wait.mode = site.mode();
   wait.has_deadline = has_deadline ? 1 : 0;
+  wait.is_late = 0;
+  wait.wakeups = {};
   wait.phase.release(Phase::waiting);
   ++ledger.open_waits;
   awaited_in(ledger, wait) = {call.lock.notes,
                               trace::is_watching_waits() ? thread_holding(call.lock) : 0};
   // Last, so that the lock's cache line comes to us once for this and for the real call.
   if (role == Role::contention) join_waiters(ledger, wait, call.caller);
+  if (role == Role::sleep) join_sleepers(ledger, wait, call.caller);
   // A lone thread that sleeps on a condition variable is only waiting for the time to pass.
   if (call.lock.type.kind != Kind::condition) note_trouble();
   return &wait;
@@ -167,12 +186,15 @@ Wait* open_wait(Call& call, Site::Key site, StackRef stack, Ticks start, bool ha
 void end_wait(Ledger& ledger, Wait& wait, Phase outcome, Ticks end, std::uintptr_t caller) {
   const Role role = wait.role.load();
   const Ledger::Awaited& awaited = awaited_in(ledger, wait);
+  Group& group = arena[wait.group.load()];
   const Ticks length = outcome != Phase::none ? elapsed(wait.start.load(), end) : Ticks{};
   if (role == Role::nested) {
     outcome = Phase::none;
-  } else if (role == Role::contention && outcome == Phase::none) {
+  } else if (role == Role::sleep) {
+    if (const Ticks spell = group.sleepers.leave(end)) group.slept_wall.fetch_add(spell.bits());
+  } else if (outcome == Phase::none) {
     awaited.notes.waiters->withdraw(wait.start.load());
-  } else if (role == Role::contention) {
+  } else {
     // A waiter that gives up leaves one tick owing, so that the holder still takes its stack.
     wait.blame = awaited.notes.waiters->leave(end, {outcome == Phase::timed_out ? 1 : 0});
     wait.holder = awaited.notes.holder->load();
@@ -181,14 +203,14 @@ void end_wait(Ledger& ledger, Wait& wait, Phase outcome, Ticks end, std::uintptr
   wait.phase.release(outcome);
   --ledger.open_waits;
   ledger.has_ended_waits |= outcome != Phase::none;
-  if (role != Role::contention) return;
+  if (role == Role::nested) return;
 
-  note_wait_in_holds(ledger, wait, length);
-  if (trace::is_on(trace::Probe::wait_end)) {
+  if (role == Role::contention || may_be_lock(group)) note_wait_in_holds(ledger, wait, length);
+  if (trace::is_on(trace::Probe::wait_end) && is_known_lock(group)) {
     fire(trace::Probe::wait_end, wait,
          {wait.mode, length, awaited.holder, caller, outcome == Phase::acquired ? 1U : 0U});
   }
-  if (ledger.open_waits > 0) promote_nested_wait(ledger, end, caller);
+  if (role == Role::contention && ledger.open_waits > 0) promote_nested_wait(ledger, end, caller);
 }
 
 void settle_ended_waits(Ledger& ledger) {

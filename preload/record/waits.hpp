@@ -12,6 +12,9 @@ namespace mutrace {
 /// A wait shorter than this involved no sleep.
 inline constexpr Ticks kShortWait = Ticks::about_microseconds(2);
 
+/// The code that a signal handler has interrupted is this thread's too.
+bool is_waiting_for_a_lock(const ThreadState& thread);
+
 /// The thread's open wait for `address`, or null.
 Wait* open_wait_for(Ledger& ledger, std::uintptr_t address);
 

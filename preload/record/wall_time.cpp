@@ -85,16 +85,18 @@ void cover(const WaitLog::Entry& wait) {
   arena.header().wall.cover(wait.start, wait.end);
 }
 
-void add_to_series(const WaitLog::Entry& wait, Slab& slab) {
+/// `may_make` is asked if the group has none yet.
+void add_to_series(const WaitLog::Entry& wait, Slab& slab, auto may_make) {
   Shared<Ref<layout::Series>>& series = arena[wait.group].series;
-  if (!series.load() && merger.series_count < layout::Series::kMost) {
-    ++merger.series_count;
-    series.release(slab.make<layout::Series>().ref);
-  }
+  if (!series.load() && may_make()) series.release(slab.make<layout::Series>().ref);
   const Ticks origin = arena.header().process.started.ticks;
   if (const auto ref = series.load()) {
     arena[ref].add(elapsed(origin, wait.start), elapsed(origin, wait.end));
   }
+}
+
+bool may_make_series() {
+  return merger.series_count < layout::Series::kMost && ++merger.series_count != 0;
 }
 
 }  // namespace
@@ -118,7 +120,7 @@ void merge_wait_logs(Slab& slab) {
     std::pop_heap(heap, heap + count, later);
     LogCursor& cursor = heap[count - 1];
     cover(cursor.head);
-    if (cursor.is_logged) add_to_series(cursor.head, slab);
+    if (cursor.is_logged) add_to_series(cursor.head, slab, may_make_series);
     if (cursor.log != nullptr) cursor.log->merged.release(cursor.position);
     if (cursor.advance()) {
       std::push_heap(heap, heap + count, later);
@@ -129,7 +131,27 @@ void merge_wait_logs(Slab& slab) {
   merger.busy.release(0);
 }
 
-bool log_wait(Ledger& ledger, const WaitLog::Entry& wait) {
+void add_sleep_to_series(const WaitLog::Entry& sleep, Slab& slab) {
+  constexpr std::uint32_t kMost = layout::Series::kMost / 4;
+  // The writer may be the code that this thread's signal handler has interrupted.
+  constexpr int kMostTries = 1000;
+  Shared<std::uint32_t>& is_busy = arena[sleep.group].series_is_busy;
+  for (int i = 0; is_busy.load() != 0 || !is_busy.replace_if(0, 1); ++i) {
+    if (i == kMostTries) return;
+  }
+  add_to_series(sleep, slab, [] {
+    return recording.sleep_series.load() < kMost && recording.sleep_series.fetch_add(1) < kMost;
+  });
+  is_busy.release(0);
+}
+
+bool log_wait(Ledger& ledger, WaitLog::Entry wait, bool is_late) {
+  if (const Ticks passed =
+          is_late ? elapsed(wait.start, std::min(wait.end, arena.header().wall.until.load()))
+                  : Ticks{}) {
+    ledger.tally(wait.group, measure::Unlogged{}, 1, passed, passed);
+    wait.start = wait.start + passed;
+  }
   if (!ledger.log.load()) ledger.log.release(ledger.slab.make<WaitLog>().ref);
   if (const Ref<WaitLog> ref = ledger.log.load()) {
     WaitLog& log = arena[ref];

@@ -8,8 +8,11 @@
 
 namespace mutrace {
 
-/// Returns whether it is time to merge.
-bool log_wait(Ledger& ledger, const layout::WaitLog::Entry& wait);
+/// Returns whether it is time to merge. A wait `is_late` if it was found out only when it was over.
+bool log_wait(Ledger& ledger, layout::WaitLog::Entry wait, bool is_late);
+
+/// Sleeps are in no log.
+void add_sleep_to_series(const layout::WaitLog::Entry& sleep, Slab& slab);
 
 /// Does nothing if another thread is at it.
 void merge_wait_logs(Slab& slab);

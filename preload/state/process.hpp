@@ -49,6 +49,7 @@ struct Image {
   /// Whether we may do glibc's work on a plain mutex, and for a reader, ourselves.
   bool may_inline;
   bool may_start_reporter;
+  bool samples;
   bool times_every_hold;
   bool tracks_real_time;
   bool traps;
@@ -122,7 +123,10 @@ struct alignas(kLargestPage) Recording {
 
   /// The ledgers of ended threads: a Ref, below a count of changes that defeats reuse in mid-swap.
   alignas(layout::kCacheLine) Shared<std::uint64_t> spare_ledgers;
+  /// Of the ended threads that waited, and of those that only slept.
   Shared<std::uint32_t> listed_lives;
+  Shared<std::uint32_t> listed_sleepers;
+  Shared<std::uint32_t> sleep_series;
 
   /// The right to merge the wait logs, and the room that the merging thread works in.
   struct alignas(layout::kCacheLine) {
@@ -167,6 +171,8 @@ struct ProcessState {
   unsigned thread_end_key;
   Shared<std::uint32_t> has_exit_handlers;
   int quick_exit_status;
+  /// The program has told the kernel who may read it.
+  bool has_own_tracer;
 
   /// The length of a tick, and when to measure it again.
   Shared<double> tick_ns;

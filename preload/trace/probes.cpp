@@ -16,7 +16,8 @@ MUTRACE_EACH_PROBE(MUTRACE_SEMAPHORE)
 namespace mutrace::trace {
 
 void fire(Probe probe, std::uintptr_t address, Kind kind, const Arguments& arguments) {
-  if (!is_lock(kind)) return;
+  const bool is_of_a_wait = probe <= Probe::contended_release;
+  if ((!is_lock(kind) || kind == Kind::once) && !is_of_a_wait) return;
   const mutrace_event event{address,
                             names_of(kind).in_probes + (arguments.mode == Mode::shared ? 1U : 0U),
                             arguments.time ? nanoseconds_in(arguments.time) : 0,

@@ -51,7 +51,7 @@ struct Arguments {
   std::uint32_t detail = 0;
 };
 
-/// To be called inside a Visit. Does nothing for what is no lock.
+/// To be called inside a Visit. Sleep and initializers have only the probes of a wait.
 [[gnu::noinline]] void fire(Probe probe, std::uintptr_t address, Kind kind,
                             const Arguments& arguments);
 

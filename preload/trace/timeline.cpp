@@ -27,7 +27,7 @@ bool log_event(layout::Thread& thread, Ring::Event event, Ticks waiting) {
   layout::Timeline& timeline = arena.header().timeline;
   const std::uint64_t waiting_ns = nanoseconds_in(waiting);
   const bool triggers = (event.traits & Ring::Event::kHold) == 0 && timeline.trigger_ns != 0 &&
-                        waiting_ns >= timeline.trigger_ns;
+                        waiting_ns >= timeline.trigger_ns && is_known_lock(arena[event.group]);
   if (waiting_ns < timeline.shortest_ns && !triggers) return false;
   Ring* const ring = ring_of(thread);
   if (ring == nullptr) {

@@ -108,7 +108,7 @@ bool is_same_file(const KnownModule& module, const dl_find_object& found) {
 }
 
 Placed<KnownModule> describe(const dl_find_object& found, Slab& slab) {
-  constexpr std::uint32_t kMostModules = 0xffff;
+  constexpr std::uint32_t kMostModules = layout::Sampling::kFirstModule - 1024;
   if (recording.module_count.load() >= kMostModules) return {};
   const auto module = slab.make<KnownModule>();
   if (!module) return {};

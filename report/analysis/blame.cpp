@@ -40,6 +40,20 @@ std::vector<Holder> holders_with_release(const Snapshot& snapshot, const Snapsho
   return list;
 }
 
+/// A chain of wakes can lead through other locks, so an earlier waker must be known for this one.
+void add_passed_on(const Snapshot::Group& group, std::vector<Holder>& holders) {
+  std::map<StackId, Holder*> by_release;
+  for (Holder& holder : holders) {
+    Holder*& heaviest = by_release[holder.stack];
+    if (heaviest == nullptr || holder.wait > heaviest->wait) heaviest = &holder;
+  }
+  for (const auto& [stacks, wait] : group.passed_on) {
+    auto heir = by_release.find(stacks.first);
+    if (heir == by_release.end()) heir = by_release.find(stacks.second);
+    if (heir != by_release.end()) heir->second->wait += wait;
+  }
+}
+
 void add_unseen_waiting(const Snapshot& snapshot, const Snapshot::Group& group,
                         std::vector<Holder>& holders) {
   std::map<StackId, std::vector<std::size_t>> by_stack;
@@ -117,6 +131,7 @@ void add_mean_holds(const Snapshot& snapshot, const Snapshot::Group& group,
 std::vector<Holder> settle_blame(const Snapshot& snapshot, const Snapshot::Group& group,
                                  Nanoseconds waited) {
   std::vector<Holder> holders = holders_with_release(snapshot, group);
+  add_passed_on(group, holders);
   add_unseen_waiting(snapshot, group, holders);
   add_open_waits(group, waited, holders);
   make_sum_exact(holders, waited);

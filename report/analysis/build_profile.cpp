@@ -5,11 +5,13 @@
 #include <set>
 
 #include "report/analysis/blame.hpp"
+#include "report/analysis/classify.hpp"
 #include "report/analysis/deadlocks.hpp"
 #include "report/analysis/findings.hpp"
 #include "report/analysis/fold_by_origin.hpp"
 #include "report/analysis/lock_names.hpp"
 #include "report/analysis/places.hpp"
+#include "report/analysis/promotion.hpp"
 #include "report/analysis/ranking.hpp"
 #include "report/analysis/timeline.hpp"
 
@@ -18,20 +20,26 @@ namespace {
 
 using settings::Id;
 
+bool may_be_shown_as_queue(const Lock& row) { return row.is_unclear || !row.woken_by.empty(); }
+
 std::set<LockId> locks_shown(const Profile& profile, const settings::Values& settings,
                              Defaults defaults) {
   std::set<LockId> shown;
   for (const TableRows& selection :
        {select_locks(profile, settings, defaults), select_conditions(profile, settings, defaults),
-        select_semaphores_and_barriers(profile, settings, defaults)}) {
+        select_other_sleep(profile, settings, defaults)}) {
     shown.insert(selection.shown.begin(), selection.shown.end());
   }
-  for (const Pending& wait : profile.open_waits) shown.insert(wait.lock);
-  for (const Event& event : profile.events) shown.insert(event.lock);
+  const auto show_if_lock = [&](LockId id) {
+    if (profile[id].is_lock()) shown.insert(id);
+  };
+  for (const Pending& wait : profile.open_waits) show_if_lock(wait.lock);
+  for (const Event& event : profile.events) show_if_lock(event.lock);
   for (std::size_t i = 0; i < profile.locks.size(); ++i) {
     const Lock& lock = profile.locks[i];
     if (!lock.misuse.empty() || lock.real_time_use || lock.failed_tries >= kManyFailedTries ||
-        lock.open_holds > 0) {
+        lock.open_holds > 0 || may_be_shown_as_queue(lock) ||
+        (!lock.is_lock() && settings.given(Id::as_lock))) {
       shown.insert(static_cast<LockId>(i));
     }
   }
@@ -45,6 +53,15 @@ std::set<LockId> locks_shown(const Profile& profile, const settings::Values& set
 }
 
 /// Fills in the stacks and names of chosen locks.
+/// The compilers have names of their own for the locks of critical sections.
+std::string plain_name(const std::string& variable) {
+  constexpr std::string_view kNamed = ".gomp_critical_user_";
+  if (variable == "GOMP_critical_start") return "omp critical";
+  if (!variable.starts_with(kNamed)) return variable;
+  const std::string name = variable.substr(kNamed.size(), variable.find('.', 1) - kNamed.size());
+  return name.empty() ? "omp critical" : "omp critical(" + name + ")";
+}
+
 class Describer {
  public:
   Describer(Snapshot& snapshot, Symbolizer& symbolizer, bool thorough)
@@ -58,8 +75,11 @@ class Describer {
     if (thorough_ || lock.naming != Lock::Naming::variable || lock.is_lock()) resolve(lock.origin);
     name_variable(lock, snapshot_.groups[position(id)]);
     for (const Misuse& misuse : lock.misuse) resolve(misuse.stack);
-    if (!thorough_ && !lock.is_lock()) return;
+    for (const Woken& woken : lock.woken_by) resolve(woken.waker_slept_at);
+    if (thorough_ || lock.is_lock() || may_be_shown_as_queue(lock)) resolve_places(lock);
+  }
 
+  void resolve_places(const Lock& lock) {
     // A report shows the top few places. The long tail of stacks cannot change which those are.
     const Nanoseconds negligible = thorough_ ? Nanoseconds{} : lock.wait() / 2000;
     for (const Waiter& waiter : lock.waiters) {
@@ -107,7 +127,7 @@ class Describer {
     if (lock.naming == Lock::Naming::variable) {
       const auto variable = symbolizer_.variable_at(group.place, lock.kind, users);
       lock.naming = variable ? Lock::Naming::variable : Lock::Naming::origin;
-      lock.name = variable ? variable->path : "";
+      lock.name = variable ? plain_name(variable->path) : "";
       lock.defined_in = variable ? variable->defined_in : "";
       if (!variable) resolve(lock.origin);
     } else if (group.overflowed) {
@@ -129,6 +149,49 @@ class Describer {
   std::map<layout::Frame, Stack> frame_ids_;
 };
 
+/// What is left of sampled sums once their number is taken for what it is: that of the samples.
+void drop_sample_counts(Lock& lock) {
+  lock.exclusive = {.wait = lock.exclusive.wait};
+  lock.timeouts = lock.open_waits = 0;
+  lock.waits = {};
+  for (Waiter& waiter : lock.waiters) waiter.count = 0;
+  for (Holder& holder : lock.holders) holder.count = 0;
+  for (ThreadSleeps& part : lock.sleeps_by_thread)
+    part = {part.tid, part.name, part.life, part.stack, 0, 0, 0, part.wait};
+}
+
+/// Makes each row's figures whole.
+void settle_rows(Snapshot& snapshot) {
+  std::vector<LockId> made_of_sleep;
+  for (std::size_t i = 0; i < snapshot.groups.size(); ++i) {
+    Lock& lock = snapshot.profile.locks[i];
+    if (lock.kind != Kind::barrier)
+      lock.holders = settle_blame(snapshot, snapshot.groups[i], lock.wait());
+    if (lock.wait_estimated) drop_sample_counts(lock);
+    if (lock.is_made_of_sleep()) made_of_sleep.push_back(static_cast<LockId>(i));
+    if (lock.kind != Kind::once) continue;
+    // A call that finds it done is not counted.
+    lock.exclusive.acquired = lock.owner_changes = 0;
+    lock.locked_unknown = true;
+  }
+  count_as_contention(snapshot.profile, made_of_sleep);
+}
+
+void note_standings(const Snapshot& snapshot, const std::vector<Promotion>& promotions,
+                    Standings& standings) {
+  using layout::Standing;
+  const auto note = [&](std::size_t row, Standing standing) {
+    for (const Reading::GroupRef ref : snapshot.groups[row].refs) standings[ref] = standing;
+  };
+  for (std::size_t i = 0; i < snapshot.groups.size(); ++i) {
+    const Lock& row = snapshot.profile.locks[i];
+    note(i, row.is_lock() ? Standing::lock : row.is_unclear ? Standing::unclear : Standing::idle);
+  }
+  for (const Promotion& promotion : promotions) {
+    if (promotion.is_whole) note(position(promotion.sleeper), Standing::lock);
+  }
+}
+
 }  // namespace
 
 SymbolOptions symbol_options(const settings::Values& settings, std::optional<Defaults> only_for) {
@@ -139,23 +202,21 @@ SymbolOptions symbol_options(const settings::Values& settings, std::optional<Def
 }
 
 Profile build_profile(Snapshot snapshot, Symbolizer& symbolizer, const settings::Values& settings,
-                      std::optional<Defaults> only_for) {
+                      std::optional<Defaults> only_for, Standings* standings) {
   symbolizer.add_modules(snapshot.modules);
+  classify_sleep(snapshot, symbolizer);
   const std::uint64_t rows = settings.number(Id::max);
   constexpr std::uint64_t kManyRows = 1'000'000;
   fold_by_origin(snapshot, symbolizer,
                  only_for && rows != 0 ? 3 * std::min(rows, kManyRows) : SIZE_MAX);
+  settle_rows(snapshot);
 
   Profile& profile = snapshot.profile;
-  rank_threads(profile);
   profile.tracked_real_time = settings.enabled(Id::track_rt);
-  std::vector<LockId> chosen;
-  for (std::size_t i = 0; i < profile.locks.size(); ++i) {
-    Lock& lock = profile.locks[i];
-    if (lock.is_lock()) lock.holders = settle_blame(snapshot, snapshot.groups[i], lock.wait());
-    chosen.push_back(static_cast<LockId>(i));
-  }
+  profile.wrappers = settings.text(Id::wrappers);
   profile.deadlocks = find_deadlocks(profile);
+  std::vector<LockId> chosen(profile.locks.size());
+  for (std::size_t i = 0; i < chosen.size(); ++i) chosen[i] = static_cast<LockId>(i);
   if (only_for) {
     const std::set<LockId> shown = locks_shown(profile, settings, *only_for);
     chosen.assign(shown.begin(), shown.end());
@@ -163,19 +224,37 @@ Profile build_profile(Snapshot snapshot, Symbolizer& symbolizer, const settings:
 
   Describer describer(snapshot, symbolizer, !only_for);
   for (const LockId id : chosen) describer.describe(id);
+  for (const Lock& row : profile.locks) {
+    // Any of them may be in a known lock.
+    if (row.is_lock()) continue;
+    for (const Waiter& sleeper : row.waiters) describer.resolve(sleeper.stack);
+  }
+  if (settings.given(Id::as_lock))
+    name_by_origin(profile, Wrappers(profile, profile.wrappers), chosen);
+  const std::vector<Promotion> promotions = promote_sleep(profile, settings.text(Id::as_lock));
+  for (std::size_t i = snapshot.groups.size(); i < profile.locks.size(); ++i) {
+    chosen.push_back(static_cast<LockId>(i));
+    describer.resolve(profile.locks[i].origin);
+    describer.resolve_places(profile.locks[i]);
+  }
+  if (standings != nullptr) note_standings(snapshot, promotions, *standings);
+  note_unmatched(profile, settings.text(Id::as_lock));
+
   for (const Pending& wait : profile.open_waits) describer.resolve(wait.stack);
   for (const Pending& hold : profile.open_holds) describer.resolve(hold.stack);
-
-  settle_hold_starts(profile);
   for (const Event& event : profile.events) {
     describer.resolve(event.stack);
     describer.resolve(event.released_at);
   }
-  profile.wrappers = settings.text(Id::wrappers);
   const Wrappers wrappers(profile, profile.wrappers);
   name_by_origin(profile, wrappers, chosen);
-  for (const LockId id : chosen) describer.quote_holders(profile[id], wrappers);
+  for (const LockId id : chosen) {
+    if (profile[id].is_lock()) describer.quote_holders(profile[id], wrappers);
+  }
   profile.modules = symbolizer.modules();
+  rank_locks(profile);
+  rank_threads(profile);
+  settle_hold_starts(profile);
   make_findings(profile);
   return std::move(profile);
 }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <optional>
 
 #include "preload/common/settings/values.hpp"
@@ -11,12 +12,15 @@ namespace mutrace {
 
 SymbolOptions symbol_options(const settings::Values& settings, std::optional<Defaults> only_for);
 
+/// What the recorder's groups have turned out to be.
+using Standings = std::map<Reading::GroupRef, layout::Standing>;
+
 /// Folds, ranks and names a snapshot's locks, and settles their blame.
 ///
 /// With `only_for`, stacks and full names are looked up just for what a report with those defaults
 /// will show, and for the timeline, since reading DWARF is most of a report's cost. The figures are
 /// whole either way.
 Profile build_profile(Snapshot snapshot, Symbolizer& symbolizer, const settings::Values& settings,
-                      std::optional<Defaults> only_for);
+                      std::optional<Defaults> only_for, Standings* standings = nullptr);
 
 }  // namespace mutrace

@@ -30,7 +30,9 @@ Obstacles find_obstacles(const Profile& profile) {
   Obstacles obstacles;
   for (const Pending& wait : profile.open_waits) {
     const Lock& lock = profile[wait.lock];
-    if (wait.has_deadline || wait.length < kSettled || is_passed_between_threads(lock)) continue;
+    if (!lock.is_lock() || wait.has_deadline || wait.length < kSettled ||
+        is_passed_between_threads(lock))
+      continue;
     std::vector<DeadlockStep>& steps = obstacles[wait.tid];
     for (auto [at, end] = holds.equal_range(wait.address); at != end; ++at) {
       const Pending& hold = *at->second;

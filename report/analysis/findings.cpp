@@ -4,12 +4,15 @@
 
 #include <algorithm>
 #include <array>
+#include <map>
 #include <optional>
 #include <set>
 
 #include "report/analysis/function_names.hpp"
+#include "report/analysis/known_frames.hpp"
 #include "report/analysis/lock_names.hpp"
 #include "report/analysis/places.hpp"
+#include "report/analysis/queues.hpp"
 
 namespace mutrace {
 namespace {
@@ -51,6 +54,21 @@ Found chain(const Subject& subject) {
                  links};
 }
 
+/// The program cannot change such a lock, only its use of it.
+Found known_lock(const Subject& subject) {
+  using namespace implementation;
+  static const std::map<std::string_view, const char*> kFindings{
+      {kMalloc, "malloc_arenas"},        {kRandom, "shared_random"}, {kTimeZone, "time_zone"},
+      {kStdio, "shared_stream"},         {kLoader, "loader"},        {kGil, "gil"},
+      {kInitializer, "slow_initializer"}};
+  const Lock& lock = subject.lock;
+  const auto known = kFindings.find(lock.kind == Kind::once ? kInitializer : lock.implementation);
+  if (known == kFindings.end()) return {};
+  const std::vector<Place> waiters = waiting_places(subject.profile, subject.wrappers, lock);
+  return Finding{known->second,
+                 {{"waited_in", waiters.empty() ? "" : subject.line_of(waiters[0].frames)}}};
+}
+
 /// A writer is starved if it waits through many read holds, not just for the ones that it found.
 Found starved_writers(const Subject& subject) {
   const Lock& lock = subject.lock;
@@ -86,7 +104,8 @@ Found many_short_holds(const Subject& subject) {
   const Lock& lock = subject.lock;
   const double per_second = share_of(Nanoseconds(lock.acquired()), subject.profile.runtime) * 1e9;
   const Nanoseconds median = lock.holds.quantile(0.5);
-  if (lock.acquired() < 10'000 || per_second < 20'000 || median > 5us || lock.contended() < 20)
+  if (lock.hold_unknown || lock.acquired() < 10'000 || per_second < 20'000 || median > 5us ||
+      lock.contended() < 20)
     return {};
   return Finding{"many_short_holds",
                  {{"per_second", static_cast<std::uint64_t>(std::min(per_second, 1e19))},
@@ -103,8 +122,8 @@ Found too_few_cpus(const Subject& subject) {
   const double share = share_of(in_long_waits, lock.wait());
   const double cpus = profile.usable_millicpus / 1000.0;
   const bool is_crowded = cpus > 0 && profile.runnable_threads > cpus;
-  if (!is_crowded || share < 0.6 || holders.empty() || holders[0].frames.empty() ||
-      holders[0].mean_hold > 10us || lock.open_waits > 0) {
+  if (!is_crowded || lock.hold_unknown || share < 0.6 || holders.empty() ||
+      holders[0].frames.empty() || holders[0].mean_hold > 10us || lock.open_waits > 0) {
     return {};
   }
   return Finding{
@@ -133,7 +152,7 @@ Found hot_shard(const Subject& subject) {
     }
   }
   const double share = share_of(shard.wait, wait_of_all);
-  if (shards < 4 || share < 0.6) return {};
+  if (shards < 4 || lock.kind == Kind::glibc_lock || share < 0.6) return {};
   return Finding{"hot_shard", {{"shard", label_of(shard)}, {"shards", shards}, {"share", share}}};
 }
 
@@ -167,10 +186,11 @@ struct Rule {
 };
 
 constexpr std::array kRules{
-    Rule{chain, Applies::as_the_cause},      Rule{starved_writers, Applies::as_the_cause},
-    Rule{long_holds, Applies::as_the_cause}, Rule{many_short_holds, Applies::as_a_cause},
-    Rule{too_few_cpus, Applies::as_a_cause}, Rule{hot_shard, Applies::if_waited_for},
-    Rule{spinning_tries, Applies::always},   Rule{priority_inversion, Applies::always},
+    Rule{chain, Applies::as_the_cause},           Rule{known_lock, Applies::as_the_cause},
+    Rule{starved_writers, Applies::as_the_cause}, Rule{long_holds, Applies::as_the_cause},
+    Rule{many_short_holds, Applies::as_a_cause},  Rule{too_few_cpus, Applies::as_a_cause},
+    Rule{hot_shard, Applies::if_waited_for},      Rule{spinning_tries, Applies::always},
+    Rule{priority_inversion, Applies::always},
 };
 
 }  // namespace
@@ -200,6 +220,15 @@ void make_findings(Profile& profile) {
       profile.findings.push_back(std::move(*finding));
     }
   }
+  for (const Queue& queue : find_queues(profile, wrappers)) {
+    const Stack& frames = queue.sleepers[0].frames;
+    Finding& finding = profile.findings.emplace_back(Finding{
+        queue.doubt == Queue::Doubt::peers ? "woken_by_peers" : "unclear_waits",
+        {{"wait_ns", queue.wait}, {"slept_in", frames.empty() ? "" : label_of(profile[frames[0]])}},
+        queue.rows});
+    for (const LockId id : queue.rows) finding.lock_names.push_back(profile[id].name);
+  }
+  std::ranges::stable_sort(profile.findings, {}, [](const Finding& each) { return each.locks[0]; });
 }
 
 }  // namespace mutrace

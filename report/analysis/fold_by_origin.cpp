@@ -6,9 +6,11 @@
 #include <functional>
 #include <map>
 #include <numeric>
+#include <set>
 #include <tuple>
 
 #include "report/analysis/ranking.hpp"
+#include "report/analysis/wall_time.hpp"
 #include "report/model/adding.hpp"
 
 namespace mutrace {
@@ -18,6 +20,10 @@ namespace {
 using Members = std::vector<std::size_t>;
 
 bool was_used(const Lock& lock) {
+  if (lock.kind > Kind::futex) return false;
+  // Of these we see only the waits, and every program has many that nobody waits for.
+  if (lock.kind == Kind::futex || lock.kind == Kind::once || lock.is_made_of_sleep())
+    return lock.wait() > Nanoseconds{};
   return lock.acquired() + lock.failed_tries + lock.timeouts + lock.open_waits + lock.open_holds +
                  lock.wakes.signals + lock.wakes.broadcasts >
              0 ||
@@ -80,10 +86,19 @@ class Folder {
     using Key = std::tuple<Kind, Lock::Variety, Lock::Protocol, bool, bool, std::string,
                            std::vector<layout::Frame>>;
     std::map<Key, Members> by_functions;
+    std::map<std::tuple<layout::Frame, Kind, bool>, std::size_t> futex_rows;
     for (std::size_t i = 0; i < locks_.size(); ++i) {
       const Lock& lock = locks_[i];
       if (lock.naming == Lock::Naming::variable) {
-        rows.push_back({i});
+        const bool is_futex = lock.kind == Kind::futex || lock.kind == Kind::futex_lock;
+        const std::size_t row =
+            !is_futex ? rows.size()
+                      : futex_rows
+                            .try_emplace({snapshot_.groups[i].place, lock.kind, lock.is_unclear},
+                                         rows.size())
+                            .first->second;
+        rows.resize(std::max(rows.size(), row + 1));
+        rows[row].push_back(i);
         continue;
       }
       std::vector<layout::Frame> functions = snapshot_.addresses(lock.origin);
@@ -138,6 +153,14 @@ class Folder {
     Members waited;
     std::ranges::copy_if(members, std::back_inserter(waited),
                          [&](auto i) { return locks_[i].wait() > Nanoseconds{}; });
+    if (row.kind >= Kind::futex_lock) {
+      std::vector<Wall> walls;
+      for (const std::size_t member : waited) walls.push_back(Wall::of(locks_[member]));
+      const Wall wall = unite(walls, snapshot_.profile);
+      row.wall = wall.time;
+      row.wall_estimated = wall.is_estimated;
+      return;
+    }
     row.wall = {};
     for (const std::size_t member : waited) row.wall += locks_[member].wall;
     if (waited.size() > 1) {
@@ -171,8 +194,14 @@ class Folder {
       for (const auto& [stacks, blame] : other.blame) add(group.blame[stacks], blame);
       for (const auto& [stack, holds] : other.holds_from) add(group.holds_from[stack], holds);
       for (const auto& [stack, wait] : other.open_blame) group.open_blame[stack] += wait;
+      for (const auto& [stacks, wait] : other.passed_on) group.passed_on[stacks] += wait;
+      add(group.refs, other.refs);
+      add(group.addresses, other.addresses);
       group.overflowed |= other.overflowed;
     }
+    if (row.is_made_of_sleep() || row.kind == Kind::futex)
+      row.instances =
+          std::max<std::size_t>(std::set(group.addresses.begin(), group.addresses.end()).size(), 1);
     if (row.instances < 2) row.hottest.reset();
     set_wall_time(row, members);
     return {std::move(row), std::move(group)};
@@ -181,6 +210,7 @@ class Folder {
   void replace_with(const std::vector<Members>& rows) {
     for (std::size_t i = 0; i < locks_.size(); ++i) {
       if (locks_[i].wait() > Nanoseconds{}) ++waited_by_origin_[head_of(i)];
+      if (locks_[i].kind < Kind::futex_lock) all_waiting_ += locks_[i].wait();
     }
     std::vector<std::optional<LockId>> new_ids(locks_.size());
     std::vector<std::pair<Lock, Snapshot::Group>> merged;
@@ -209,7 +239,8 @@ class Folder {
   std::vector<Lock>& locks_;
   Symbolizer& symbolizer_;
   std::map<std::size_t, std::size_t> waited_by_origin_;
-  Nanoseconds all_waiting_ = snapshot_.profile.wait();
+  /// That which the profile's wall time is of.
+  Nanoseconds all_waiting_{};
 };
 
 }  // namespace

@@ -1,6 +1,7 @@
 #include "report/analysis/function_names.hpp"
 
 #include <fmt/format.h>
+#include <fnmatch.h>
 
 namespace mutrace {
 namespace {
@@ -52,7 +53,10 @@ std::string simplify(std::string_view text, Arguments template_arguments) {
     } else if (text[0] == '<') {
       name += template_arguments(take_bracketed(text));
     } else if (text[0] == '{') {
-      name += take_bracketed(text).starts_with("{lambda") ? "lambda" : "{unnamed}";
+      const std::string_view what = take_bracketed(text);
+      name += what.starts_with("{lambda")                                     ? "lambda"
+              : what.starts_with("{{closure") || what.starts_with("{closure") ? "closure"
+                                                                              : "{unnamed}";
     } else if (text[0] == '(' || text[0] == '[') {
       take_bracketed(text);
       while (skip(text, " const") || skip(text, " volatile") || skip(text, " &&") ||
@@ -96,6 +100,18 @@ std::string place_of(const Frame& frame) {
 std::string label_of(const Frame& frame) {
   const std::string function = short_name(frame.function);
   return function.empty() ? place_of(frame) : function + " " + place_of(frame);
+}
+
+bool matches(std::string_view patterns, const std::string& name) {
+  while (!patterns.empty()) {
+    std::string pattern(take_until(patterns, ','));
+    pattern.erase(0, pattern.find_first_not_of(' '));
+    if (fnmatch(pattern.c_str(), name.c_str(), 0) == 0 ||
+        fnmatch(("*::" + pattern).c_str(), name.c_str(), 0) == 0) {
+      return true;
+    }
+  }
+  return false;
 }
 
 }  // namespace mutrace

@@ -20,4 +20,7 @@ std::string place_of(const Frame& frame);
 /// The short name, if there is one, and the place.
 std::string label_of(const Frame& frame);
 
+/// Whether one of the user's `patterns`, which commas separate, fits a bare name or its last parts.
+bool matches(std::string_view patterns, const std::string& name);
+
 }  // namespace mutrace

@@ -66,6 +66,7 @@ void Merger::add_run(const Profile& part) {
     sum_.processes = 0;
   }
   mutrace::add(sum_, part);
+  sum_.sampling.state = std::max(sum_.sampling.state, part.sampling.state);
   add_wall(sum_.wall, sum_.wall_estimated, part.wall);
   for (const std::string& note : part.narrowed_to) {
     if (std::ranges::count(sum_.narrowed_to, note) == 0) sum_.narrowed_to.push_back(note);
@@ -141,7 +142,7 @@ Profile Merger::finish() && {
     combine_lists(lock);
     lock.wall = std::min(lock.wall, sum_.wall);
   }
-  rank_locks(sum_, std::vector<bool>(sum_.locks.size(), true));
+  rank_locks(sum_);
   rank_threads(sum_);
   std::ranges::stable_sort(sum_.events, {}, &Event::start);
   name_all_by_origin(sum_);

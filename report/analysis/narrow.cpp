@@ -83,10 +83,13 @@ void cut_down_to(Lock& lock, std::vector<ThreadWaits> parts) {
   }
   lock.timeouts = 0;
   lock.waiters.clear();
+  lock.sleeps_by_thread.clear();
+  lock.woken_by.clear();
   std::uint64_t open = 0;
   for (const ThreadWaits& part : parts) {
     Usage& usage = part.shared ? lock.shared : lock.exclusive;
-    usage.contended = std::min(usage.acquired, usage.contended + part.contended);
+    usage.contended += part.contended;
+    if (!lock.locked_unknown) usage.contended = std::min(usage.acquired, usage.contended);
     usage.wait += part.wait;
     usage.wait_max = std::max(usage.wait_max, part.wait_max);
     lock.timeouts += part.timeouts;
@@ -190,7 +193,7 @@ class Narrower {
       auto waits =
           those_of(all_waits_of(lock), [&](const ThreadWaits& part) { return passes(part.stack); });
       auto holders = those_of(lock.holders, [&](const Holder& holder) {
-        return passes(holder.stack) || passes(holder.acquired_at);
+        return lock.is_lock() && (passes(holder.stack) || passes(holder.acquired_at));
       });
       if (total_wait(holders) > total_wait(waits)) {
         cut_down_to(lock, std::move(holders));

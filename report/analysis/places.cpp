@@ -128,7 +128,7 @@ std::vector<Place> whole_stacks(const Profile& profile, const Wrappers& wrappers
     place.wait += wait;
     place.count += count;
   };
-  if (view == View::waiters) {
+  if (view != View::holders) {
     for (const Waiter& waiter : lock.waiters)
       add(wrappers.best_frames(waiter.stack), waiter.wait, waiter.count);
   } else if (!lock.holders.empty()) {

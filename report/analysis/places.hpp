@@ -35,9 +35,9 @@ std::vector<Place> waiting_places(const Profile& profile, const Wrappers& wrappe
                                   const Lock& lock);
 
 /// In the order of the setting's choices.
-enum class View { holders, waiters };
+enum class View { holders, waiters, sleepers };
 
-/// One entry for each distinct stack, for flame graphs. In both views they add up to the lock's
+/// One entry for each distinct stack, for flame graphs. In each view they add up to the lock's
 /// waiting and to its number of waits, which holders share in proportion to their holds.
 std::vector<Place> whole_stacks(const Profile& profile, const Wrappers& wrappers, const Lock& lock,
                                 View view);

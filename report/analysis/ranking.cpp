@@ -43,17 +43,19 @@ NewIds<Id> rank(std::vector<T>& items, auto is_kept, auto key) {
 
 }  // namespace
 
-void renumber_locks(Profile& profile, NewIds<LockId> new_ids) {
+void renumber_locks(Profile& profile, const NewIds<LockId>& new_ids) { renumber(profile, new_ids); }
+
+void rank_locks(Profile& profile, const std::vector<bool>& kept) {
+  const auto is_kept = [&](std::size_t i, const Lock&) { return kept[i]; };
+  NewIds<LockId> new_ids = rank<LockId>(profile.locks, is_kept, importance);
   for (std::optional<LockId>& id : new_ids) {
-    // Only a damaged recording refers to the other kinds.
     if (id && !profile[*id].is_lock()) id.reset();
   }
   renumber(profile, new_ids);
 }
 
-void rank_locks(Profile& profile, const std::vector<bool>& kept) {
-  const auto is_kept = [&](std::size_t i, const Lock&) { return kept[i]; };
-  renumber_locks(profile, rank<LockId>(profile.locks, is_kept, importance));
+void rank_locks(Profile& profile) {
+  rank_locks(profile, std::vector<bool>(profile.locks.size(), true));
 }
 
 void rank_threads(Profile& profile) {

@@ -18,10 +18,12 @@ inline auto importance(const Lock& lock) {
 
 /// After `profile.locks` has been rearranged: brings all that refers to a lock up to date, and
 /// drops what refers to one that has no new id.
-void renumber_locks(Profile& profile, std::vector<std::optional<LockId>> new_ids);
+void renumber_locks(Profile& profile, const std::vector<std::optional<LockId>>& new_ids);
 
-/// Puts the locks that are to be kept in order of importance.
+/// Puts the locks that are to be kept in order of importance, and drops the events and open waits
+/// of what is no lock.
 void rank_locks(Profile& profile, const std::vector<bool>& kept);
+void rank_locks(Profile& profile);
 
 /// Puts the threads that waited in order of their waiting, and drops the others.
 void rank_threads(Profile& profile);

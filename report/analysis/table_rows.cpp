@@ -101,9 +101,10 @@ TableRows select_locks(const Profile& profile, const settings::Values& settings,
   const std::uint64_t read_locked = settings.number(Id::read_locked_min);
   const std::uint64_t read_contended = settings.number(Id::read_contended_min);
   const auto passes = [&](const Lock& lock) {
-    return lock.acquired() >= locked && lock.owner_changes >= changed &&
-           lock.contended() >= contended && lock.shared.acquired >= read_locked &&
-           lock.shared.contended >= read_contended;
+    return (lock.locked_unknown || lock.acquired() >= locked) &&
+           (lock.owner_changes_unknown() || lock.owner_changes >= changed) &&
+           (lock.wait_estimated || lock.contended() >= contended) &&
+           lock.shared.acquired >= read_locked && lock.shared.contended >= read_contended;
   };
   TableRows rows = select(
       profile, settings, &Lock::is_lock, passes,
@@ -122,11 +123,20 @@ TableRows select_conditions(const Profile& profile, const settings::Values& sett
       is_classic ? "n-wait-contended" : settings.text(Id::cond_order), defaults);
 }
 
-TableRows select_semaphores_and_barriers(const Profile& profile, const settings::Values& settings,
-                                         Defaults defaults) {
+TableRows select_other_sleep(const Profile& profile, const settings::Values& settings,
+                             Defaults defaults) {
   return select(
       profile, settings, [](const Lock& lock) { return lock.kind > Kind::condition; },
       [](const Lock& lock) { return lock.wait() > Nanoseconds{}; }, "nsec-wait-total", defaults);
+}
+
+std::vector<LockId> select_for(View view, const Profile& profile,
+                               const settings::Values& settings) {
+  if (view != View::sleepers) return select_locks(profile, settings, Defaults::unlimited).shown;
+  std::vector<LockId> rows = select_conditions(profile, settings, Defaults::unlimited).shown;
+  std::ranges::copy(select_other_sleep(profile, settings, Defaults::unlimited).shown,
+                    std::back_inserter(rows));
+  return rows;
 }
 
 }  // namespace mutrace

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "preload/common/settings/values.hpp"
+#include "report/analysis/places.hpp"
 #include "report/model/profile.hpp"
 
 namespace mutrace {
@@ -24,8 +25,11 @@ struct TableRows {
 TableRows select_locks(const Profile& profile, const settings::Values& settings, Defaults defaults);
 TableRows select_conditions(const Profile& profile, const settings::Values& settings,
                             Defaults defaults);
-/// Those that a thread slept on.
-TableRows select_semaphores_and_barriers(const Profile& profile, const settings::Values& settings,
-                                         Defaults defaults);
+/// The semaphores, barriers and futexes that a thread slept on.
+TableRows select_other_sleep(const Profile& profile, const settings::Values& settings,
+                             Defaults defaults);
+
+/// For the exports.
+std::vector<LockId> select_for(View view, const Profile& profile, const settings::Values& settings);
 
 }  // namespace mutrace

@@ -12,7 +12,7 @@ namespace mutrace {
 /// Tells the frames that say something about the program from those that only pass a lock call on.
 /// Passed over at the top of a stack are:
 ///
-///  - the C and C++ standard libraries, and Boost;
+///  - the standard libraries, Boost, and the lock libraries of known_frames.cpp;
 ///  - a function named for an operation on a lock type, like `uv_mutex_lock` or `Mutex::Lock`, and
 ///    the constructors and destructors of lock and guard classes;
 ///  - any other function with a lock word in its name, if it is called from several places;

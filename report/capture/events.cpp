@@ -19,16 +19,20 @@ std::vector<Logged> all_events(const Translation& to, Nanoseconds shortest) {
   };
   std::ranges::for_each(to.reading.unlogged_events, add);
   for (const Reading::Open& wait : to.reading.open_waits) {
-    if (wait.role != layout::Wait::Role::contention) continue;
+    if (wait.role == layout::Wait::Role::nested) continue;
     awaited.insert(wait.event.address);
     add(wait.event);
   }
   for (const Reading::Open& hold : to.reading.open_holds) {
     if (awaited.contains(hold.event.address)) add(hold.event);
   }
+  for (const auto* const sampled : {&to.reading.sampled_waits, &to.reading.sampled_holds}) {
+    for (const Reading::Open& open : *sampled) add(open.event);
+  }
   // A wait that was logged while we read is there twice, and its finished form comes first.
   const auto identity = [](const Logged& event) {
-    return std::tuple(event.start, event.serial, event.address, event.has(Logged::kHold));
+    return std::tuple(event.start, event.serial, event.address, event.group,
+                      event.has(Logged::kHold));
   };
   std::ranges::sort(events, {},
                     [&](const Logged& event) { return std::pair(identity(event), event.traits); });

@@ -41,9 +41,14 @@ struct Figures {
     const StackId stack = to.stack(waits.stack);
     lock.waiters.push_back({stack, count, total});
     const auto thread = to.threads.find(static_cast<std::uint32_t>(waits.thread));
-    if (thread == to.threads.end() || !lock.is_lock()) return;
-    lock.waits_by_thread.push_back({thread->second, stack, waits.mode == Mode::shared, count,
-                                    contended, timeouts, total, longest});
+    if (thread == to.threads.end()) return;
+    if (lock.is_lock()) {
+      lock.waits_by_thread.push_back({thread->second, stack, waits.mode == Mode::shared, count,
+                                      contended, timeouts, total, longest});
+    } else if (const Thread& who = to.snapshot.profile[thread->second]; who.tid != 0) {
+      lock.sleeps_by_thread.push_back(
+          {who.tid, who.name, who.life, stack, count, contended, timeouts, total, longest});
+    }
   }
 
   void add(measure::FailedTries tries) {
@@ -72,11 +77,12 @@ struct Figures {
   }
 
   void add(measure::MemberWaits member) {
+    const auto place = to.arena.read(member.place);
+    if (!place) return;
+    if (!lock.is_lock()) group.addresses.push_back(place->address());
     if (lock.hottest && lock.hottest->wait >= total) return;
-    if (const auto place = to.arena.read(member.place)) {
-      group.hottest_member = *place;
-      lock.hottest = {"", place->address(), total};
-    }
+    group.hottest_member = *place;
+    lock.hottest = {"", place->address(), total};
   }
 
   void add(measure::Unlogged /*unused*/) { group.unlogged += total; }
@@ -95,6 +101,16 @@ struct Figures {
     lock.wakes.crowded += total;
     lock.wakes.crowded_max = std::max(lock.wakes.crowded_max, longest);
   }
+  void add(measure::Woken woken) {
+    if (!lock.is_lock())
+      lock.woken_by.push_back(
+          {to.stack(woken.stack), to.stack(woken.waker_slept_at), count, total});
+  }
+  void add(measure::PassedOn blame) {
+    group.passed_on[{to.stack(blame.released_at), to.stack(blame.otherwise)}] += total;
+  }
+  void add(measure::Releases /*unused*/) { group.releases += count; }
+  void add(measure::OddSleeps /*unused*/) { group.odd_sleeps += count; }
 
   template <typename... Measures>
   void add_any(layout::Sum::Key key, const std::variant<Measures...>& /*list*/) {
@@ -140,17 +156,18 @@ void add_open_holds_and_waits(Translation& to) {
   for (const Pending& hold : profile.open_holds) hold_on.try_emplace(hold.address, &hold);
   std::unordered_map<std::int32_t, const layout::Ring::Event*> wait_of;
   for (const Reading::Open& wait : to.reading.open_waits) {
-    if (wait.role == Wait::Role::contention) wait_of.try_emplace(wait.event.tid, &wait.event);
+    if (wait.role == Wait::Role::contention || to.lock(wait.event.group).kind >= Kind::futex)
+      wait_of.try_emplace(wait.event.tid, &wait.event);
   }
 
   for (const Reading::Open& wait : to.reading.open_waits) {
-    if (wait.role != Wait::Role::sleep) profile.open_waits.push_back(pending(to, wait));
+    profile.open_waits.push_back(pending(to, wait));
     if (wait.role == Wait::Role::nested) continue;
     Figures figures = figures_of(to, wait.event);
     figures.add(wait.measure, true);
-    if (wait.role == Wait::Role::sleep) continue;
     const auto hold = hold_on.find(wait.event.address);
     const bool is_held = hold != hold_on.end();
+    if (wait.role == Wait::Role::sleep && !is_held) continue;
     figures.group.open_blame[is_held ? hold->second->stack : to.stack(wait.holder)] +=
         figures.total;
     const auto next = is_held ? wait_of.find(hold->second->tid) : wait_of.end();
@@ -158,6 +175,10 @@ void add_open_holds_and_waits(Translation& to) {
     figures.total = std::min(figures.total, figures_of(to, *next->second).total);
     figures.add(measure::NestedBlame{next->second->group});
   }
+  for (const Reading::Open& wait : to.reading.sampled_waits)
+    profile.open_waits.push_back(pending(to, wait));
+  for (const Reading::Open& hold : to.reading.sampled_holds)
+    profile.open_holds.push_back(pending(to, hold));
   std::ranges::stable_sort(profile.open_waits, std::greater{}, &Pending::length);
 }
 

@@ -108,6 +108,8 @@ void subtract_sums(Sums& sums, const Reading& earlier, const Reading& later) {
   for (const auto& [key, before] : earlier.sums) {
     // A lock that was made before the interval is one of its locks all the same.
     if (key.is<measure::Births>() || key.is<measure::Deaths>()) continue;
+    // These say what a thing is, and so hold for every interval.
+    if (key.is<measure::Releases>() || key.is<measure::OddSleeps>()) continue;
     Reading::Sum& sum = sums[key];
     sum = sum.count > before.count
               ? Reading::Sum{sum.count - before.count, sum.total - before.total, sum.longest}
@@ -115,7 +117,7 @@ void subtract_sums(Sums& sums, const Reading& earlier, const Reading& later) {
     if (sum.longest <= before.longest) sum.longest = std::min(sum.longest, mean_of(sum));
   }
   for (Reading::Open& wait : ended_since(earlier.open_waits, later.open_waits)) {
-    const Ticks early = elapsed(wait.event.start, earlier.at);
+    const Ticks early = elapsed(wait.event.start, wait.event.end);
     if (wait.role == layout::Wait::Role::nested ||
         shorten(sums, wait.event.group, wait.measure, early))
       continue;
@@ -160,6 +162,7 @@ Reading interval_between(const Reading& earlier, const Reading& later) {
   interval.since = earlier.at;
   subtract_sums(interval.sums, earlier, later);
   subtract(interval.header.wall.total, earlier.header.wall.total);
+  subtract(interval.header.sampling.covered, earlier.header.sampling.covered);
   pair_up(interval.groups, earlier.groups, [](auto& group, const auto& before) {
     subtract(group.record.wall.total, before.record.wall.total);
     subtract(group.record.family_wall.total, before.record.family_wall.total);

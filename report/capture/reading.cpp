@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <set>
 
 #include "report/model/units.hpp"
 
@@ -26,6 +27,9 @@ class Reader {
     arena_.for_each(header.threads.load(),
                     [&](auto ref, const auto& thread) { read_thread(ref, thread); });
     arena_.for_each(header.ended_threads.load(), [&](auto, const auto& life) { add_life(life); });
+    read_samples();
+    add_claimed_holds();
+    add_open_retakes();
     merge_wall_times();
     return std::move(reading_);
   }
@@ -43,6 +47,8 @@ class Reader {
     const auto parent = arena_.read(record->parent);
     if (!parent || !arena_.check(!parent->parent) || group(record->parent) == nullptr)
       record->parent = {};
+    record->wall.total.add(Ticks::wrap(record->slept_wall.load()) +
+                           record->sleepers.spell(reading_.at));
     Reading::Group& added = reading_.groups[ref] = {*record};
     // Before any wait log, so that no wait is found in both.
     if (const auto series = arena_.read(record->series.load())) added.series.push_back(*series);
@@ -132,6 +138,75 @@ class Reader {
     read_ring(thread.ring.load());
     for (const layout::Hold& hold : thread.holds) add_hold(thread, hold);
     for (const layout::Hold& hold : copy.more_holds) add_hold(thread, hold);
+    for (const layout::Claim& claim : thread.claims) {
+      if (claim.address.load() == 0) continue;
+      claims_.emplace(claim.address.load(),
+                      by(thread, {.start = std::clamp(claim.since, std::min(started(), reading_.at),
+                                                      reading_.at),
+                                  .end = reading_.at,
+                                  .address = claim.address.load(),
+                                  .stack = claim.stack,
+                                  .traits = Ring::Event::kHold | Ring::Event::kOpen}));
+    }
+  }
+
+  void read_samples() {
+    const layout::Sampling& sampling = reading_.header.sampling;
+    arena_.for_each(sampling.sums.load(), [&](auto ref, const auto& sum) { add_sum(ref, sum); });
+    arena_.for_each(sampling.lives.load(), [&](auto, const auto& life) { add_life(life); });
+    read_ring(sampling.ring.load());
+    std::set<std::uint64_t> held;
+    arena_.for_each(sampling.waits.load(), [&](auto, const layout::SampledWait& open) {
+      if (open.tid.load() == 0 || open.tid.load() != open.wait.tid ||
+          group(open.wait.group) == nullptr)
+        return;
+      reading_.sampled_waits.push_back(
+          {.event = open.wait, .has_deadline = open.has_deadline != 0});
+      if (open.hold.tid != 0 && open.hold.group == open.wait.group &&
+          held.insert(open.hold.address).second)
+        reading_.sampled_holds.push_back({open.hold});
+    });
+  }
+
+  /// A claim is a hold if a thread waits for it. Of several, nobody can say which is in the way.
+  void add_claimed_holds() {
+    for (const Reading::Open& wait : reading_.open_waits) {
+      const Kind kind = group(wait.event.group)->record.type.kind;
+      if ((kind != Kind::once && kind != Kind::held_semaphore) ||
+          claims_.count(wait.event.address) != 1)
+        continue;
+      Ring::Event hold = claims_.extract(wait.event.address).mapped();
+      hold.group = wait.event.group;
+      reading_.open_holds.push_back({hold});
+    }
+  }
+
+  /// A sleeper that was woken, and whose mutex another thread has held for a while, waits for that.
+  void add_open_retakes() {
+    constexpr Ticks kSurelyAwake = Ticks::about_microseconds(1000);
+    std::map<std::uint64_t, Ring::Event> holds;
+    for (const Reading::Open& hold : reading_.open_holds) holds[hold.event.address] = hold.event;
+    for (const auto& [ref, sleeps] : sleeps_by_condition_) {
+      const layout::Wakeups wakeups = arena_.read(ref).value_or(layout::Wakeups{});
+      const auto hold = holds.find(wakeups.mutex.load());
+      if (hold == holds.end()) continue;
+      std::uint32_t woken = wakeups.count.load().woken;
+      for (const auto& [slept_from, number] : sleeps) {
+        Reading::Open retake = reading_.open_waits[number];
+        Ring::Event& event = retake.event;
+        event.start = std::max({wakeups.since.load(), hold->second.start, slept_from});
+        if (woken == 0 || event.end - event.start < kSurelyAwake || event.tid == hold->second.tid)
+          continue;
+        --woken;
+        reading_.open_waits[number].event.end = event.start;
+        event.address = hold->first;
+        event.group = hold->second.group;
+        retake.role = Wait::Role::contention;
+        retake.has_deadline = false;
+        reading_.open_waits.push_back(retake);
+        add_contention(event);
+      }
+    }
   }
 
   void add_sum(Ref<layout::Sum> ref, const layout::Sum& sum) {
@@ -170,20 +245,28 @@ class Reader {
     const Ticks length = elapsed(event.start, event.end);
     const layout::measure::Waits measure = thread.measure_of(wait, event.end);
     if (phase == Wait::Phase::waiting) {
+      if (wait.wakeups)
+        sleeps_by_condition_[wait.wakeups].emplace(event.start, reading_.open_waits.size());
       reading_.open_waits.push_back(
           {event, measure, wait.holder, wait.role.load(), wait.has_deadline != 0});
     } else {
       reading_.sums[Key::of(event.group, measure)].add({1, length, length});
     }
-    if (wait.role.load() != Wait::Role::contention) return;
+    Reading::Group& target = *group(event.group);
+    if (wait.role.load() == Wait::Role::sleep)
+      target.unmerged.push_back({event.start, event.end, event.group});
+    if (wait.role.load() == Wait::Role::contention) add_contention(event);
+    if (phase == Wait::Phase::waiting || wait.role.load() == Wait::Role::nested) return;
+    if (is_on_timeline(target.record)) reading_.unlogged_events.push_back(event);
+    if (wait.role.load() == Wait::Role::contention)
+      reading_.sums[Key::of(event.group, layout::measure::Blame{wait.holder})].add({1, wait.blame});
+  }
 
-    unmerged_.push_back({event.start, event.end, event.group});
-    Reading::Life& waiter = reading_.threads[event.serial];
-    waiter.waited = waiter.waited + length;
+  void add_contention(const Ring::Event& wait) {
+    unmerged_.push_back({wait.start, wait.end, wait.group});
+    Reading::Life& waiter = reading_.threads[wait.serial];
+    waiter.waited = waiter.waited + elapsed(wait.start, wait.end);
     ++waiter.waits;
-    if (phase == Wait::Phase::waiting) return;
-    reading_.sums[Key::of(event.group, layout::measure::Blame{wait.holder})].add({1, wait.blame});
-    reading_.unlogged_events.push_back(event);
   }
 
   /// A hold that was not timed began within a period of its beat, unless that is of another clock.
@@ -244,6 +327,10 @@ class Reader {
   Reading reading_;
   Ticks longest_possible_;
   std::vector<layout::WaitLog::Entry> unmerged_;
+  /// By address.
+  std::multimap<std::uint64_t, Ring::Event> claims_;
+  /// Positions among the open waits, the oldest first.
+  std::map<Ref<layout::Wakeups>, std::multimap<Ticks, std::size_t>> sleeps_by_condition_;
 };
 
 }  // namespace

@@ -69,6 +69,9 @@ struct Reading {
   std::map<std::uint32_t, Life> threads{{0, {.instances = 0}}};
   std::vector<Open> open_waits;
   std::vector<Open> open_holds;
+  /// Those that the sampler saw at its latest look. Their time is in the sums.
+  std::vector<Open> sampled_waits;
+  std::vector<Open> sampled_holds;
   /// Those of the rings, and the waits that have ended but are not there yet.
   std::vector<layout::Ring::Event> events;
   std::vector<layout::Ring::Event> unlogged_events;

@@ -27,7 +27,6 @@ void add_process(Translation& to, Ticks real_end) {
       less(static_cast<std::uint64_t>(read_nanoseconds(CLOCK_REALTIME)), age_ns) / 1'000'000;
   profile.thread_count = header.threads_started.load();
   to.snapshot.directory = to.arena.read_text(process.directory);
-  to.snapshot.modules = read_modules(to.arena);
 
   const auto error = static_cast<int>(header.losses.system_error.load());
   profile.losses = {.calls = header.losses.calls.load(),
@@ -38,6 +37,31 @@ void add_process(Translation& to, Ticks real_end) {
                     .system_error = error != 0 ? std::strerror(error) : "",
                     .reporter_restarted = header.handshake.restarted != 0,
                     .unwatched = to.time(header.beat.missed.load())};
+}
+
+/// The recorder and the sampler number the modules apart. The recorder's number stands for both.
+void add_modules(Translation& to) {
+  const LoadedModules& modules = to.snapshot.modules = read_modules(to.arena);
+  const auto sampled = modules.lower_bound(layout::Sampling::kFirstModule);
+  for (auto own = sampled; own != modules.end(); ++own) {
+    const auto same = std::find_if(modules.begin(), sampled, [&](const auto& other) {
+      return other.second.bias == own->second.bias && other.second.file == own->second.file;
+    });
+    if (same != sampled) to.same_modules[own->first] = same->first;
+  }
+}
+
+void add_sampling(Translation& to) {
+  const layout::Sampling& from = to.reading.header.sampling;
+  Sampling& sampling = to.snapshot.profile.sampling;
+  // A lone thread waits for none of glibc's locks.
+  if (!from.wanted_since || !to.arena.check(from.state.load() <= layout::Sampling::State::refused))
+    return;
+  sampling = {
+      static_cast<Sampling::State>(from.state.load()),
+      from.error.load() != 0 ? std::strerror(from.error.load()) : "",
+      to.time(to.reading.at - std::max(from.wanted_since, to.reading.since) - from.covered.load()),
+      to.time(from.slowest_sweep.load())};
 }
 
 void add_threads(Translation& to) {
@@ -67,6 +91,7 @@ Lock lock_of(const layout::Group& group) {
   lock.normal_use = group.used_normally.load() != 0;
   lock.address = group.first_member.address();
   lock.origin_is_init = group.initialized != 0;
+  lock.wait_estimated = lock.wall_estimated = type.kind == Kind::sampled_futex;
   return lock;
 }
 
@@ -82,11 +107,14 @@ void add_locks(Translation& to) {
     if (!lock.name.empty()) lock.naming = Lock::Naming::given;
     lock.wall = to.time(record.wall.total.load());
     to.snapshot.groups.push_back(
-        {.place = record.place,
+        {.place = to.frame(record.place),
          .first_member = record.first_member,
          .parent = record.parent ? std::optional(to.locks.at(record.parent)) : std::nullopt,
          .overflowed = record.static_members.load() >= layout::kMostStaticMembers,
-         .family_wall = to.time(record.family_wall.total.load())});
+         .family_wall = to.time(record.family_wall.total.load()),
+         .refs = {ref},
+         .addresses = {lock.address},
+         .seen_as = static_cast<layout::Sampling::Futex>(record.type.variety)});
   }
 }
 
@@ -129,8 +157,8 @@ void add_times(Translation& to) {
     Lock& lock = to.lock(ref);
     allow_for_unlogged(lock, to.group(ref).unlogged);
     unlogged += to.group(ref).unlogged;
-    if (lock.is_lock() && lock.wait() > Nanoseconds{} && !to.reading.since)
-      add_series(to, group, lock);
+    if (!lock.is_lock()) lock.wall = std::min({lock.wall, lock.wait(), profile.runtime});
+    if (lock.wait() > Nanoseconds{} && !to.reading.since) add_series(to, group, lock);
   }
   profile.wall = to.time(to.reading.header.wall.total.load());
   allow_for_unlogged(profile, unlogged);
@@ -141,15 +169,17 @@ void add_times(Translation& to) {
 
 LoadedModules read_modules(ArenaView& arena) {
   LoadedModules modules;
-  arena.for_each(arena.header().modules.load(), [&](auto, const layout::Module& module) {
-    if (!arena.check(module.build_id_length <= module.build_id.size())) return;
-    modules[module.number] = {
-        arena.read_text(module.path),
-        module.bias,
-        {module.build_id.begin(), module.build_id.begin() + module.build_id_length},
-        module.file,
-        module.is_program != 0};
-  });
+  for (const auto list : {arena.header().modules.load(), arena.header().sampling.modules.load()}) {
+    arena.for_each(list, [&](auto, const layout::Module& module) {
+      if (!arena.check(module.build_id_length <= module.build_id.size())) return;
+      modules[module.number] = {
+          arena.read_text(module.path),
+          module.bias,
+          {module.build_id.begin(), module.build_id.begin() + module.build_id_length},
+          module.file,
+          module.is_program != 0};
+    });
+  }
   return modules;
 }
 
@@ -170,6 +200,8 @@ Snapshot take_snapshot(std::span<const std::byte> bytes, Moment moment, Reading*
 
   Translation to{arena, reading, is_measured ? rate : kPlainTickNs};
   add_process(to, moment.end);
+  add_modules(to);
+  add_sampling(to);
   add_threads(to);
   add_locks(to);
   add_figures(to);

@@ -35,6 +35,16 @@ struct Snapshot {
     /// The waiting of open waits, by the stack at which their lock was acquired.
     std::map<StackId, Nanoseconds> open_blame;
     std::map<StackId, Histogram::Bin> holds_from;
+    /// The recorder's groups that it stands for.
+    std::vector<Reading::GroupRef> refs;
+
+    // For sleep. The measures of the same names say what these are.
+    std::map<std::pair<StackId, StackId>, Nanoseconds> passed_on;
+    std::uint64_t releases = 0;
+    std::uint64_t odd_sleeps = 0;
+    /// Of the members that were slept on.
+    std::vector<std::uint64_t> addresses;
+    layout::Sampling::Futex seen_as{};
   };
 
   /// One lock for each of the recorder's groups, without names or holders. Its stacks are empty.

@@ -16,6 +16,12 @@ struct Translation {
   std::map<Reading::GroupRef, LockId> locks;
   std::map<std::uint32_t, ThreadId> threads;
   std::unordered_map<std::uint32_t, StackId> stacks;
+  std::map<std::uint32_t, std::uint32_t> same_modules;
+
+  [[nodiscard]] layout::Frame frame(layout::Frame own) const {
+    const auto same = same_modules.find(own.module());
+    return same != same_modules.end() ? layout::Frame::of(same->second, own.address()) : own;
+  }
 
   [[nodiscard]] Nanoseconds time(Ticks length) const {
     return length > Ticks{} ? scaled(Nanoseconds(length.bits()), tick_ns) : Nanoseconds{};
@@ -27,6 +33,7 @@ struct Translation {
     if (record && record->depth > 0 && arena.check(record->depth <= layout::kMostFrames)) {
       auto frames = arena.read_array<layout::Frame>(ref.offset() + sizeof *record, record->depth);
       if (frames.empty()) return StackId::unknown;
+      for (layout::Frame& each : frames) each = frame(each);
       known->second = static_cast<StackId>(snapshot.stacks.size());
       snapshot.stacks.push_back(std::move(frames));
     }

@@ -96,7 +96,8 @@ void take_setting(const Setting& setting, const std::string& value, Options& opt
     throw UsageError(fmt::format("--{} needs a value: {}", setting.flag, valid_values(setting)));
   if (!settings::parse(setting, value))
     throw UsageError(fmt::format("--{}={} is not {}", setting.flag, value, valid_values(setting)));
-  options.settings[setting.id] = value;
+  std::string& taken = options.settings[setting.id];
+  taken = setting.id == Id::as_lock && !taken.empty() ? taken + "," + value : value;
 }
 
 void take_flag(const Flag& flag, const std::string& value, Options& options) {

@@ -8,6 +8,8 @@
 
 #include "report/analysis/findings.hpp"
 #include "report/analysis/lock_names.hpp"
+#include "report/analysis/promotion.hpp"
+#include "report/analysis/ranking.hpp"
 #include "report/base/printable.hpp"
 #include "report/output/progress.hpp"
 #include "report/output/write.hpp"
@@ -75,6 +77,12 @@ Profile read_profile(const std::string& path, const Options& options) {
       wrappers != options.settings.end()) {
     profile.wrappers = wrappers->second;
     name_all_by_origin(profile);
+  }
+  if (const auto names = options.settings.find(Id::as_lock); names != options.settings.end()) {
+    promote_sleep(profile, names->second);
+    note_unmatched(profile, names->second);
+    rank_locks(profile);
+    rank_threads(profile);
   }
   make_findings(profile);
   return profile;

@@ -94,7 +94,7 @@ Profile LiveProcess::profile_of(Snapshot snapshot, settings::Values settings,
   for (std::string_view rest = environment_; !rest.empty();) {
     std::string_view entry = take_until(rest, '\0');
     const std::string_view name = take_until(entry, '=');
-    for (const Id id : {Id::wrappers, Id::debug_dir, Id::track_rt}) {
+    for (const Id id : {Id::wrappers, Id::as_lock, Id::debug_dir, Id::track_rt}) {
       if (name == settings::describe(id).variable && !settings.given(id)) settings.set(id, entry);
     }
   }

@@ -40,11 +40,16 @@ struct Waiter {
   StackId stack{};
   std::uint64_t count = 0;
   Nanoseconds wait{};
+  /// Of a sleep: the part that a lock's row has too.
+  Nanoseconds ranked{};
+
+  [[nodiscard]] Nanoseconds unranked() const { return less(wait, ranked); }
 
   static void fields(auto&& io, auto&... waiter) {
     io({"stack", kRequired | kIdentifies}, waiter.stack...);
     io({"count", kRequired | kAdds}, waiter.count...);
     io({"wait_ns", kRequired | kWeighs}, waiter.wait...);
+    io({"ranked_ns", kIfSet | kAdds}, waiter.ranked...);
   }
 };
 
@@ -69,6 +74,46 @@ struct ThreadWaits {
     io({"timeouts", kIfSet | kAdds}, waits.timeouts...);
     io({"wait_ns", kRequired | kWeighs}, waits.wait...);
     io({"wait_max_ns", kLargest}, waits.wait_max...);
+  }
+};
+
+/// The same for sleep. It describes its thread, since the profile lists only those that waited.
+struct ThreadSleeps {
+  std::int32_t tid = 0;
+  std::string name;
+  Nanoseconds life{};
+  StackId stack{};
+  std::uint64_t count = 0;
+  std::uint64_t woken = 0;
+  std::uint64_t timeouts = 0;
+  Nanoseconds wait{};
+  Nanoseconds wait_max{};
+
+  static void fields(auto&& io, auto&... sleeps) {
+    io({"tid", kIdentifies}, sleeps.tid...);
+    io({"name", kIdentifies}, sleeps.name...);
+    io({"life_ns", kIdentifies}, sleeps.life...);
+    io({"stack", kRequired | kIdentifies}, sleeps.stack...);
+    io({"count", kAdds}, sleeps.count...);
+    io({"woken", kAdds}, sleeps.woken...);
+    io({"timeouts", kIfSet | kAdds}, sleeps.timeouts...);
+    io({"wait_ns", kRequired | kWeighs}, sleeps.wait...);
+    io({"wait_max_ns", kLargest}, sleeps.wait_max...);
+  }
+};
+
+/// The sleep at `stack` that was ended by threads that had slept themselves, and where they had.
+struct Woken {
+  StackId stack{};
+  StackId waker_slept_at{};
+  std::uint64_t count = 0;
+  Nanoseconds wait{};
+
+  static void fields(auto&& io, auto&... woken) {
+    io({"stack", kRequired | kIdentifies}, woken.stack...);
+    io({"waker_slept_at", kRequired | kIdentifies}, woken.waker_slept_at...);
+    io({"count", kAdds}, woken.count...);
+    io({"wait_ns", kRequired | kWeighs}, woken.wait...);
   }
 };
 
@@ -148,7 +193,7 @@ struct Usage {
   Nanoseconds hold_max{};
 };
 
-/// What only condition variables, semaphores and barriers have.
+/// What only the kinds that are no locks have.
 struct Wakes {
   std::uint64_t signals = 0;
   std::uint64_t broadcasts = 0;
@@ -160,8 +205,9 @@ struct Wakes {
   Nanoseconds crowded_max{};
 };
 
-/// One lock, or all unnamed locks of one origin. Also a condition variable, semaphore or barrier,
-/// whose `acquired` counts calls, and `contended` those that slept and did not time out.
+/// One lock, or all unnamed locks of one origin. Also a condition variable, semaphore, barrier or
+/// futex, whose `acquired` counts calls, `contended` those that slept and did not time out, and
+/// whose `holders` are the wakers.
 struct Lock {
   enum class Variety {
     plain,
@@ -194,6 +240,10 @@ struct Lock {
   /// For a variable: the source file that defines it, if known.
   std::string defined_in;
   Kind kind{};
+  /// Such as `Rust's Mutex` or `malloc`, where the frames tell.
+  std::string implementation;
+  /// A futex that may or may not be a lock.
+  bool is_unclear = false;
   Variety variety{};
   Protocol protocol{};
   bool robust = false;
@@ -217,6 +267,11 @@ struct Lock {
   Nanoseconds wall{};
   bool wall_estimated = false;
   bool hold_estimated = false;
+  /// The waiting comes from samples, which tell neither the number of waits nor their lengths.
+  bool wait_estimated = false;
+  /// No call shows when such a lock is taken without a wait.
+  bool locked_unknown = false;
+  bool hold_unknown = false;
   Histogram waits;
   Histogram holds;
   Series over_time;
@@ -224,6 +279,8 @@ struct Lock {
 
   std::vector<Waiter> waiters;
   std::vector<ThreadWaits> waits_by_thread;
+  std::vector<ThreadSleeps> sleeps_by_thread;
+  std::vector<Woken> woken_by;
   std::vector<Holder> holders;
   std::vector<Tries> tries;
   std::vector<Link> holders_waited_for;
@@ -232,6 +289,11 @@ struct Lock {
   std::optional<Member> hottest;
 
   [[nodiscard]] bool is_lock() const { return mutrace::is_lock(kind); }
+  /// The recorder saw only the sleep, and analysis found out that it is a lock.
+  [[nodiscard]] bool is_made_of_sleep() const { return is_lock() && kind >= Kind::futex_lock; }
+  [[nodiscard]] bool owner_changes_unknown() const {
+    return locked_unknown || hold_unknown || is_made_of_sleep();
+  }
   [[nodiscard]] std::uint64_t acquired() const { return exclusive.acquired + shared.acquired; }
   [[nodiscard]] std::uint64_t contended() const { return exclusive.contended + shared.contended; }
   [[nodiscard]] std::uint64_t wait_count() const { return contended() + timeouts + open_waits; }
@@ -250,6 +312,7 @@ struct Lock {
     io({"named_by"}, lock.naming...);
     io({"defined_in", kIfSet}, lock.defined_in...);
     io({"kind"}, lock.kind...);
+    io({"implementation", kIfSet | kAdds}, lock.implementation...);
     io({"address"}, Hex{lock.address}...);
     io({"origin", kRequired}, lock.origin...);
     io({"origin_is_init"}, lock.origin_is_init...);
@@ -265,10 +328,16 @@ struct Lock {
     } else {
       sleeper_fields(io, lock...);
     }
+    io({"wait_estimated", kAdds}, lock.wait_estimated...);
+    io({"waited_wall_ns"}, lock.wall...);
+    io({"waited_wall_estimated", kAdds}, lock.wall_estimated...);
+    io({"over_time", kIfSet | kAdds}, lock.over_time...);
     io({"wait_median_ns", kDerived}, lock.waits.quantile(0.5)...);
     io({"wait_p99_ns", kDerived}, lock.waits.quantile(0.99)...);
     io({"wait_histogram", kAdds}, lock.waits...);
     io({"waiters", kRequired | kAdds}, lock.waiters...);
+    // A lock that is made of sleep has these until its groups have been added up.
+    io({"sleeps_by_thread", kIfSet | kAdds}, lock.sleeps_by_thread...);
   }
 
   static void lock_fields(auto& io, auto&... lock) {
@@ -287,8 +356,10 @@ struct Lock {
     io({"wait_max_ns"}, OfBoth{lock.exclusive.wait_max, lock.shared.wait_max}...);
     io({"read_wait_max_ns", kLargest}, lock.shared.wait_max...);
     io({"write_wait_max_ns", kLargest}, lock.exclusive.wait_max...);
-    io({"waited_wall_ns"}, lock.wall...);
-    io({"waited_wall_estimated", kAdds}, lock.wall_estimated...);
+    io({"locked_unknown", kIfSet | kAdds}, lock.locked_unknown...);
+    io({"contended_unknown", kIfSet | kDerived}, lock.wait_estimated...);
+    io({"owner_changes_unknown", kIfSet | kDerived}, lock.owner_changes_unknown()...);
+    io({"hold_unknown", kIfSet | kAdds}, lock.hold_unknown...);
     io({"read_hold_ns", kAdds}, lock.shared.hold...);
     io({"hold_ns", kRequired | kAdds}, OfBoth{lock.exclusive.hold, lock.shared.hold, true}...);
     io({"hold_max_ns"}, OfBoth{lock.exclusive.hold_max, lock.shared.hold_max}...);
@@ -304,7 +375,6 @@ struct Lock {
     io({"misuse", kAdds}, lock.misuse...);
     io({"hottest", kIfSet}, lock.hottest...);
     io({"waits_by_thread", kIfSet | kAdds}, lock.waits_by_thread...);
-    io({"over_time", kIfSet | kAdds}, lock.over_time...);
   }
 
   static void sleeper_fields(auto& io, auto&... lock) {
@@ -318,6 +388,9 @@ struct Lock {
     io({"crowded_waits", kAdds}, lock.wakes.crowded_waits...);
     io({"crowded_ns", kAdds}, lock.wakes.crowded...);
     io({"crowded_max_ns", kLargest}, lock.wakes.crowded_max...);
+    io({"unclear", kIfSet | kAdds}, lock.is_unclear...);
+    io({"wakers", kIfSet | kAdds}, lock.holders...);
+    io({"woken_by", kIfSet | kAdds}, lock.woken_by...);
   }
 };
 

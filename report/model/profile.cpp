@@ -35,4 +35,13 @@ Nanoseconds Profile::wait() const {
   return total;
 }
 
+bool Profile::is_wait_estimated() const {
+  constexpr double kNegligible = 0.005;
+  Nanoseconds sampled{};
+  for (const Lock& lock : locks) {
+    if (lock.is_lock() && lock.wait_estimated) sampled += lock.wait();
+  }
+  return share_of(sampled, wait()) > kNegligible;
+}
+
 }  // namespace mutrace

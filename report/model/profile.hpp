@@ -218,6 +218,26 @@ struct Losses {
   }
 };
 
+/// How well the sampler could look for the waits that no recorded call shows.
+struct Sampling {
+  /// `absent` is for a profile from a version that had no sampler.
+  enum class State { working, turned_off, no_reporter, refused, absent };
+  State state{};
+  /// The system's words for a refusal.
+  std::string error;
+  /// The time with several threads for which it did not look.
+  Nanoseconds missed{};
+  /// Where the threads were too many for one round: the longest that it took to look at all.
+  Nanoseconds slowest_sweep{};
+
+  static void fields(auto&& io, auto&... sampling) {
+    io({"state"}, sampling.state...);
+    io({"error", kIfSet | kAdds}, sampling.error...);
+    io({"missed_ns", kAdds}, sampling.missed...);
+    io({"slowest_sweep_ns", kIfSet | kLargest}, sampling.slowest_sweep...);
+  }
+};
+
 struct Profile {
   std::string program;
   std::int32_t pid = 0;
@@ -237,6 +257,8 @@ struct Profile {
   std::string wrappers;
   /// What the profile has been narrowed to, a sentence each.
   std::vector<std::string> narrowed_to;
+  /// What MUTRACE_AS_LOCK named in vain. It is not saved.
+  std::vector<std::string> unmatched_as_lock;
   std::uint64_t thread_count = 0;
   std::uint32_t cpus = 0;
   /// While a thread waited for a lock: how many were ready to run at once, and how many thousandths
@@ -248,6 +270,7 @@ struct Profile {
   Nanoseconds wall{};
   bool wall_estimated = false;
   Losses losses;
+  Sampling sampling;
 
   /// Locks first, most waited for first; then the other kinds.
   std::vector<Lock> locks;
@@ -275,6 +298,7 @@ struct Profile {
 
   /// Summed over threads and locks.
   [[nodiscard]] Nanoseconds wait() const;
+  [[nodiscard]] bool is_wait_estimated() const;
 
   static void fields(auto&& io, auto&... profile) {
     io({"pid"}, profile.pid...);
@@ -294,9 +318,11 @@ struct Profile {
     io({"wrappers", kIfSet}, profile.wrappers...);
     io({"narrowed_to", kIfSet}, profile.narrowed_to...);
     io({"wait_ns", kDerived}, profile.wait()...);
+    io({"wait_estimated", kDerived}, profile.is_wait_estimated()...);
     io({"waited_wall_ns"}, profile.wall...);
     io({"waited_wall_estimated", kAdds}, profile.wall_estimated...);
     io({"losses", kAdds}, profile.losses...);
+    io({"sampling", kAdds}, profile.sampling...);
     io({"timeline", kIfSet | kAdds}, profile.timeline...);
     io({"locks", kByHand}, profile.locks...);
     io({"findings", kLong | kDerived}, profile.findings...);

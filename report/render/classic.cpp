@@ -55,6 +55,11 @@ std::string notes_on(const Profile& profile, const TableRows& selection) {
       text += fmt::format(
           "mutrace: Note: the times of #{} are estimated from a sample of its holds.\n", lock.id);
     }
+    if (lock.locked_unknown) {
+      text += fmt::format("mutrace: Note: #{} is {}, waited for {}; its zeros stand for unknown.\n",
+                          lock.id, printable(kind_text(lock)),
+                          duration_text(lock.wait(), lock.wait_estimated));
+    }
     if (lock.instances > 1) {
       text += fmt::format("mutrace: Note: #{} sums {} objects of one origin.\n", lock.id,
                           lock.instances);
@@ -124,6 +129,8 @@ std::string render_classic(const Profile& profile, const RenderOptions& options)
   text += fmt::format("\nmutrace: Results for SMP with {} processors.\n", profile.cpus);
   for (const std::string& note : loss_notes(profile.losses))
     text += "\nmutrace: WARNING: " + note + "\n";
+  for (const std::string& note : Wording(profile).doubts())
+    text += "\nmutrace: Note: " + printable(note) + "\n";
   return text;
 }
 

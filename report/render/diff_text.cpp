@@ -59,6 +59,7 @@ class DiffReport {
     for (const std::string& note : loss_notes(profile.losses))
       page_.paragraph(note, 10, 0, Style::alert);
     for (const std::string& note : wording.scope_notes()) page_.paragraph(note, 10);
+    for (const std::string& note : wording.doubts()) page_.paragraph(note, 10, 0, Style::alert);
   }
 
   void add_summary() {
@@ -81,10 +82,14 @@ class DiffReport {
     page_.gap();
   }
 
+  static std::string load_of(const Profile& profile, std::optional<LockId> id, double load) {
+    return id ? (profile[*id].wait_estimated ? "~" : "") + load_text(load) : "-";
+  }
+
   static void add_rate(Page::Row& row, const Profile& profile, std::optional<LockId> id) {
     const Nanoseconds each_second = scaled(Nanoseconds(id ? profile[*id].acquired() : 0),
                                            share_of(std::chrono::seconds(1), profile.runtime));
-    row.push_back(id ? short_count(each_second.count()) : "-");
+    row.push_back(id && !profile[*id].locked_unknown ? short_count(each_second.count()) : "-");
   }
 
   void add_table(std::string_view title, Verdict verdict) {
@@ -100,8 +105,8 @@ class DiffReport {
       Page::Row& row = rows.emplace_back(Page::Row{
           change.after ? after_.title_of(comparison_.after[*change.after])
                        : before_.title_of(comparison_.before[change.before.value_or(LockId{})]),
-          change.before ? load_text(change.load_before) : "-",
-          change.after ? load_text(change.load_after) : "-", change_text(change)});
+          load_of(comparison_.before, change.before, change.load_before),
+          load_of(comparison_.after, change.after, change.load_after), change_text(change)});
       add_rate(row, comparison_.before, change.before);
       add_rate(row, comparison_.after, change.after);
       constexpr double kWorthNaming = 0.001;

@@ -31,7 +31,7 @@ std::string render_folded(const Profile& profile, const RenderOptions& options) 
   for (const Frame& frame : profile.frames) functions.push_back(field(function_text(frame)));
 
   std::map<std::string, Nanoseconds> lines;
-  for (const LockId id : select_locks(profile, options.settings, Defaults::unlimited).shown) {
+  for (const LockId id : select_for(view, profile, options.settings)) {
     for (const Place& place : whole_stacks(profile, wrappers, profile[id], view)) {
       if (place.wait == Nanoseconds{}) continue;
       std::string line = place.frames.empty() ? "(not placed);" : "";

@@ -40,6 +40,8 @@ Json json_of(const Histogram& histogram) {
   return json;
 }
 
+Json unless(bool is_unknown, std::uint64_t figure) { return is_unknown ? Json() : Json(figure); }
+
 class PageData {
  public:
   PageData(const Profile& profile, const settings::Values& settings)
@@ -59,6 +61,7 @@ class PageData {
             {"notes", lines_of(notes)},
             {"summary", lines_of(wording_.summary())},
             {"trouble", TextReport(profile_, {settings_}).render_trouble()},
+            {"queues", TextReport(profile_, {settings_}).render_queues()},
             {"hasDeadlock", !profile_.deadlocks.empty()},
             {"runtime", profile_.runtime.count()},
             {"step", profile_.step.count()},
@@ -103,20 +106,23 @@ class PageData {
     for (const Finding& finding : wording_.findings_on(id)) {
       findings_.push_back({{"lock", row}, {"text", printable(wording_.sentence(finding))}});
     }
-    Json json{{"name", printable(wording_.title_of(lock))},
-              {"kind", kind_text(lock)},
-              {"wait", lock.wait().count()},
-              {"wall", lock.wall.count()},
-              {"wallEstimated", lock.wall_estimated},
-              {"locked", lock.acquired()},
-              {"changed", lock.owner_changes},
-              {"contended", lock.contended()},
-              {"longest", lock.wait_max().count()},
-              {"held", lock.hold().count()},
-              {"heldEstimated", lock.hold_estimated},
-              {"initialized", lock.origin_is_init},
-              {"origin", frames(wrappers.best_frames(lock.origin), kCallers)},
-              {"holds", json_of(lock.holds)}};
+    Json json{
+        {"name", printable(wording_.title_of(lock))},
+        {"kind", printable(kind_text(lock))},
+        {"holdersTitle", holders_title(lock)},
+        {"wait", lock.wait().count()},
+        {"waitEstimated", lock.wait_estimated},
+        {"wall", lock.wall.count()},
+        {"wallEstimated", lock.wall_estimated},
+        {"locked", unless(lock.locked_unknown, lock.acquired())},
+        {"changed", unless(lock.owner_changes_unknown(), lock.owner_changes)},
+        {"contended", unless(lock.wait_estimated, lock.contended())},
+        {"longest", unless(lock.wait_estimated, lock.wait_max().count())},
+        {"held", unless(lock.hold_unknown, lock.hold().count())},
+        {"heldEstimated", lock.hold_estimated},
+        {"initialized", lock.origin_is_init},
+        {"origin", frames(wrappers.best_frames(lock.origin), lock.locked_unknown ? 0 : kCallers)},
+        {"holds", json_of(lock.holds)}};
     if (lock.wait() == Nanoseconds{}) return json;
     Json over_time = Json::array();
     for (const auto& [step, wait] : lock.over_time) over_time.push_back({step, wait.count()});
@@ -179,14 +185,15 @@ class PageData {
     Json json = Json::array();
     for (const TableRows& selection :
          {select_conditions(profile_, settings_, Defaults::unlimited),
-          select_semaphores_and_barriers(profile_, settings_, Defaults::unlimited)}) {
+          select_other_sleep(profile_, settings_, Defaults::unlimited)}) {
       for (const LockId id : selection.shown) {
         const Lock& sleeper = profile_[id];
         json.push_back({{"name", printable(wording_.title_of(sleeper))},
-                        {"kind", kind_text(sleeper)},
+                        {"kind", printable(kind_text(sleeper))},
                         {"slept", sleeper.wait().count()},
-                        {"longest", sleeper.wait_max().count()},
-                        {"waits", sleeper.acquired()},
+                        {"longest", unless(sleeper.wait_estimated, sleeper.wait_max().count())},
+                        {"estimated", sleeper.wait_estimated},
+                        {"waits", unless(sleeper.wait_estimated, sleeper.acquired())},
                         {"timeouts", sleeper.timeouts},
                         {"signals", sleeper.wakes.signals + sleeper.wakes.broadcasts}});
       }

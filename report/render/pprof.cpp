@@ -152,7 +152,7 @@ std::string render_pprof(const Profile& profile, const RenderOptions& options) {
                                  wording.headline()));
   for (const std::string& note : loss_notes(profile.losses)) writer.add_comment(note);
   for (const std::string& note : wording.scope_notes()) writer.add_comment(note);
-  for (const LockId id : select_locks(profile, options.settings, Defaults::unlimited).shown) {
+  for (const LockId id : select_for(view, profile, options.settings)) {
     for (const Place& place : whole_stacks(profile, wording.wrappers(), profile[id], view))
       writer.add_sample(profile[id], place);
   }

@@ -4,6 +4,7 @@
 
 #include "report/analysis/findings.hpp"
 #include "report/analysis/function_names.hpp"
+#include "report/render/cells.hpp"
 #include "report/render/text_report.hpp"
 
 namespace mutrace {
@@ -24,8 +25,8 @@ void TextReport::add_first_line() {
 
 void TextReport::add_summary() {
   std::vector<std::string> lines = wording_.summary();
-  if (profile_.wait() == Nanoseconds{} && lines.size() > 1) lines.back() += " The busiest:";
-  for (const std::string& line : lines) page_.line(line);
+  if (!lines.empty() && lines.back().ends_with("none contended.")) lines.back() += " The busiest:";
+  for (const std::string& line : lines) page_.paragraph(line);
   page_.gap();
 }
 
@@ -47,16 +48,17 @@ void TextReport::add_lock_table(const TableRows& selection) {
   const Nanoseconds total = profile_.wait();
   std::vector<Page::Row> rows;
   bool has_estimate = false;
+  bool has_unknown = false;
   for (const LockId id : selection.shown) {
     const Lock& lock = profile_[id];
-    has_estimate = has_estimate || lock.hold_estimated || lock.wall_estimated;
+    has_estimate =
+        has_estimate || lock.hold_estimated || lock.wall_estimated || lock.wait_estimated;
+    has_unknown = has_unknown || lock.owner_changes_unknown();
+    const Cells cells(lock);
     rows.push_back({std::to_string(rows.size() + 1),
-                    wording_.title_of(lock) + (lock.real_time_use ? " [RT]" : ""),
-                    duration_text(lock.wait()), percent(share_of(lock.wait(), total)),
-                    duration_text(lock.wall, lock.wall_estimated), short_count(lock.acquired()),
-                    short_count(lock.owner_changes), short_count(lock.contended()),
-                    duration_text(lock.wait_max()),
-                    duration_text(lock.hold(), lock.hold_estimated)});
+                    wording_.title_of(lock) + (lock.real_time_use ? " [RT]" : ""), cells.waited,
+                    percent(share_of(lock.wait(), total)), cells.wall, cells.locked, cells.changed,
+                    cells.contended, cells.longest, cells.held});
   }
   if (!rows.empty()) {
     page_.table({{"#", 2},
@@ -75,9 +77,11 @@ void TextReport::add_lock_table(const TableRows& selection) {
   if (!rows.empty()) {
     page_.gap();
     page_.paragraph(
-        fmt::format("Waited is time lost, summed over threads; Wall is the time with at least "
-                    "one waiter. Held is time spent inside the lock, and is no loss in itself.{}",
-                    has_estimate ? " ~ marks an estimate." : ""),
+        fmt::format(
+            "Waited is time lost, summed over threads; Wall is the time with at least "
+            "one waiter. Held is time spent inside the lock, and is no loss in itself.{}{}",
+            has_estimate ? " ~ marks an estimate." : "",
+            has_unknown ? " A dash stands for what cannot be known of that kind of lock." : ""),
         0, 0, Style::faint);
   }
   page_.gap();
@@ -94,11 +98,11 @@ void TextReport::add_threads() {
       others += thread.instances;
       continue;
     }
-    rows.push_back({thread.tid != 0 ? std::to_string(thread.tid) : "",
-                    thread.tid != 0 ? thread.name : counted(thread.instances, "other ended thread"),
-                    duration_text(thread.wait),
-                    percent(std::min(1.0, share_of(thread.wait, thread.life))),
-                    duration_text(thread.life), short_count(thread.waits)});
+    rows.push_back(
+        {thread.tid != 0 ? std::to_string(thread.tid) : "",
+         thread.tid != 0 ? thread.name : counted(thread.instances, "other ended thread"),
+         duration_text(thread.wait), percent(std::min(1.0, share_of(thread.wait, thread.life))),
+         duration_text(thread.life), thread.waits > 0 ? short_count(thread.waits) : "-"});
   }
   if (rows.empty()) return;
   page_.table(
@@ -109,60 +113,6 @@ void TextReport::add_threads() {
                            duration_text(rest)),
                Style::faint);
   }
-  page_.gap();
-}
-
-void TextReport::add_conditions() {
-  TableRows selection = select_conditions(profile_, settings_, Defaults::ours);
-  if (selection.shown.empty()) return;
-  std::vector<Page::Row> rows;
-  for (const LockId id : selection.shown) {
-    const Lock& condition = profile_[id];
-    rows.push_back({wording_.title_of(condition), duration_text(condition.wait()),
-                    duration_text(condition.wait_max()), short_count(condition.acquired()),
-                    short_count(condition.timeouts), short_count(condition.wakes.signals),
-                    short_count(condition.wakes.unheard), short_count(condition.wakes.broadcasts)});
-  }
-  page_.line(
-      "Sleeping on a condition variable is idle time, not contention, and is in no figure above.",
-      Style::faint);
-  page_.table({{"Condition variable", -39},
-               {"Slept", 7},
-               {"Longest", 7},
-               {"Waits", 6},
-               {"Timeouts", 8},
-               {"Signals", 7},
-               {"Unheard", 7},
-               {"Broadcasts", 10}},
-              rows);
-  selection.filtered.clear();
-  add_rows_left_out(selection);
-  page_.gap();
-}
-
-void TextReport::add_semaphores_and_barriers() {
-  TableRows selection = select_semaphores_and_barriers(profile_, settings_, Defaults::ours);
-  if (selection.shown.empty()) return;
-  std::vector<Page::Row> rows;
-  for (const LockId id : selection.shown) {
-    const Lock& gate = profile_[id];
-    rows.push_back({wording_.title_of(gate), kind_text(gate), duration_text(gate.wait()),
-                    duration_text(gate.wait_max()), short_count(gate.acquired()),
-                    short_count(gate.contended() + gate.timeouts + gate.open_waits),
-                    short_count(gate.timeouts),
-                    gate.kind == Kind::semaphore ? short_count(gate.wakes.signals) : "-"});
-  }
-  page_.table({{"Semaphore or barrier", -39},
-               {"Kind", 9},
-               {"Slept", 7},
-               {"Longest", 7},
-               {"Waits", 6},
-               {"Blocked", 7},
-               {"Timeouts", 8},
-               {"Posts", 7}},
-              rows);
-  selection.filtered.clear();
-  add_rows_left_out(selection);
   page_.gap();
 }
 
@@ -194,6 +144,7 @@ std::string TextReport::render() && {
   add_summary();
   const TableRows selection = select_locks(profile_, settings_, Defaults::ours);
   add_lock_table(selection);
+  add_queues();
   for (std::size_t i = 0; i < selection.shown.size(); ++i) add_lock(selection.shown[i], i + 1);
   for (const LockId id : selection.beyond) {
     // Time spent spinning is no wait, and ranks nowhere.
@@ -202,8 +153,7 @@ std::string TextReport::render() && {
   add_unfinished();
   add_misuse_and_risks();
   add_threads();
-  add_conditions();
-  add_semaphores_and_barriers();
+  add_sleep();
   if (profile_.timeline) page_.paragraph(timeline_note(*profile_.timeline), 0, 0, Style::faint);
   add_missing_symbols();
   return std::move(page_).finish();
@@ -212,6 +162,11 @@ std::string TextReport::render() && {
 std::string TextReport::render_lock(LockId id, std::size_t width) && {
   page_ = Page(false, std::min(width, Page::kWidth));
   add_lock(id, 0, true);
+  return std::move(page_).finish();
+}
+
+std::string TextReport::render_queues() && {
+  add_queues();
   return std::move(page_).finish();
 }
 

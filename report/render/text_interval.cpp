@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "report/analysis/function_names.hpp"
+#include "report/render/cells.hpp"
 #include "report/render/text_report.hpp"
 
 namespace mutrace {
@@ -25,7 +26,8 @@ TextReport::Interval TextReport::render_interval(std::size_t width) && {
   if (profile_.runtime > Nanoseconds{}) {
     page_.line(fmt::format(
         "In the last {}: waited {}, with a waiter {} of the time, {} waiting now",
-        duration_text(profile_.runtime), duration_text(profile_.wait()),
+        duration_text(profile_.runtime),
+        duration_text(profile_.wait(), profile_.is_wait_estimated()),
         percent(share_of(profile_.wall, profile_.runtime)), profile_.open_waits.size()));
   }
   if (profile_.is_paused)
@@ -33,6 +35,9 @@ TextReport::Interval TextReport::render_interval(std::size_t width) && {
         fmt::format("Not recording: paused, or outside its window. To start now: mutrace resume {}",
                     profile_.pid));
   for (const std::string& note : loss_notes(profile_.losses)) page_.line(note);
+  for (const std::string& note : wording_.doubts()) page_.line(note);
+  if (!wording_.queues().empty())
+    page_.line("Not ranked: " + wording_.title_of(wording_.queues()[0]));
   for (const Deadlock& deadlock : profile_.deadlocks) {
     std::string line = "Deadlock:";
     for (const DeadlockStep& step : deadlock) {
@@ -62,10 +67,10 @@ TextReport::Interval TextReport::render_interval(std::size_t width) && {
   for (const LockId id : selection.shown) {
     const Lock& lock = profile_[id];
     const std::vector<Place> holders = holding_places(profile_, wording_.wrappers(), lock);
+    const Cells cells(lock);
     add_row(wording_.title_of(lock),
-            {duration_text(lock.wait()), percent(share_of(lock.wait(), total)),
-             duration_text(lock.hold(), lock.hold_estimated), short_count(lock.acquired()),
-             short_count(lock.contended()), duration_text(lock.wait_max())},
+            {cells.waited, percent(share_of(lock.wait(), total)), cells.held, cells.locked,
+             cells.contended, cells.longest},
             has_holder && !holders.empty() && !holders[0].frames.empty()
                 ? label_of(profile_[holders[0].frames[0]])
                 : "");

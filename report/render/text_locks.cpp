@@ -20,19 +20,22 @@ void TextReport::add_frames(std::string_view lead, const Stack& frames, std::siz
 }
 
 void TextReport::add_places(std::string_view title, const Lock& lock,
-                            const std::vector<Place>& places, bool briefly) {
+                            const std::vector<Place>& places, Detail detail) {
+  const bool briefly = detail == Detail::top_line;
   constexpr std::size_t kMostPlaces = 4;
   constexpr double kLeastShare = 0.03;
   if (places.empty()) return;
   page_.line(fmt::format("   {}", title));
   for (std::size_t i = 0; i < std::min(places.size(), briefly ? 1 : kMostPlaces); ++i) {
     const Place& place = places[i];
-    const double share = share_of(place.wait, lock.wait());
+    const double share = share_of(place.wait, lock.is_lock() ? lock.wait() : total_wait(places));
     if (i > 0 && share < kLeastShare) break;
     const std::string lead = fmt::format("   {:>5}  ", percent(share));
     if (place.frames.empty()) {
       page_.line(lead + (lock.process_shared ? "(not placed: another process, or no stack)"
-                                             : "(not placed: no stack is known)"));
+                         : lock.wait_estimated && detail == Detail::with_source
+                             ? "(not placed: nothing tells who holds this lock)"
+                             : "(not placed: no stack is known)"));
       continue;
     }
     add_frames(lead, place.frames, briefly ? 1 : i == 0 ? 4 : 2);
@@ -46,13 +49,14 @@ void TextReport::add_places(std::string_view title, const Lock& lock,
     }
     if (place.through)
       page_.line(indent + "by way of " + label_of(profile_[*place.through]), Style::faint);
-    if (briefly || place.mean_hold == Nanoseconds{}) continue;
+    if (detail != Detail::with_source) continue;
 
     const Frame& frame = profile_[place.frames[0]];
     if (!frame.source.empty()) {
       page_.line(
           fmt::format("{}{} | {}", indent, frame.line, frame.source).substr(0, Page::kWidth));
     }
+    if (place.mean_hold == Nanoseconds{}) continue;
     std::string hold = "mean hold " + duration_text(place.mean_hold, lock.hold_estimated);
     if (place.released && profile_[*place.released].function == frame.function &&
         profile_[*place.released].line > frame.line) {
@@ -63,18 +67,20 @@ void TextReport::add_places(std::string_view title, const Lock& lock,
 }
 
 void TextReport::add_lock_figures(const Lock& lock) {
-  if (lock.wait() > Nanoseconds{}) {
+  if (lock.wait() > Nanoseconds{} && !lock.wait_estimated) {
     // A lock that was narrowed has no histogram.
     const std::string usual =
         lock.waits.bins().empty()
             ? "mean " + duration_text(mean_of(lock.wait(), lock.wait_count()))
             : fmt::format("median {}, p99 {}", duration_text(lock.waits.quantile(0.5)),
                           duration_text(lock.waits.quantile(0.99)));
-    page_.line(fmt::format("   wait  {}, max {}     hold  median {}, p99 {}, max {}", usual,
-                           duration_text(lock.wait_max()),
-                           duration_text(lock.holds.quantile(0.5), lock.hold_estimated),
-                           duration_text(lock.holds.quantile(0.99), lock.hold_estimated),
-                           duration_text(lock.hold_max(), lock.hold_estimated)));
+    const std::string holds =
+        fmt::format("     hold  median {}, p99 {}, max {}",
+                    duration_text(lock.holds.quantile(0.5), lock.hold_estimated),
+                    duration_text(lock.holds.quantile(0.99), lock.hold_estimated),
+                    duration_text(lock.hold_max(), lock.hold_estimated));
+    page_.line(fmt::format("   wait  {}, max {}{}", usual, duration_text(lock.wait_max()),
+                           lock.hold_unknown ? "" : holds));
   }
   if (lock.shared.acquired > 0 || lock.shared.wait > Nanoseconds{}) {
     for (const auto& [who, usage] :
@@ -101,10 +107,12 @@ void TextReport::add_lock(LockId id, std::size_t rank, bool in_full) {
   const bool briefly =
       !in_full && findings.empty() && share_of(lock.wait(), profile_.wait()) < kMinor;
 
-  page_.paragraph(fmt::format("{}{}: {}{} at {:#x}", rank > 0 ? fmt::format("#{} ", rank) : "",
-                              wording_.title_of(lock), kind_text(lock),
-                              lock.instances > 1 ? ", the first" : "", lock.address),
-                  0, 3, Style::heading);
+  const std::string address =
+      fmt::format("{} at {:#x}", lock.instances > 1 ? ", the first" : "", lock.address);
+  page_.paragraph(
+      fmt::format("{}{}: {}{}", rank > 0 ? fmt::format("#{} ", rank) : "", wording_.title_of(lock),
+                  kind_text(lock), lock.address != 0 ? address : ""),
+      0, 3, Style::heading);
   if (!briefly) add_lock_figures(lock);
   if (lock.hottest && share_of(lock.hottest->wait, lock.wait()) > 0.5 &&
       std::ranges::count(findings, "hot_shard", &Finding::kind) == 0) {
@@ -114,10 +122,11 @@ void TextReport::add_lock(LockId id, std::size_t rank, bool in_full) {
   for (const Finding& finding : findings) {
     page_.paragraph("=> " + wording_.sentence(finding), 3, 3, Style::alert);
   }
-  add_places("Held by", lock, holders, briefly);
-  add_places("Waited in", lock, waiting_places(profile_, wording_.wrappers(), lock), briefly);
+  add_places(holders_title(lock), lock, holders, briefly ? Detail::top_line : Detail::with_source);
+  add_places("Waited in", lock, waiting_places(profile_, wording_.wrappers(), lock),
+             briefly ? Detail::top_line : Detail::callers);
   if (const Stack origin = wording_.wrappers().best_frames(lock.origin);
-      !briefly && !origin.empty()) {
+      !briefly && !origin.empty() && !lock.locked_unknown) {
     page_.line(lock.origin_is_init ? "   Initialized in" : "   First used in");
     add_frames("          ", origin, lock.naming == Lock::Naming::origin ? 3 : 1);
   }

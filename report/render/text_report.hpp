@@ -11,7 +11,8 @@
 namespace mutrace {
 
 /// The default report. text.cpp has its outline and tables, text_locks.cpp the part on each lock,
-/// text_trouble.cpp what was stuck or misused, and text_interval.cpp the short form for `top`.
+/// text_sleep.cpp what is no known lock, text_trouble.cpp what was stuck or misused, and
+/// text_interval.cpp the short form for `top`.
 class TextReport {
  public:
   TextReport(const Profile& profile, const RenderOptions& options);
@@ -19,6 +20,7 @@ class TextReport {
 
   /// Parts of it, for the live view and the HTML report.
   std::string render_lock(LockId id, std::size_t width) &&;
+  std::string render_queues() &&;
   std::string render_trouble() &&;
 
   /// A few lines of summary, and a table with titles and a line for each of `rows`.
@@ -31,20 +33,23 @@ class TextReport {
 
  private:
   using Style = Page::Style;
+  enum class Detail { top_line, callers, with_source };
 
   void add_first_line();
   void add_summary();
   void add_lock_table(const TableRows& selection);
   void add_rows_left_out(const TableRows& selection);
   void add_threads();
-  void add_conditions();
-  void add_semaphores_and_barriers();
   void add_missing_symbols();
+
+  void add_queues();
+  void add_sleep();
+  [[nodiscard]] std::string title_of_sleeper(LockId id) const;
 
   void add_lock(LockId id, std::size_t rank, bool in_full = false);
   void add_lock_figures(const Lock& lock);
   void add_places(std::string_view title, const Lock& lock, const std::vector<Place>& places,
-                  bool briefly);
+                  Detail detail);
   void add_frames(std::string_view lead, const Stack& frames, std::size_t most);
 
   void add_deadlocks();

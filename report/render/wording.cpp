@@ -30,6 +30,7 @@ std::string ending_text(Ending ending) {
 }
 
 std::string kind_text(const Lock& lock) {
+  if (!lock.implementation.empty()) return lock.implementation;
   constexpr std::array kVarieties{"", "recursive ", "error-checking ",   "adaptive ",
                                   "", "",           "writer-preferring "};
   constexpr std::array kProtocols{"", "priority-inheriting ", "priority-protected "};
@@ -37,6 +38,12 @@ std::string kind_text(const Lock& lock) {
       "{}{}{}{}{}", lock.process_shared ? "process-shared " : "", lock.robust ? "robust " : "",
       kProtocols.at(static_cast<std::size_t>(lock.protocol)),
       kVarieties.at(static_cast<std::size_t>(lock.variety)), names_of(lock.kind).in_reports);
+}
+
+std::string holders_title(const Lock& lock) {
+  return lock.is_made_of_sleep() && lock.hold_unknown && !lock.wait_estimated
+             ? "Held by (where it was released)"
+             : "Held by";
 }
 
 std::string function_text(const Frame& frame) {
@@ -100,7 +107,10 @@ std::vector<std::string> loss_notes(const Losses& losses) {
   return notes;
 }
 
-Wording::Wording(const Profile& profile) : profile_(profile), wrappers_(profile, profile.wrappers) {
+Wording::Wording(const Profile& profile)
+    : profile_(profile),
+      wrappers_(profile, profile.wrappers),
+      queues_(find_queues(profile, wrappers_)) {
   for (const Lock& lock : profile.locks) {
     if (lock.naming == Lock::Naming::variable) ++name_counts_[lock.name];
   }
@@ -119,6 +129,9 @@ std::string Wording::headline() const {
 
 std::vector<std::string> Wording::scope_notes() const {
   std::vector<std::string> notes = profile_.narrowed_to;
+  for (const std::string& name : profile_.unmatched_as_lock) {
+    notes.push_back(fmt::format("--as-lock={} matches nothing that a thread slept on.", name));
+  }
   if (profile_.left_out > Nanoseconds{}) {
     const bool is_paused_now = profile_.is_paused && profile_.ending.kind == Ending::Kind::running;
     notes.insert(
@@ -130,41 +143,6 @@ std::vector<std::string> Wording::scope_notes() const {
                           is_paused_now ? " Recording is paused." : ""));
   }
   return notes;
-}
-
-std::vector<std::string> Wording::summary() const {
-  std::uint64_t locks = 0;
-  std::uint64_t acquired = 0;
-  std::uint64_t contended = 0;
-  for (const Lock& lock : profile_.locks) {
-    if (!lock.is_lock()) continue;
-    locks += lock.instances;
-    acquired += lock.acquired();
-    contended += lock.contended();
-  }
-  const std::string totals = fmt::format("{}, {} acquisition{}", counted(locks, "lock"),
-                                         short_count(acquired), acquired == 1 ? "" : "s");
-  const bool is_whole = profile_.narrowed_to.empty();
-  if (profile_.runtime == Nanoseconds{} && profile_.left_out > Nanoseconds{}) return {};
-  if (profile_.wait() == Nanoseconds{}) {
-    std::vector<std::string> lines{is_whole ? "No thread waited for a lock."
-                                            : "No waiting matches."};
-    if (locks > 0) lines.push_back(totals + ", none contended.");
-    return lines;
-  }
-  const double share = share_of(profile_.wall, profile_.runtime);
-  std::vector<std::string> lines{
-      fmt::format(
-          "Threads waited {} in all for locks. At least one was waiting for {} of the run ({}).",
-          duration_text(profile_.wait()), duration_text(profile_.wall, profile_.wall_estimated),
-          percent(share)),
-      fmt::format("{}, {} of them contended.", totals,
-                  percent(static_cast<double>(contended) /
-                          static_cast<double>(std::max<std::uint64_t>(acquired, 1))))};
-  constexpr double kNegligible = 0.01;
-  if (share < kNegligible && is_whole)
-    lines.emplace_back("That is little: these locks did not hold this run back.");
-  return lines;
 }
 
 std::string Wording::title_of(const Lock& lock) const {
@@ -185,6 +163,14 @@ std::string Wording::title_of(const Lock& lock) const {
     }
   }
   return lock.instances > 1 ? fmt::format("{} (x{})", title, exact_count(lock.instances)) : title;
+}
+
+std::string Wording::title_of(const Queue& queue) const {
+  const Lock& first = profile_[queue.rows[0]];
+  return fmt::format(
+      "{}{}: {}, slept on for {}", title_of(first),
+      queue.rows.size() > 1 ? fmt::format(" and {} more", queue.rows.size() - 1) : "",
+      kind_text(first), duration_text(queue.wait, first.wait_estimated));
 }
 
 std::string Wording::line_of(StackId stack) const {

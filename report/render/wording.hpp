@@ -7,6 +7,7 @@
 #include <string_view>
 #include <vector>
 
+#include "report/analysis/queues.hpp"
 #include "report/analysis/wrappers.hpp"
 #include "report/base/printable.hpp"
 #include "report/model/profile.hpp"
@@ -20,6 +21,9 @@ std::string ending_text(Ending ending);
 /// `recursive mutex`, `condition variable`.
 std::string kind_text(const Lock& lock);
 
+/// Of a lock that shows only in its sleep, we know where a hold ends and not where it began.
+std::string holders_title(const Lock& lock);
+
 /// A frame's short name, or failing that its module and offset.
 std::string function_text(const Frame& frame);
 
@@ -32,6 +36,9 @@ std::string event_remark(const Event& event);
 /// What keeps the figures from being whole, a sentence each.
 std::vector<std::string> loss_notes(const Losses& losses);
 
+/// Why waits that only the sampler sees may be missing. Empty if it saw enough.
+std::string sampling_note(const Profile& profile);
+
 /// The same for what takes the whole profile to say.
 class Wording {
  public:
@@ -43,7 +50,10 @@ class Wording {
   /// In what ways the figures are not those of one whole run.
   [[nodiscard]] std::vector<std::string> scope_notes() const;
 
-  /// The totals, a line each.
+  /// What may have been waiting for a lock, and is in no lock's figures.
+  [[nodiscard]] std::vector<std::string> doubts() const;
+
+  /// The totals and the doubts, a paragraph each.
   [[nodiscard]] std::vector<std::string> summary() const;
 
   /// With its number of instances, and its file where another lock has the same name.
@@ -54,11 +64,16 @@ class Wording {
   /// Those that are shown with the lock, and not among the run's troubles.
   [[nodiscard]] std::vector<Finding> findings_on(LockId id) const;
 
+  [[nodiscard]] std::string title_of(const Queue& queue) const;
+  [[nodiscard]] std::string advice_on(const Queue& queue) const;
+
+  [[nodiscard]] const std::vector<Queue>& queues() const { return queues_; }
   [[nodiscard]] const Wrappers& wrappers() const { return wrappers_; }
 
  private:
   const Profile& profile_;
   Wrappers wrappers_;
+  std::vector<Queue> queues_;
   std::map<std::string_view, int> name_counts_;
 };
 

@@ -36,6 +36,32 @@ const std::map<std::string_view, std::string_view> kSentences{
     {"spinning_tries",
      "A try loop spins: {tried_in} failed {failed} times and succeeded {succeeded}. That time is "
      "in no figure here. Block on the lock instead, or back off between tries."},
+    {"malloc_arenas",
+     "Threads queue inside malloc, most at {waited_in}. Allocate less there or reuse the memory, "
+     "raise or unset MALLOC_ARENA_MAX, free memory in the thread that allocated it, or preload an "
+     "allocator with a cache for each thread, such as jemalloc or tcmalloc."},
+    {"shared_random",
+     "rand() and random() share one state under one lock, and {waited_in} calls them. Give each "
+     "thread a generator: random_r(), rand_r() or a thread_local engine."},
+    {"time_zone",
+     "Every conversion of a time takes glibc's time zone lock, even localtime_r() and gmtime_r(), "
+     "and {waited_in} makes them. Keep the result for as long as the second lasts, or compute UTC "
+     "without glibc."},
+    {"shared_stream",
+     "Threads share one stdio stream, which is locked for each call, most at {waited_in}. Format "
+     "into a buffer of the thread's own and write that in one call, or hand the output to one "
+     "thread."},
+    {"loader",
+     "Threads queue for the dynamic loader's lock, most at {waited_in}. Keep the results of "
+     "dlopen(), dlsym() and dladdr(), and keep dl_iterate_phdr() callbacks and library "
+     "constructors short. Before glibc 2.35 each C++ exception takes it too."},
+    {"gil",
+     "Only one thread at a time runs the interpreter, so more busy threads gain nothing. Use "
+     "processes, native code that releases this lock, or a build of the interpreter that has "
+     "none."},
+    {"slow_initializer",
+     "A one-time initialization is slow, and {waited_in} has to wait for it. Run it before the "
+     "threads start, or make it do less."},
     {"priority_inversion",
      "Priority inversion is possible: real-time and normal threads share {lock}, which has no "
      "priority inheritance. Use a PTHREAD_PRIO_INHERIT mutex."},
@@ -77,6 +103,21 @@ std::string Wording::sentence(const Finding& finding) const {
                                          (holder.empty() ? "" : ", held by " + holder)));
   }
   return fmt::vformat(kSentences.at(finding.kind), parts);
+}
+
+std::string Wording::advice_on(const Queue& queue) const {
+  const std::string& name = profile_[queue.rows[0]].name;
+  const std::string flag = fmt::format(
+      "--as-lock={0}{1}{0}", name.find_first_of(" ()<>[]*&") == std::string::npos ? "" : "'", name);
+  if (queue.doubt == Queue::Doubt::unclear)
+    return fmt::format(
+        "Its frames do not tell a lock from idle sleep; debug symbols may. If it is a lock, {} "
+        "ranks it.",
+        flag);
+  return fmt::format(
+      "These threads are woken by their own peers: it may be a lock, a barrier or a pool. If it is "
+      "a lock, {} ranks it.",
+      flag);
 }
 
 std::vector<Finding> Wording::findings_on(LockId id) const {

@@ -38,12 +38,25 @@ void ReportMaker::do_what_is_due() {
   }
   if (!delivery_.is_writing_spike() && spikes_.take())
     lane_.post([this] { delivery_.deliver_spike(profile_so_far(Defaults::ours)); });
+  if (header_.wants_standings.load() != 0 && Lane::Clock::now() >= standings_due_.load())
+    lane_.post([this] { settle_standings(); });
   // A server runs on after its window, and its files need not wait for its end.
   if (awaits_window_end_ && !header_.window.has_changes_to_come()) {
     awaits_window_end_ = false;
     if (delivery_.has_files())
       lane_.post([this] { delivery_.deliver_files(profile_so_far(std::nullopt)); });
   }
+}
+
+void ReportMaker::settle_standings() {
+  constexpr int kRest = 50;
+  const auto start = Lane::Clock::now();
+  reinterpret_cast<layout::Header*>(arena_.data())->wants_standings.store(0);
+  Standings standings;
+  profile_at({Ending::Kind::running, 0}, read_clock(process_.clock), Defaults::ours, &standings);
+  for (const auto& [ref, standing] : standings)
+    reinterpret_cast<layout::Group*>(arena_.data() + ref.offset())->standing.store(standing);
+  standings_due_ = start + (Lane::Clock::now() - start) * kRest;
 }
 
 void ReportMaker::report_end(Ending ending, Ticks end) {
@@ -56,8 +69,8 @@ void ReportMaker::report(Ending ending, Ticks end, bool has_spike) {
       ending, end,
       settings_.given(Id::save) ? std::nullopt : format_named(settings_.text(Id::format)).selects);
   if (header_.handshake.stage.load() == Stage::abandoned) return;
-  // A process that locked only outside its window still says so.
-  const bool has_locked = !profile.locks.empty() ||
+  // A process that locked only outside its window still says so, as does any that had threads.
+  const bool has_locked = !profile.locks.empty() || header_.sampling.wanted_since ||
                           (header_.handshake.took_lock != 0 && profile.left_out > Nanoseconds{});
   if (has_locked || profile.losses.calls + profile.losses.damaged_records > 0) {
     if (has_spike) delivery_.deliver_spike(profile);
@@ -71,7 +84,8 @@ Profile ReportMaker::profile_so_far(std::optional<Defaults> only_for) {
   return profile_at({Ending::Kind::running, 0}, read_clock(process_.clock), only_for);
 }
 
-Profile ReportMaker::profile_at(Ending ending, Ticks end, std::optional<Defaults> only_for) {
+Profile ReportMaker::profile_at(Ending ending, Ticks end, std::optional<Defaults> only_for,
+                                Standings* standings) {
   Snapshot snapshot = take_snapshot(arena_, {end, ClockReading::take(process_.clock)});
   snapshot.profile.pid = process_.pid;
   snapshot.profile.ending = ending;
@@ -81,7 +95,7 @@ Profile ReportMaker::profile_at(Ending ending, Ticks end, std::optional<Defaults
   SymbolOptions options = symbol_options(settings_, only_for);
   options.on_module = [&](const std::string& path) { progress.set_module(path); };
   Symbolizer symbolizer(directory_, files_, std::move(options));
-  return build_profile(std::move(snapshot), symbolizer, settings_, only_for);
+  return build_profile(std::move(snapshot), symbolizer, settings_, only_for, standings);
 }
 
 }  // namespace mutrace

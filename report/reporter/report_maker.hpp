@@ -1,10 +1,11 @@
 #pragma once
 
+#include <atomic>
 #include <optional>
 #include <span>
 #include <string>
 
-#include "report/analysis/table_rows.hpp"
+#include "report/analysis/build_profile.hpp"
 #include "report/reporter/delivery.hpp"
 #include "report/reporter/spikes.hpp"
 #include "report/symbols/module_files.hpp"
@@ -34,7 +35,10 @@ class ReportMaker {
 
  private:
   void report(Ending ending, Ticks end, bool has_spike);
-  Profile profile_at(Ending ending, Ticks end, std::optional<Defaults> only_for);
+  /// Tells the recorder which of its futexes and condition variables are locks.
+  void settle_standings();
+  Profile profile_at(Ending ending, Ticks end, std::optional<Defaults> only_for,
+                     Standings* standings = nullptr);
   Profile profile_so_far(std::optional<Defaults> only_for);
 
   std::span<std::byte> arena_;
@@ -49,6 +53,7 @@ class ReportMaker {
   bool awaits_window_end_;
   std::uint32_t interim_reports_ = 0;
   layout::Ref<layout::Module> pinned_{};
+  std::atomic<Lane::Clock::time_point> standings_due_;
   Lane lane_;
 };
 

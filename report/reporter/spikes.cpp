@@ -14,7 +14,9 @@ bool Spikes::has_new_open_wait() {
   view.for_each(header.threads.load(), [&](auto, const layout::Thread& thread) {
     for (const layout::Wait& wait : thread.waits) {
       if (wait.phase.load() == layout::Wait::Phase::none ||
-          wait.role.load() != layout::Wait::Role::contention)
+          wait.role.load() == layout::Wait::Role::nested)
+        continue;
+      if (const auto group = view.read(wait.group.load()); !group || !is_known_lock(*group))
         continue;
       // A wait that has ended stays here until its thread unlocks.
       const Ticks length =

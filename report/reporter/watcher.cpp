@@ -12,6 +12,7 @@
 #include "report/capture/crowding.hpp"
 #include "report/capture/process_files.hpp"
 #include "report/reporter/report_maker.hpp"
+#include "report/sampler/sampler.hpp"
 
 namespace mutrace {
 namespace {
@@ -43,10 +44,13 @@ class Watcher {
   void run() {
     layout::Handshake& handshake = header_.handshake;
     announce(handshake.reporter);
+    if (!settings_.enabled(settings::Id::sample_rate))
+      header_.sampling.state.store(layout::Sampling::State::turned_off);
     watch();
     if (handshake.stage.load() == Stage::abandoned) _exit(0);
     // Whoever watches from outside may look much later.
     if (!handshake.ended) handshake.ended = read_clock(process_.clock);
+    sampler_.reset();
     const auto [ending, end] =
         end_of(process_, handshake, read_clock(process_.clock), own_.pidfd.get());
     maker_.report_end(ending, end);
@@ -98,8 +102,10 @@ class Watcher {
       follow_due_ = now + 100ms;
       stream_.follow_program();
     }
-    if (!header_.window.is_paused() && sampling_.is_idle() && crowding_.is_due())
-      sampling_.post([this] { crowding_.sample(); });
+    if (!sampler_ && header_.sampling.wanted_since && settings_.enabled(settings::Id::sample_rate))
+      sampler_.emplace(own_.arena, process_, settings_);
+    if (!header_.window.is_paused() && crowding_lane_.is_idle() && crowding_.is_due())
+      crowding_lane_.post([this] { crowding_.sample(); });
   }
 
   [[nodiscard]] std::int64_t nap_ns() const {
@@ -145,7 +151,8 @@ class Watcher {
   Stream stream_;
   ReportMaker maker_;
   CrowdingSampler crowding_;
-  Lane sampling_;
+  Lane crowding_lane_;
+  std::optional<Sampler> sampler_;
   Lane::Clock::time_point follow_due_;
 };
 

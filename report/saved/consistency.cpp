@@ -69,12 +69,17 @@ class Checker {
       fail("has more time for its readers than in all");
     }
     check_sum("waiters", total_wait(lock.waiters), lock.wait());
-    if (!lock.is_lock()) return;
+    if (!lock.is_lock()) {
+      if (!lock.holders.empty()) check_sum("wakers", total_wait(lock.holders), lock.wait());
+      if (total_wait(lock.sleeps_by_thread) > lock.wait())
+        check_sum("threads", total_wait(lock.sleeps_by_thread), lock.wait());
+      return;
+    }
     check_sum("holders", total_wait(lock.holders), lock.wait());
     if (total_wait(lock.waits_by_thread) > lock.wait())
       check_sum("threads", total_wait(lock.waits_by_thread), lock.wait());
     // The counts of a running process are not read at one instant.
-    if (profile_.ending.kind != Ending::Kind::running &&
+    if (profile_.ending.kind != Ending::Kind::running && !lock.locked_unknown &&
         (lock.exclusive.contended > lock.exclusive.acquired ||
          lock.shared.contended > lock.shared.acquired)) {
       fail("has more contended acquisitions than acquisitions");

@@ -32,6 +32,9 @@ constexpr auto words_for(Module::Symbols /*tag*/) {
   return word_list("lines", "names", "none", "file_changed", "file_missing");
 }
 constexpr auto words_for(Event::Kind /*tag*/) { return word_list("wait", "hold"); }
+constexpr auto words_for(Sampling::State /*tag*/) {
+  return word_list("working", "turned_off", "no_reporter", "refused", "absent");
+}
 constexpr auto words_for(Ending::Kind /*tag*/) {
   return word_list("unknown", "running", "exited", "killed", "exec");
 }
@@ -42,7 +45,7 @@ constexpr std::string_view word_for(Enumeration value) {
 }
 
 /// The lists that hold `Profile::locks`, in the order in which they are numbered.
-inline constexpr std::array kLockLists{"locks", "conditions", "semaphores", "barriers"};
+inline constexpr std::array kLockLists{"locks", "conditions", "semaphores", "barriers", "futexes"};
 
 constexpr std::size_t list_for(Kind kind) {
   return is_lock(kind) ? 0 : 1 + position(kind) - position(Kind::condition);

@@ -146,6 +146,7 @@ class ProfileReader {
  public:
   ProfileReader() {
     profile_.stacks.clear();
+    profile_.sampling.state = Sampling::State::absent;
     for (std::size_t i = 0; i < kLockLists.size(); ++i) {
       lists_[kLockLists[i]] = [this, i](const Json& item) { add_lock(item, i); };
     }
@@ -222,7 +223,7 @@ class ProfileReader {
 
   void add_lock(const Json& item, std::size_t list) {
     const Kind kind =
-        std::array{Kind::mutex, Kind::condition, Kind::semaphore, Kind::barrier}[list];
+        list == 0 ? Kind::mutex : static_cast<Kind>(position(Kind::condition) + list - 1);
     const Lock& lock = locks_[list].emplace_back(
         Reader::value_of(item, Lock{.naming = Lock::Naming::given, .kind = kind}));
     within("kind", [&] { expect(list_for(lock.kind) == list, "that of this list"); });

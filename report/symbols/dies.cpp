@@ -1,4 +1,5 @@
 #include "report/symbols/dies.hpp"
+#include "report/symbols/rust_names.hpp"
 
 #include <cxxabi.h>
 
@@ -92,6 +93,7 @@ std::string_view text_in(Dwarf_Die die, unsigned attribute) {
 
 std::string demangle(std::string_view symbol) {
   symbol = symbol.substr(0, symbol.find('@'));
+  if (const std::optional<std::string> name = demangle_rust(symbol)) return *name;
   const bool is_mangled = symbol.starts_with("_Z");
   for (const std::string_view suffix :
        {".cold", ".part.", ".isra.", ".constprop.", ".lto_priv.", ".llvm.", ".localalias"}) {

@@ -127,8 +127,12 @@ void DwarfIndex::index_scope(Unit& unit, Dwarf_Die scope, int depth) {
         break;
       case DW_TAG_class_type:
       case DW_TAG_structure_type:
-        // GCC defines the members of local classes, lambdas among them, inside the class.
-        if (is_local) index_scope(unit, child, depth + 1);
+      case DW_TAG_enumeration_type:
+      case DW_TAG_union_type:
+        // GCC defines the members of local classes, lambdas among them, inside the class, and rustc
+        // may do so with any.
+        if (is_local || dwarf_srclang(&unit.skeleton) == DW_LANG_Rust)
+          index_scope(unit, child, depth + 1);
         break;
       case DW_TAG_variable:
         index_variable(unit, child);

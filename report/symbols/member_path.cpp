@@ -30,7 +30,7 @@ std::uint64_t size_of(Dwarf_Die type) {
 bool is_lock_type(std::string_view name) {
   return position_in(
              "pthread_mutex_t pthread_rwlock_t pthread_spinlock_t pthread_cond_t pthread_barrier_t "
-             "mtx_t cnd_t sem_t",
+             "mtx_t cnd_t sem_t pthread_once_t once_flag omp_lock_t omp_nest_lock_t",
              name)
       .has_value();
 }
@@ -153,7 +153,8 @@ Path descend(Dwarf_Die type, std::uint64_t offset, Search search) {
 }  // namespace
 
 std::optional<std::string> member_path(Dwarf_Die type, std::uint64_t offset, Kind kind) {
-  Path path = descend(type, offset, {kind == Kind::custom, 0});
+  Path path = descend(type, offset,
+                      {kind == Kind::custom || kind == Kind::futex_lock || kind == Kind::futex, 0});
   if (path.end == Path::End::heap) return std::nullopt;
   return std::move(path.text);
 }

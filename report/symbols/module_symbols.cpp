@@ -9,6 +9,7 @@
 
 #include "preload/common/settings/values.hpp"
 #include "preload/common/ticks.hpp"
+#include "report/symbols/calls.hpp"
 #include "report/symbols/module_files.hpp"
 
 namespace mutrace {
@@ -54,7 +55,9 @@ ModuleSymbols::ModuleSymbols(LoadedModule module, Descriptor file,
                                          id.substr(0, 2), id.substr(2));
     if (report(open_regular_file(path), path)) problem_.reset();
   }
-  if (!problem_) read_symbols();
+  if (problem_) return;
+  image_ = ElfImage(dwfl_module_getelf(module_, &session_bias_));
+  read_symbols();
 }
 
 bool ModuleSymbols::report(Descriptor file, const std::string& path) {
@@ -104,6 +107,15 @@ const ModuleSymbols::Symbol* ModuleSymbols::symbol_at(std::uint64_t address) con
   if (after == symbols_.begin()) return nullptr;
   const Symbol& symbol = *std::prev(after);
   return address - symbol.start < symbol.size ? &symbol : nullptr;
+}
+
+std::string_view ModuleSymbols::callee_before(std::uint64_t return_address) {
+  const auto read = [&](std::uint64_t address, auto bytes) { return image_.read(address, bytes); };
+  const CallTarget target = call_before(return_address, read).value_or(CallTarget{});
+  if (target.kind == CallTarget::Kind::slot) return image_.import_at(target.address);
+  const Symbol* const symbol =
+      target.kind == CallTarget::Kind::function ? symbol_at(target.address) : nullptr;
+  return symbol != nullptr && symbol->start == target.address ? symbol->name : "";
 }
 
 DwarfIndex* ModuleSymbols::dwarf() {

@@ -13,6 +13,7 @@
 #include "report/model/loaded_module.hpp"
 #include "report/model/profile.hpp"
 #include "report/symbols/dwarf_index.hpp"
+#include "report/symbols/elf_image.hpp"
 
 namespace mutrace {
 
@@ -40,6 +41,9 @@ class ModuleSymbols {
   /// Only a symbol that covers the address: the nearest before it would be a wrong name.
   [[nodiscard]] const Symbol* symbol_at(std::uint64_t address) const;
 
+  /// The mangled name of what the call that ends at `return_address` calls, if the code says.
+  std::string_view callee_before(std::uint64_t return_address);
+
   /// Null if there is none. The first call may be slow.
   DwarfIndex* dwarf();
 
@@ -64,6 +68,7 @@ class ModuleSymbols {
   bool has_local_symbols_ = false;
   bool dwarf_was_sought_ = false;
   std::optional<DwarfIndex> dwarf_;
+  ElfImage image_{nullptr};
 };
 
 }  // namespace mutrace

@@ -33,10 +33,11 @@ void limit_debuginfod(std::chrono::steady_clock::time_point deadline) {
 }
 
 /// As the source has it: no anonymous namespaces, nor GCC's numbers for a function's statics.
+/// The guard of a static goes by the name of that.
 std::string source_name(std::string name) {
-  constexpr std::string_view kAnonymous = "(anonymous namespace)::";
-  for (std::size_t at = 0; (at = name.find(kAnonymous)) != std::string::npos;) {
-    name.erase(at, kAnonymous.size());
+  for (const std::string_view noise : {"(anonymous namespace)::", "guard variable for "}) {
+    for (std::size_t at = 0; (at = name.find(noise)) != std::string::npos;)
+      name.erase(at, noise.size());
   }
   const std::size_t dot = name.find_last_not_of("0123456789");
   if (dot != std::string::npos && name[dot] == '.') name.resize(dot);
@@ -119,6 +120,11 @@ layout::Frame Symbolizer::function_around(layout::Frame code) {
   return layout::Frame::of(code.module(), module->loaded().bias + symbol->start);
 }
 
+std::string Symbolizer::callee_at(layout::Frame code) {
+  ModuleSymbols* const module = module_of(code);
+  return module != nullptr ? demangle(module->callee_before(module->offset_of(code) + 1)) : "";
+}
+
 std::optional<std::string> Symbolizer::symbol_around(layout::Frame data) {
   const ModuleSymbols* const module = module_of(data);
   const auto* const symbol =
@@ -150,7 +156,7 @@ std::optional<Variable> Symbolizer::variable_at(layout::Frame data, Kind kind,
 
   const auto path = member_path(*type, module.offset_of(data) - symbol.start, kind);
   if (!path) return std::nullopt;
-  const bool is_mangled = std::string_view(symbol.name).starts_with("_Z");
+  const bool is_mangled = demangle(symbol.name) != symbol.name && *symbol.name == '_';
   return Variable{
       source_name(is_mangled ? demangle(symbol.name) : qualified_name_of(found->die)) + *path,
       found->defined_in};

@@ -56,6 +56,10 @@ class Symbolizer {
   /// The start of the function around `code`, or `code` itself if that is unknown. Reads no DWARF.
   layout::Frame function_around(layout::Frame code);
 
+  /// The function that the call at `code` calls, or nothing. It is missing from the stack if it has
+  /// gone on to another by a jump.
+  std::string callee_at(layout::Frame code);
+
   /// The variable around `data`, with an offset in place of a path. Reads no DWARF.
   std::optional<std::string> symbol_around(layout::Frame data);
 

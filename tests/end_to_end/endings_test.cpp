@@ -63,8 +63,10 @@ TEST_F(Endings, TheReportPrecedesWhatTheShellDoesNext) {
   EXPECT_THAT(outcome.err, IsEmpty());
 }
 
-TEST_F(Endings, NoLockMeansNoReportAndOneThreadMeansOneLine) {
-  EXPECT_THAT(preloaded(endings("threads_without_locks")).err, IsEmpty());
+TEST_F(Endings, ThreadsAlwaysGetAReportAndOneThreadOneLine) {
+  EXPECT_THAT(preloaded(endings("threads_without_locks")).err,
+              HasSubstr("No thread waited for a lock"));
+  EXPECT_THAT(preloaded({"true"}).err, IsEmpty());
   EXPECT_THAT(preloaded(endings("lone_thread")).err,
               ContainsRegex("^" + kFirstLine + "endings [^\n]*1 thread[^\n]*\n$"));
   EXPECT_EQ(profile(endings("lone_crash")).lock("the_mutex")["locked"], 5);

@@ -108,6 +108,21 @@ TEST_F(Probes, FireUnderGdbWithTheirArguments) {
   expect_every_probe(parse(run.out, R"(fired (\w+) (\d+) (\d+) (\d+) (\d+) (\d+) (\d+))"), run);
 }
 
+TEST_F(Probes, FireForTheOtherLocksThatAreRecordedAndNotForIdleSleep) {
+  SKIP_WITHOUT("gdb");
+  const auto long_waits = [&](const std::string& name, const std::string& scenario) {
+    write("script", "set exec-wrapper env LD_PRELOAD=" + kLibrary + "\nset args " + scenario +
+                        "\nstart\nbreak -probe-stap mutrace:wait_end\ncommands\nsilent\n"
+                        "printf \"fired %d %d\\n\", $_probe_arg1, $_probe_arg2 > "
+                        "100000000\ncontinue\nend\ncontinue\n");
+    return native({"gdb", "-batch", "-nx", "-x", "script", program(name)}).out;
+  };
+  EXPECT_THAT(long_waits("other_locks", "retake"), HasSubstr("fired 0 1"));
+  EXPECT_THAT(long_waits("other_locks", "call_once"), HasSubstr("fired 6 1"));
+  EXPECT_THAT(long_waits("other_locks", "local_static"), HasSubstr("fired 8 1"));
+  EXPECT_THAT(long_waits("sleep", "future"), Not(ContainsRegex("fired [0-9]+ 1")));
+}
+
 TEST_F(Probes, DoNotFireWhileTheirSemaphoreIsDown) {
   SKIP_WITHOUT("gdb");
   const Outcome run =

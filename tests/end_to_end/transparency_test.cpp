@@ -231,16 +231,29 @@ TEST_F(Transparency, TheUsualFilterOfASystemdServiceCostsNeitherTheProgramNorIts
               ::testing::AllOf(HasSubstr("the_mutex"), Not(HasSubstr("short form"))));
 }
 
+TEST_F(Transparency, SystemCallsAndInitializersBehaveAsNatively) {
+  for (const char* const scenario : {"system_calls", "failing_initializers"}) {
+    EXPECT_EQ(expect_same_as_native({program("results"), scenario}).status, 0) << scenario;
+  }
+}
+
+TEST_F(Transparency, NoRuntimeIsLoadedIntoAProgramThatHasNone) {
+  const std::string map = preloaded({"cat", "/proc/self/maps"}).out;
+  EXPECT_THAT(map, HasSubstr("libmutrace"));
+  EXPECT_THAT(map, Not(ContainsRegex("libstdc|libc\\+\\+|libg?omp")));
+}
+
 TEST_F(Transparency, TheLibraryExportsOnlyInterposersAndNeedsNoCxxRuntime) {
   SKIP_WITHOUT("nm");
   const std::string script =
       "names() { nm -D --defined-only $1 | awk '$2 != \"A\" { sub(/@.*/, \"\", $3); print $3 }' | "
       "sort -u; };"
-      "names $0 >ours; names $(ldd $0 | awk '/libc.so/ { print $3 }') | comm -23 ours -; ldd $0 "
+      "names $0 >ours; names $(ldd $0 | awk '/libc.so/ { print $3 }') | comm -23 ours - |"
+      "grep -vE '^(GOMP|__kmpc|omp)_'; ldd $0 "
       ">&2";
   const Outcome outcome = native({"sh", "-ec", script, kLibrary});
   EXPECT_EQ(outcome.out, "mutrace_annotate\n");
-  EXPECT_THAT(outcome.err, Not(ContainsRegex("libstdc|libc\\+\\+")));
+  EXPECT_THAT(outcome.err, Not(ContainsRegex("libstdc|libc\\+\\+|omp")));
   EXPECT_THAT(native({"nm", "-Du", kLibrary}).out,
               Not(ContainsRegex(" (malloc|calloc|free|_Z|__tls_get_addr)")));
 }

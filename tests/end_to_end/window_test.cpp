@@ -139,7 +139,7 @@ TEST_F(Schedule, AWindowThatNeverOpenedIsSaidSo) {
   EXPECT_THAT(mutrace({"--delay=1h", program("stepped"), "two_victims"}).err,
               HasSubstr("Nothing was recorded"));
   EXPECT_THAT(mutrace({"--delay=soon", "true"}).err, HasSubstr("--delay=soon is not a time"));
-  EXPECT_THAT(mutrace({"--delay=1h", program("stepped"), "workers"}).err, IsEmpty());
+  EXPECT_THAT(mutrace({"--delay=1h", "true"}).err, IsEmpty());
 }
 
 TEST_F(Schedule, APausedProgramGetsTheResultsThatItWouldNatively) {

@@ -55,3 +55,68 @@ target_link_options(c_host PRIVATE -no-pie)
 
 add_executable(sandboxed sandboxed.cpp)
 target_link_libraries(sandboxed PRIVATE program_options)
+
+# Each kind of lock, as NAME and, with frame pointers, as NAME_framed. A test whose program is
+# missing, for want of its library, is skipped.
+function(add_lock_program name source)
+  cmake_parse_arguments(PARSE_ARGV 2 "" "" "" "OPTIONS;LIBRARIES")
+  foreach(target ${name} ${name}_framed)
+    add_executable(${target} ${source})
+    target_link_libraries(${target} PRIVATE scenario_main ${_LIBRARIES})
+    target_compile_options(${target} PRIVATE ${_OPTIONS})
+  endforeach()
+  target_link_libraries(${name}_framed PRIVATE frame_pointers)
+endfunction()
+add_library(frame_pointers INTERFACE)
+target_compile_options(frame_pointers INTERFACE -fno-omit-frame-pointer)
+
+add_lock_program(other_locks other_locks.cpp)
+add_lock_program(sleep sleep.cpp)
+if(CMAKE_CROSSCOMPILING)
+  return()
+endif()
+find_package(absl QUIET)
+if(absl_FOUND)
+  add_lock_program(abseil libraries.cpp OPTIONS -DWITH_ABSEIL LIBRARIES absl::synchronization)
+endif()
+find_package(TBB QUIET)
+if(TBB_FOUND)
+  add_lock_program(onetbb libraries.cpp OPTIONS -DWITH_TBB LIBRARIES TBB::tbb)
+endif()
+
+# GCC comes with libgomp, and Clang calls LLVM's runtime in a way of its own.
+function(add_openmp_program name compiler)
+  set(sources ${CMAKE_CURRENT_SOURCE_DIR}/main.cpp ${CMAKE_CURRENT_SOURCE_DIR}/libraries.cpp)
+  set(command ${compiler} -std=c++20 -O2 -g -fopenmp -I${PROJECT_SOURCE_DIR} ${sources})
+  add_custom_command(OUTPUT ${name} ${name}_framed
+    COMMAND ${command} -o ${name}
+    COMMAND ${command} -fno-omit-frame-pointer -o ${name}_framed
+    DEPENDS ${sources} scenario.hpp long_hold.hpp VERBATIM)
+  add_custom_target(${name}_programs ALL DEPENDS ${name})
+endfunction()
+if(MUTRACE_GCC)
+  add_openmp_program(gnu_openmp ${MUTRACE_GCC})
+endif()
+find_library(MUTRACE_LLVM_OPENMP NAMES libomp.so.5 omp)
+if(MUTRACE_CLANG AND MUTRACE_LLVM_OPENMP)
+  add_openmp_program(llvm_openmp ${MUTRACE_CLANG})
+endif()
+
+# Debian keeps the sources of its crates in one directory, so cargo needs no network.
+find_program(MUTRACE_CARGO cargo HINTS /usr/bin)
+set(crates /usr/share/cargo/registry)
+file(GLOB parking_lot ${crates}/parking_lot-0.12.*)
+if(MUTRACE_CARGO AND parking_lot)
+  cmake_path(REPLACE_FILENAME MUTRACE_CARGO rustc OUTPUT_VARIABLE rustc)
+  configure_file(Cargo.toml.in crate/Cargo.toml)
+  set(cargo ${CMAKE_COMMAND} -E env RUSTC=${rustc} ${MUTRACE_CARGO} rustc --quiet --offline --release
+    --manifest-path crate/Cargo.toml --config "source.crates-io.replace-with='debian'"
+    --config "source.debian.directory='${crates}'" -- -D warnings)
+  add_custom_command(OUTPUT rust_locks rust_locks_framed
+    COMMAND ${cargo} -C force-frame-pointers=no
+    COMMAND ${CMAKE_COMMAND} -E copy crate/target/release/rust_locks rust_locks
+    COMMAND ${cargo} -C force-frame-pointers=yes -C symbol-mangling-version=v0
+    COMMAND ${CMAKE_COMMAND} -E copy crate/target/release/rust_locks rust_locks_framed
+    DEPENDS rust_locks.rs VERBATIM)
+  add_custom_target(rust_programs ALL DEPENDS rust_locks)
+endif()

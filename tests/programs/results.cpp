@@ -6,12 +6,17 @@
 #include <sys/wait.h>
 #include <threads.h>
 
+#include <linux/futex.h>
+#include <sched.h>
+#include <sys/mman.h>
 #include <array>
 #include <cerrno>
 #include <csignal>
 #include <cstring>
 #include <functional>
+#include <mutex>
 #include <random>
+#include <stdexcept>
 
 #include "tests/programs/scenario.hpp"
 
@@ -245,4 +250,64 @@ SCENARIO(cancellation) {
   });
   pthread_mutex_unlock(&mutex);
   doomed.join();
+}
+
+SCENARIO(system_calls) {
+  in_threads(1, [] {});
+  const auto tell_result = [](const char* name, long result) {
+    tell(name, result < 0 ? -errno : result);
+  };
+  errno = EDOM;
+  int word = 1;
+  const timespec brief{0, 1'000'000};
+  tell_result("wake", syscall(SYS_futex, &word, FUTEX_WAKE_PRIVATE, 1));
+  tell("errno", errno);
+  tell_result("changed", syscall(SYS_futex, &word, FUTEX_WAIT_PRIVATE, 0, nullptr));
+  tell_result("timeout", syscall(SYS_futex, &word, FUTEX_WAIT_PRIVATE, 1, &brief));
+  tell_result("unmapped", syscall(SYS_futex, 8, FUTEX_WAIT_PRIVATE, 1, nullptr));
+  tell_result("no_bits",
+              syscall(SYS_futex, &word, FUTEX_WAIT_BITSET_PRIVATE, 1, nullptr, nullptr, 0));
+  tell_result("unknown", syscall(100'000));
+  // Only the sixth argument is wrong.
+  tell_result("offset", syscall(SYS_mmap, 0, 4096, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 1));
+  // With CLONE_VFORK, the parent goes on only once the child has ended.
+  for (const long flags : {SIGCHLD, SIGCHLD | CLONE_VFORK}) {
+    const long child = syscall(SYS_clone, flags, 0, 0, 0, 0);
+    if (child == 0) syscall(SYS_exit, syscall(SYS_futex, &word, FUTEX_WAKE, 1) + 7);
+    int status = 0;
+    waitpid(static_cast<pid_t>(child), &status, 0);
+    tell("child", status);
+  }
+}
+
+SCENARIO(failing_initializers) {
+  static std::once_flag flag;
+  static pthread_once_t control = PTHREAD_ONCE_INIT;
+  static std::atomic<int> runs;
+  std::thread second;
+  try {
+    std::call_once(flag, [&] {
+      second = blocked_on(flag, [] { std::call_once(flag, [] { ++runs; }); });
+      throw std::runtime_error("the first try fails");
+    });
+  } catch (const std::runtime_error& error) {
+    std::puts(error.what());
+  }
+  second.join();
+  std::call_once(flag, [] { ++runs; });
+  tell("runs", runs);
+
+  std::thread cancelled([] {
+    pthread_once(&control, [] {
+      runs = 0;
+      for (;;) pause();
+    });
+  });
+  while (runs != 0) pause_for(1ms);
+  second = blocked_on(control, [] { pthread_once(&control, [] { ++runs; }); });
+  pthread_cancel(cancelled.native_handle());
+  cancelled.join();
+  second.join();
+  pthread_once(&control, [] { ++runs; });
+  tell("runs", runs);
 }

@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <sys/wait.h>
 
+#include <sys/prctl.h>
 #include <array>
 #include <csignal>
 #include <mutex>
@@ -298,4 +299,23 @@ SCENARIO(every_probe) {
   early_mutex.__data.__nusers = 0;
   pthread_mutex_destroy(&early_mutex);
   if (!arguments.empty()) step();
+}
+
+/// The wait for a stream's lock lasts from before the first step until after the second.
+SCENARIO(stream_wait) {
+  FILE* const file = std::fopen("/dev/null", "w");
+  flockfile(file);
+  std::thread waiter =
+      blocked_on(*static_cast<int*>(file->_lock), [&] { std::fputs("text", file); });
+  pause_for(500ms);
+  step();
+  step();
+  funlockfile(file);
+  waiter.join();
+}
+
+/// As a process is that has changed its user.
+SCENARIO(undumpable) {
+  prctl(PR_SET_DUMPABLE, 0);
+  in_threads(2, [] { pause_for(500ms); });
 }

@@ -72,6 +72,50 @@ struct Series {
   }
 };
 
+/// A number of sleepers, below the time since which there have been `kLeast` or more.
+template <std::uint64_t kLeast>
+class Crowd {
+ public:
+  [[nodiscard]] std::uint64_t count() const { return word_.load() & kCountMask; }
+
+  /// Returns how many were there before.
+  std::uint64_t join(Ticks at) {
+    std::uint64_t word = word_.load();
+    while (!word_.replace(
+        word, (word & kCountMask) == kLeast - 1 ? (at.bits() << kCountBits) + kLeast : word + 1)) {
+    }
+    return word & kCountMask;
+  }
+
+  /// Returns the length of the spell that this ends, if it does.
+  Ticks leave(Ticks at) {
+    std::uint64_t word = word_.load();
+    while (!word_.replace(word, (word & kCountMask) == 0 ? 0 : word - 1)) {
+    }
+    return (word & kCountMask) == kLeast ? spell_in(word, at) : Ticks{};
+  }
+
+  /// The length so far of a spell that is under way.
+  [[nodiscard]] Ticks spell(Ticks at) const {
+    return count() >= kLeast ? spell_in(word_.load(), at) : Ticks{};
+  }
+
+ private:
+  static constexpr int kCountBits = 16;
+  static constexpr std::uint64_t kCountMask = (1 << kCountBits) - 1;
+
+  static Ticks spell_in(std::uint64_t word, Ticks at) {
+    const auto length = static_cast<std::int64_t>((at.bits() << kCountBits) - (word & ~kCountMask));
+    return {std::max<std::int64_t>(length >> kCountBits, 1)};
+  }
+
+  Shared<std::uint64_t> word_;
+};
+
+/// Whether the sleep on a group is waiting for a lock, as far as that is known during the run. Only
+/// probes and the timeline need it so early. The reporter finds it out when they do.
+enum class Standing : std::uint8_t { unknown, unclear, lock, idle };
+
 /// The locks that share their figures: one static or named lock, or all the others of one origin.
 /// A heap lock therefore costs no memory, and leaves nothing to clean up when it ends.
 struct alignas(kCacheLine) Group {
@@ -92,11 +136,19 @@ struct alignas(kCacheLine) Group {
   /// With MUTRACE_TRACK_RT, the kinds of thread that took a member.
   Shared<std::uint8_t> used_in_real_time;
   Shared<std::uint8_t> used_normally;
+  /// A member has been the mutex of a condition wait.
+  Shared<std::uint8_t> has_retakers;
+  Shared<Standing> standing;
 
   alignas(kCacheLine) WallTime wall;
   /// The same with the static locks of this origin, which become one row if they have no names.
   WallTime family_wall;
   Shared<Ref<Series>> series;
+  /// Sleeps are in no wait log, since merging them would mean a look at every idle thread. Each
+  /// sleeper keeps the wall time itself, and the series if no other is doing so.
+  Shared<std::uint32_t> series_is_busy;
+  Crowd<1> sleepers;
+  Shared<std::uint64_t> slept_wall;
   /// Scratch space for the library's own table, which must work when memory has run out.
   struct Totals {
     Ref<Group> next;
@@ -106,6 +158,17 @@ struct alignas(kCacheLine) Group {
     Ticks waited;
   } totals;
 };
+
+/// For the probes and the timeline's trigger.
+inline bool is_known_lock(const Group& group) {
+  return is_lock(group.type.kind) || group.standing.load() == Standing::lock;
+}
+
+/// Most condition variables and semaphores are idle, but a futex has to prove that.
+inline bool is_on_timeline(const Group& group) {
+  return is_known_lock(group) ||
+         (group.type.kind >= Kind::futex && group.standing.load() != Standing::idle);
+}
 
 /// Static locks of one origin beyond this number share their origin's group.
 inline constexpr std::uint32_t kMostStaticMembers = 4096;

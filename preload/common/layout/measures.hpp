@@ -106,10 +106,24 @@ struct Broadcasts {};
 /// Sleeps begun while another thread slept, and the spells with two or more sleepers.
 struct CrowdedWaits {};
 struct CrowdedTime {};
+/// The sleep at `stack` that was ended by a thread that had slept before, and where it had.
+struct Woken {
+  Ref<Stack> stack;
+  Ref<Stack> waker_slept_at;
+};
+/// Sleep that a waker's own waker is to blame for, if that released the same lock.
+struct PassedOn {
+  Ref<Stack> released_at;
+  Ref<Stack> otherwise;
+};
+/// Wakes by the thread that took the semaphore, or that was itself just woken from the futex.
+struct Releases {};
+/// Sleeps on a futex with another value than a mutex would have.
+struct OddSleeps {};
 
-using Any =
-    std::variant<Births, Deaths, Waits, FailedTries, Holds, HoldsFrom, Blame, NestedBlame,
-                 MemberWaits, Unlogged, Misuses, Signals, Broadcasts, CrowdedWaits, CrowdedTime>;
+using Any = std::variant<Births, Deaths, Waits, FailedTries, Holds, HoldsFrom, Blame, NestedBlame,
+                         MemberWaits, Unlogged, Misuses, Signals, Broadcasts, CrowdedWaits,
+                         CrowdedTime, Woken, PassedOn, Releases, OddSleeps>;
 
 template <typename Measure>
 inline constexpr std::uint8_t kNumber = Any(Measure{}).index();

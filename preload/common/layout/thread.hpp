@@ -42,6 +42,29 @@ struct alignas(kCacheLine) Hold {
 };
 static_assert(sizeof(Hold) == kCacheLine);
 
+/// Something that a thread has taken, and that is no hold: see record/claims.hpp.
+struct Claim {
+  /// Stands for the address of the loader's lock.
+  static constexpr std::uint64_t kLoader = 1;
+
+  Shared<std::uint64_t> address;
+  Ticks since;
+  Ref<Stack> stack;
+};
+
+/// How many of a condition variable's sleepers have been woken, and must now get its mutex.
+struct Wakeups {
+  struct alignas(8) Count {
+    std::uint32_t asleep;
+    std::uint32_t woken;
+  };
+  Shared<Count> count;
+  /// From when the first of them counts as waiting.
+  Shared<Ticks> since;
+  Shared<std::uint64_t> mutex;
+  Shared<Ref<Group>> mutex_group;
+};
+
 /// A wait that is open, or has ended and is not in the sums yet. It stays here until its thread has
 /// released a lock, so that the bookkeeping does not lengthen a critical section.
 struct Wait {
@@ -63,6 +86,10 @@ struct Wait {
   Mode mode;
   Shared<Role> role;
   std::uint8_t has_deadline;
+  /// It was found out only when it was over, so the wall time may have moved past its start.
+  std::uint8_t is_late;
+  /// For a sleep on a condition variable.
+  Ref<Wakeups> wakeups;
 
   /// `until` is the present, which stands in for the end of a wait that is open.
   [[nodiscard]] Ticks end_or(Ticks until) const {
@@ -173,6 +200,7 @@ struct alignas(kCacheLine) Thread {
 
   std::array<Hold, kHoldSlots> holds;
   std::array<Wait, kWaitSlots> waits;
+  std::array<Claim, 8> claims;
   Ref<Thread> next;
   Shared<Ref<WaitLog>> log;
   Shared<Ref<Ring>> ring;

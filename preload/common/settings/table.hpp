@@ -25,10 +25,12 @@ enum class Id : std::uint8_t {
   read_contended_min,
   cond_order,
   wait_min,
+  as_lock,
   wrappers,
   debug_dir,
   debuginfod,
   frames,
+  sample_rate,
   time_every_hold,
   track_rt,
   trap,
@@ -78,8 +80,9 @@ inline constexpr std::array kTable{
           .choices = "text classic json pprof folded html timeline"},
   Setting{.id = Id::view, .topic = Topic::report, .kind = Kind::choice,
           .variable = "MUTRACE_VIEW", .flag = "view", .value_name = "VIEW", .fallback = "holders",
-          .help = "Whose stacks pprof and folded hold: of those who made others wait, or who waited.",
-          .choices = "holders waiters"},
+          .help = "Whose stacks pprof and folded hold: of those who made others wait, who waited, "
+                  "or who slept on what is no lock.",
+          .choices = "holders waiters sleepers"},
   Setting{.id = Id::save, .topic = Topic::report, .kind = Kind::path,
           .variable = "MUTRACE_SAVE", .flag = "save", .value_name = "FILE",
           .help = "Also save the profile in FILE, for mutrace report and mutrace diff. %p as in "
@@ -127,6 +130,10 @@ inline constexpr std::array kTable{
   Setting{.id = Id::wait_min, .topic = Topic::report, .kind = Kind::number,
           .variable = "MUTRACE_WAIT_MIN", .flag = "wait-min", .value_name = "N", .fallback = "1",
           .help = "Show only condition variables waited on at least N times."},
+  Setting{.id = Id::as_lock, .topic = Topic::report, .kind = Kind::text,
+          .variable = "MUTRACE_AS_LOCK", .flag = "as-lock", .value_name = "NAMES",
+          .help = "Rank these condition variables, semaphores or futexes as locks: their names, or "
+                  "functions that sleep on them, with * and ?, separated by commas."},
 
   Setting{.id = Id::wrappers, .topic = Topic::names, .kind = Kind::text,
           .variable = "MUTRACE_WRAPPERS", .flag = "wrappers", .value_name = "PATTERNS",
@@ -145,6 +152,12 @@ inline constexpr std::array kTable{
           .variable = "MUTRACE_FRAMES", .flag = "frames", .value_name = "N", .fallback = "16",
           .help = "Keep N frames of each stack, up to 256.",
           .least = 1},
+  Setting{.id = Id::sample_rate, .topic = Topic::recording, .kind = Kind::number,
+          .variable = "MUTRACE_SAMPLE_RATE", .flag = "sample-rate", .value_name = "N",
+          .fallback = "200",
+          .help = "Look N times a second for the waits that cannot be recorded, such as those in "
+                  "malloc and stdio; 0 turns that off.",
+          .most = 10'000},
   Setting{.id = Id::time_every_hold, .topic = Topic::recording, .kind = Kind::toggle,
           .variable = "MUTRACE_TIME_EVERY_HOLD", .flag = "time-every-hold",
           .help = "Time every hold, not a sample of the frequent ones. This slows busy locks down."},

@@ -19,17 +19,20 @@ interface Waiting {
   waiters: Place[];
 }
 
+/** A figure is null where it cannot be known of that kind of lock. */
 interface LockRow {
   name: string;
   kind: string;
+  holdersTitle: string;
   wait: number;
+  waitEstimated: boolean;
   wall: number;
   wallEstimated: boolean;
-  locked: number;
-  changed: number;
-  contended: number;
-  longest: number;
-  held: number;
+  locked: number | null;
+  changed: number | null;
+  contended: number | null;
+  longest: number | null;
+  held: number | null;
   heldEstimated: boolean;
   initialized: boolean;
   origin: number[];
@@ -49,8 +52,9 @@ interface SleeperRow {
   name: string;
   kind: string;
   slept: number;
-  longest: number;
-  waits: number;
+  longest: number | null;
+  estimated: boolean;
+  waits: number | null;
   timeouts: number;
   signals: number;
 }
@@ -83,6 +87,8 @@ interface Profile {
   notes: string[];
   summary: string[];
   trouble: string;
+  /** The text on sleep that may be a lock. */
+  queues: string;
   hasDeadlock: boolean;
   runtime: number;
   step: number;

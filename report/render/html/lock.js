@@ -39,7 +39,7 @@ function placeList(profile, lock, places) {
   const items = places.map(([frames, wait, meanHold]) => {
     const calls = callsOf(profile, frames);
     const source = profile.frames[frames[0] ?? -1]?.[2];
-    if (meanHold > 0 && source) calls.append(element("pre", {}, source));
+    if (source && (meanHold > 0 || lock.held === null)) calls.append(element("pre", {}, source));
     if (meanHold > 0) calls.append(hint(`mean hold ${duration(meanHold, lock.heldEstimated)}`));
     return element("li", {}, element("strong", {}, percent(wait, lock.wait)), calls);
   });
@@ -63,7 +63,7 @@ export function detailsOf(profile, lock) {
       locks.flatMap((each) => each.holds),
     ),
   );
-  const origin = lock
+  const origin = lock?.origin.length
     ? [panel(lock.initialized ? "Initialized in" : "First used in", callsOf(profile, lock.origin))]
     : [];
   if (!locks.some((each) => each.waiting)) return [hint("Nobody waited."), pair(holds, ...origin)];
@@ -71,7 +71,7 @@ export function detailsOf(profile, lock) {
   const places = lock?.waiting
     ? [
         pair(
-          panel("Held by", placeList(profile, lock, lock.waiting.heldBy)),
+          panel(lock.holdersTitle, placeList(profile, lock, lock.waiting.heldBy)),
           panel("Waited in", placeList(profile, lock, lock.waiting.waitedIn)),
         ),
       ]

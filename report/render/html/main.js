@@ -22,7 +22,7 @@ const lockTable = new Table(
       title: "Waited",
       help: "Time lost, summed over threads",
       value: (lock) => lock.wait,
-      text: (lock) => duration(lock.wait),
+      text: (lock) => duration(lock.wait, lock.waitEstimated),
     },
     {
       title: "Share",
@@ -40,26 +40,30 @@ const lockTable = new Table(
     {
       title: "Locked",
       help: "Acquisitions",
-      value: (lock) => lock.locked,
+      value: (lock) => lock.locked ?? -1,
       text: (lock) => count(lock.locked),
     },
     {
       title: "Changed",
       help: "Changes of owner",
-      value: (lock) => lock.changed,
+      value: (lock) => lock.changed ?? -1,
       text: (lock) => count(lock.changed),
     },
     {
       title: "Contended",
       help: "Acquisitions that had to wait",
-      value: (lock) => lock.contended,
+      value: (lock) => lock.contended ?? -1,
       text: (lock) => count(lock.contended),
     },
-    { title: "Max wait", value: (lock) => lock.longest, text: (lock) => duration(lock.longest) },
+    {
+      title: "Max wait",
+      value: (lock) => lock.longest ?? -1,
+      text: (lock) => duration(lock.longest),
+    },
     {
       title: "Held",
       help: "Time inside the lock, which is no loss in itself; ~ marks an estimate",
-      value: (lock) => lock.held,
+      value: (lock) => lock.held ?? -1,
       text: (lock) => duration(lock.held, lock.heldEstimated),
     },
   ],
@@ -175,9 +179,17 @@ function sleepers() {
     [
       { title: "Name", value: (row) => row.name },
       { title: "Kind", value: (row) => row.kind },
-      { title: "Slept", value: (row) => row.slept, text: (row) => duration(row.slept) },
-      { title: "Longest", value: (row) => row.longest, text: (row) => duration(row.longest) },
-      { title: "Waits", value: (row) => row.waits, text: (row) => count(row.waits) },
+      {
+        title: "Slept",
+        value: (row) => row.slept,
+        text: (row) => duration(row.slept, row.estimated),
+      },
+      {
+        title: "Longest",
+        value: (row) => row.longest ?? -1,
+        text: (row) => duration(row.longest),
+      },
+      { title: "Waits", value: (row) => row.waits ?? -1, text: (row) => count(row.waits) },
       { title: "Timeouts", value: (row) => row.timeouts, text: (row) => count(row.timeouts) },
       { title: "Signals", value: (row) => row.signals, text: (row) => count(row.signals) },
     ],
@@ -185,8 +197,8 @@ function sleepers() {
   );
   return section(
     "sleepers",
-    "Condition variables, semaphores and barriers",
-    hint("Sleeping on these is usually idle time, and is in no figure above."),
+    "Condition variables, semaphores, barriers and futexes",
+    hint("Sleep on these is taken for idle time, unless it is also shown above."),
     table.root,
   );
 }
@@ -208,6 +220,9 @@ document
     profile.hasDeadlock ? trouble : "",
     findings(),
     section("locks", "Locks", lockTable.root),
+    profile.queues
+      ? section("queues", "Sleep that may be a lock", element("pre", {}, profile.queues))
+      : "",
     details,
     profile.hasDeadlock ? "" : trouble,
     profile.threads.length > 0 ? threads() : "",

@@ -1,10 +1,11 @@
 // Figures, spelt as in the text report.
 
 /**
- * @param {number} nanoseconds
+ * @param {number | null} nanoseconds
  * @param {boolean} [estimated]
  */
 export function duration(nanoseconds, estimated = false) {
+  if (nanoseconds === null) return "-";
   const mark = estimated ? "~" : "";
   if (nanoseconds === 0) return `${mark}0`;
   if (nanoseconds < 999.5) return `${mark}${Math.round(nanoseconds)} ns`;
@@ -19,9 +20,9 @@ export function duration(nanoseconds, estimated = false) {
 
 const wholeNumbers = new Intl.NumberFormat("en-US");
 
-/** @param {number} number */
+/** @param {number | null} number */
 export function count(number) {
-  return wholeNumbers.format(number);
+  return number === null ? "-" : wholeNumbers.format(number);
 }
 
 /**

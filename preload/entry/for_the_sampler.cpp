@@ -1,0 +1,77 @@
+// The calls that matter to the sampler. It finds out which thread holds a lock of glibc's, but gets
+// a stack only from one that is blocked. So the two functions that keep such a lock while the
+// program's own code runs leave a claim.
+
+#include <link.h>
+#include <sys/prctl.h>
+
+#include <cstdarg>
+#include <cstdio>
+
+#include "preload/entry/export.hpp"
+#include "preload/lifecycle/threads.hpp"
+#include "preload/record/call.hpp"
+#include "preload/record/claims.hpp"
+
+namespace mutrace {
+namespace {
+
+MUTRACE_REAL(flockfile);
+MUTRACE_REAL(ftrylockfile);
+MUTRACE_REAL(funlockfile);
+MUTRACE_REAL(dl_iterate_phdr);
+[[gnu::section("mutrace_real"), gnu::used]] constinit RealSymbol real_prctl{nullptr, "prctl"};
+
+std::uintptr_t lock_of(const FILE* stream) {
+  return reinterpret_cast<std::uintptr_t>(stream->_lock);
+}
+
+void claim(std::uintptr_t address, std::uintptr_t caller, Visit::Admit admit) {
+  if (const Visit visit(this_thread, admit); visit && image.samples && !is_paused())
+    add_claim(*visit, address, visit.stack_from(caller), now());
+}
+
+void give_up(std::uintptr_t address) {
+  if (const Visit visit(this_thread); visit) end_claim(*visit, address);
+}
+
+}  // namespace
+
+MUTRACE_EXPORT void flockfile(FILE* stream) noexcept {
+  real_flockfile(stream);
+  claim(lock_of(stream), MUTRACE_CALLER(), admit_thread);
+}
+
+MUTRACE_EXPORT int ftrylockfile(FILE* stream) noexcept {
+  const int result = real_ftrylockfile(stream);
+  if (result == 0) claim(lock_of(stream), MUTRACE_CALLER(), admit_thread);
+  return result;
+}
+
+MUTRACE_EXPORT void funlockfile(FILE* stream) noexcept {
+  give_up(lock_of(stream));
+  real_funlockfile(stream);
+}
+
+/// Sanitizers and unwinders call this before anything has started, so it admits no thread.
+MUTRACE_EXPORT int dl_iterate_phdr(int (*callback)(dl_phdr_info*, std::size_t, void*), void* data) {
+  claim(Claim::kLoader, MUTRACE_CALLER(), nullptr);
+  const int result = real_dl_iterate_phdr(callback, data);
+  give_up(Claim::kLoader);
+  return result;
+}
+
+/// A process can name only one other that may read it, and cannot ask whom it has named.
+MUTRACE_EXPORT int prctl(int option, ...) noexcept {
+  std::array<unsigned long, 4> words{};
+  std::va_list list;
+  va_start(list, option);
+  for (unsigned long& word : words) word = va_arg(list, unsigned long);
+  va_end(list);
+  if (option == PR_SET_PTRACER) this_process.has_own_tracer = true;
+  if (real_prctl.address == nullptr) real_prctl.resolve();
+  return reinterpret_cast<int (*)(int, ...)>(real_prctl.address)(option, words[0], words[1],
+                                                                 words[2], words[3]);
+}
+
+}  // namespace mutrace

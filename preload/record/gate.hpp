@@ -1,0 +1,31 @@
+#pragma once
+
+#include "preload/record/addresses.hpp"
+#include "preload/record/handovers.hpp"
+
+namespace mutrace {
+
+/// What the sleepers and wakers of one address leave for each other. Any thread writes it.
+struct Gate : layout::Wakeups {
+  layout::Crowd<2> sleepers;
+  /// The sleep that no waker has been charged with yet.
+  Waiters owed;
+  /// Of the latest sleeper. A waker is blamed there.
+  Shared<Ref<layout::Group>> group;
+
+  /// The latest wake, and where its thread had slept before.
+  Shared<Ticks> woken_at;
+  Shared<StackRef> waker;
+  Shared<StackRef> waker_slept_at;
+  Handovers handovers;
+
+  /// For a condition variable: those of the mutex that its sleepers gave up.
+  Shared<Ref<Retakers>> retakers;
+
+  /// For a semaphore: the group of Kind::held_semaphore, from its first taker on, until a thread
+  /// posts that had not taken it. That shows that it is no lock.
+  Shared<Ref<layout::Group>> as_lock;
+  Shared<std::uint8_t> is_no_lock;
+};
+
+}  // namespace mutrace

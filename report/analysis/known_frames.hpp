@@ -1,0 +1,63 @@
+#pragma once
+
+// What we know of other people's code. A futex call does not say whether its thread is kept out by
+// a lock or has nothing to do; the frames above it do.
+
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "report/model/profile.hpp"
+
+namespace mutrace {
+
+enum class Purpose {
+  unclear,
+  lock,
+  /// For work or for an event. A program can build a lock from it.
+  sleep,
+  /// For a result, for the other threads to arrive, or in a runtime's own pool.
+  rendezvous,
+};
+
+/// The values of Lock::implementation that findings know.
+namespace implementation {
+inline constexpr std::string_view kInitializer = "one-time initialization";
+inline constexpr std::string_view kGil = "Python's global interpreter lock";
+inline constexpr std::string_view kMalloc = "glibc's malloc";
+inline constexpr std::string_view kRandom = "glibc's random numbers";
+inline constexpr std::string_view kTimeZone = "glibc's time zone";
+inline constexpr std::string_view kStdio = "glibc's stdio";
+inline constexpr std::string_view kLoader = "glibc's loader";
+}  // namespace implementation
+
+struct Judgement {
+  Purpose purpose{};
+  std::string_view implementation;
+  /// For a lock that all programs call the same.
+  std::string_view name;
+  /// The futex is the thread's own, so its address says nothing of the lock.
+  bool is_per_thread = false;
+  /// The futex is the word after the one that the lock's other waiters sleep on.
+  bool is_second_word = false;
+  /// Where the frames leave the libraries, unless they never do.
+  const Frame* caller = nullptr;
+};
+
+/// Of a sleep with these frames, innermost first. With `trusts_names`, a function of the program's
+/// that is called `lock` or the like makes it a lock.
+Judgement judge_sleep(std::span<const Frame> frames, bool trusts_names);
+Judgement judge_sleep(const Profile& profile, StackId stack);
+
+/// Of a wait for one of glibc's own locks. It has no name if we do not know that lock.
+Judgement judge_glibc_lock(std::span<const Frame> frames);
+
+Judgement python_gil();
+
+/// Whether a frame is part of that implementation.
+bool is_part_of(const Frame& frame, std::string_view implementation);
+
+/// Whether the user has nothing to change in it. `name` is its bare name.
+bool is_library(const Frame& frame, const std::string& name);
+
+}  // namespace mutrace

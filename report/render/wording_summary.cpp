@@ -1,0 +1,117 @@
+// The first lines of a report. They give an all-clear only where nothing speaks against it.
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "report/render/wording.hpp"
+
+namespace mutrace {
+namespace {
+
+using namespace std::chrono_literals;
+
+/// Empty if no lock's acquisitions are known.
+std::string acquisitions_text(const Profile& profile) {
+  std::uint64_t locks = 0;
+  std::uint64_t acquired = 0;
+  std::uint64_t contended = 0;
+  for (const Lock& lock : profile.locks) {
+    if (!lock.is_lock() || lock.locked_unknown) continue;
+    locks += lock.instances;
+    acquired += lock.acquired();
+    contended += lock.contended();
+  }
+  if (locks == 0) return "";
+  const double share =
+      static_cast<double>(contended) / static_cast<double>(std::max<std::uint64_t>(acquired, 1));
+  const bool has_others = std::ranges::any_of(
+      profile.locks, [](const Lock& lock) { return lock.is_lock() && lock.locked_unknown; });
+  return fmt::format("{}{}, {} acquisition{}, {} contended.",
+                     has_others ? "Where acquisitions can be counted: " : "",
+                     counted(locks, "lock"), short_count(acquired), acquired == 1 ? "" : "s",
+                     profile.wait() == Nanoseconds{} ? "none" : percent(share) + " of them");
+}
+
+}  // namespace
+
+std::string sampling_note(const Profile& profile) {
+  if (profile.thread_count < 2) return "";
+  constexpr std::string_view kUnseen =
+      "so waits for malloc and the other locks that only it sees are missing.";
+  const Sampling& sampling = profile.sampling;
+  switch (sampling.state) {
+    case Sampling::State::turned_off:
+      return fmt::format("The sampler was turned off, {}", kUnseen);
+    case Sampling::State::no_reporter:
+      return fmt::format("The sampler did not run, as there was no reporter process, {}", kUnseen);
+    case Sampling::State::refused:
+      return fmt::format("The sampler may not read this process ({}), {}", sampling.error, kUnseen);
+    case Sampling::State::absent:
+      return "An earlier version saved this profile, and it saw only pthread and annotated locks.";
+    case Sampling::State::working:
+      break;
+  }
+  if (sampling.missed > std::max<Nanoseconds>(300ms, profile.runtime / 20)) {
+    return fmt::format("The sampler did not get to run for {}, {}", duration_text(sampling.missed),
+                       kUnseen);
+  }
+  if (sampling.slowest_sweep > std::max<Nanoseconds>(1s, profile.runtime / 4)) {
+    return fmt::format(
+        "The sampler took up to {} to look at every thread, so waits for malloc and the other "
+        "locks that only it sees may be missing.",
+        duration_text(sampling.slowest_sweep));
+  }
+  return "";
+}
+
+std::vector<std::string> Wording::doubts() const {
+  std::vector<std::string> notes;
+  for (const auto& [doubt, what] :
+       {std::pair{Queue::Doubt::peers, "until their own peers woke them, which may be a lock"},
+        {Queue::Doubt::unclear, "in futex waits that could not be classed, and may be locks"}}) {
+    Nanoseconds wait{};
+    bool is_estimated = false;
+    for (const Queue& queue : queues_) {
+      if (queue.doubt != doubt) continue;
+      wait += queue.wait;
+      is_estimated = is_estimated || profile_[queue.rows[0]].wait_estimated;
+    }
+    if (wait > Nanoseconds{})
+      notes.push_back(fmt::format("Threads slept {} {}.", duration_text(wait, is_estimated), what));
+  }
+  if (std::string note = sampling_note(profile_); !note.empty()) notes.push_back(std::move(note));
+  return notes;
+}
+
+std::vector<std::string> Wording::summary() const {
+  if (profile_.runtime == Nanoseconds{} && profile_.left_out > Nanoseconds{}) return {};
+  std::vector<std::string> lines = doubts();
+  const bool is_whole = profile_.narrowed_to.empty();
+  const bool is_sure = lines.empty() && is_whole;
+  const double share = share_of(profile_.wall, profile_.runtime);
+  const bool has_waited = profile_.wait() > Nanoseconds{};
+  if (!has_waited) {
+    lines.insert(is_sure || !is_whole ? lines.begin() : lines.end(),
+                 is_sure    ? "No thread waited for a lock."
+                 : is_whole ? "No waiting for a known lock was recorded."
+                            : "No waiting matches.");
+  } else {
+    // What is larger comes first.
+    lines.insert(
+        total_wait(queues_) > profile_.wait() ? lines.end() : lines.begin(),
+        fmt::format("Threads waited {} in all for {}locks. At least one was waiting for {} of the "
+                    "run ({}).",
+                    duration_text(profile_.wait(), profile_.is_wait_estimated()),
+                    queues_.empty() ? "" : "known ",
+                    duration_text(profile_.wall, profile_.wall_estimated), percent(share)));
+  }
+  if (std::string totals = acquisitions_text(profile_); !totals.empty())
+    lines.push_back(std::move(totals));
+  constexpr double kNegligible = 0.01;
+  if (has_waited && share < kNegligible && is_sure)
+    lines.emplace_back("That is little: these locks did not hold this run back.");
+  return lines;
+}
+
+}  // namespace mutrace

@@ -1,0 +1,152 @@
+#include "report/sampler/address_space.hpp"
+
+#include <fcntl.h>
+#include <fmt/format.h>
+#include <sys/stat.h>
+
+#include <algorithm>
+#include <cinttypes>
+#include <cstdio>
+#include <sstream>
+
+#include "preload/common/layout/sampling.hpp"
+#include "report/capture/process_files.hpp"
+#include "report/symbols/module_files.hpp"
+
+namespace mutrace {
+
+bool AddressSpace::read(std::uint64_t address, std::span<std::byte> bytes) {
+  // The file stays with this image of this process, whoever gets its id next.
+  if (!memory_)
+    memory_ = Descriptor(open(fmt::format("/proc/{}/mem", pid_).c_str(), O_RDONLY | O_CLOEXEC));
+  return pread(memory_.get(), bytes.data(), bytes.size(), static_cast<off_t>(address)) ==
+         std::ssize(bytes);
+}
+
+void AddressSpace::read_map() {
+  std::map<std::uint64_t, Mapping> files;
+  std::pair<std::uint64_t, Mapping> latest;
+  code_.clear();
+  std::istringstream lines(read_process_file(pid_, "maps"));
+  for (std::string line; std::getline(lines, line);) {
+    std::uint64_t start = 0;
+    std::uint64_t end = 0;
+    std::uint64_t offset = 0;
+    std::uint64_t inode = 0;
+    std::array<char, 5> rights{};
+    int path = 0;
+    if (std::sscanf(line.c_str(), "%" SCNx64 "-%" SCNx64 " %4s %" SCNx64 " %*s %" SCNu64 " %n",
+                    &start, &end, rights.data(), &offset, &inode, &path) != 5)
+      continue;
+    // lld maps a file's first page once for each segment that begins in it.
+    if (inode != 0 && offset == 0 && inode != latest.second.inode)
+      latest = {start, Mapping{line.substr(path), inode}};
+    if (rights[2] != 'x') continue;
+    code_[end] = start;
+    if (inode != 0 && inode == latest.second.inode) files.insert(std::exchange(latest, {}));
+  }
+  for (auto& [base, old] : files_) {
+    const auto same = files.find(base);
+    if (same != files.end() && same->second.inode == old.inode && old.was_opened) {
+      same->second = std::move(old);
+    } else if (old.module) {
+      unloaded_.push_back(std::move(old.module));
+    }
+  }
+  files_ = std::move(files);
+}
+
+/// The headers and the build id are in the first bytes.
+bool AddressSpace::is_loaded_at(std::uint64_t base, const Module& module) {
+  std::array<std::uint8_t, 1024> expected{};
+  const ElfImage& image = module.frames.image();
+  std::size_t size = expected.size();
+  while (size >= sizeof(Elf64_Ehdr) && !image.read(image.start(), std::span(expected).first(size)))
+    size /= 2;
+  const auto found = read<decltype(expected)>(base);
+  return size >= sizeof(Elf64_Ehdr) && found &&
+         std::equal(expected.begin(), expected.begin() + size, found->begin());
+}
+
+std::unique_ptr<AddressSpace::Module> AddressSpace::open_module(std::uint64_t base,
+                                                                const Mapping& mapping) {
+  constexpr std::uint32_t kMostModules = 0x1000;
+  if (opened_ == kMostModules) return nullptr;
+  const std::string path = mapping.path.substr(0, mapping.path.rfind(" (deleted)"));
+  const std::string program = fmt::format("/proc/{}/exe", pid_);
+  struct stat status {};
+  const bool is_program = stat(program.c_str(), &status) == 0 && status.st_ino == mapping.inode;
+  const Descriptor file =
+      open_regular_file(is_program ? program : fmt::format("/proc/{}/root/{}", pid_, path));
+  if (!file || fstat(file.get(), &status) != 0) return nullptr;
+  auto module = std::make_unique<Module>(file);
+  if (!is_loaded_at(base, *module)) return nullptr;
+  module->number = layout::Sampling::kFirstModule + opened_++;
+  module->loaded = {path,
+                    base - module->frames.image().start(),
+                    module->frames.build_id(),
+                    {status.st_ino, status.st_size, nanoseconds_in(status.st_mtim)},
+                    is_program};
+  const std::string_view name = std::string_view(path).substr(path.rfind('/') + 1);
+  module->is_loader = name.starts_with("ld-");
+  module->is_glibc = module->is_loader || name.starts_with("libc.so") ||
+                     name.starts_with("libc-2") || name.starts_with("libpthread");
+  return module;
+}
+
+bool AddressSpace::is_code(std::uint64_t address) const {
+  const auto range = code_.upper_bound(address);
+  return range != code_.end() && range->second <= address;
+}
+
+AddressSpace::Module* AddressSpace::module_at(std::uint64_t address) {
+  auto file = files_.upper_bound(address);
+  if (file == files_.begin()) return nullptr;
+  auto& [base, mapping] = *--file;
+  const auto now = Pace::Clock::now();
+  if (!std::exchange(mapping.was_opened, true)) {
+    mapping.module = open_module(base, mapping);
+    mapping.checked = now;
+  }
+  Module* const module = mapping.module.get();
+  if (module == nullptr || address - module->loaded.bias >= module->frames.image().end())
+    return nullptr;
+  // Another library may have been loaded in its place.
+  if (now - mapping.checked > std::chrono::milliseconds(20)) {
+    if (!module->is_glibc && !module->loaded.is_program && !is_loaded_at(base, *module)) {
+      unloaded_.push_back(std::move(mapping.module));
+      files_.erase(file);
+      code_.clear();
+      return nullptr;
+    }
+    mapping.checked = now;
+  }
+  return module;
+}
+
+AddressSpace::Module* AddressSpace::module_of_code(std::uint64_t address) {
+  Module* const module = module_at(address);
+  if (module != nullptr || is_code(address)) return module;
+  map_reading_.do_if_affordable([this] { read_map(); });
+  return module_at(address);
+}
+
+std::optional<CallTarget> AddressSpace::call_before(std::uint64_t address) {
+  Module* const module = is_code(address) ? module_at(address) : nullptr;
+  if (module == nullptr) return std::nullopt;
+  const std::uint64_t bias = module->loaded.bias;
+  const auto [known, is_new] = module->calls.try_emplace(address - bias);
+  if (is_new) {
+    known->second =
+        mutrace::call_before(address - bias, [&](std::uint64_t at, std::span<std::uint8_t> bytes) {
+          return module->frames.image().read(at, bytes);
+        });
+  }
+  const std::optional<CallTarget> call = known->second;
+  if (!call || call->kind == CallTarget::Kind::unknown) return call;
+  if (call->kind == CallTarget::Kind::function) return CallTarget{call->kind, call->address + bias};
+  const auto function = read<std::uint64_t>(call->address + bias);
+  return function ? CallTarget{CallTarget::Kind::function, *function} : CallTarget{};
+}
+
+}  // namespace mutrace

@@ -1,0 +1,78 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <span>
+#include <string>
+#include <unordered_map>
+
+#include "report/model/loaded_module.hpp"
+#include "report/sampler/pace.hpp"
+#include "report/symbols/call_frames.hpp"
+#include "report/symbols/calls.hpp"
+
+namespace mutrace {
+
+/// Another process's memory, and the modules in it.
+class AddressSpace {
+ public:
+  struct Module {
+    explicit Module(const Descriptor& file) : frames(file) {}
+
+    CallFrames frames;
+    LoadedModule loaded;
+    std::uint32_t number = 0;
+    bool is_glibc = false;
+    bool is_loader = false;
+    /// By return address, as the file has it.
+    std::unordered_map<std::uint64_t, std::optional<CallTarget>> calls;
+  };
+
+  explicit AddressSpace(pid_t pid) : pid_(pid) {}
+
+  bool read(std::uint64_t address, std::span<std::byte> bytes);
+
+  template <typename T>
+  std::optional<T> read(std::uint64_t address) {
+    T value;
+    return read(address, std::as_writable_bytes(std::span(&value, 1))) ? std::optional(value)
+                                                                       : std::nullopt;
+  }
+
+  /// For an address that is surely code, so that not to know it means that the map is out of date.
+  Module* module_of_code(std::uint64_t address);
+  /// For any word.
+  Module* module_at(std::uint64_t address);
+  [[nodiscard]] bool is_code(std::uint64_t address) const;
+
+  /// Empty unless `address` follows a call. A slot is read, so that the target is a function.
+  std::optional<CallTarget> call_before(std::uint64_t address);
+
+ private:
+  struct Mapping {
+    std::string path;
+    std::uint64_t inode = 0;
+    std::unique_ptr<Module> module;
+    bool was_opened = false;
+    Pace::Clock::time_point checked;
+  };
+
+  void read_map();
+  std::unique_ptr<Module> open_module(std::uint64_t base, const Mapping& mapping);
+  bool is_loaded_at(std::uint64_t base, const Module& module);
+
+  pid_t pid_;
+  Descriptor memory_;
+  /// By the address of their first byte. What has been handed out stays until we end.
+  std::map<std::uint64_t, Mapping> files_;
+  std::vector<std::unique_ptr<Module>> unloaded_;
+  /// Each executable range's start, by its end.
+  std::map<std::uint64_t, std::uint64_t> code_;
+  Chore map_reading_;
+  std::uint32_t opened_ = 0;
+};
+
+}  // namespace mutrace

@@ -1,0 +1,75 @@
+#pragma once
+
+// What keeps the sampler within its share of a CPU, whatever the size of the process.
+
+#include <algorithm>
+#include <chrono>
+#include <random>
+
+#include "preload/common/ticks.hpp"
+
+namespace mutrace {
+
+inline std::chrono::nanoseconds own_cpu_time() {
+  return std::chrono::nanoseconds(read_nanoseconds(CLOCK_THREAD_CPUTIME_ID));
+}
+
+class Pace {
+ public:
+  using Clock = std::chrono::steady_clock;
+  using Length = std::chrono::nanoseconds;
+
+  /// A higher rate than the usual one is allowed to cost more.
+  explicit Pace(std::uint64_t rate)
+      : period_(Length(std::chrono::seconds(1)) / rate),
+        share_(kUsualShare * std::max(1.0, static_cast<double>(rate) / kUsualRate)) {}
+
+  /// The rest after a round, given the time and the CPU time since the previous call. It varies, so
+  /// that the rounds do not fall into step with anything periodic in the program.
+  Length rest_after(Length passed, Length cost, bool is_idle) {
+    constexpr double kIdleShare = 0.002;
+    constexpr double kRoundsToRepay = 8;
+    const double share = is_idle ? kIdleShare : share_;
+    // A debt is repaid slowly, as one long rest would be a gap in what we see.
+    credit_ns_ = std::min(kMostCreditNs, credit_ns_ + static_cast<double>(passed.count()) * share_ -
+                                             static_cast<double>(cost.count()));
+    const double repaying = std::max(0.0, -credit_ns_) / share_ / kRoundsToRepay;
+    const auto usual = static_cast<double>(period_.count());
+    const double rest = is_idle ? std::clamp(static_cast<double>(cost.count()) / share, 2 * usual,
+                                             std::max(2 * usual, kLongestIdleRestNs))
+                                : usual * jitter_(random_);
+    return Length(static_cast<std::int64_t>(rest + repaying));
+  }
+
+ private:
+  static constexpr double kUsualRate = 200;
+  static constexpr double kUsualShare = 0.014;
+  static constexpr double kMostCreditNs = 10e6;
+  static constexpr double kLongestIdleRestNs = 500e6;
+
+  Length period_;
+  double share_;
+  double credit_ns_ = kMostCreditNs;
+  std::minstd_rand random_;
+  std::uniform_real_distribution<> jitter_{0.5, 1.5};
+};
+
+/// Work whose cost grows with the process, such as listing its threads.
+class Chore {
+ public:
+  bool do_if_affordable(auto work) {
+    constexpr int kRest = 250;
+    constexpr std::chrono::milliseconds kAhead{500};
+    const auto now = Pace::Clock::now();
+    if (paid_until_ > now + kAhead) return false;
+    const auto before = own_cpu_time();
+    work();
+    paid_until_ = std::max(paid_until_, now) + (own_cpu_time() - before) * kRest;
+    return true;
+  }
+
+ private:
+  Pace::Clock::time_point paid_until_;
+};
+
+}  // namespace mutrace

@@ -1,0 +1,84 @@
+#pragma once
+
+#include <deque>
+#include <memory>
+#include <span>
+#include <unordered_map>
+
+#include "preload/common/layout.hpp"
+#include "report/sampler/pace.hpp"
+#include "report/sampler/task.hpp"
+
+namespace mutrace {
+
+/// A wait that a thread was in at the latest look.
+struct SeenWait {
+  layout::Ring::Event wait{};
+  /// Its `tid` is zero if the holder is not known.
+  layout::Ring::Event hold{};
+  layout::Sampling::Futex seen_as{};
+  bool has_deadline = false;
+  bool is_shown = false;
+  /// These tell whether it is still the same wait.
+  Stance stance;
+  std::uint64_t runs = 0;
+};
+
+struct WatchedThread {
+  Task task;
+  Ticks listed_at{};
+  Ticks looked_at = listed_at;
+  /// When it was last seen to run or to begin a wait.
+  Ticks stirred_at{};
+  bool was_running = true;
+  bool is_gone = false;
+  /// The recorder's record, if it has one. It may have passed to another thread since.
+  const layout::Thread* record = nullptr;
+  std::uint32_t serial = 0;
+  std::optional<SeenWait> seen;
+
+  [[nodiscard]] const layout::Thread* own_record() const {
+    return record != nullptr && record->life.tid == task.tid() ? record : nullptr;
+  }
+  /// The recorder times such a wait itself.
+  [[nodiscard]] bool is_in_recorded_wait() const;
+};
+
+/// The threads of a process, and whose turn it is. Thousands cannot all be looked at in a round, so
+/// those that have stirred lately come first, and the others take turns.
+class Roster {
+ public:
+  static constexpr Ticks kLately = Ticks::about_microseconds(1'000'000);
+
+  Roster(std::span<const std::byte> arena, pid_t pid, Ticks since);
+
+  /// Takes in new threads. Returns errno if the process cannot be seen at all.
+  int refresh(Ticks now);
+
+  /// The threads of this round. They stay valid until the next call.
+  const std::vector<WatchedThread*>& next_turn(Ticks now);
+
+  WatchedThread* find(pid_t tid);
+  void for_each(auto function) {
+    for (auto& [tid, thread] : threads_) function(thread);
+  }
+
+ private:
+  void list(Ticks now);
+  void find_records();
+
+  std::span<const std::byte> arena_;
+  pid_t pid_;
+  Descriptor directory_;
+  std::unordered_map<pid_t, WatchedThread> threads_;
+  std::deque<WatchedThread*> lively_;
+  std::deque<WatchedThread*> still_;
+  std::vector<WatchedThread*> turn_;
+  /// The latest time at which no thread was missing.
+  Ticks listed_at_;
+  std::uint64_t listed_starts_ = 0;
+  std::size_t spare_files_;
+  Chore listing_;
+};
+
+}  // namespace mutrace

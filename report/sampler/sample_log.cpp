@@ -1,0 +1,216 @@
+#include "report/sampler/sample_log.hpp"
+
+#include <algorithm>
+#include <cstring>
+
+namespace mutrace {
+namespace {
+
+using layout::Ref;
+using Futex = layout::Sampling::Futex;
+
+/// The recorder's serial numbers stay below this.
+constexpr std::uint32_t kFirstSerial = 1U << 31;
+
+}  // namespace
+
+SampleLog::SampleLog(std::span<std::byte> arena, const layout::Process& process,
+                     std::uint64_t ring_slots)
+    : arena_(arena),
+      header_(*reinterpret_cast<layout::Header*>(arena.data())),
+      process_(process),
+      ring_slots_(ring_slots) {}
+
+std::uint64_t SampleLog::allocate(std::uint64_t size, std::uint64_t alignment) {
+  // The exact figures come first.
+  const std::uint64_t limit = arena_.size() / 4 * 3;
+  const std::uint64_t unit = std::max<std::uint64_t>(alignment, layout::kGranule);
+  for (std::uint64_t used = header_.used.load(); used >= sizeof(layout::Header) && used < limit;) {
+    const std::uint64_t start = (used + unit - 1) / unit * unit;
+    if (start + size > limit) break;
+    if (header_.used.replace(used, start + size)) return start;
+  }
+  return 0;
+}
+
+void SampleLog::add_module(std::uint32_t number, const LoadedModule& module) {
+  if (!modules_.insert(number).second) return;
+  const auto path = make<layout::Text>(module.path.size());
+  const auto ref = make<layout::Module>();
+  if (!path || !ref) return;
+  at(path).length = module.path.size();
+  module.path.copy(reinterpret_cast<char*>(&at(path) + 1), module.path.size());
+  layout::Module& record =
+      at(ref) = {{}, path, number, module.bias, module.file, module.is_program ? 1U : 0U};
+  record.build_id_length = std::min(module.build_id.size(), record.build_id.size());
+  std::copy_n(module.build_id.begin(), std::min(module.build_id.size(), record.build_id.size()),
+              record.build_id.begin());
+  link(header_.sampling.modules, ref);
+}
+
+SampleLog::StackRef SampleLog::stack_of(const std::vector<layout::Frame>& frames) {
+  if (frames.empty()) return {};
+  if (const auto known = stacks_.find(frames); known != stacks_.end()) return known->second;
+  const auto ref = make<layout::Stack>(std::span(frames).size_bytes());
+  if (!ref) {
+    header_.losses.stacks.fetch_add(1);
+    return {};
+  }
+  at(ref).depth = frames.size();
+  std::memcpy(&at(ref) + 1, frames.data(), std::span(frames).size_bytes());
+  return stacks_[frames] = ref;
+}
+
+SampleLog::GroupRef SampleLog::find_group(const std::vector<layout::Frame>& frames,
+                                          std::uint64_t address) const {
+  const auto stack = stacks_.find(frames);
+  const auto group =
+      stack != stacks_.end() ? groups_.find({stack->second, address}) : groups_.end();
+  return group != groups_.end() ? group->second : GroupRef{};
+}
+
+SampleLog::GroupRef SampleLog::group_of(StackRef stack, layout::Frame futex, Futex seen_as) {
+  // From then on, the futexes of one stack share a group.
+  constexpr std::size_t kManyGroups = 4096;
+  constexpr std::size_t kMostSeries = 1024;
+  if (groups_.size() >= kManyGroups && !groups_.contains({stack, futex.address()})) futex = {};
+  GroupRef& ref = groups_[{stack, futex.address()}];
+  if (ref) return ref;
+  ref = make<layout::Group>();
+  if (!ref) {
+    header_.losses.figures.fetch_add(1);
+    return {};
+  }
+  layout::Group& group = at(ref);
+  group.self = ref;
+  group.origin = stack;
+  group.first_member = futex;
+  group.place = futex.module() != 0 ? futex : layout::Frame{};
+  group.type = {Kind::sampled_futex, static_cast<std::uint8_t>(seen_as)};
+  if (seen_as >= Futex::glibc_lock) group.standing.store(layout::Standing::lock);
+  if (series_.size() < kMostSeries) group.series.store(series_[ref] = make<layout::Series>());
+  return ref;
+}
+
+std::uint32_t SampleLog::add_life(pid_t tid, std::string_view name, Ticks started) {
+  const auto ref = make<layout::ThreadLife>();
+  if (!ref) return 0;
+  const auto serial = static_cast<std::uint32_t>(kFirstSerial + lives_.size());
+  layout::ThreadLife& life = at(ref) = {.serial = serial, .tid = tid, .started = started};
+  name.copy(life.name.data(), life.name.size());
+  link(header_.sampling.lives, ref);
+  lives_.push_back(ref);
+  return serial;
+}
+
+void SampleLog::end_life(std::uint32_t serial, Ticks at_time) {
+  if (serial >= kFirstSerial && serial - kFirstSerial < lives_.size())
+    at(lives_[serial - kFirstSerial]).ended = at_time;
+}
+
+void SampleLog::add_to_sum(layout::Sum::Key key, Ticks length) {
+  Ref<layout::Sum>& ref = sums_[key];
+  if (!ref) {
+    ref = make<layout::Sum>();
+    if (!ref) {
+      header_.losses.figures.fetch_add(1);
+      return;
+    }
+    at(ref).key = key;
+    at(ref).self = ref;
+    link(header_.sampling.sums, ref);
+  }
+  at(ref).total.add(length);
+  at(ref).count.add(1);
+}
+
+void SampleLog::add_waiting(const Event& wait, Ticks from, StackRef holder) {
+  using layout::Sum;
+  namespace measure = layout::measure;
+  if (wait.end <= from) return;
+  // As in the recorder, memory must not grow with the number of threads that have ever run.
+  constexpr std::size_t kManySums = 100'000;
+  const auto thread = static_cast<measure::ThreadTag>(sums_.size() < kManySums ? wait.serial : 0);
+  add_to_sum(Sum::Key::of(wait.group, measure::Waits{wait.stack, thread}), wait.end - from);
+  if (holder) add_to_sum(Sum::Key::of(wait.group, measure::Blame{holder}), wait.end - from);
+  round_.push_back({from, wait.end, wait.group});
+}
+
+void SampleLog::end_round() {
+  constexpr std::uint64_t kWidestBin = 56;
+  std::ranges::sort(round_, {}, &layout::WaitLog::Entry::start);
+  const Ticks started = process_.started.ticks;
+  for (const auto& [start, end, group] : round_) {
+    at(group).wall.cover(start, end);
+    const auto series = series_.find(group);
+    if (series == series_.end() || !series->second) continue;
+    if (layout::Series copy = at(series->second); copy.shift <= kWidestBin) {
+      copy.add(elapsed(started, start), elapsed(started, end));
+      at(series->second) = copy;
+    }
+  }
+  round_.clear();
+}
+
+bool SampleLog::lasted(const Event& wait, std::uint64_t nanoseconds) const {
+  return static_cast<double>((wait.end - wait.start).count) *
+             ClockReading::take(process_.clock).tick_ns_since(process_.started) >=
+         static_cast<double>(nanoseconds);
+}
+
+void SampleLog::show_open(const Event& wait, const Event& hold, bool has_deadline) {
+  Ref<layout::SampledWait>& ref = open_[wait.tid];
+  if (!ref && !spare_.empty()) {
+    ref = spare_.back();
+    spare_.pop_back();
+  } else if (!ref) {
+    ref = make<layout::SampledWait>();
+    if (!ref) return;
+    link(header_.sampling.waits, ref);
+  }
+  layout::SampledWait& record = at(ref);
+  record.wait = wait;
+  record.hold = hold;
+  record.wait.traits |= Event::kOpen;
+  record.hold.traits |= Event::kOpen;
+  record.has_deadline = has_deadline ? 1 : 0;
+  record.tid.release(wait.tid);
+
+  const std::uint64_t trigger_ns = header_.timeline.trigger_ns;
+  if (trigger_ns == 0 || wait.start <= triggered_by_) return;
+  if (at(wait.group).standing.load() == layout::Standing::unknown) header_.wants_standings.store(1);
+  if (is_known_lock(at(wait.group)) && lasted(wait, trigger_ns)) {
+    triggered_by_ = wait.start;
+    header_.timeline.was_triggered.release(1);
+  }
+}
+
+void SampleLog::add_to_ring(Event event) {
+  if (!ring_) {
+    ring_ = make<layout::Ring>(ring_slots_ * sizeof(Event));
+    if (!ring_) {
+      header_.timeline.lost.fetch_add(1);
+      return;
+    }
+    at(ring_).slots = ring_slots_;
+    header_.sampling.ring.release(ring_);
+  }
+  layout::Ring& ring = at(ring_);
+  const std::uint64_t written = ring.written.load();
+  reinterpret_cast<Event*>(&ring + 1)[written % ring_slots_] = event;
+  ring.written.release(written + 1);
+}
+
+void SampleLog::close(const Event& wait, const Event& hold) {
+  const auto open = open_.extract(wait.tid);
+  if (!open || !open.mapped()) return;
+  at(open.mapped()).tid.release(0);
+  spare_.push_back(open.mapped());
+  if (ring_slots_ <= 1 || !is_on_timeline(at(wait.group)) ||
+      !lasted(wait, header_.timeline.shortest_ns))
+    return;
+  add_to_ring(wait);
+  if (hold.tid != 0) add_to_ring(hold);
+}
+
+}  // namespace mutrace

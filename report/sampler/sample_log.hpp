@@ -1,0 +1,82 @@
+#pragma once
+
+#include <cstddef>
+#include <map>
+#include <set>
+#include <span>
+#include <vector>
+
+#include "preload/common/layout.hpp"
+#include "report/model/loaded_module.hpp"
+
+namespace mutrace {
+
+/// Writes the sampler's records into the arena. The program can scribble there, so it keeps its own
+/// index, and follows no reference that it finds. What has no room is counted as lost.
+class SampleLog {
+ public:
+  using StackRef = layout::Ref<layout::Stack>;
+  using GroupRef = layout::Ref<layout::Group>;
+  using Event = layout::Ring::Event;
+
+  /// With more than one slot, it keeps a timeline.
+  SampleLog(std::span<std::byte> arena, const layout::Process& process, std::uint64_t ring_slots);
+
+  void add_module(std::uint32_t number, const LoadedModule& module);
+  StackRef stack_of(const std::vector<layout::Frame>& frames);
+
+  /// The waits at one stack for one futex, or none if there have been none.
+  [[nodiscard]] GroupRef find_group(const std::vector<layout::Frame>& frames,
+                                    std::uint64_t address) const;
+  GroupRef group_of(StackRef stack, layout::Frame futex, layout::Sampling::Futex seen_as);
+
+  /// For a thread that the recorder does not know. Returns its serial number.
+  std::uint32_t add_life(pid_t tid, std::string_view name, Ticks started);
+  void end_life(std::uint32_t serial, Ticks at);
+
+  /// Adds the time from `from` to the end of `wait`.
+  void add_waiting(const Event& wait, Ticks from, StackRef holder);
+  void end_round();
+
+  /// For waits that have lasted from one look to another. `hold` may be empty.
+  void show_open(const Event& wait, const Event& hold, bool has_deadline);
+  void close(const Event& wait, const Event& hold);
+
+ private:
+  template <typename T>
+  T& at(layout::Ref<T> ref) {
+    return *reinterpret_cast<T*>(arena_.data() + ref.offset());
+  }
+  template <typename T>
+  layout::Ref<T> make(std::size_t trailing = 0) {
+    return layout::Ref<T>::at(allocate(sizeof(T) + trailing, alignof(T)));
+  }
+  template <typename T>
+  void link(Shared<layout::Ref<T>>& list, layout::Ref<T> ref) {
+    at(ref).next = list.load();
+    list.release(ref);
+  }
+  std::uint64_t allocate(std::uint64_t size, std::uint64_t alignment);
+  void add_to_sum(layout::Sum::Key key, Ticks length);
+  void add_to_ring(Event event);
+  [[nodiscard]] bool lasted(const Event& wait, std::uint64_t nanoseconds) const;
+
+  std::span<std::byte> arena_;
+  layout::Header& header_;
+  layout::Process process_;
+  std::uint64_t ring_slots_;
+  layout::Ref<layout::Ring> ring_{};
+  std::set<std::uint32_t> modules_;
+  std::map<std::vector<layout::Frame>, StackRef> stacks_;
+  std::map<std::pair<StackRef, std::uint64_t>, GroupRef> groups_;
+  std::map<GroupRef, layout::Ref<layout::Series>> series_;
+  std::map<layout::Sum::Key, layout::Ref<layout::Sum>> sums_;
+  std::vector<layout::Ref<layout::ThreadLife>> lives_;
+  std::map<pid_t, layout::Ref<layout::SampledWait>> open_;
+  std::vector<layout::Ref<layout::SampledWait>> spare_;
+  std::vector<layout::WaitLog::Entry> round_;
+  /// The start of the latest wait that has set off the timeline's trigger.
+  Ticks triggered_by_{};
+};
+
+}  // namespace mutrace

@@ -1,0 +1,82 @@
+#include "report/sampler/task.hpp"
+
+#include <fcntl.h>
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <charconv>
+#include <csignal>
+
+#include "preload/common/text.hpp"
+#include "report/capture/process_files.hpp"
+
+namespace mutrace {
+namespace {
+
+template <typename Number>
+bool take_number(std::string_view& text, Number& number) {
+  std::string_view word = take_until(text, ' ');
+  const bool is_hex = word.starts_with("0x");
+  if (is_hex) word.remove_prefix(2);
+  return std::from_chars(word.data(), word.data() + word.size(), number, is_hex ? 16 : 10).ec ==
+         std::errc{};
+}
+
+}  // namespace
+
+Stance Stance::parse(std::string_view text) {
+  Stance stance{Kind::blocked};
+  const auto take = [&](auto& number) { return take_number(text, number); };
+  const bool is_whole = take(stance.number) &&
+                        (stance.number < 0 || std::ranges::all_of(stance.arguments, take)) &&
+                        take(stance.stack_pointer) && take(stance.instruction);
+  return is_whole ? stance : Stance{};
+}
+
+std::optional<std::string_view> Task::read(Descriptor& file, const char* name,
+                                           std::span<char> buffer) const {
+  if (!file)
+    file = Descriptor(
+        open(fmt::format("/proc/{}/task/{}/{}", pid_, tid_, name).c_str(), O_RDONLY | O_CLOEXEC));
+  const ssize_t size = file ? pread(file.get(), buffer.data(), buffer.size(), 0) : -1;
+  const int error = errno;
+  if (!keeps_files) file = {};
+  errno = error;
+  if (size < 0) return std::nullopt;
+  return std::string_view(buffer.data(), size);
+}
+
+Stance Task::stance() {
+  std::array<char, 256> buffer;
+  if (const auto text = read(syscall_, "syscall", buffer)) return Stance::parse(*text);
+  const int error = errno;
+  // The file itself is missing under some sandboxes' kernels.
+  const bool is_gone =
+      error == ESRCH ||
+      (error == ENOENT && access(fmt::format("/proc/{}/task/{}", pid_, tid_).c_str(), F_OK) != 0);
+  return {is_gone ? Stance::Kind::gone : Stance::Kind::refused, error};
+}
+
+bool Task::is_being_killed() const {
+  constexpr std::uint64_t kSignalled = 0x400;  // PF_SIGNALED
+  constexpr std::size_t kFlags = 6;
+  constexpr std::size_t kPendingSignals = 28;
+  const std::string status = read_process_file(pid_, fmt::format("task/{}/stat", tid_));
+  const std::size_t name_end = status.rfind(") ");
+  if (name_end == std::string::npos) return true;
+  std::string_view text = std::string_view(status).substr(name_end + 2);
+  std::array<std::uint64_t, kPendingSignals + 1> fields{};
+  for (std::uint64_t& field : fields) take_number(text, field);
+  return (fields[kFlags] & kSignalled) != 0 || (fields[kPendingSignals] >> (SIGKILL - 1) & 1) != 0;
+}
+
+std::uint64_t Task::runs() {
+  std::array<char, 128> buffer;
+  std::string_view text = read(schedstat_, "schedstat", buffer).value_or("");
+  std::array<std::uint64_t, 3> fields{};
+  for (std::uint64_t& field : fields) take_number(text, field);
+  return fields[2];
+}
+
+}  // namespace mutrace

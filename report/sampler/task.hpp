@@ -1,0 +1,60 @@
+#pragma once
+
+// A thread as /proc shows it. Reading these files does not disturb the thread.
+
+#include <sys/types.h>
+
+#include <array>
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string_view>
+
+#include "report/base/descriptor.hpp"
+
+namespace mutrace {
+
+struct Stance {
+  enum class Kind { running, blocked, gone, refused };
+  Kind kind{};
+  /// The system call, or -1 in a page fault. For a refusal, errno.
+  long number = 0;
+  std::array<std::uint64_t, 6> arguments{};
+  std::uint64_t stack_pointer = 0;
+  std::uint64_t instruction = 0;
+
+  /// Of a `syscall` file. Whatever is not understood counts as running.
+  static Stance parse(std::string_view text);
+
+  friend bool operator==(const Stance&, const Stance&) = default;
+};
+
+class Task {
+ public:
+  Task(pid_t pid, pid_t tid) : pid_(pid), tid_(tid) {}
+
+  [[nodiscard]] pid_t tid() const { return tid_; }
+
+  Stance stance();
+
+  /// How often it has been given a CPU. Zero where the kernel does not count that.
+  std::uint64_t runs();
+
+  /// Or is gone. A signal that kills a process wakes all of its threads, but ends no wait.
+  [[nodiscard]] bool is_being_killed() const;
+
+  /// An open file halves the cost of a look, but there are not enough for every thread.
+  bool keeps_files = false;
+
+ private:
+  /// Empty on failure, with errno set.
+  std::optional<std::string_view> read(Descriptor& file, const char* name,
+                                       std::span<char> buffer) const;
+
+  pid_t pid_;
+  pid_t tid_;
+  Descriptor syscall_;
+  Descriptor schedstat_;
+};
+
+}  // namespace mutrace

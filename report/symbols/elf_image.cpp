@@ -1,0 +1,88 @@
+#include "report/symbols/elf_image.hpp"
+
+#include <dwarf.h>
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <cstring>
+
+namespace mutrace {
+
+ElfImage::ElfImage(Elf* elf) : elf_(elf) {
+  std::size_t size = 0;
+  std::size_t count = 0;
+  const char* const bytes = elf_rawfile(elf, &size);
+  if (bytes == nullptr || elf_getphdrnum(elf, &count) != 0) return;
+  file_ = {bytes, size};
+  GElf_Phdr segment;
+  for (std::size_t i = 0; i < count && gelf_getphdr(elf, static_cast<int>(i), &segment) != nullptr;
+       ++i) {
+    if (segment.p_type == PT_GNU_EH_FRAME) unwind_index_ = segment.p_vaddr;
+    if (segment.p_type != PT_LOAD) continue;
+    segment.p_filesz = std::min(segment.p_filesz, size - std::min(size, segment.p_offset));
+    segments_.push_back(segment);
+  }
+}
+
+bool ElfImage::read(std::uint64_t address, std::span<std::uint8_t> bytes) const {
+  const auto segment = std::ranges::find_if(segments_, [&](const GElf_Phdr& each) {
+    const std::uint64_t offset = address - each.p_vaddr;
+    return offset < each.p_filesz && bytes.size() <= each.p_filesz - offset;
+  });
+  if (segment == segments_.end()) return false;
+  std::memcpy(bytes.data(), &file_[segment->p_offset + address - segment->p_vaddr], bytes.size());
+  return true;
+}
+
+void ElfImage::read_imports() {
+  auto& imports = imports_.emplace();
+  for (Elf_Scn* section = nullptr; (section = elf_nextscn(elf_, section)) != nullptr;) {
+    GElf_Shdr header;
+    if (gelf_getshdr(section, &header) == nullptr || header.sh_type != SHT_RELA ||
+        (header.sh_flags & SHF_ALLOC) == 0)
+      continue;
+    Elf_Scn* const table = elf_getscn(elf_, header.sh_link);
+    if (gelf_getshdr(table, &header) == nullptr) continue;
+    Elf_Data* const relocations = elf_getdata(section, nullptr);
+    Elf_Data* const symbols = elf_getdata(table, nullptr);
+    GElf_Rela relocation;
+    for (int i = 0; gelf_getrela(relocations, i, &relocation) != nullptr; ++i) {
+      const auto number = static_cast<int>(GELF_R_SYM(relocation.r_info));
+      if (GElf_Sym symbol; number != 0 && gelf_getsym(symbols, number, &symbol) != nullptr)
+        imports[relocation.r_offset] = elf_strptr(elf_, header.sh_link, symbol.st_name);
+    }
+  }
+}
+
+std::string_view ElfImage::import_at(std::uint64_t slot) {
+  if (!imports_) read_imports();
+  const auto found = imports_->find(slot);
+  return found != imports_->end() && found->second != nullptr ? found->second : "";
+}
+
+std::optional<std::uint64_t> ElfImage::function_start(std::uint64_t address) const {
+  const auto word = [&](std::uint64_t number) {
+    std::array<std::uint8_t, 4> bytes{};
+    read(unwind_index_ + 4 * number, bytes);
+    return std::bit_cast<std::int32_t>(bytes);
+  };
+  // Linkers write one form: a header, a pointer, a count, and sorted pairs of offsets.
+  constexpr std::int32_t kHeader = 1 | (DW_EH_PE_pcrel | DW_EH_PE_sdata4) << 8 |
+                                   DW_EH_PE_udata4 << 16 |
+                                   (DW_EH_PE_datarel | DW_EH_PE_sdata4) << 24;
+  if (unwind_index_ == 0 || word(0) != kHeader) return std::nullopt;
+  std::optional<std::uint64_t> found;
+  for (std::uint64_t low = 0, high = static_cast<std::uint32_t>(word(2)); low < high;) {
+    const std::uint64_t middle = (low + high) / 2;
+    if (const std::uint64_t start = unwind_index_ + word(3 + 2 * middle); start <= address) {
+      found = start;
+      low = middle + 1;
+    } else {
+      high = middle;
+    }
+  }
+  return found;
+}
+
+}  // namespace mutrace

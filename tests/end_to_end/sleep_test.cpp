@@ -1,0 +1,127 @@
+// Locks that are made of sleep, and sleep that may be one.
+
+#include "tests/end_to_end/fixture.hpp"
+
+namespace mutrace::test {
+namespace {
+
+using Sleep = EndToEnd;
+
+const auto kIsNoAllClear = Not(ContainsRegex("No thread waited|did not hold this run back"));
+
+TEST_F(Sleep, ASemaphoreThatItsTakerPostsIsALock) {
+  const Profiled run = profile({program("sleep"), "semaphore_lock"});
+  const Json& lock = run.lock("permit");
+  expect_figures(lock, {{"kind", "semaphore_lock"}, {"locked", 30}});
+  EXPECT_THAT(lock["wait_ns"], IsWithin(0.1, run.told("waited")));
+  EXPECT_THAT(run.blame(lock, "take_permit"), IsWithin(0.15, run.told("waited")));
+  expect_figures(run.lock("permit", "semaphores"), {{"waits", 30}, {"signals", 30}});
+}
+
+TEST_F(Sleep, ThreadsThatPeersWakeComeUnderTheTableWithBothStacks) {
+  const Profiled run = save("saved", {program("sleep"), "gate"});
+  EXPECT_LT(run.profile["wait_ns"], 0.1 * run.told("waited"));
+  const std::string text = mutrace({"report", "saved"}).out;
+  EXPECT_THAT(text,
+              ContainsRegex("^[^\n]*\n\nThreads slept [0-9.]+ s until their own peers woke them"));
+  EXPECT_THAT(text,
+              ContainsRegex(
+                  "Not ranked: gate_opened.*Slept in\n +100%  go_in .*Woken in\n +100%  go_out "));
+  EXPECT_THAT(text, kIsNoAllClear);
+  for (const char* const format : {"--format=html", "--format=classic"})
+    EXPECT_THAT(mutrace({"report", format, "saved"}).out, HasSubstr("their own peers woke them"));
+  EXPECT_THAT(mutrace({"diff", "saved", "saved"}).out, HasSubstr("their own peers woke them"));
+  EXPECT_THAT(mutrace({"report", "--format=folded", "--view=sleepers", "saved"}).out,
+              ContainsRegex("go_in;.gate_opened. [0-9]{10}"));
+}
+
+TEST_F(Sleep, AsLockRanksItInARunAndAfterwards) {
+  const Profiled plain = save("plain", {program("sleep"), "gate"});
+  const Profiled told =
+      save("told", {program("sleep"), "gate"}, {{"MUTRACE_AS_LOCK", "gate_opened"}});
+  for (const auto& [run, waited] :
+       {std::pair{told, told.told("waited")},
+        {reported({"--as-lock=gate_opened", "told"}), told.told("waited")},
+        {reported({"--as-lock=gate_*", "plain"}), plain.told("waited")},
+        {reported({"--as-lock=go_in", "plain"}), plain.told("waited")}}) {
+    const Json& lock = run.lock("gate_opened");
+    EXPECT_THAT(lock["wait_ns"], IsWithin(0.1, waited));
+    EXPECT_THAT(run.profile["wait_ns"], IsWithin(0.1, waited));
+    EXPECT_THAT(run.blame(lock, "go_out", "stack"), IsWithin(0.15, waited));
+    EXPECT_EQ(run.lock("gate_opened", "conditions")["signals"], 30);
+  }
+  save("idle", {program("sleep"), "fed_pool"});
+  EXPECT_THAT(mutrace({"diff", "--as-lock=gate_opened", "idle", "plain"}).out,
+              ContainsRegex("Appeared.*gate_opened"));
+  EXPECT_THAT(mutrace({"report", "--as-lock=gate_opened", "plain"}).out,
+              Not(HasSubstr("Not ranked")));
+  EXPECT_THAT(mutrace({"report", "--as-lock=typo", "plain"}).out,
+              HasSubstr("--as-lock=typo matches nothing"));
+}
+
+TEST_F(Sleep, AFutexThatCannotBeClassedIsListedApart) {
+  const Profiled run = save("saved", {program("sleep"), "puzzling"});
+  EXPECT_EQ(run.profile["wait_ns"], 0);
+  const std::string text = mutrace({"report", "saved"}).out;
+  EXPECT_THAT(text, ContainsRegex("could not be classed.*puzzling_sleeper.*puzzling_waker"));
+  EXPECT_THAT(text, kIsNoAllClear);
+  EXPECT_GT(reported({"--as-lock=word", "saved"}).lock("word")["wait_ns"], 200'000'000);
+}
+
+#ifdef __x86_64__
+TEST_F(Sleep, SoIsOneThatNoFunctionIsCalledFor) {
+  EXPECT_THAT(preloaded({program("sleep"), "inline_futex"}).err,
+              ContainsRegex("Threads slept ~[0-9]+ ms in futex waits.*inline_sleeper"));
+}
+#endif
+
+TEST_F(Sleep, AStrippedProgramGetsNoAllClear) {
+  SKIP_WITHOUT("strip");
+  SKIP_WITHOUT(program("rust_locks"));
+  native({"strip", program("rust_locks"), "-o", "stripped"});
+  // How its futex is used shows a mutex even so.
+  const Profiled mutex = profile({"./stripped", "mutex"});
+  EXPECT_THAT(mutex.profile["wait_ns"], IsWithin(0.1, mutex.told("waited")));
+  EXPECT_THAT(preloaded({"./stripped", "parking"}).err,
+              ContainsRegex("could not be classed.*Slept in\n +100%  . +stripped.0x"));
+  EXPECT_LT(profile({"./stripped", "idle"}).profile["wait_ns"], 100'000'000);
+}
+
+class Python : public EndToEnd {
+ protected:
+  void SetUp() override { SKIP_WITHOUT(kPython); }
+
+  Profiled in_threads(int count, const std::string& body) {
+    return profile({kPython, "-c",
+                    "import threading, time\nlock = threading.Lock()\nwaits = []\ndef work():\n" +
+                        body + "\nthreads = [threading.Thread(target=work) for _ in range(" +
+                        std::to_string(count) +
+                        ")]\n"
+                        "for each in threads: each.start()\nfor each in threads: "
+                        "each.join()\nprint('waited', sum(waits))"});
+  }
+};
+
+TEST_F(Python, TheGilIsALock) {
+  const Profiled run = in_threads(4,
+                                  " start, used = time.monotonic_ns(), time.thread_time_ns()\n"
+                                  " while time.thread_time_ns() - used < 300e6: sum(range(1000))\n"
+                                  " waits.append(time.monotonic_ns() - start - 300_000_000)");
+  const Json& lock = run.profile["locks"][0];
+  EXPECT_EQ(lock["name"], "the GIL");
+  EXPECT_GT(lock["wait_ns"], 0.5 * run.told("waited"));
+  EXPECT_EQ(run.profile["findings"][0]["kind"], "gil");
+}
+
+TEST_F(Python, SoIsAThreadingLockButNoJoin) {
+  const Profiled run = in_threads(
+      6,
+      " for _ in range(5):\n  start = time.monotonic_ns()\n  with lock:\n"
+      "   waits.append(time.monotonic_ns() - start)\n   time.sleep(0.02)\n  time.sleep(0.001)");
+  EXPECT_EQ(run.profile["locks"][0]["kind"], "semaphore_lock");
+  EXPECT_THAT(run.profile["wait_ns"], IsWithin(0.1, run.told("waited")));
+  EXPECT_LT(in_threads(2, " time.sleep(0.4)").profile["wait_ns"], 100'000'000);
+}
+
+}  // namespace
+}  // namespace mutrace::test

@@ -1,0 +1,132 @@
+// The parts of the sampler that read text and machine code, and its pace.
+
+#include <fmt/format.h>
+#include <gtest/gtest.h>
+
+#include <random>
+
+#include "report/sampler/pace.hpp"
+#include "report/sampler/task.hpp"
+#include "report/symbols/calls.hpp"
+#include "report/symbols/rust_names.hpp"
+
+namespace mutrace::test {
+namespace {
+
+using namespace std::chrono_literals;
+using Bytes = std::vector<std::uint8_t>;
+
+TEST(Stances, AnyThatTheKernelWritesIsReadBackAndNoPartOfOneIsBlocked) {
+  std::mt19937_64 random(1);
+  for (int i = 0; i < 2000; ++i) {
+    Stance stance{Stance::Kind::blocked, static_cast<long>(random() % 500) - 1};
+    std::string text = std::to_string(stance.number);
+    const auto add = [&](std::uint64_t& word) {
+      text += fmt::format(" {:#x}", word = random() >> random() % 64);
+    };
+    if (stance.number >= 0) std::ranges::for_each(stance.arguments, add);
+    add(stance.stack_pointer);
+    const std::size_t without_last = text.size();
+    add(stance.instruction);
+    EXPECT_EQ(Stance::parse(text + "\n"), stance) << text;
+    EXPECT_EQ(Stance::parse(text.substr(0, random() % without_last)), Stance{}) << text;
+  }
+  EXPECT_EQ(Stance::parse("running\n").kind, Stance::Kind::running);
+}
+
+/// A page of no-ops at address 0, with `call` ending at `end`.
+std::optional<CallTarget> decode(const Bytes& call, std::size_t end, Machine machine,
+                                 const Bytes& at_start = {}) {
+  Bytes page(4096, 0x90);
+  std::ranges::copy(at_start, page.begin());
+  std::ranges::copy(call, &page[end - call.size()]);
+  return call_before(
+      end,
+      [&](std::uint64_t at, std::span<std::uint8_t> bytes) {
+        if (at > page.size() - bytes.size()) return false;
+        std::copy_n(&page[at], bytes.size(), bytes.begin());
+        return true;
+      },
+      machine);
+}
+
+Bytes with_word(Bytes bytes, std::uint64_t word) {
+  for (int i = 0; i < 4; ++i) bytes.push_back(static_cast<std::uint8_t>(word >> 8 * i));
+  return bytes;
+}
+
+TEST(Calls, AnyDirectCallGivesItsTarget) {
+  std::mt19937_64 random(2);
+  for (int i = 0; i < 2000; ++i) {
+    const std::uint64_t end = 2048 + random() % 500 * 4;
+    const std::uint64_t target = random() % 500 * 4;
+    const CallTarget function{CallTarget::Kind::function, target};
+    EXPECT_EQ(decode(with_word({0xe8}, target - end), end, Machine::x86_64), function);
+    EXPECT_EQ(decode(with_word({0xff, 0x15}, target - end), end, Machine::x86_64),
+              (CallTarget{CallTarget::Kind::slot, target}));
+    EXPECT_EQ(decode(with_word({}, 0x94000000 | ((target - end + 4) / 4 & 0x3ffffff)), end,
+                     Machine::aarch64),
+              function);
+  }
+}
+
+TEST(Calls, StubsAreSeenThroughAndOnlyCallsCount) {
+  constexpr std::uint64_t kEnd = 2048;
+  const CallTarget slot{CallTarget::Kind::slot, 0x3010};
+  EXPECT_EQ(
+      decode(with_word({0xe8}, -kEnd), kEnd, Machine::x86_64, with_word({0xff, 0x25}, 0x3010 - 6)),
+      slot);
+  EXPECT_EQ(decode(with_word({}, 0x97fffe01), kEnd, Machine::aarch64,
+                   with_word(with_word({}, 0xf0000010), 0xf9400a11)),
+            slot);
+  for (const Bytes& call : {Bytes{0xff, 0xd0},
+                            {0x41, 0xff, 0xd4},
+                            {0xff, 0x50, 0x10},
+                            {0xff, 0x14, 0xc8},
+                            {0xff, 0x94, 0x24, 0, 1, 0, 0}})
+    EXPECT_EQ(decode(call, kEnd, Machine::x86_64), CallTarget{});
+  for (const Bytes& other : {Bytes{0xc3},
+                             {0xff, 0xe0},
+                             {0xff, 0xd0, 0x90},
+                             with_word({0xe9}, -kEnd),
+                             with_word({0xe8}, 1 << 20)})
+    EXPECT_EQ(decode(other, kEnd, Machine::x86_64), std::nullopt);
+}
+
+TEST(RustNames, AnyPathLosesItsHashInBothManglings) {
+  std::mt19937_64 random(3);
+  for (int i = 0; i < 500; ++i) {
+    std::string path = "app";
+    std::string legacy = "_ZN3app";
+    std::string recent = "Cs1234_3app";
+    for (std::uint64_t depth = 1 + random() % 4; depth > 0; --depth) {
+      const std::string part(1 + random() % 20, static_cast<char>('a' + random() % 26));
+      path += "::" + part;
+      legacy += fmt::format("{}{}", part.size(), part);
+      recent = fmt::format("Nv{}{}{}", recent, part.size(), part);
+    }
+    EXPECT_EQ(demangle_rust(legacy + "17h0123456789abcdefE.llvm.42"), path);
+    EXPECT_EQ(demangle_rust("_R" + recent), path);
+    EXPECT_EQ(demangle_rust(legacy + "Ev"), std::nullopt) << "C++";
+  }
+  EXPECT_EQ(
+      demangle_rust(
+          "_ZN52_$LT$app..Cache$u20$as$u20$core..ops..drop..Drop$GT$4drop17h0123456789abcdefE"),
+      "app::Cache::drop");
+}
+
+TEST(Pace, KeepsItsRateWhileRoundsAreCheapAndItsShareWhenTheyAreNot) {
+  for (const Pace::Length cost : {20us, 70us, 300us, 5000us}) {
+    Pace pace(200);
+    constexpr int kRounds = 20'000;
+    Pace::Length total{};
+    Pace::Length rest{};
+    for (int i = 0; i < kRounds; ++i)
+      total += cost + (rest = pace.rest_after(rest + cost, cost, false));
+    EXPECT_LT(cost * kRounds, total / 60);
+    EXPECT_LT(total / kRounds, std::max<Pace::Length>(5300us, cost * 80));
+  }
+}
+
+}  // namespace
+}  // namespace mutrace::test
