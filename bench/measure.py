@@ -8,7 +8,7 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
-LONGEST_RUN_SECONDS = 40
+LONGEST_RUN_SECONDS = 60
 
 
 @dataclass(frozen=True)

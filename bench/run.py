@@ -20,6 +20,7 @@ SMALL = {
     "197,412 mutexes": "many_mutexes",
     "init to destroy": "churn",
 }
+PASSED_ON = {"syscall()": "system_call", "pthread_once": "finished_once"}
 LOADS = {
     "light (200 in, 10000 out)": "jostle/200/10000",
     "medium (200 in, 1000 out)": "jostle/200/1000",
@@ -120,7 +121,7 @@ class Bench:
         tools = [NATIVE, *self.tools, self.paused_tool]
         print_row("Instructions per pair", [tool.name for tool in tools])
         extra = 400_000
-        for title, name in SMALL.items():
+        for title, name in (SMALL | PASSED_ON).items():
             if name.startswith("fight"):
                 continue
             cells = [
@@ -133,7 +134,7 @@ class Bench:
     def passed_on(self) -> None:
         print()
         print_row("Calls that are passed on", ["native", "mutrace adds"])
-        for title, name in {"syscall()": "system_call", "pthread_once": "finished_once"}.items():
+        for title, name in PASSED_ON.items():
             workload = partial(self.workloads.small, name)
             native, own = in_turns(workload, [NATIVE, self.ours], self.rounds)
             added = spread([a - b for a, b in zip(own, native)], " ns")
@@ -145,7 +146,8 @@ class Bench:
         print_row("Sampler, share of a CPU", loads)
         program = str(self.workloads.programs / "sampled")
         for threads in (10, 1000, 10_000):
-            runs = [self.ours.run([program, str(threads), load], MALLOC_ARENA_MAX="1") for load in loads]
+            commands = [[program, str(threads), load] for load in loads]
+            runs = [self.ours.run(command, MALLOC_ARENA_MAX="1") for command in commands]
             print_row(f"{threads:,} threads", [f"{float(output):.2f}%" for _, output in runs])
 
     def contended_share(self, name: str, tool: Tool) -> float:

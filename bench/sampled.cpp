@@ -5,6 +5,7 @@
 #include <pthread.h>
 #include <unistd.h>
 
+#include <sys/wait.h>
 #include <atomic>
 #include <chrono>
 #include <cstdio>
@@ -20,9 +21,9 @@ namespace {
 
 std::atomic<bool> is_over;
 
-double sampler_seconds() {
+double sampler_seconds(pid_t sampling) {
   for (const auto& task :
-       std::filesystem::directory_iterator("/proc/" + std::to_string(reporter()) + "/task")) {
+       std::filesystem::directory_iterator("/proc/" + std::to_string(sampling) + "/task")) {
     std::string name;
     double nanoseconds = 0;
     std::ifstream(task.path() / "comm") >> name;
@@ -57,11 +58,18 @@ int main(int argc, char** argv) {
     if (pthread_create(&thread, &small, sleep, nullptr) != 0) return 1;
   }
   for (long i = 0; i < workers; ++i) std::thread(work, load == "malloc").detach();
-  // An idle process is looked at until each of its threads has been seen once.
-  std::this_thread::sleep_for(load == "idle" ? 20s : 2s);
-  constexpr auto kMeasured = 5s;
-  const double before = sampler_seconds();
-  std::this_thread::sleep_for(kMeasured);
-  std::printf("%f\n", 100 * (sampler_seconds() - before) / kMeasured.count());
+  // From another process, so that an idle one stays idle. It is looked at until each of its threads
+  // has been seen once.
+  const pid_t sampling = reporter();
+  const pid_t child = fork();
+  if (child == 0) {
+    constexpr auto kMeasured = 5s;
+    std::this_thread::sleep_for(load == "idle" ? 40s : 2s);
+    const double before = sampler_seconds(sampling);
+    std::this_thread::sleep_for(kMeasured);
+    std::printf("%f\n", 100 * (sampler_seconds(sampling) - before) / kMeasured.count());
+    std::exit(0);
+  }
+  waitpid(child, nullptr, 0);
   is_over = true;
 }

@@ -91,7 +91,7 @@ void TextReport::add_lock_figures(const Lock& lock) {
                              duration_text(usage.hold, lock.hold_estimated)));
     }
   }
-  if (lock.failed_tries + lock.timeouts > 0) {
+  if (lock.failed_tries + lock.timeouts > 0 && lock.implementation.empty()) {
     page_.line(fmt::format("   {} failed tries, {}", exact_count(lock.failed_tries),
                            counted(lock.timeouts, "timeout")));
   }
@@ -111,7 +111,10 @@ void TextReport::add_lock(LockId id, std::size_t rank, bool in_full) {
       fmt::format("{} at {:#x}", lock.instances > 1 ? ", the first" : "", lock.address);
   page_.paragraph(
       fmt::format("{}{}: {}{}", rank > 0 ? fmt::format("#{} ", rank) : "", wording_.title_of(lock),
-                  kind_text(lock), lock.address != 0 ? address : ""),
+                  kind_text(lock),
+                  lock.address != 0 && !(lock.locked_unknown && lock.naming == Lock::Naming::given)
+                      ? address
+                      : ""),
       0, 3, Style::heading);
   if (!briefly) add_lock_figures(lock);
   if (lock.hottest && share_of(lock.hottest->wait, lock.wait()) > 0.5 &&

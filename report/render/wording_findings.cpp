@@ -3,6 +3,7 @@
 
 #include <algorithm>
 
+#include "report/analysis/function_names.hpp"
 #include "report/render/wording.hpp"
 
 namespace mutrace {
@@ -106,7 +107,12 @@ std::string Wording::sentence(const Finding& finding) const {
 }
 
 std::string Wording::advice_on(const Queue& queue) const {
-  const std::string& name = profile_[queue.rows[0]].name;
+  // Unnamed rows have long names, and the function that they are slept on in covers them all.
+  const Lock& first = profile_[queue.rows[0]];
+  const Stack& frames = queue.sleepers[0].frames;
+  const std::string function = frames.empty() ? "" : bare_name(profile_[frames[0]].function);
+  const bool is_named = first.naming != Lock::Naming::origin && queue.rows.size() == 1;
+  const std::string& name = is_named || function.empty() ? first.name : function;
   const std::string flag = fmt::format(
       "--as-lock={0}{1}{0}", name.find_first_of(" ()<>[]*&") == std::string::npos ? "" : "'", name);
   if (queue.doubt == Queue::Doubt::unclear)

@@ -69,7 +69,7 @@ void Roster::find_records() {
     WatchedThread* const thread = record.life.serial != 0 ? find(record.life.tid) : nullptr;
     if (thread == nullptr || thread->own_record() != nullptr) return;
     thread->record = reinterpret_cast<const layout::Thread*>(arena_.data() + ref.offset());
-    if (thread->serial == 0) thread->serial = static_cast<std::uint32_t>(record.life.serial);
+    if (!thread->has_waited) thread->serial = static_cast<std::uint32_t>(record.life.serial);
   });
 }
 

@@ -32,6 +32,7 @@ struct WatchedThread {
   Ticks stirred_at{};
   bool was_running = true;
   bool is_gone = false;
+  bool has_waited = false;
   /// The recorder's record, if it has one. It may have passed to another thread since.
   const layout::Thread* record = nullptr;
   std::uint32_t serial = 0;

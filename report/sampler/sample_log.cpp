@@ -92,20 +92,22 @@ SampleLog::GroupRef SampleLog::group_of(StackRef stack, layout::Frame futex, Fut
   return ref;
 }
 
-std::uint32_t SampleLog::add_life(pid_t tid, std::string_view name, Ticks started) {
-  const auto ref = make<layout::ThreadLife>();
+std::uint32_t SampleLog::add_life(pid_t tid, std::uint32_t serial, std::string_view name,
+                                  Ticks started) {
+  // As in the recorder, memory must not grow with the number of threads that have ever run.
+  constexpr std::uint32_t kMostLives = 16'384;
+  const auto ref = lives_ < kMostLives ? make<layout::ThreadLife>() : Ref<layout::ThreadLife>{};
   if (!ref) return 0;
-  const auto serial = static_cast<std::uint32_t>(kFirstSerial + lives_.size());
+  ++lives_;
+  if (serial == 0) serial = kFirstSerial + lives_;
   layout::ThreadLife& life = at(ref) = {.serial = serial, .tid = tid, .started = started};
   name.copy(life.name.data(), life.name.size());
-  link(header_.sampling.lives, ref);
-  lives_.push_back(ref);
+  link(header_.sampling.lives, living_[tid] = ref);
   return serial;
 }
 
-void SampleLog::end_life(std::uint32_t serial, Ticks at_time) {
-  if (serial >= kFirstSerial && serial - kFirstSerial < lives_.size())
-    at(lives_[serial - kFirstSerial]).ended = at_time;
+void SampleLog::end_life(pid_t tid, Ticks at_time) {
+  if (const auto life = living_.extract(tid)) at(life.mapped()).ended = at_time;
 }
 
 void SampleLog::add_to_sum(layout::Sum::Key key, Ticks length) {
@@ -128,9 +130,7 @@ void SampleLog::add_waiting(const Event& wait, Ticks from, StackRef holder) {
   using layout::Sum;
   namespace measure = layout::measure;
   if (wait.end <= from) return;
-  // As in the recorder, memory must not grow with the number of threads that have ever run.
-  constexpr std::size_t kManySums = 100'000;
-  const auto thread = static_cast<measure::ThreadTag>(sums_.size() < kManySums ? wait.serial : 0);
+  const auto thread = static_cast<measure::ThreadTag>(wait.serial);
   add_to_sum(Sum::Key::of(wait.group, measure::Waits{wait.stack, thread}), wait.end - from);
   if (holder) add_to_sum(Sum::Key::of(wait.group, measure::Blame{holder}), wait.end - from);
   round_.push_back({from, wait.end, wait.group});

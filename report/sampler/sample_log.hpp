@@ -30,9 +30,10 @@ class SampleLog {
                                     std::uint64_t address) const;
   GroupRef group_of(StackRef stack, layout::Frame futex, layout::Sampling::Futex seen_as);
 
-  /// For a thread that the recorder does not know. Returns its serial number.
-  std::uint32_t add_life(pid_t tid, std::string_view name, Ticks started);
-  void end_life(std::uint32_t serial, Ticks at);
+  /// The recorder forgets a thread that ends without having waited for all it knows. `serial` is
+  /// the recorder's number for it, or zero. Returns the number that it goes by.
+  std::uint32_t add_life(pid_t tid, std::uint32_t serial, std::string_view name, Ticks started);
+  void end_life(pid_t tid, Ticks at);
 
   /// Adds the time from `from` to the end of `wait`.
   void add_waiting(const Event& wait, Ticks from, StackRef holder);
@@ -71,7 +72,8 @@ class SampleLog {
   std::map<std::pair<StackRef, std::uint64_t>, GroupRef> groups_;
   std::map<GroupRef, layout::Ref<layout::Series>> series_;
   std::map<layout::Sum::Key, layout::Ref<layout::Sum>> sums_;
-  std::vector<layout::Ref<layout::ThreadLife>> lives_;
+  std::map<pid_t, layout::Ref<layout::ThreadLife>> living_;
+  std::uint32_t lives_ = 0;
   std::map<pid_t, layout::Ref<layout::SampledWait>> open_;
   std::vector<layout::Ref<layout::SampledWait>> spare_;
   std::vector<layout::WaitLog::Entry> round_;

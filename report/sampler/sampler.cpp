@@ -76,12 +76,19 @@ class Rounds {
     return header_.window.time_at(ended ? std::min(ended, now) : now);
   }
 
-  /// While the process takes no CPU time, every thread is where it was.
+  /// While the process takes no CPU time, every thread is where it was. The kernel adds up all
+  /// threads to tell us.
   void notice_quiet() {
-    const std::int64_t used = has_runner_ ? 0 : read_nanoseconds(cpu_clock_);
-    is_quiet_ = used != 0 && used == cpu_used_;
-    if (!is_quiet_) stirred_at_ = now_;
-    cpu_used_ = used;
+    is_quiet_ = false;
+    if (has_runner_) {
+      stirred_at_ = now_;
+      return;
+    }
+    cpu_reading_.do_if_affordable([this] {
+      const std::int64_t used = read_nanoseconds(cpu_clock_);
+      is_quiet_ = used != 0 && std::exchange(cpu_used_, used) == used;
+      if (!is_quiet_) stirred_at_ = now_;
+    });
   }
 
   void end_round() {
@@ -120,7 +127,7 @@ class Rounds {
     if (stance.kind == Stance::Kind::refused) refusal_ = static_cast<int>(stance.number);
     if (stance.kind == Stance::Kind::gone) {
       thread.is_gone = true;
-      log_.end_life(thread.serial, now_);
+      log_.end_life(thread.task.tid(), now_);
     }
     if (stance.kind == Stance::Kind::blocked) begin_wait(thread, stance, now_ - half);
     thread.was_running = stance.kind == Stance::Kind::running;
@@ -135,13 +142,14 @@ class Rounds {
   void begin_wait(WatchedThread& thread, const Stance& stance, Ticks since) {
     thread.seen = waits_.identify(thread, stance);
     if (!thread.seen) return;
-    const pid_t tid = thread.task.tid();
-    if (const layout::Thread* const record = thread.own_record())
-      since = std::clamp(record->life.started, since, now_);
-    if (thread.serial == 0) {
+    const layout::Thread* const record = thread.own_record();
+    const Ticks started =
+        std::min(record != nullptr ? record->life.started : thread.listed_at, now_);
+    since = std::max(since, started);
+    if (!std::exchange(thread.has_waited, true)) {
+      const pid_t tid = thread.task.tid();
       const std::string name = read_process_file(process_.pid, fmt::format("task/{}/comm", tid));
-      thread.serial =
-          log_.add_life(tid, name.substr(0, name.rfind('\n')), std::min(since, thread.listed_at));
+      thread.serial = log_.add_life(tid, thread.serial, name.substr(0, name.rfind('\n')), started);
     }
     SeenWait& seen = *thread.seen;
     seen.wait.serial = thread.serial;
@@ -190,6 +198,7 @@ class Rounds {
   Ticks longest_gap_;
   clockid_t cpu_clock_{};
   std::int64_t cpu_used_ = 0;
+  Chore cpu_reading_;
   /// The latest round before which the process had run.
   Ticks stirred_at_{};
   bool is_quiet_ = false;
