@@ -40,8 +40,9 @@ Ticks time_past(const timespec& deadline) {
   const auto past = [&](clockid_t clock) {
     return read_nanoseconds(clock) - nanoseconds_in(deadline);
   };
-  const std::int64_t nearest = std::ranges::min({past(CLOCK_REALTIME), past(CLOCK_MONOTONIC)}, {},
-                                                [](std::int64_t ns) { return std::abs(ns); });
+  const std::int64_t nearest =
+      std::min(past(CLOCK_REALTIME), past(CLOCK_MONOTONIC),
+               [](std::int64_t a, std::int64_t b) { return std::abs(a) < std::abs(b); });
   return ticks_in(std::max<std::int64_t>(nearest, 0));
 }
 

@@ -81,8 +81,8 @@ constexpr std::array kKnownFrames{
   KnownFrames{"folly::*Baton::* folly::*Sem*::* folly::*Queue::* folly::EventCount::* "
               "folly::detail::TurnSequencer::*", kSleep},
   KnownFrames{"folly::*Future*::* folly::futures::detail::*", kRendezvous},
-  KnownFrames{"folly::detail::* folly::Synchronized*::* folly::LockedPtr*::* folly::*atomic_notif* "
-              "@libfolly*", kPassed},
+  KnownFrames{"folly::detail*::* folly::Synchronized*::* folly::LockedPtr*::* folly::*atomic_notif* "
+              "folly::ParkingLot::* folly::parking_lot_detail::* @libfolly*", kPassed},
   // oneTBB waits on an address only for its mutexes.
   KnownFrames{"tbb::detail::r1::wait_on_address tbb::detail::d1::mutex::* tbb::detail::d1::rw_mutex::*",
               kLock, "oneTBB's mutex", kPerThread},
