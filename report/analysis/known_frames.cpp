@@ -95,6 +95,8 @@ constexpr std::array kKnownFrames{
   KnownFrames{"ObjectMonitor::EnterI ObjectMonitor::ReenterI ObjectMonitor::ExitEpilog ObjectMonitor::exit",
               kLock, kJava, 0, "synchronized (Java)"},
   KnownFrames{"os::PlatformEvent::* PlatformEvent::* PyThread_*_lock*", kPassed},
+  // Erlang's idle schedulers. Its locks use the same events, but without a time limit.
+  KnownFrames{"ethr_event_twait", kRendezvous},
 };
 
 /// By the function that the program called, or that one called.
