@@ -27,7 +27,7 @@ bool take_number(std::string_view& text, Number& number) {
 
 Stance Stance::parse(std::string_view text) {
   Stance stance{Kind::blocked};
-  const auto take = [&](auto& number) { return take_number(text, number); };
+  const auto take = [&](auto& field) { return take_number(text, field); };
   const bool is_whole = take(stance.number) &&
                         (stance.number < 0 || std::ranges::all_of(stance.arguments, take)) &&
                         take(stance.stack_pointer) && take(stance.instruction);
