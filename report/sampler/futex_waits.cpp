@@ -9,8 +9,6 @@
 namespace mutrace {
 namespace {
 
-using Event = layout::Ring::Event;
-
 /// Not in every kernel's headers.
 constexpr long kFutexWaitv = 449;
 constexpr int kFutexLockPi2 = 13;
@@ -141,7 +139,8 @@ std::optional<SeenWait> FutexWaits::identify(WatchedThread& thread, const Stance
   return seen.wait.group ? std::optional(seen) : std::nullopt;
 }
 
-Event FutexWaits::hold_behind(const SeenWait& seen) {
+layout::Ring::Event FutexWaits::hold_behind(const SeenWait& seen) {
+  using Event = layout::Ring::Event;
   if (seen.seen_as < Futex::glibc_lock) return {};
   const std::uint64_t address = seen.wait.address;
   const auto find_owner = [&] {
