@@ -219,8 +219,7 @@ class Folder {
     Members order(rows.size());
     std::iota(order.begin(), order.end(), 0);
     std::erase_if(order, [&](auto row) { return !was_used(merged[row].first); });
-    std::ranges::sort(order, std::greater{},
-                      [&](auto row) { return importance(merged[row].first); });
+    sort_falling(order, [&](auto row) { return importance(merged[row].first); });
 
     locks_.clear();
     snapshot_.groups.clear();

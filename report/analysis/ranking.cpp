@@ -32,7 +32,8 @@ NewIds<Id> rank(std::vector<T>& items, auto is_kept, auto key) {
   for (std::size_t i = 0; i < old.size(); ++i) {
     if (is_kept(i, old[i])) order.push_back(i);
   }
-  std::ranges::stable_sort(order, std::greater{}, [&](auto i) { return std::invoke(key, old[i]); });
+  sort_falling(order, [&](auto i) { return std::invoke(key, old[i]); });
+  items.reserve(order.size());
   NewIds<Id> new_ids(old.size());
   for (const std::size_t i : order) {
     new_ids[i] = static_cast<Id>(items.size());

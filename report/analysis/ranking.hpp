@@ -16,6 +16,15 @@ inline auto importance(const Lock& lock) {
   return std::tuple(kind, lock.wait(), lock.failed_tries, lock.acquired(), ~lock.id);
 }
 
+/// Stable. Each key is worked out once, since a hundred thousand rows do not fit in any cache.
+void sort_falling(std::vector<std::size_t>& indices, const auto& key_of) {
+  std::vector<std::pair<decltype(key_of(indices[0])), std::size_t>> keyed;
+  keyed.reserve(indices.size());
+  for (const std::size_t index : indices) keyed.emplace_back(key_of(index), index);
+  std::ranges::stable_sort(keyed, std::greater{}, [](const auto& each) { return each.first; });
+  std::ranges::transform(keyed, indices.begin(), [](const auto& each) { return each.second; });
+}
+
 /// After `profile.locks` has been rearranged: brings all that refers to a lock up to date, and
 /// drops what refers to one that has no new id.
 void renumber_locks(Profile& profile, const std::vector<std::optional<LockId>>& new_ids);

@@ -96,6 +96,8 @@ Lock lock_of(const layout::Group& group) {
 }
 
 void add_locks(Translation& to) {
+  to.snapshot.profile.locks.reserve(to.reading.groups.size());
+  to.snapshot.groups.reserve(to.reading.groups.size());
   for (const auto& [ref, group] : to.reading.groups)
     to.locks.emplace(ref, static_cast<LockId>(to.locks.size()));
   for (const auto& [ref, group] : to.reading.groups) {

@@ -29,7 +29,8 @@ class Histogram {
 
   void add(std::uint64_t count, Nanoseconds total);
   void operator+=(const Histogram& other);
-  [[nodiscard]] Nanoseconds quantile(double fraction) const;
+  /// Pure, so that a walk over a lock's fields does not work out those that it ignores.
+  [[nodiscard, gnu::pure]] Nanoseconds quantile(double fraction) const;
   [[nodiscard]] const std::map<int, Bin>& bins() const { return bins_; }
 
  private:
