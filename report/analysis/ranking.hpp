@@ -2,8 +2,11 @@
 
 // Putting a profile's locks and threads in order, which changes their ids.
 
+#include <algorithm>
+#include <functional>
 #include <optional>
 #include <tuple>
+#include <utility>
 #include <vector>
 
 #include "report/model/profile.hpp"
