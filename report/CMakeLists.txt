@@ -32,6 +32,15 @@ target_link_libraries(mutrace_report
 target_include_directories(mutrace_report SYSTEM PRIVATE
   ${MUTRACE_PROTOZERO_INCLUDE} ${CURSES_INCLUDE_DIRS} ${CMAKE_CURRENT_BINARY_DIR}/generated)
 
+# The names of system calls differ from one machine to the next, and its headers have them.
+execute_process(COMMAND ${CMAKE_CXX_COMPILER} -x c++ -dM -E -include sys/syscall.h /dev/null
+  OUTPUT_VARIABLE macros COMMAND_ERROR_IS_FATAL ANY)
+string(REGEX MATCHALL " SYS_[a-z0-9_]+ " system_calls "${macros}")
+list(SORT system_calls)
+list(TRANSFORM system_calls REPLACE " SYS_(.*) " "{SYS_\\1, \"\\1\"},\n")
+string(JOIN "" system_calls ${system_calls})
+file(CONFIGURE OUTPUT generated/system_calls.inc CONTENT "${system_calls}")
+
 # The HTML report's sources go into the program. Its modules become one script, each after those
 # that it imports. This is done when configuring, so that the linters find the header too.
 function(read_html_sources variable)

@@ -83,6 +83,27 @@ inline void sleep_ms(long count) {
 
 constexpr std::uint64_t signal_bit(int signal) { return std::uint64_t{1} << (signal - 1); }
 
+/// glibc's SIGSETXID. None of its functions will block it, catch it or show it to the program.
+inline constexpr int kHiddenSignal = 33;
+
+/// As the kernel has it, on both machines.
+struct SignalAction {
+  void (*handler)(int, siginfo_t*, void*);
+  unsigned long flags;
+  void (*restorer)();
+  std::uint64_t mask;
+
+  static SignalAction of(int signal) {
+    SignalAction action{};
+    call(SYS_rt_sigaction, signal, nullptr, &action, sizeof mask);
+    return action;
+  }
+  [[nodiscard]] bool is_caught() const { return word(handler) > word(SIG_IGN); }
+  bool install(int signal) const {  // NOLINT(modernize-use-nodiscard)
+    return call(SYS_rt_sigaction, signal, this, nullptr, sizeof mask) == 0;
+  }
+};
+
 /// No handler runs on this thread, and it cannot be cancelled, while one of these lives.
 class SignalsBlocked {
  public:

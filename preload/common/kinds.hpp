@@ -63,6 +63,22 @@ constexpr bool is_lock(Kind kind) { return kind < Kind::condition; }
 
 enum class Mode : std::uint8_t { exclusive, shared };
 
+/// What a lock's holder is doing. In a `handover` it has none, and a woken waiter is on its way.
+enum class Activity : std::uint8_t {
+  unsampled,
+  handover,
+  running,
+  system_call,
+  sleep,
+  page_fault,
+  lock,
+  preempted,
+  throttled,
+};
+
+/// Why the threads that hold locks get no timers, and so give no stacks while they run.
+enum class TimerRefusal : std::uint8_t { none, turned_off, old_kernel, own_profiler, refused };
+
 enum class MisuseKind : std::uint32_t { unlock_of_free, unlock_by_other, destroy_of_held };
 
 }  // namespace mutrace

@@ -143,7 +143,7 @@ struct Header {
   Shared<Ref<Module>> modules;
   alignas(kCacheLine) Losses losses;
   Timeline timeline;
-  /// Set when a probe or the timeline has met a group whose Standing is unknown.
+  /// Set when a probe, the timeline or the sampler has met a group whose Standing is unknown.
   Shared<std::uint32_t> wants_standings;
   Crowding crowding;
   Sampling sampling;

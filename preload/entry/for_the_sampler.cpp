@@ -5,6 +5,7 @@
 #include <link.h>
 #include <sys/prctl.h>
 
+#include <csignal>
 #include <cstdarg>
 #include <cstdio>
 
@@ -12,6 +13,7 @@
 #include "preload/lifecycle/threads.hpp"
 #include "preload/record/call.hpp"
 #include "preload/record/claims.hpp"
+#include "preload/record/timers.hpp"
 
 namespace mutrace {
 namespace {
@@ -20,6 +22,7 @@ MUTRACE_REAL(flockfile);
 MUTRACE_REAL(ftrylockfile);
 MUTRACE_REAL(funlockfile);
 MUTRACE_REAL(dl_iterate_phdr);
+MUTRACE_REAL(sigaltstack);
 [[gnu::section("mutrace_real"), gnu::used]] constinit RealSymbol real_prctl{nullptr, "prctl"};
 
 std::uintptr_t lock_of(const FILE* stream) {
@@ -27,8 +30,10 @@ std::uintptr_t lock_of(const FILE* stream) {
 }
 
 void claim(std::uintptr_t address, std::uintptr_t caller, Visit::Admit admit) {
-  if (const Visit visit(this_thread, admit); visit && image.samples && !is_paused())
-    add_claim(*visit, address, visit.stack_from(caller), now());
+  const Visit visit(this_thread, admit);
+  if (!visit || !image.samples || is_paused()) return;
+  add_claim(*visit, address, visit.stack_from(caller), now());
+  if (visit->sampling.claim_group.load()) start_timer(*visit);
 }
 
 void give_up(std::uintptr_t address) {
@@ -58,6 +63,22 @@ MUTRACE_EXPORT int dl_iterate_phdr(int (*callback)(dl_phdr_info*, std::size_t, v
   claim(Claim::kLoader, MUTRACE_CALLER(), nullptr);
   const int result = real_dl_iterate_phdr(callback, data);
   give_up(Claim::kLoader);
+  return result;
+}
+
+/// The kernel accepts a signal stack that is too small for any signal, and kills when one comes.
+MUTRACE_EXPORT int sigaltstack(const stack_t* stack, stack_t* old) noexcept {
+#if defined(__x86_64__)
+  constexpr std::size_t kEnough = 8 << 10;
+#else
+  constexpr std::size_t kEnough = 16 << 10;
+#endif
+  const int result = real_sigaltstack(stack, old);
+  if (result != 0 || stack == nullptr || (stack->ss_flags & SS_DISABLE) != 0 ||
+      stack->ss_size >= kEnough)
+    return result;
+  this_thread.is_cramped = true;
+  if (const Visit visit(this_thread); visit) deny_timer(*visit);
   return result;
 }
 

@@ -25,9 +25,6 @@ namespace {
 
 using Stage = layout::Handshake::Stage;
 
-/// glibc's SIGSETXID, which none of its functions will block.
-constexpr int kFreezeSignal = 33;
-
 [[noreturn]] void sleep_for_good() {
   for (;;) sys::sleep_ms(60'000);
 }
@@ -37,23 +34,18 @@ constexpr int kFreezeSignal = 33;
 /// the other threads stop now: each that takes the signal passes it on, and never takes another.
 void freeze_other_threads() {
   if (__libc_single_threaded != 0) return;
-  static constexpr auto pass_on = [] { sys::call(SYS_kill, recording.pid, kFreezeSignal); };
+  static constexpr auto pass_on = [] { sys::call(SYS_kill, recording.pid, sys::kHiddenSignal); };
   constexpr unsigned long kHasRestorer = 0x0400'0000;
-  struct {
-    void (*handler)(int);
-    unsigned long flags;
-    void (*restorer)();
-    std::uint64_t mask;
-  } action{[](int) {
-             pass_on();
-             pass_on();
-             sleep_for_good();
-           },
-           SA_ONSTACK | kHasRestorer, sleep_for_good, ~std::uint64_t{0}};
-  if (sys::call(SYS_rt_sigaction, kFreezeSignal, &action, nullptr, sizeof action.mask) != 0) return;
+  sys::SignalAction action{[](int, siginfo_t*, void*) {
+                             pass_on();
+                             pass_on();
+                             sleep_for_good();
+                           },
+                           SA_ONSTACK | kHasRestorer, sleep_for_good, ~std::uint64_t{0}};
+  if (!action.install(sys::kHiddenSignal)) return;
   // A thread whose alternate stack is too small for the frame gets SIGSEGV instead.
   action.flags = kHasRestorer;
-  sys::call(SYS_rt_sigaction, SIGSEGV, &action, nullptr, sizeof action.mask);
+  action.install(SIGSEGV);
   pass_on();
   pass_on();
 }

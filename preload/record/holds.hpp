@@ -9,11 +9,8 @@ namespace mutrace {
 
 using layout::Hold;
 
-/// The one slot where the uncontended path looks for a hold. Neighbours in an array of locks, or of
-/// small structures, get different ones.
 [[gnu::always_inline]] inline Hold& home_slot(layout::Thread& thread, std::uintptr_t address) {
-  static_assert(layout::Thread::kHoldSlots == 16);
-  return thread.holds[static_cast<std::uint32_t>(address) * 0x13c6'ef37U >> 28];
+  return thread.holds[layout::Thread::home_of(address)];
 }
 
 /// The locks that one thread holds. One whose home slot is taken goes into a second table, which

@@ -43,6 +43,7 @@ void close_life(Ledger& ledger) {
   life = {};
   ledger.slept = {};
   ledger.latest_sleep = {};
+  ledger.sampling.woke.store({});
   ledger.handovers = {};
   ledger.woken_from = 0;
   for (layout::Claim& claim : ledger.claims) claim.address.store(0);
@@ -95,6 +96,7 @@ Ledger* claim_ledger() {
   const Placed<Ledger> place = arena.make<Ledger>();
   if (!place) return nullptr;
   auto* const ledger = new (place.pointer) Ledger(place.ref);
+  recording.ledger_count.fetch_add(1);
   publish<layout::Thread>(arena.header().threads, {place.ref.granules}, *ledger);
   return ledger;
 }
@@ -116,6 +118,8 @@ void enrol(ThreadState& thread, std::int32_t tid) {
 }
 
 void assign_ledger(ThreadState& thread, std::size_t level, Ledger& ledger, Ticks started) {
+  // A thread has one timer at most.
+  ledger.stack_taker.was_cramped.store(level > 0 || thread.ended || thread.is_cramped ? 1 : 0);
   ledger.life.tid = thread.tid;
   ledger.life.started = started;
   ledger.life.serial = thread.serial;

@@ -52,6 +52,12 @@ struct Ledger : layout::Thread {
   };
   std::array<Slept, 8> slept{};
   Slept latest_sleep{};
+  Ticks slept_until{};
+  /// Of its timer: all ticks, and those since a thread last waited for it.
+  std::uint32_t ticks = 0;
+  std::uint32_t idle_ticks = 0;
+  /// Runs ahead of the clock by the cost of its searches for holders without a timer.
+  Ticks search_debt{};
   /// The wakes that led up to its latest, and the futex that it was woken from.
   Handovers handovers{};
   std::uintptr_t woken_from = 0;

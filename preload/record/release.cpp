@@ -5,6 +5,7 @@
 #include "preload/record/groups.hpp"
 #include "preload/record/hold_timing.hpp"
 #include "preload/record/retakes.hpp"
+#include "preload/record/timers.hpp"
 #include "preload/record/waits.hpp"
 #include "preload/trace/probes.hpp"
 #include "preload/trace/timeline.hpp"
@@ -150,6 +151,7 @@ void record(Call& call, const EndedHold& ended) {
   const Site::Key site = arena[hold.site].key;
   const StackRef released_at = call.stack();
   call->tally(site.group(), measure::Blame{hold.acquired_at, released_at}, 1, blame);
+  start_timer(*call);
   if (trace::keeps_timeline()) log_hold(*call, ended, released_at);
   if (trace::is_on(trace::Probe::contended_release) && waiters > 0) {
     trace::fire(trace::Probe::contended_release, call.lock.address, call.lock.type.kind,

@@ -7,6 +7,7 @@
 #include "preload/base/cancellation.hpp"
 #include "preload/record/claims.hpp"
 #include "preload/record/groups.hpp"
+#include "preload/record/inside.hpp"
 #include "preload/record/waits.hpp"
 #include "preload/trace/probes.hpp"
 #include "preload/trace/timeline.hpp"
@@ -115,7 +116,10 @@ class Sleep {
       // What is owed stays for the next waker, who may have had the lock all the while.
       gate_.owed.withdraw(outcome == Phase::none ? start_ : end);
     }
-    if (outcome != Phase::none) call_->latest_sleep = slept_on(*call_, group()) = {group(), stack_};
+    if (outcome != Phase::none) {
+      call_->latest_sleep = slept_on(*call_, group()) = {group(), stack_};
+      call_->slept_until = end;
+    }
     if (wait_as_lock_ != nullptr)
       end_wait(*call_, *wait_as_lock_, is_lock ? outcome : Phase::none, end, call_.caller);
     end_wait(*call_, *wait_, outcome, end, call_.caller);
@@ -185,6 +189,8 @@ void blame_waker(Call& call, Gate& gate, StackRef acquired_at, Ticks at) {
   gate.woken_at.release(at);
 
   if (sleepers == 0) return;
+  if (here.group == group && arena[group].has_peers.load() == 0) arena[group].has_peers.store(1);
+  note_wake_by_holder(ledger, group, sleepers, start, at);
   if (trace::keeps_timeline() && is_on_timeline(arena[group])) {
     using Event = layout::Ring::Event;
     ledger.log_event({at - own / sleepers, at, call.lock.address, group, acquired_at, stack, 0, 0,

@@ -43,6 +43,8 @@ struct ThreadState {
   bool is_in_libunwind = false;
   bool is_hidden = false;
   bool is_ready_for_lttng = false;
+  /// A signal might find too little room on the stack that it would be handled on.
+  bool is_cramped = false;
   std::uint32_t inits_while_paused = 0;
 };
 

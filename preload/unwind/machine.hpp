@@ -2,6 +2,8 @@
 
 // What stack walking needs from the processor.
 
+#include <sys/ucontext.h>
+
 #include <cstdint>
 
 namespace mutrace {
@@ -11,10 +13,34 @@ struct Registers {
   std::uintptr_t pc;
   std::uintptr_t sp;
   std::uintptr_t fp;
+  /// On AArch64, where an interrupted function may still have its return address.
+  std::uintptr_t link;
 };
 
+inline Registers registers_in(const ucontext_t& context) {
+  const mcontext_t& machine = context.uc_mcontext;
+#if defined(__x86_64__)
+  const auto at = [&](int number) { return static_cast<std::uintptr_t>(machine.gregs[number]); };
+  return {at(REG_RIP), at(REG_RSP), at(REG_RBP), 0};
+#else
+  return {machine.pc, machine.sp, machine.regs[29], machine.regs[30]};
+#endif
+}
+
+/// Whether the thread was on its way back from a system call.
+inline bool is_after_system_call(const ucontext_t& context) {
+  const mcontext_t& machine = context.uc_mcontext;
+#if defined(__x86_64__)
+  return machine.gregs[REG_RCX] == machine.gregs[REG_RIP];
+#else
+  constexpr std::uint32_t kSupervisorCall = 0xd400'0001;
+  return machine.pc % 4096 != 0 &&
+         reinterpret_cast<const std::uint32_t*>(machine.pc)[-1] == kSupervisorCall;
+#endif
+}
+
 [[gnu::always_inline]] inline Registers current_registers() {
-  Registers now;
+  Registers now{};
 #if defined(__x86_64__)
   asm volatile("mov %%rbp, %2\n mov %%rsp, %1\n lea 0(%%rip), %0"
                : "=a"(now.pc), "=c"(now.sp), "=d"(now.fp));

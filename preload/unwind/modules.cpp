@@ -124,6 +124,8 @@ Placed<KnownModule> describe(const dl_find_object& found, Slab& slab) {
   module->dynamic_section = reinterpret_cast<std::uintptr_t>(map.l_ld);
   module->loader_name = arena.store_text(loader_name(map));
   module->is_recorder = map.l_ld == _DYNAMIC && !is_program(map);
+  module->is_vdso =
+      reinterpret_cast<std::uintptr_t>(found.dlfo_map_start) == getauxval(AT_SYSINFO_EHDR);
   module->seen_in.store(this_process.code_epoch.load());
   publish<layout::Module>(arena.header().modules, {module.ref.granules}, *module.pointer);
   return module;

@@ -14,6 +14,8 @@ struct KnownModule : layout::Module {
   /// The code epoch in which it was last seen to be loaded.
   Shared<std::uint32_t> seen_in;
   bool is_recorder;
+  /// The code that the kernel maps, which has no file and is called only by glibc.
+  bool is_vdso;
 };
 
 /// The module at `address` now, or null for the heap, stacks and generated code. The caller must be

@@ -7,8 +7,8 @@ namespace mutrace {
 /// How to get from a frame at one address to its caller: what is left of the DWARF unwind program
 /// once it has been run for that address.
 struct Rule {
-  /// `caller_sp` is the DWARF's canonical frame address.
-  enum class Base : std::uint8_t { none, sp, fp, caller_sp };
+  /// `caller_sp` is the DWARF's canonical frame address. `link` is that register itself.
+  enum class Base : std::uint8_t { none, sp, fp, caller_sp, link };
   struct Location {
     Base base;
     std::int32_t offset;
@@ -29,6 +29,9 @@ struct Rule {
 /// false if that cannot be done just now. An address without usable tables gets a rule that ends
 /// the stack. Async-signal-safe, and needs little of the caller's stack.
 bool read_rule(std::uintptr_t address, Rule& rule);
+
+/// Whether that is in libunwind's code or data. The program may be using it too.
+bool is_in_libunwind(std::uintptr_t address);
 
 /// To be called in a forked child, where a thread that was inside libunwind no longer exists.
 void reset_rule_reader();

@@ -14,6 +14,7 @@
 #include <cstring>
 #include <optional>
 
+#include "preload/base/real.hpp"
 #include "preload/state/process.hpp"
 #include "preload/state/thread.hpp"
 #include "preload/unwind/machine.hpp"
@@ -31,13 +32,21 @@ namespace {
 constexpr int kPc = UNW_X86_64_RIP;
 constexpr int kSp = UNW_X86_64_RSP;
 constexpr int kFp = UNW_X86_64_RBP;
+constexpr int kLink = -1;
 #else
 constexpr int kPc = UNW_AARCH64_PC;
 constexpr int kSp = UNW_AARCH64_SP;
 constexpr int kFp = UNW_AARCH64_X29;
+constexpr int kLink = UNW_AARCH64_X30;
 #endif
 
-enum Symbol : std::uint64_t { kOtherRegister, kStackPointer, kFramePointer, kFirstLoad };
+enum Symbol : std::uint64_t {
+  kOtherRegister,
+  kStackPointer,
+  kFramePointer,
+  kLinkRegister,
+  kFirstLoad
+};
 constexpr std::uint64_t kSymbolSpace = std::uint64_t{1} << 62;
 constexpr std::uint64_t kSymbolMiddle = std::uint64_t{1} << 31;
 
@@ -111,10 +120,11 @@ int access_memory(unw_addr_space_t /*space*/, unw_word_t address, unw_word_t* va
 int access_register(unw_addr_space_t /*space*/, unw_regnum_t number, unw_word_t* value, int write,
                     void* argument) {
   if (write != 0) return -UNW_EREADONLYREG;
-  *value = number == kPc   ? static_cast<Experiment*>(argument)->address
-           : number == kSp ? value_of(kStackPointer)
-           : number == kFp ? value_of(kFramePointer)
-                           : value_of(kOtherRegister);
+  *value = number == kPc     ? static_cast<Experiment*>(argument)->address
+           : number == kSp   ? value_of(kStackPointer)
+           : number == kFp   ? value_of(kFramePointer)
+           : number == kLink ? value_of(kLinkRegister)
+                             : value_of(kOtherRegister);
   return 0;
 }
 
@@ -159,12 +169,12 @@ void run(void* argument) {
   const auto pc_source = experiment.source_of(pc);
   const auto sp_source = experiment.source_of(sp);
   const auto fp_source = experiment.source_of(fp);
-  if (!pc_source) return;
+  if (!pc_source && pc != value_of(kLinkRegister)) return;
 
   Rule rule{};
   rule.sp = locate(sp_source.value_or(sp), 0);
   rule.sp_is_saved = sp_source.has_value();
-  rule.saved_pc = locate(*pc_source, sp);
+  rule.saved_pc = pc_source ? locate(*pc_source, sp) : Rule::Location{Rule::Base::link};
   if (fp_source) rule.saved_fp = locate(*fp_source, sp);
   rule.is_signal_frame = rule.sp_is_saved && rule.saved_pc.base == Rule::Base::sp;
   if (rule.saved_pc.base != Rule::Base::none) experiment.rule = rule;
@@ -204,6 +214,11 @@ bool read_rule(std::uintptr_t address, Rule& rule) {
   }
   rule = experiment.rule;
   return true;
+}
+
+bool is_in_libunwind(std::uintptr_t address) {
+  return library_at(reinterpret_cast<void*>(address)) ==
+         library_at(reinterpret_cast<void*>(unw_init_remote));
 }
 
 void reset_rule_reader() {

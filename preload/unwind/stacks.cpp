@@ -1,6 +1,7 @@
 #include "preload/unwind/stacks.hpp"
 
 #include <algorithm>
+#include <utility>
 
 #include "preload/unwind/modules.hpp"
 #include "preload/unwind/rule.hpp"
@@ -19,10 +20,14 @@ namespace {
 
 using layout::Frame;
 
+/// For the kernel's frame and our handler, and for the program to go deeper inside its hold.
+constexpr std::uintptr_t kRoomForSignal = 32 << 10;
+
 /// Room for a return address and a frame pointer in each frame, the recorder's own included.
 std::uint32_t longest_trail() { return 2 * (image.most_frames + 6); }
 
-const KnownCode* code_at(std::uintptr_t address, Slab& slab) {
+/// With `scratch`, what is new goes there, and is not remembered.
+const KnownCode* code_at(std::uintptr_t address, Slab& slab, KnownCode* scratch) {
   const std::uint64_t hash = scramble(address);
   const auto matches = [&](const KnownCode& code) {
     return code.address == address &&
@@ -32,7 +37,7 @@ const KnownCode* code_at(std::uintptr_t address, Slab& slab) {
   const auto learn = [&]() -> Placed<KnownCode> {
     const KnownModule* const module = module_at(address, slab);
     if (module == nullptr) return {};
-    const auto code = slab.make<KnownCode>();
+    const auto code = scratch != nullptr ? Placed<KnownCode>{{}, scratch} : slab.make<KnownCode>();
     if (!code || !read_rule(address, code->rule)) {
       arena.header().losses.stacks.fetch_add(1);
       return {};
@@ -41,7 +46,9 @@ const KnownCode* code_at(std::uintptr_t address, Slab& slab) {
     code->module = module;
     return code;
   };
-  return recording.code.intern(hash, slab, matches, learn).pointer;
+  if (scratch == nullptr) return recording.code.intern(hash, slab, matches, learn).pointer;
+  const auto known = recording.code.find(hash, matches);
+  return (known ? known : learn()).pointer;
 }
 
 std::uint64_t* words_of(Trail& trail) { return reinterpret_cast<std::uint64_t*>(&trail + 1); }
@@ -74,10 +81,12 @@ class Walk {
     if (rule.sp.base == Rule::Base::none) return false;
     std::uintptr_t caller_sp = locate(rule.sp, 0);
     if (rule.sp_is_saved && !read_deciding(caller_sp, caller_sp)) return false;
-    if (caller_sp <= now_.sp && !rule.is_signal_frame) return false;
-
-    std::uintptr_t pc = 0;
-    if (!read_deciding(locate(rule.saved_pc, caller_sp), pc)) return false;
+    std::uintptr_t pc = std::exchange(now_.link, 0);
+    if (rule.saved_pc.base != Rule::Base::link &&
+        ((caller_sp <= now_.sp && !rule.is_signal_frame) ||
+         !read_deciding(locate(rule.saved_pc, caller_sp), pc))) {
+      return false;
+    }
     if (rule.saved_fp.base != Rule::Base::none) {
       fp_source_ = locate(rule.saved_fp, caller_sp);
       fp_is_noted_ = false;
@@ -157,6 +166,41 @@ class Walk {
   std::uintptr_t readable_page_ = ~std::uintptr_t{0};
 };
 
+/// Returns the part of `frames` that it has filled. `scratch` is for the innermost frame.
+std::span<const Frame> fill(std::span<Frame> frames, Walk& walk, Slab& slab,
+                            KnownCode* scratch = nullptr) {
+  constexpr std::uint32_t kMostOwnFrames = 32;
+  const std::uint64_t losses = arena.header().losses.stacks.load();
+  std::size_t depth = 0;
+  for (std::size_t steps = 0; steps < frames.size() + kMostOwnFrames; ++steps) {
+    const KnownCode* const code = code_at(walk.address(), slab, std::exchange(scratch, nullptr));
+    if (code == nullptr) {
+      if (depth > 0 || losses == arena.header().losses.stacks.load()) {
+        frames[depth++] = place_of(walk.address(), slab);
+      }
+      break;
+    }
+    if (!code->module->is_recorder && !code->module->is_vdso) {
+      frames[depth++] = Frame::of(code->module->number, code->address);
+    }
+    if (depth == frames.size() || !walk.step(code->rule)) break;
+  }
+  return frames.first(depth);
+}
+
+std::uint64_t hash_of(std::span<const Frame> frames) {
+  std::uint64_t hash = 0;
+  for (const Frame frame : frames) hash = std::rotl(hash, 23) * 5 + frame.bits;
+  return scramble(hash);
+}
+
+auto has_frames(std::span<const Frame> frames) {
+  return [frames](const layout::Stack& stack) {
+    return std::ranges::equal(frames,
+                              std::span(reinterpret_cast<const Frame*>(&stack + 1), stack.depth));
+  };
+}
+
 }  // namespace
 
 std::span<const Frame> frames_of(StackRef stack) {
@@ -165,12 +209,6 @@ std::span<const Frame> frames_of(StackRef stack) {
 }
 
 StackRef intern_stack(std::span<const Frame> frames, Slab& slab) {
-  std::uint64_t hash = 0;
-  for (const Frame frame : frames) hash = std::rotl(hash, 23) * 5 + frame.bits;
-  const auto matches = [&](const layout::Stack& stack) {
-    return std::ranges::equal(frames,
-                              std::span(reinterpret_cast<const Frame*>(&stack + 1), stack.depth));
-  };
   const auto make = [&] {
     const auto stack = slab.make<layout::Stack>(sizeof(layout::Stack) + frames.size_bytes());
     if (stack) {
@@ -179,7 +217,8 @@ StackRef intern_stack(std::span<const Frame> frames, Slab& slab) {
     }
     return stack;
   };
-  const StackRef stack = recording.stacks.intern(scramble(hash), slab, matches, make).ref;
+  const StackRef stack =
+      recording.stacks.intern(hash_of(frames), slab, has_frames(frames), make).ref;
   if (!stack) arena.header().losses.stacks.fetch_add(1);
   return stack;
 }
@@ -201,6 +240,7 @@ StackRef StackTaker::walk(Registers start, StackBounds bounds, Set& set, Slab& s
     arena.header().losses.stacks.fetch_add(1);
     return {};
   }
+  if (start.sp < bounds.low + kRoomForSignal || start.sp >= bounds.high) was_cramped.store(1);
   auto* victim = std::ranges::find(set, Ref<Trail>{});
   if (victim == set.end()) {
     victim = &set[scramble(++walks_) % kWays];
@@ -211,25 +251,29 @@ StackRef StackTaker::walk(Registers start, StackBounds bounds, Set& set, Slab& s
   const std::uint32_t epoch = this_process.code_epoch.acquire();
   const std::uint64_t losses = arena.header().losses.stacks.load();
   Walk walk(start, bounds, *victim ? &arena[*victim] : nullptr);
-  std::size_t depth = 0;
-  constexpr std::uint32_t kMostOwnFrames = 32;
-  for (std::uint32_t steps = 0; steps < image.most_frames + kMostOwnFrames; ++steps) {
-    const KnownCode* const code = code_at(walk.address(), slab);
-    if (code == nullptr) {
-      if (depth > 0 || losses == arena.header().losses.stacks.load()) {
-        frames_[depth++] = place_of(walk.address(), slab);
-      }
-      break;
-    }
-    if (!code->module->is_recorder) {
-      frames_[depth++] = Frame::of(code->module->number, code->address);
-    }
-    if (depth == image.most_frames || !walk.step(code->rule)) break;
-  }
-  const StackRef stack = intern_stack({frames_, depth}, slab);
+  const StackRef stack = intern_stack(fill({frames_, image.most_frames}, walk, slab), slab);
   // A walk that was cut short may get further next time.
   if (losses == arena.header().losses.stacks.load()) walk.finish(stack, epoch);
   return stack;
+}
+
+StackRef StackTaker::take_sample(Registers interrupted, StackBounds bounds, Slab& slab) {
+  if (sample_frames_ == nullptr)
+    sample_frames_ = slab.make<Frame>(layout::kSampleFrames * sizeof(Frame)).pointer;
+  if (sample_frames_ == nullptr) return {};
+  Shared<std::uint32_t>& kept = recording.timers.sampled_stacks;
+  constexpr std::uint32_t kMostInstructions = 4096;
+  KnownCode scratch{};
+  Walk walk(interrupted, bounds, nullptr);
+  return layout::keep_sample(
+      fill({sample_frames_, layout::kSampleFrames}, walk, slab,
+           kept.load() < kMostInstructions ? nullptr : &scratch),
+      kept.load(),
+      [](auto frames) { return recording.stacks.find(hash_of(frames), has_frames(frames)).ref; },
+      [&](auto frames) {
+        kept.fetch_add(1);
+        return intern_stack(frames, slab);
+      });
 }
 
 }  // namespace mutrace

@@ -14,6 +14,8 @@
 #include "report/analysis/promotion.hpp"
 #include "report/analysis/ranking.hpp"
 #include "report/analysis/timeline.hpp"
+#include "report/analysis/weigh_samples.hpp"
+#include "report/model/adding.hpp"
 
 namespace mutrace {
 namespace {
@@ -52,7 +54,6 @@ std::set<LockId> locks_shown(const Profile& profile, const settings::Values& set
   return shown;
 }
 
-/// Fills in the stacks and names of chosen locks.
 /// The compilers have names of their own for the locks of critical sections.
 std::string plain_name(const std::string& variable) {
   constexpr std::string_view kNamed = ".gomp_critical_user_";
@@ -62,6 +63,7 @@ std::string plain_name(const std::string& variable) {
   return name.empty() ? "omp critical" : "omp critical(" + name + ")";
 }
 
+/// Fills in the stacks and names of chosen locks.
 class Describer {
  public:
   Describer(Snapshot& snapshot, Symbolizer& symbolizer, bool thorough)
@@ -97,8 +99,11 @@ class Describer {
   }
 
   void resolve(StackId id) {
-    Stack& stack = profile_[id];
-    if (!stack.empty()) return;
+    if (profile_[id].empty()) profile_[id] = frames_of(id);
+  }
+
+  Stack frames_of(StackId id) {
+    Stack stack;
     for (const layout::Frame address : snapshot_.addresses(id)) {
       const auto [known, is_new] = frame_ids_.try_emplace(address);
       if (is_new) {
@@ -109,6 +114,7 @@ class Describer {
       }
       stack.insert(stack.end(), known->second.begin(), known->second.end());
     }
+    return stack;
   }
 
   void quote_holders(const Lock& lock, const Wrappers& wrappers) {
@@ -175,6 +181,35 @@ void settle_rows(Snapshot& snapshot) {
     lock.locked_unknown = true;
   }
   count_as_contention(snapshot.profile, made_of_sleep);
+}
+
+void add_inside(Snapshot& snapshot, Describer& describer, const std::vector<LockId>& chosen,
+                const std::vector<Promotion>& promotions) {
+  Profile& profile = snapshot.profile;
+  std::map<LockId, std::vector<Snapshot::Sample>> samples;
+  std::map<Reading::GroupRef, LockId> rows;
+  const auto take = [&](LockId from, LockId row) {
+    if (profile[row].wait() == Nanoseconds{}) return;
+    const Snapshot::Group& group = snapshot.groups[position(from)];
+    for (const Reading::GroupRef ref : group.refs) rows[ref] = row;
+    if (!group.inside.empty()) add(samples[row], group.inside);
+  };
+  for (std::size_t i = 0; i < snapshot.groups.size(); ++i) {
+    if (profile.locks[i].is_lock()) take(static_cast<LockId>(i), static_cast<LockId>(i));
+  }
+  for (const Promotion& promotion : promotions) {
+    if (promotion.is_whole) take(promotion.sleeper, promotion.lock);
+  }
+  const SampleNames names{
+      [&](StackId id) { return describer.frames_of(id); },
+      [&](Reading::GroupRef ref) { return rows.contains(ref) ? &profile[rows.at(ref)] : nullptr; }};
+  const Nanoseconds total = profile.wait();
+  for (const LockId id : chosen) {
+    if (!samples.contains(id)) continue;
+    const auto most = static_cast<std::size_t>(20 + 300 * share_of(profile[id].wait(), total));
+    weigh_samples(profile, profile[id], std::move(samples[id]), names, most);
+  }
+  for (Lock& lock : profile.locks) lock.fill_inside();
 }
 
 void note_standings(const Snapshot& snapshot, const std::vector<Promotion>& promotions,
@@ -251,6 +286,7 @@ Profile build_profile(Snapshot snapshot, Symbolizer& symbolizer, const settings:
   for (const LockId id : chosen) {
     if (profile[id].is_lock()) describer.quote_holders(profile[id], wrappers);
   }
+  if (standings == nullptr) add_inside(snapshot, describer, chosen, promotions);
   profile.modules = symbolizer.modules();
   rank_locks(profile);
   rank_threads(profile);

@@ -3,7 +3,7 @@
 #include <optional>
 #include <vector>
 
-#include "report/model/profile.hpp"
+#include "report/analysis/inside.hpp"
 
 namespace mutrace {
 
@@ -24,6 +24,16 @@ struct Change {
   [[nodiscard]] double growth() const { return load_after - load_before; }
 };
 
+/// What the holders of one lock were doing in either run, with all that it calls.
+struct InsideChange {
+  /// From the later run if it has it.
+  InsidePart part;
+  bool is_from_after = false;
+  /// Empty where that run has too few samples.
+  std::optional<double> load_before;
+  std::optional<double> load_after;
+};
+
 /// Two runs, lock by lock. Loads are compared, so that the runs may be of any lengths.
 struct Comparison {
   Comparison(const Profile& earlier, const Profile& later);
@@ -34,6 +44,11 @@ struct Comparison {
   Change total;
   /// By verdict, and then the largest first.
   std::vector<Change> changes;
+
+  /// Those by a tenth of the lock's waiting or more, the largest first.
+  [[nodiscard]] std::vector<InsideChange> changes_inside(const Change& change,
+                                                         const Wrappers& of_before,
+                                                         const Wrappers& of_after) const;
 };
 
 }  // namespace mutrace

@@ -9,6 +9,7 @@
 #include <set>
 
 #include "report/analysis/function_names.hpp"
+#include "report/analysis/inside.hpp"
 #include "report/analysis/known_frames.hpp"
 #include "report/analysis/lock_names.hpp"
 #include "report/analysis/places.hpp"
@@ -31,7 +32,16 @@ struct Subject {
   [[nodiscard]] std::string line_of(const Stack& frames) const {
     return frames.empty() ? "" : label_of(profile[frames[0]]);
   }
+  [[nodiscard]] double share_of_activity(Activity activity) const {
+    return share_inside(lock, [&](const Inside& each) { return each.activity == activity; });
+  }
+  [[nodiscard]] double share_without_cpu() const {
+    return share_of_activity(Activity::preempted) + share_of_activity(Activity::throttled);
+  }
 };
+
+/// Of a lock's waiting. What holders were doing for less is no finding.
+constexpr double kTellingShare = 0.25;
 
 /// The lock's holders waited for the second lock, its holders for the third, and so on.
 Found chain(const Subject& subject) {
@@ -88,11 +98,73 @@ Found starved_writers(const Subject& subject) {
                  {{"mean_wait_ns", mean_wait}, {"mean_read_hold_ns", mean_read}}};
 }
 
+Found holder_without_cpu(const Subject& subject) {
+  const double throttled = subject.share_of_activity(Activity::throttled);
+  const double preempted = subject.share_of_activity(Activity::preempted);
+  if (throttled + preempted < kTellingShare) return {};
+  Finding finding{throttled >= preempted ? "throttled_holder" : "preempted_holder",
+                  {{"share", std::max(throttled, preempted)}}};
+  if (const Profile& profile = subject.profile; profile.usable_millicpus > 0) {
+    finding.evidence["threads"] = std::uint64_t{profile.runnable_threads};
+    finding.evidence["cpus"] = profile.usable_millicpus / 1000.0;
+  }
+  return finding;
+}
+
+/// Names the deepest call that has most of the entries that pass.
+Found work_of_kind(const Subject& subject, const char* kind, const InsideTest& test) {
+  const std::vector<InsidePart> parts = parts_inside(
+      subject.profile, subject.wrappers, subject.lock, share_inside(subject.lock, test) / 2, test);
+  if (parts.empty() || share_of(parts[0].wait, subject.lock.wait()) < kTellingShare) return {};
+  const InsidePart& part = parts[0];
+  if (part.frames.empty() && part.activity == Activity::running) return {};
+  Finding finding{
+      kind,
+      {{"share", share_of(part.wait, subject.lock.wait())},
+       {"function", subject.line_of(part.frames)},
+       {"called_at", part.frames.size() > 1 ? subject.line_of({part.frames.back()}) : ""}}};
+  if (part.activity == Activity::running) return finding;
+  finding.evidence["call"] = part.activity == Activity::sleep        ? "nanosleep"
+                             : part.activity == Activity::page_fault ? "a page fault"
+                             : part.activity == Activity::lock       ? "the wait for " + part.detail
+                             : part.detail.empty()                   ? "the kernel"
+                                                                     : part.detail;
+  return finding;
+}
+
+Found work_under_lock(const Subject& subject) {
+  const auto& [profile, wrappers, id, lock, holders] = subject;
+  const InsideTest is_blocked = [](const Inside& each) {
+    return each.state() == Inside::State::blocked;
+  };
+  const InsideTest is_running = [](const Inside& each) {
+    return each.activity == Activity::running;
+  };
+  const InsideTest is_allocating = [&subject](const Inside& each) {
+    return !each.unplaced && std::ranges::any_of(subject.profile[each.stack], [&](FrameId frame) {
+      return allocates(subject.profile[frame]);
+    });
+  };
+  const double blocked = share_inside(lock, is_blocked);
+  const double running = share_inside(lock, is_running);
+  if (share_inside(lock, is_allocating) >= std::max(kTellingShare, (blocked + running) / 2)) {
+    if (Found finding = work_of_kind(subject, "allocating_under_lock", is_allocating))
+      return finding;
+  }
+  if (blocked >= running) {
+    if (Found finding = work_of_kind(subject, "blocking_under_lock", is_blocked)) return finding;
+  }
+  // A brief hold has to do something too.
+  const bool is_brief = !lock.hold_unknown && (holders.empty() || holders[0].mean_hold < 10us);
+  return is_brief ? Found() : work_of_kind(subject, "computing_under_lock", is_running);
+}
+
 /// Long means much more than a sleep and a wake cost, so that shortening the hold would pay.
 Found long_holds(const Subject& subject) {
   std::vector<Place> places = subject.holders;
-  std::erase_if(places,
-                [](const Place& place) { return place.frames.empty() || place.mean_hold < 100us; });
+  std::erase_if(places, [own = std::max(0.0, 1 - subject.share_without_cpu())](const Place& place) {
+    return place.frames.empty() || scaled(place.mean_hold, own) < 100us;
+  });
   if (share_of(total_wait(places), subject.lock.wait()) < 0.5) return {};
   return Finding{"long_holds",
                  {{"held_by", subject.line_of(places[0].frames)},
@@ -112,7 +184,8 @@ Found many_short_holds(const Subject& subject) {
                   {"median_hold_ns", median}}};
 }
 
-/// Most of the waiting is in waits far longer than the blamed holds, on too few CPUs.
+/// Most of the waiting is in waits far longer than the blamed holds, on too few CPUs. Where samples
+/// show the holders, this is left for woken waiters that get no CPU.
 Found too_few_cpus(const Subject& subject) {
   const auto& [profile, wrappers, id, lock, holders] = subject;
   Nanoseconds in_long_waits{};
@@ -121,6 +194,9 @@ Found too_few_cpus(const Subject& subject) {
   }
   const double share = share_of(in_long_waits, lock.wait());
   const double cpus = profile.usable_millicpus / 1000.0;
+  if (knows_inside(lock) && (subject.share_without_cpu() >= kTellingShare ||
+                             subject.share_of_activity(Activity::handover) < kTellingShare))
+    return {};
   const bool is_crowded = cpus > 0 && profile.runnable_threads > cpus;
   if (!is_crowded || lock.hold_unknown || share < 0.6 || holders.empty() ||
       holders[0].frames.empty() || holders[0].mean_hold > 10us || lock.open_waits > 0) {
@@ -186,10 +262,11 @@ struct Rule {
 };
 
 constexpr std::array kRules{
-    Rule{chain, Applies::as_the_cause},           Rule{known_lock, Applies::as_the_cause},
-    Rule{starved_writers, Applies::as_the_cause}, Rule{long_holds, Applies::as_the_cause},
-    Rule{many_short_holds, Applies::as_a_cause},  Rule{too_few_cpus, Applies::as_a_cause},
-    Rule{hot_shard, Applies::if_waited_for},      Rule{spinning_tries, Applies::always},
+    Rule{holder_without_cpu, Applies::if_waited_for}, Rule{chain, Applies::as_the_cause},
+    Rule{known_lock, Applies::as_the_cause},          Rule{starved_writers, Applies::as_the_cause},
+    Rule{work_under_lock, Applies::as_a_cause},       Rule{long_holds, Applies::as_the_cause},
+    Rule{many_short_holds, Applies::as_a_cause},      Rule{too_few_cpus, Applies::as_a_cause},
+    Rule{hot_shard, Applies::if_waited_for},          Rule{spinning_tries, Applies::always},
     Rule{priority_inversion, Applies::always},
 };
 

@@ -195,6 +195,7 @@ class Folder {
       for (const auto& [stack, holds] : other.holds_from) add(group.holds_from[stack], holds);
       for (const auto& [stack, wait] : other.open_blame) group.open_blame[stack] += wait;
       for (const auto& [stacks, wait] : other.passed_on) group.passed_on[stacks] += wait;
+      add(group.inside, other.inside);
       add(group.refs, other.refs);
       add(group.addresses, other.addresses);
       group.overflowed |= other.overflowed;

@@ -207,6 +207,18 @@ bool is_part_of(const Frame& frame, std::string_view implementation) {
   return known != nullptr && !implementation.empty() && known->implementation == implementation;
 }
 
+bool allocates(const Frame& frame) {
+  const std::string name = bare_name(frame.function);
+  if (starts_with_any(frame.function, {"operator new", "operator delete"}) ||
+      starts_with_any(name, {"__rust_alloc", "__rust_dealloc", "__rust_realloc", "__rdl_"}) ||
+      starts_with_any(file_name(frame.module), {"libjemalloc", "libtcmalloc", "libmimalloc"}))
+    return true;
+  const KnownFrames* const known = find_in<kGlibcLocks>(frame, name);
+  // A function of the program's may well be called malloc_page().
+  return known != nullptr && known->implementation == kMalloc &&
+         (is_in_glibc(frame) || name.find('_') == std::string::npos);
+}
+
 bool is_library(const Frame& frame, const std::string& name) {
   return is_standard(frame, name) || find_in<kKnownFrames>(frame, name) != nullptr;
 }

@@ -57,6 +57,9 @@ Judgement python_gil();
 /// Whether a frame is part of that implementation.
 bool is_part_of(const Frame& frame, std::string_view implementation);
 
+/// Whether it is a function of malloc's family or of an allocator that replaces it.
+bool allocates(const Frame& frame);
+
 /// Whether the user has nothing to change in it. `name` is its bare name.
 bool is_library(const Frame& frame, const std::string& name);
 

@@ -67,6 +67,7 @@ void Merger::add_run(const Profile& part) {
   }
   mutrace::add(sum_, part);
   sum_.sampling.state = std::max(sum_.sampling.state, part.sampling.state);
+  sum_.sampling.timer_refusal = std::max(sum_.sampling.timer_refusal, part.sampling.timer_refusal);
   add_wall(sum_.wall, sum_.wall_estimated, part.wall);
   for (const std::string& note : part.narrowed_to) {
     if (std::ranges::count(sum_.narrowed_to, note) == 0) sum_.narrowed_to.push_back(note);

@@ -105,6 +105,7 @@ void cut_down_to(Lock& lock, std::vector<ThreadWaits> parts) {
   std::erase_if(parts, [](const ThreadWaits& part) { return part.thread == kNoThread; });
   lock.waits_by_thread = std::move(parts);
   apportion(lock.holders, &Holder::wait, lock.wait());
+  apportion(lock.inside, &Inside::wait, lock.wait());
   for (Link& link : lock.holders_waited_for)
     link.wait = scaled(link.wait, share_of(lock.wait(), whole));
   lock.waits = {};
@@ -113,17 +114,19 @@ void cut_down_to(Lock& lock, std::vector<ThreadWaits> parts) {
   combine_lists(lock);
 }
 
-void cut_down_to(Lock& lock, std::vector<Holder> holders) {
+/// Makes `causes` all of that list, and cuts the waiting down to what they caused.
+template <typename Cause>
+void cut_down_to(Lock& lock, std::vector<Cause> Lock::*list, std::vector<Cause> causes) {
   std::vector<ThreadWaits> parts = all_waits_of(lock);
-  const double share = share_of(total_wait(holders), lock.wait());
-  apportion(parts, &ThreadWaits::wait, total_wait(holders));
+  const double share = share_of(total_wait(causes), lock.wait());
+  apportion(parts, &ThreadWaits::wait, total_wait(causes));
   for (ThreadWaits& part : parts) {
     for (std::uint64_t* const count : {&part.count, &part.contended, &part.timeouts}) {
       *count = scaled(Nanoseconds(*count), share).count();
     }
     part.wait_max = std::min(part.wait_max, part.wait);
   }
-  lock.holders = std::move(holders);
+  lock.*list = std::move(causes);
   cut_down_to(lock, std::move(parts));
 }
 
@@ -195,8 +198,12 @@ class Narrower {
       auto holders = those_of(lock.holders, [&](const Holder& holder) {
         return lock.is_lock() && (passes(holder.stack) || passes(holder.acquired_at));
       });
-      if (total_wait(holders) > total_wait(waits)) {
-        cut_down_to(lock, std::move(holders));
+      auto inside = those_of(lock.inside, [&](const Inside& part) { return passes(part.stack); });
+      if (holders.empty() && total_wait(inside) > total_wait(waits)) {
+        cut_down_to(lock, &Lock::inside, std::move(inside));
+      } else if (total_wait(holders) > total_wait(waits)) {
+        if (total_wait(inside) > Nanoseconds{}) lock.inside = std::move(inside);
+        cut_down_to(lock, &Lock::holders, std::move(holders));
       } else {
         cut_down_to(lock, std::move(waits));
       }

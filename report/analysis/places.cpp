@@ -101,7 +101,34 @@ class HolderStacks {
   std::set<std::pair<FrameId, FrameId>> calls_;
 };
 
+std::vector<Place> stacks_inside(const Profile& profile, const Wrappers& wrappers,
+                                 const Lock& lock) {
+  std::vector<Place> places;
+  for (const Inside& inside : lock.inside) {
+    const bool is_at_lock = inside.unplaced || inside.activity == Activity::lock;
+    Stack frames =
+        is_at_lock ? wrappers.best_frames(inside.stack) : wrappers.without_libraries(inside.stack);
+    const std::optional<FrameId> callee =
+        is_at_lock ? std::nullopt : library_call_in(profile, wrappers, inside.stack);
+    if (callee) frames.insert(frames.begin(), *callee);
+    places.push_back(
+        {.frames = frames, .wait = inside.wait, .count = inside.wait.count(), .inside = &inside});
+  }
+  apportion(places, &Place::count, lock.wait_count());
+  return places;
+}
+
 }  // namespace
+
+std::optional<FrameId> library_call_in(const Profile& profile, const Wrappers& wrappers,
+                                       StackId stack) {
+  std::optional<FrameId> callee;
+  for (const FrameId frame : profile[stack]) {
+    if (!wrappers.is_library(frame)) break;
+    if (!profile[frame].inlined && !profile[frame].function.empty()) callee = frame;
+  }
+  return callee;
+}
 
 std::vector<Place> holding_places(const Profile& profile, const Wrappers& wrappers,
                                   const Lock& lock) {
@@ -122,6 +149,7 @@ std::vector<Place> holding_places(const Profile& profile, const Wrappers& wrappe
 
 std::vector<Place> whole_stacks(const Profile& profile, const Wrappers& wrappers, const Lock& lock,
                                 View view) {
+  if (view == View::inside) return stacks_inside(profile, wrappers, lock);
   std::map<Stack, Place> by_stack;
   const auto add = [&](const Stack& frames, Nanoseconds wait, std::uint64_t count) {
     Place& place = by_stack.try_emplace(frames, Place{frames}).first->second;

@@ -24,6 +24,8 @@ struct Place {
   /// The waiting under the first caller in `frames`, and under any that is known.
   Nanoseconds under_caller{};
   Nanoseconds under_any_caller{};
+  /// In the view of that name.
+  const Inside* inside = nullptr;
 };
 
 /// By the line that took the lock, most blamed first. That line is known even where the unlock is a
@@ -34,11 +36,16 @@ std::vector<Place> holding_places(const Profile& profile, const Wrappers& wrappe
 std::vector<Place> waiting_places(const Profile& profile, const Wrappers& wrappers,
                                   const Lock& lock);
 
-/// In the order of the setting's choices.
-enum class View { holders, waiters, sleepers };
+/// The library's function that the program's innermost frame has called, unless that was inlined.
+std::optional<FrameId> library_call_in(const Profile& profile, const Wrappers& wrappers,
+                                       StackId stack);
 
-/// One entry for each distinct stack, for flame graphs. In each view they add up to the lock's
-/// waiting and to its number of waits, which holders share in proportion to their holds.
+/// In the order of the setting's choices.
+enum class View { holders, waiters, sleepers, inside };
+
+/// One entry for each distinct stack, or of `lock.inside`, for flame graphs. In each view they add
+/// up to the lock's waiting and to its number of waits, which holders share in proportion to their
+/// holds.
 std::vector<Place> whole_stacks(const Profile& profile, const Wrappers& wrappers, const Lock& lock,
                                 View view);
 

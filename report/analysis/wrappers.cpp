@@ -63,7 +63,7 @@ Wrappers::Wrappers(const Profile& profile, std::string_view patterns) : profile_
     const Evidence& seen = evidence[names[i]];
     const WrapperSign by_name = seen.has_critical_section ? WrapperSign::none : signs[i];
     roles_.push_back(
-        is_library(profile.frames[i], names[i])                             ? Role::library
+        mutrace::is_library(profile.frames[i], names[i])                    ? Role::library
         : by_name == WrapperSign::conclusive || matches(patterns, names[i]) ? Role::wrapper
         : by_name == WrapperSign::suggestive && seen.callers.size() > 1     ? Role::likely_wrapper
                                                                             : Role::program);

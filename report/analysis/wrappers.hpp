@@ -37,6 +37,8 @@ class Wrappers {
   /// Wrappers included.
   [[nodiscard]] Stack without_libraries(StackId stack) const;
 
+  [[nodiscard]] bool is_library(FrameId frame) const { return role(frame) == Role::library; }
+
  private:
   enum class Role : std::uint8_t { program, likely_wrapper, wrapper, library };
 

@@ -3,10 +3,9 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <fstream>
 
-#include "preload/common/text.hpp"
 #include "report/capture/arena_view.hpp"
+#include "report/capture/cgroups.hpp"
 #include "report/capture/process_files.hpp"
 
 namespace mutrace {
@@ -23,38 +22,7 @@ bool has_waiter(ArenaView arena) {
   return found;
 }
 
-/// No limit is written as "max" in version 2, and as -1 in version 1.
-std::optional<double> quota_in(const std::filesystem::path& cgroup, bool is_version_2) {
-  double quota = 0;
-  double period = 0;
-  if (is_version_2) {
-    std::ifstream(cgroup / "cpu.max") >> quota >> period;
-  } else {
-    std::ifstream(cgroup / "cpu.cfs_quota_us") >> quota;
-    std::ifstream(cgroup / "cpu.cfs_period_us") >> period;
-  }
-  return quota > 0 && period > 0 ? std::optional(quota / period) : std::nullopt;
-}
-
 }  // namespace
-
-std::optional<double> cpu_quota(std::string_view membership, const std::filesystem::path& root) {
-  std::optional<double> least;
-  while (!membership.empty()) {
-    std::string_view line = take_until(membership, '\n');
-    take_until(line, ':');
-    const std::string_view controllers = take_until(line, ':');
-    if (!controllers.empty() && !position_in(controllers, "cpu", ',')) continue;
-    // A container may have its own cgroup mounted as the root, and the rest of the path missing.
-    std::filesystem::path cgroup = root / controllers;
-    for (const std::filesystem::path& step : std::filesystem::path(line)) {
-      if (step != "/") cgroup /= step;
-      if (const auto quota = quota_in(cgroup, controllers.empty()))
-        least = std::min(*quota, least.value_or(*quota));
-    }
-  }
-  return least;
-}
 
 void CrowdingSampler::sample() {
   constexpr std::chrono::milliseconds kPeriod{20};

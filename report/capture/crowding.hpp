@@ -6,11 +6,9 @@
 #include <sys/types.h>
 
 #include <chrono>
-#include <filesystem>
 #include <map>
 #include <optional>
 #include <span>
-#include <string_view>
 
 #include "preload/common/layout.hpp"
 
@@ -37,10 +35,5 @@ class CrowdingSampler {
   cpu_set_t allowed_{};
   std::optional<double> quota_;
 };
-
-/// The tightest quota, in CPUs, of the cgroups in `membership` and their ancestors. That is the
-/// text of /proc/PID/cgroup, and `root` is where cgroups are mounted.
-std::optional<double> cpu_quota(std::string_view membership,
-                                const std::filesystem::path& root = "/sys/fs/cgroup");
 
 }  // namespace mutrace

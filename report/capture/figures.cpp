@@ -111,6 +111,10 @@ struct Figures {
   }
   void add(measure::Releases /*unused*/) { group.releases += count; }
   void add(measure::OddSleeps /*unused*/) { group.odd_sleeps += count; }
+  void add(measure::Inside what) {
+    if (to.arena.check(what.activity <= Activity::throttled))
+      group.inside.push_back({to.stack(what.stack), what, count, total});
+  }
 
   template <typename... Measures>
   void add_any(layout::Sum::Key key, const std::variant<Measures...>& /*list*/) {

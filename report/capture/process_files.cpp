@@ -59,6 +59,10 @@ std::string read_process_file(pid_t pid, std::string_view name) {
   return text.str();
 }
 
+bool has_seccomp_filter() {
+  return read_process_file(getpid(), "status").find("\nSeccomp:\t2") != std::string::npos;
+}
+
 std::optional<ProcessStatus> status_of(pid_t pid) {
   // The fields are numbered as in proc(5). The second is a name that may hold anything.
   const std::string text = read_process_file(pid, "stat");

@@ -25,6 +25,9 @@ struct ProcessStatus {
 std::vector<pid_t> numbers_in(const std::string& directory);
 std::string read_process_file(pid_t pid, std::string_view name);
 
+/// Of our own process.
+bool has_seccomp_filter();
+
 std::optional<ProcessStatus> status_of(pid_t pid);
 
 /// How and when a process ended that is not our child. `pidfd` may be anything if there is none.

@@ -61,7 +61,8 @@ void add_sampling(Translation& to) {
       static_cast<Sampling::State>(from.state.load()),
       from.error.load() != 0 ? std::strerror(from.error.load()) : "",
       to.time(to.reading.at - std::max(from.wanted_since, to.reading.since) - from.covered.load()),
-      to.time(from.slowest_sweep.load())};
+      to.time(from.slowest_sweep.load()),
+      std::min(from.timer_refusal.load(), TimerRefusal::refused)};
 }
 
 void add_threads(Translation& to) {

@@ -17,6 +17,14 @@ namespace mutrace {
 
 /// An arena's figures, summed over threads, before anything has a name.
 struct Snapshot {
+  /// A sum of layout::measure::Inside.
+  struct Sample {
+    StackId stack;
+    layout::measure::Inside what;
+    std::uint64_t count;
+    Nanoseconds wait;
+  };
+
   /// What is known of one of `profile.locks` beyond the data model.
   struct Group {
     /// Where the lock lies, if the entry is one static lock.
@@ -35,6 +43,7 @@ struct Snapshot {
     /// The waiting of open waits, by the stack at which their lock was acquired.
     std::map<StackId, Nanoseconds> open_blame;
     std::map<StackId, Histogram::Bin> holds_from;
+    std::vector<Sample> inside;
     /// The recorder's groups that it stands for.
     std::vector<Reading::GroupRef> refs;
 

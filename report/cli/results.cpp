@@ -80,6 +80,7 @@ Profile read_profile(const std::string& path, const Options& options) {
   }
   if (const auto names = options.settings.find(Id::as_lock); names != options.settings.end()) {
     promote_sleep(profile, names->second);
+    for (Lock& lock : profile.locks) lock.fill_inside();
     note_unmatched(profile, names->second);
     rank_locks(profile);
     rank_threads(profile);

@@ -140,6 +140,34 @@ struct Holder {
   }
 };
 
+/// The waiting during which holders were doing one thing at one stack. It comes from samples.
+struct Inside {
+  enum class State { running, blocked, preempted };
+
+  StackId stack{};
+  Activity activity{};
+  /// The system call, or the name of the lock that the holder waited for. Empty if unknown.
+  std::string detail;
+  /// Where the holder was is not known, and `stack` is where it had taken the lock.
+  bool unplaced = false;
+  Nanoseconds wait{};
+
+  [[nodiscard]] State state() const {
+    return activity <= Activity::running    ? State::running
+           : activity < Activity::preempted ? State::blocked
+                                            : State::preempted;
+  }
+
+  static void fields(auto&& io, auto&... inside) {
+    io({"stack", kRequired | kIdentifies}, inside.stack...);
+    io({"state", kDerived}, inside.state()...);
+    io({"activity", kRequired | kIdentifies}, inside.activity...);
+    io({"detail", kIfSet | kIdentifies}, inside.detail...);
+    io({"unplaced", kIfSet | kIdentifies}, inside.unplaced...);
+    io({"wait_ns", kRequired | kWeighs}, inside.wait...);
+  }
+};
+
 /// The tries that failed at one stack.
 struct Tries {
   StackId stack{};
@@ -283,6 +311,8 @@ struct Lock {
   std::vector<ThreadSleeps> sleeps_by_thread;
   std::vector<Woken> woken_by;
   std::vector<Holder> holders;
+  std::vector<Inside> inside;
+  std::uint64_t inside_samples = 0;
   std::vector<Tries> tries;
   std::vector<Link> holders_waited_for;
   std::vector<Misuse> misuse;
@@ -301,6 +331,12 @@ struct Lock {
   [[nodiscard]] Nanoseconds wait() const { return exclusive.wait + shared.wait; }
   [[nodiscard]] Nanoseconds wait_max() const {
     return std::max(exclusive.wait_max, shared.wait_max);
+  }
+  /// Makes `inside` add up to the waiting.
+  void fill_inside() {
+    if (const Nanoseconds rest = less(wait(), total_wait(inside));
+        rest > Nanoseconds{} && is_lock())
+      inside.push_back({.wait = rest});
   }
   [[nodiscard]] Nanoseconds hold() const { return exclusive.hold + shared.hold; }
   [[nodiscard]] Nanoseconds hold_max() const {
@@ -371,6 +407,8 @@ struct Lock {
     io({"hold_p99_ns", kDerived}, lock.holds.quantile(0.99)...);
     io({"hold_histogram", kAdds}, lock.holds...);
     io({"holders", kRequired | kAdds}, lock.holders...);
+    io({"inside", kAdds}, lock.inside...);
+    io({"inside_samples", kIfSet | kAdds}, lock.inside_samples...);
     io({"triers", kAdds}, lock.tries...);
     io({"holders_waited_for", kAdds}, lock.holders_waited_for...);
     io({"misuse", kAdds}, lock.misuse...);

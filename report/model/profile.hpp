@@ -229,12 +229,14 @@ struct Sampling {
   Nanoseconds missed{};
   /// Where the threads were too many for one round: the longest that it took to look at all.
   Nanoseconds slowest_sweep{};
+  TimerRefusal timer_refusal{};
 
   static void fields(auto&& io, auto&... sampling) {
     io({"state"}, sampling.state...);
     io({"error", kIfSet | kAdds}, sampling.error...);
     io({"missed_ns", kAdds}, sampling.missed...);
     io({"slowest_sweep_ns", kIfSet | kLargest}, sampling.slowest_sweep...);
+    io({"timer_refusal"}, sampling.timer_refusal...);
   }
 };
 

@@ -41,6 +41,7 @@ class DiffReport {
     add_table("Appeared", Verdict::appeared);
     add_table("Better", Verdict::better);
     add_table("Went", Verdict::went);
+    add_inside();
     if (const auto same =
             std::ranges::count(comparison_.changes, Verdict::same, &Change::verdict)) {
       page_.line(
@@ -103,9 +104,7 @@ class DiffReport {
         continue;
       }
       Page::Row& row = rows.emplace_back(Page::Row{
-          change.after ? after_.title_of(comparison_.after[*change.after])
-                       : before_.title_of(comparison_.before[change.before.value_or(LockId{})]),
-          load_of(comparison_.before, change.before, change.load_before),
+          title_of(change), load_of(comparison_.before, change.before, change.load_before),
           load_of(comparison_.after, change.after, change.load_after), change_text(change)});
       add_rate(row, comparison_.before, change.before);
       add_rate(row, comparison_.after, change.after);
@@ -126,6 +125,36 @@ class DiffReport {
                  Style::faint);
     for (const std::string& cause : causes) page_.paragraph(cause, 2, 3, Style::alert);
     page_.gap();
+  }
+
+  void add_inside() {
+    std::vector<Page::Row> rows;
+    const double notable =
+        0.02 * std::max(comparison_.total.load_before, comparison_.total.load_after);
+    for (const Change& change : comparison_.changes) {
+      if (std::max(change.load_before, change.load_after) < notable) continue;
+      const auto cell = [](std::optional<double> load, double of_lock) {
+        return !load ? "<" + load_text(of_lock) : *load > 0 ? "~" + load_text(*load) : "0";
+      };
+      for (const InsideChange& inside :
+           comparison_.changes_inside(change, before_.wrappers(), after_.wrappers())) {
+        rows.push_back(
+            {fmt::format("{}: {}", title_of(change),
+                         (inside.is_from_after ? after_ : before_).title_of(inside.part)),
+             cell(inside.load_before, change.load_before),
+             cell(inside.load_after, change.load_after)});
+      }
+    }
+    if (most_ != 0 && rows.size() > most_) rows.resize(most_);
+    if (rows.empty()) return;
+    page_.table({{"Waiting, by what the holder was doing", -72}, {"Before", 11}, {"After", 11}},
+                rows);
+    page_.gap();
+  }
+
+  [[nodiscard]] std::string title_of(const Change& change) const {
+    return change.after ? after_.title_of(comparison_.after[*change.after])
+                        : before_.title_of(comparison_.before[change.before.value_or(LockId{})]);
   }
 
   void add_cause(std::vector<std::string>& causes, const std::string& title,

@@ -34,10 +34,13 @@ std::string render_folded(const Profile& profile, const RenderOptions& options) 
   for (const LockId id : select_for(view, profile, options.settings)) {
     for (const Place& place : whole_stacks(profile, wrappers, profile[id], view)) {
       if (place.wait == Nanoseconds{}) continue;
-      std::string line = place.frames.empty() ? "(not placed);" : "";
+      std::string line = place.frames.empty() && place.inside == nullptr ? "(not placed);" : "";
       for (std::size_t depth = place.frames.size(); depth > 0; --depth) {
         line.append(functions[position(place.frames[depth - 1])]).push_back(';');
       }
+      if (place.inside != nullptr)
+        line += fmt::format("({});",
+                            field(activity_text(place.inside->activity, place.inside->detail)));
       // The brackets also keep a name that ends in a number from being read as a second count.
       lines[fmt::format("{}[{}]", line, field(profile[id].name))] += place.wait;
     }

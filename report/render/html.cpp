@@ -93,6 +93,19 @@ class PageData {
     Json json = Json::array();
     for (std::size_t i = 0; i < std::min(all.size(), most); ++i) {
       json.push_back({frames(all[i].frames, depth), all[i].wait.count(), all[i].mean_hold.count()});
+      if (const Inside* const inside = all[i].inside)
+        json.back().push_back(printable(activity_text(inside->activity, inside->detail)));
+    }
+    return json;
+  }
+
+  Json doing(const Lock& lock) {
+    constexpr double kLeastShare = 0.01;
+    Json json = Json::array();
+    for (const InsidePart& part : parts_inside(profile_, wording_.wrappers(), lock)) {
+      if (share_of(part.wait, lock.wait()) < kLeastShare) break;
+      json.push_back({frames(part.frames), part.wait.count(), 0,
+                      printable(activity_text(part.activity, part.detail, part.callee))});
     }
     return json;
   }
@@ -131,6 +144,10 @@ class PageData {
         {"overTime", std::move(over_time)},
         {"heldBy", places(holders, kMostPlaces, kCallers)},
         {"waitedIn", places(waiting_places(profile_, wrappers, lock), kMostPlaces, kCallers)},
+        {"fullness", wording_.fullness(lock)},
+        {"doing", doing(lock)},
+        {"insideNote", wording_.inside_note(lock)},
+        {"inside", places(whole_stacks(profile_, wrappers, lock, View::inside))},
         {"holders", places(whole_stacks(profile_, wrappers, lock, View::holders))},
         {"waiters", places(whole_stacks(profile_, wrappers, lock, View::waiters))}};
     return json;

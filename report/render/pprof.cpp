@@ -70,14 +70,20 @@ class PprofWriter {
     std::vector<std::uint64_t> locations;
     for (const FrameId frame : place.frames)
       locations.push_back(location(position(frame), profile_[frame]));
-    if (locations.empty())
-      locations.push_back(location(profile_.frames.size(), {.function = "(not placed)"}));
+    std::vector labels{message({string("lock"), string(lock.name)})};
+    if (const Inside* const inside = place.inside) {
+      const std::string activity = activity_text(inside->activity, inside->detail);
+      labels.push_back(message({string("activity"), string(activity)}));
+      // Without a frame of its own, this would pass for time spent in the line that locks.
+      if (inside->unplaced || locations.empty())
+        locations.insert(locations.begin(), remark(activity));
+    }
+    if (locations.empty()) locations.push_back(remark("not placed"));
     const std::array<std::uint64_t, 2> values{place.count, place.wait.count()};
-    const std::string label = message({string("lock"), string(lock.name)});
     pbf_writer sample(top_, kSample);
     sample.add_packed_uint64(1, locations.begin(), locations.end());
     sample.add_packed_uint64(2, values.begin(), values.end());
-    sample.add_message(3, label);
+    for (const std::string& label : labels) sample.add_message(3, label);
   }
 
   std::string finish() && { return gzipped(std::move(bytes_)); }
@@ -131,6 +137,10 @@ class PprofWriter {
       top_.add_message(kLocation, bytes);
     }
     return known->second;
+  }
+
+  std::uint64_t remark(const std::string& text) {
+    return location(profile_.frames.size() + string(text), {.function = "(" + text + ")"});
   }
 
   const Profile& profile_;

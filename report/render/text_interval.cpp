@@ -48,6 +48,17 @@ TextReport::Interval TextReport::render_interval(std::size_t width) && {
     page_.line(line);
   }
 
+  const TableRows selection = select_locks(profile_, settings_, Defaults::ours);
+  if (!selection.shown.empty()) {
+    const Lock& first = profile_[selection.shown[0]];
+    const std::vector<InsidePart> parts = parts_inside(profile_, wording_.wrappers(), first);
+    if (!parts.empty()) {
+      page_.line(fmt::format("Holder of {}: ~{} {}", wording_.title_of(first),
+                             percent(share_of(parts[0].wait, first.wait())),
+                             wording_.title_of(parts[0])));
+    }
+  }
+
   // A row is one line, so names give way to the figures, and the holder gets what is left.
   constexpr std::size_t kFigures = 48;
   const std::size_t name = std::clamp<std::size_t>(
@@ -62,7 +73,6 @@ TextReport::Interval TextReport::render_interval(std::size_t width) && {
   const bool has_holder = width >= Page::kWidth;
   add_row("Lock", {"Waited", "Share", "Held", "Locked", "Cont.", "Max wait"},
           has_holder ? "Held by" : "");
-  const TableRows selection = select_locks(profile_, settings_, Defaults::ours);
   const Nanoseconds total = profile_.wait();
   for (const LockId id : selection.shown) {
     const Lock& lock = profile_[id];

@@ -1,22 +1,35 @@
 #include <algorithm>
 
 #include "report/analysis/function_names.hpp"
+#include "report/analysis/inside.hpp"
 #include "report/analysis/lock_names.hpp"
 #include "report/render/text_report.hpp"
 
 namespace mutrace {
 
+namespace {
+
+constexpr std::size_t kPlaceColumn = 52;
+constexpr std::size_t kInsidePlaceColumn = 70;
+
+}  // namespace
+
+void TextReport::add_frame(const std::string& lead, FrameId id, std::size_t place_column,
+                           std::string_view remark) {
+  const Frame& frame = profile_[id];
+  const std::string function = !frame.function.empty() ? short_name(frame.function)
+                               : frame.module.empty()  ? "(generated code)"
+                                                       : "?";
+  page_.line(
+      fmt::format("{:<{}}  {}{}", lead + function, place_column - 2, place_of(frame), remark));
+}
+
 void TextReport::add_frames(std::string_view lead, const Stack& frames, std::size_t most) {
-  constexpr std::size_t kPlaceColumn = 52;
-  for (std::size_t i = 0; i < std::min(frames.size(), most); ++i) {
-    const Frame& frame = profile_[frames[i]];
-    if (i == 0 && frame.line == 0) modules_without_lines_.insert(frame.module);
-    const std::string start = i == 0 ? std::string(lead) : std::string(lead.size() + 2, ' ');
-    const std::string function = !frame.function.empty() ? short_name(frame.function)
-                                 : frame.module.empty()  ? "(generated code)"
-                                                         : "?";
-    page_.line(fmt::format("{:<{}}  {}", start + function, kPlaceColumn - 2, place_of(frame)));
-  }
+  if (!frames.empty() && profile_[frames[0]].line == 0)
+    modules_without_lines_.insert(profile_[frames[0]].module);
+  for (std::size_t i = 0; i < std::min(frames.size(), most); ++i)
+    add_frame(i == 0 ? std::string(lead) : std::string(lead.size() + 2, ' '), frames[i],
+              kPlaceColumn);
 }
 
 void TextReport::add_places(std::string_view title, const Lock& lock,
@@ -66,7 +79,52 @@ void TextReport::add_places(std::string_view title, const Lock& lock,
   }
 }
 
+void TextReport::add_inside(const Lock& lock) {
+  constexpr std::size_t kMostParts = 7;
+  constexpr double kLeastShare = 0.025;
+  constexpr std::size_t kActivityWidth = 24;
+  const std::vector<InsidePart> parts = parts_inside(profile_, wording_.wrappers(), lock);
+  if (!parts.empty())
+    page_.line(fmt::format("   While others waited, the holder was ({})",
+                           counted(lock.inside_samples, "sample")));
+  double rest = 0;
+  for (std::size_t i = 0; i < parts.size(); ++i) {
+    const InsidePart& part = parts[i];
+    const double share = share_of(part.wait, lock.wait());
+    if (i >= kMostParts || share < kLeastShare) {
+      rest += share;
+      continue;
+    }
+    const std::string activity = activity_text(part.activity, part.detail, part.callee);
+    std::string lead =
+        fmt::format("   {:>5}  {:<{}} ", "~" + percent(share), activity, kActivityWidth);
+    const std::string indent(10 + kActivityWidth + 1, ' ');
+    if (part.frames.empty() || lead.size() > indent.size()) {
+      page_.line(fmt::format("   {:>5}  {}", "~" + percent(share), activity));
+      lead = indent;
+    }
+    // The ends matter most: the work, and the call to move.
+    const std::size_t each_end = i == 0 ? 4 : 2;
+    const std::size_t skipped =
+        part.frames.size() > 2 * each_end + 1 ? part.frames.size() - 2 * each_end : 0;
+    for (std::size_t depth = 0; depth < part.frames.size(); ++depth) {
+      if (skipped > 0 && depth == each_end) {
+        page_.line(fmt::format("{}  ({} more calls)", indent, skipped), Style::faint);
+        depth += skipped;
+      }
+      add_frame(depth == 0 ? lead : indent + "  ", part.frames[depth], kInsidePlaceColumn,
+                depth == 0 && part.is_spread ? " and other lines" : "");
+    }
+  }
+  if (rest >= kLeastShare)
+    page_.line(fmt::format("   {:>5}  in smaller parts", "~" + percent(rest)));
+  if (const std::string note = wording_.inside_note(lock); !note.empty())
+    page_.paragraph(note, parts.empty() ? 3 : 10, 0, Style::faint);
+}
+
 void TextReport::add_lock_figures(const Lock& lock) {
+  if (const std::string fullness = wording_.fullness(lock); !fullness.empty())
+    page_.paragraph(fullness, 3, 3);
   if (lock.wait() > Nanoseconds{} && !lock.wait_estimated) {
     // A lock that was narrowed has no histogram.
     const std::string usual =
@@ -125,6 +183,7 @@ void TextReport::add_lock(LockId id, std::size_t rank, bool in_full) {
   for (const Finding& finding : findings) {
     page_.paragraph("=> " + wording_.sentence(finding), 3, 3, Style::alert);
   }
+  if (!briefly && lock.wait() > Nanoseconds{}) add_inside(lock);
   add_places(holders_title(lock), lock, holders, briefly ? Detail::top_line : Detail::with_source);
   add_places("Waited in", lock, waiting_places(profile_, wording_.wrappers(), lock),
              briefly ? Detail::top_line : Detail::callers);

@@ -50,6 +50,9 @@ class TextReport {
   void add_lock_figures(const Lock& lock);
   void add_places(std::string_view title, const Lock& lock, const std::vector<Place>& places,
                   Detail detail);
+  void add_inside(const Lock& lock);
+  void add_frame(const std::string& lead, FrameId id, std::size_t place_column,
+                 std::string_view remark = "");
   void add_frames(std::string_view lead, const Stack& frames, std::size_t most);
 
   void add_deadlocks();

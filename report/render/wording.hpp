@@ -7,6 +7,7 @@
 #include <string_view>
 #include <vector>
 
+#include "report/analysis/inside.hpp"
 #include "report/analysis/queues.hpp"
 #include "report/analysis/wrappers.hpp"
 #include "report/base/printable.hpp"
@@ -26,6 +27,10 @@ std::string holders_title(const Lock& lock);
 
 /// A frame's short name, or failing that its module and offset.
 std::string function_text(const Frame& frame);
+
+/// `blocked in poll`, `running in memcpy`. `callee` is as in InsidePart.
+std::string activity_text(Activity activity, const std::string& detail,
+                          const std::string& callee = "");
 
 /// What a timeline leaves out.
 std::string timeline_note(const Timeline& timeline);
@@ -59,6 +64,13 @@ class Wording {
   /// With its number of instances, and its file where another lock has the same name.
   [[nodiscard]] std::string title_of(const Lock& lock) const;
   [[nodiscard]] std::string line_of(StackId stack) const;
+
+  /// The activity and the place.
+  [[nodiscard]] std::string title_of(const InsidePart& part) const;
+  /// How much of the run it was held, and what follows. Empty if that is not known.
+  [[nodiscard]] std::string fullness(const Lock& lock) const;
+  /// Why the profile does not say what its holders were doing, or where they ran. Empty if it does.
+  [[nodiscard]] std::string inside_note(const Lock& lock) const;
 
   [[nodiscard]] std::string sentence(const Finding& finding) const;
   /// Those that are shown with the lock, and not among the run's troubles.

@@ -21,8 +21,22 @@ const std::map<std::string_view, std::string_view> kSentences{
      "PTHREAD_RWLOCK_PREFER_WRITER_NONRECURSIVE_NP, or let readers work on a snapshot."},
     {"long_holds",
      "Long holds: {held_by} keeps the lock for {mean_hold_ns} on average, and causes {share} of "
-     "the waiting. Move slow work (I/O, allocation, computation) out of the critical section, or "
-     "prepare a copy and swap it in."},
+     "the waiting.{advice}"},
+    {"blocking_under_lock",
+     "Blocking under the lock: {function} sleeps in {call}, and causes ~{share} of the waiting. "
+     "Move {the_call} out of the critical section."},
+    {"computing_under_lock",
+     "Computing under the lock: {function} causes ~{share} of the waiting. Move {the_call} out of "
+     "the critical section, or prepare a copy and swap it in."},
+    {"allocating_under_lock",
+     "Allocating under the lock: {function} allocates or frees memory, and causes ~{share} of the "
+     "waiting. Allocate before taking the lock and free after releasing it, or reuse the memory."},
+    {"preempted_holder",
+     "Preempted holder: for ~{share} of the waiting, the holder was ready to run but had no CPU. "
+     "{crowding}Try fewer threads or more CPUs, or keep other work off these."},
+    {"throttled_holder",
+     "Throttled holder: for ~{share} of the waiting, the holder was stopped because its cgroup had "
+     "used up its CPU quota. {crowding}Raise the container's CPU limit, or run fewer threads."},
     {"many_short_holds",
      "Many short holds: {per_second} acquisitions a second, with a median hold of "
      "{median_hold_ns}. The cost is in passing the lock around, so take it less often: batch the "
@@ -103,6 +117,25 @@ std::string Wording::sentence(const Finding& finding) const {
     parts.push_back(fmt::arg("root", title_of(profile_[finding.locks.back()]) +
                                          (holder.empty() ? "" : ", held by " + holder)));
   }
+  const auto text = [&](const std::string& key) {
+    return text_of(key, finding.evidence.at(key), lock);
+  };
+  if (const auto call = finding.evidence.find("called_at"); call != finding.evidence.end()) {
+    const bool is_direct = std::get<std::string>(call->second).empty();
+    parts.push_back(fmt::arg("the_call", is_direct ? "that" : "the call in " + text("called_at")));
+  }
+  parts.push_back(fmt::arg(
+      "crowding",
+      finding.evidence.contains("cpus")
+          ? fmt::format("The program had {} ready at once, and {}. ", text("threads"), text("cpus"))
+          : ""));
+  const bool names_work =
+      std::ranges::any_of(findings_on(finding.locks[0]),
+                          [](const Finding& each) { return each.kind.ends_with("_under_lock"); });
+  parts.push_back(
+      fmt::arg("advice", names_work ? ""
+                                    : " Move slow work (I/O, allocation, computation) out of the "
+                                      "critical section, or prepare a copy and swap it in."));
   return fmt::vformat(kSentences.at(finding.kind), parts);
 }
 

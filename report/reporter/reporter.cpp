@@ -38,8 +38,7 @@ void become_ordinary() {
   cpu_set_t cpus;
   const bool is_pinned = sched_getaffinity(0, sizeof cpus, &cpus) == 0 &&
                          CPU_COUNT(&cpus) < sysconf(_SC_NPROCESSORS_ONLN);
-  if (is_pinned &&
-      read_process_file(getpid(), "status").find("\nSeccomp:\t2") == std::string::npos) {
+  if (is_pinned && !has_seccomp_filter()) {
     std::memset(&cpus, 0xff, sizeof cpus);
     sched_setaffinity(0, sizeof cpus, &cpus);
   }

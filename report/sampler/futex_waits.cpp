@@ -13,9 +13,6 @@ namespace {
 constexpr long kFutexWaitv = 449;
 constexpr int kFutexLockPi2 = 13;
 
-/// Frames of the library are left out, and must not take the place of others.
-constexpr std::size_t kOwnFrames = 4;
-
 /// stdio's lock, as _IO_lock_t.
 struct StreamLock {
   std::int32_t futex;
@@ -36,12 +33,13 @@ std::optional<std::uint64_t> find_tid_offset() {
 }  // namespace
 
 FutexWaits::FutexWaits(const layout::Process& process, std::size_t most_frames, Roster& roster,
-                       SampleLog& log)
+                       StackReader& stacks, SampleLog& log)
     : process_(process),
       most_frames_(most_frames),
       roster_(roster),
       log_(log),
-      space_(process.pid) {}
+      stacks_(stacks),
+      space_(stacks.space) {}
 
 WatchedThread* FutexWaits::owner_of_stream(std::uint64_t address) {
   static const std::optional<std::uint64_t> tid_offset = find_tid_offset();
@@ -71,23 +69,6 @@ FutexWaits::Futex FutexWaits::class_of_lock(std::uint64_t address) {
              : Futex::glibc_lock;
 }
 
-bool FutexWaits::is_ours(const WalkedFrame& frame) {
-  return frame.module != nullptr && frame.module == space_.module_at(process_.library);
-}
-
-layout::Frame FutexWaits::frame_at(std::uint64_t address, const AddressSpace::Module* module) {
-  if (module != nullptr) log_.add_module(module->number, module->loaded);
-  return layout::Frame::of(module != nullptr ? module->number : 0, address);
-}
-
-std::vector<layout::Frame> FutexWaits::programs_part(const std::vector<WalkedFrame>& frames) {
-  std::vector<layout::Frame> part;
-  for (const WalkedFrame& frame : frames) {
-    if (!is_ours(frame)) part.push_back(frame_at(frame.address, frame.module));
-  }
-  return part;
-}
-
 std::optional<SeenWait> FutexWaits::identify(WatchedThread& thread, const Stance& stance) {
   const bool is_futex = stance.number == SYS_futex;
   const auto operation = static_cast<int>(stance.arguments[1]);
@@ -103,13 +84,13 @@ std::optional<SeenWait> FutexWaits::identify(WatchedThread& thread, const Stance
   // glibc's own frames come on top of those that the user asked for.
   constexpr std::size_t kGlibcFrames = 4;
   const std::vector<WalkedFrame> walked =
-      walk_stack(space_, stance, most_frames_ + kOwnFrames + kGlibcFrames);
+      stacks_.walk(Standpoint::of(stance), most_frames_ + kGlibcFrames);
   SeenWait seen{
       .has_deadline = stance.arguments[3] != 0, .stance = stance, .runs = thread.task.runs()};
   const bool has_stayed = thread.task.stance() == stance;
   if (walked.empty() || thread.is_in_recorded_wait()) return std::nullopt;
   const std::uint64_t address = is_futex ? stance.arguments[0] : 0;
-  std::vector<layout::Frame> frames = programs_part(walked);
+  std::vector<layout::Frame> frames = stacks_.programs_part(walked);
   if (has_stayed) {
     seen.seen_as = !is_glibcs ? Futex::outside_glibc
                    : locks    ? class_of_lock(address)
@@ -118,7 +99,7 @@ std::optional<SeenWait> FutexWaits::identify(WatchedThread& thread, const Stance
     const auto caller = std::ranges::find_if(walked, [](const WalkedFrame& frame) {
       return frame.module == nullptr || !frame.module->is_glibc;
     });
-    if (caller != walked.end() && is_ours(*caller) && seen.seen_as < Futex::loader) {
+    if (caller != walked.end() && stacks_.is_ours(*caller) && seen.seen_as < Futex::loader) {
       known_.erase(address);
       return std::nullopt;
     }
@@ -134,20 +115,23 @@ std::optional<SeenWait> FutexWaits::identify(WatchedThread& thread, const Stance
     if (!log_.find_group(frames, address)) frames.resize(std::min<std::size_t>(frames.size(), 1));
   }
   seen.wait = {.address = address, .stack = log_.stack_of(frames), .tid = thread.task.tid()};
-  seen.wait.group =
-      log_.group_of(seen.wait.stack, frame_at(address, space_.module_at(address)), seen.seen_as);
+  seen.wait.group = log_.group_of(
+      seen.wait.stack, stacks_.frame_at(address, space_.module_at(address)), seen.seen_as);
   return seen.wait.group ? std::optional(seen) : std::nullopt;
+}
+
+WatchedThread* FutexWaits::holder_behind(const SeenWait& seen) {
+  if (seen.seen_as < Futex::glibc_lock) return nullptr;
+  WatchedThread* const owner = seen.seen_as >= Futex::stream ? owner_of_stream(seen.wait.address)
+                                                             : owner_of_mutex(seen.wait.address);
+  return owner != nullptr && owner->task.tid() != seen.wait.tid ? owner : nullptr;
 }
 
 layout::Ring::Event FutexWaits::hold_behind(const SeenWait& seen) {
   using Event = layout::Ring::Event;
-  if (seen.seen_as < Futex::glibc_lock) return {};
+  WatchedThread* const owner = holder_behind(seen);
+  if (owner == nullptr) return {};
   const std::uint64_t address = seen.wait.address;
-  const auto find_owner = [&] {
-    return seen.seen_as >= Futex::stream ? owner_of_stream(address) : owner_of_mutex(address);
-  };
-  WatchedThread* const owner = find_owner();
-  if (owner == nullptr || owner->task.tid() == seen.wait.tid) return {};
   Event hold{.address = address,
              .group = seen.wait.group,
              .serial = owner->serial,
@@ -155,9 +139,7 @@ layout::Ring::Event FutexWaits::hold_behind(const SeenWait& seen) {
              .traits = Event::kHold};
   if (const layout::Thread* const record = owner->own_record()) {
     for (const layout::Claim claim : record->claims) {
-      if (claim.address.load() !=
-              (seen.seen_as == Futex::loader ? layout::Claim::kLoader : address) ||
-          (hold.start && hold.start < claim.since))
+      if (claim.address.load() != seen.claim() || (hold.start && hold.start < claim.since))
         continue;
       hold.start = claim.since;
       hold.stack = claim.stack;
@@ -166,9 +148,9 @@ layout::Ring::Event FutexWaits::hold_behind(const SeenWait& seen) {
   if (hold.stack) return hold;
   hold.traits |= Event::kStartUnknown;
   if (const Stance stance = owner->task.stance(); stance.kind == Stance::Kind::blocked) {
-    const std::vector<WalkedFrame> walked = walk_stack(space_, stance, most_frames_ + kOwnFrames);
-    if (owner->task.stance() == stance && find_owner() == owner)
-      hold.stack = log_.stack_of(programs_part(walked));
+    const std::vector<WalkedFrame> walked = stacks_.walk(Standpoint::of(stance), most_frames_);
+    if (owner->task.stance() == stance && holder_behind(seen) == owner)
+      hold.stack = log_.stack_of(stacks_.programs_part(walked));
   }
   return hold;
 }

@@ -19,6 +19,8 @@ class Pace {
   using Clock = std::chrono::steady_clock;
   using Length = std::chrono::nanoseconds;
 
+  static constexpr double kUsualRate = 200;
+
   /// A higher rate than the usual one is allowed to cost more.
   explicit Pace(std::uint64_t rate)
       : period_(Length(std::chrono::seconds(1)) / rate),
@@ -42,7 +44,6 @@ class Pace {
   }
 
  private:
-  static constexpr double kUsualRate = 200;
   static constexpr double kUsualShare = 0.014;
   static constexpr double kMostCreditNs = 10e6;
   static constexpr double kLongestIdleRestNs = 500e6;
@@ -52,6 +53,62 @@ class Pace {
   double credit_ns_ = kMostCreditNs;
   std::minstd_rand random_;
   std::uniform_real_distribution<> jitter_{0.5, 1.5};
+};
+
+/// How often to look at holders. While a reserve lasts, a look stands for the same amount of
+/// waiting however many threads wait, so that a short run gets enough of them. The rate follows
+/// only what changes slowly: if it followed the latest look, some parts of a hold would get more
+/// than others.
+class HolderPace {
+ public:
+  using Length = Pace::Length;
+
+  explicit HolderPace(std::uint64_t rate)
+      : share_(kUsualShare * std::max(1.0, static_cast<double>(rate) / Pace::kUsualRate)) {}
+
+  /// Into how many parts to cut the rest between two rounds, with a look before each.
+  [[nodiscard]] int parts_of(Length rest) const {
+    constexpr std::chrono::microseconds kShortest{600};
+    return credit_ns_ < kLowCreditNs || !is_needed()
+               ? 1
+               : std::clamp(1 + static_cast<int>(waiters_), 1,
+                            static_cast<int>(std::clamp<std::int64_t>(rest / kShortest, 1, 16)));
+  }
+
+  /// Whether to look now, `passed` after the last look.
+  bool is_due(Length passed) {
+    // Where nobody waits, a look is only a search through all threads.
+    constexpr int kIdleRest = 2000;
+    if (!is_needed()) return passed >= latest_cost_ * kIdleRest;
+    return chance_(random_) * kLowCreditNs < credit_ns_ + nanoseconds(passed) * share_;
+  }
+
+  void note_look(Length passed, Length cost, double waiters) {
+    constexpr double kMemoryNs = 100e6;
+    credit_ns_ =
+        std::min(kMostCreditNs, credit_ns_ + nanoseconds(passed) * share_ - nanoseconds(cost));
+    waiters_ += (waiters - waiters_) * std::min(0.25, nanoseconds(passed) / kMemoryNs);
+    since_waiter_ = waiters > 0 ? Length{} : since_waiter_ + passed;
+    latest_cost_ = std::min(cost, latest_cost_ * 2 + Length(1000));
+  }
+
+  /// Whether a thread has waited lately.
+  [[nodiscard]] bool is_needed() const { return since_waiter_ < std::chrono::seconds(1); }
+
+ private:
+  static constexpr double kUsualShare = 0.005;
+  static constexpr double kMostCreditNs = 50e6;
+  static constexpr double kLowCreditNs = 10e6;
+
+  static double nanoseconds(Length length) { return static_cast<double>(length.count()); }
+
+  double share_;
+  double credit_ns_ = kMostCreditNs;
+  double waiters_ = 0;
+  Length since_waiter_{};
+  Length latest_cost_{};
+  std::minstd_rand random_;
+  std::uniform_real_distribution<> chance_;
 };
 
 /// Work whose cost grows with the process, such as listing its threads.

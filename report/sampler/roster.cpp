@@ -20,11 +20,11 @@ bool WatchedThread::is_in_recorded_wait() const {
          });
 }
 
-Roster::Roster(std::span<const std::byte> arena, pid_t pid, Ticks since)
+Roster::Roster(std::span<std::byte> arena, pid_t pid, Ticks since)
     : arena_(arena),
       pid_(pid),
       listed_at_(since),
-      spare_files_(std::min<std::size_t>(descriptor_limit() / 8, 512)) {}
+      spare_files_(std::min<std::size_t>(descriptor_limit() / 10, 512)) {}
 
 int Roster::refresh(Ticks now) {
   if (!directory_) {
@@ -62,15 +62,25 @@ void Roster::list(Ticks now) {
   find_records();
 }
 
+const std::vector<layout::Thread*>& Roster::records() {
+  const auto newest = reinterpret_cast<const layout::Header*>(arena_.data())->threads.acquire();
+  // A damaged list must not fill our memory.
+  if (newest != newest_record_ && records_.size() < arena_.size() / sizeof(layout::Thread)) {
+    const auto add = [&](layout::Ref<layout::Thread> ref, const layout::Thread&) {
+      records_.push_back(reinterpret_cast<layout::Thread*>(arena_.data() + ref.offset()));
+    };
+    ArenaView(arena_).for_each(newest, add, std::exchange(newest_record_, newest));
+  }
+  return records_;
+}
+
 void Roster::find_records() {
-  ArenaView view(arena_);
-  view.for_each(view.header().threads.load(), [&](layout::Ref<layout::Thread> ref,
-                                                  const layout::Thread& record) {
-    WatchedThread* const thread = record.life.serial != 0 ? find(record.life.tid) : nullptr;
-    if (thread == nullptr || thread->own_record() != nullptr) return;
-    thread->record = reinterpret_cast<const layout::Thread*>(arena_.data() + ref.offset());
-    if (!thread->has_waited) thread->serial = static_cast<std::uint32_t>(record.life.serial);
-  });
+  for (layout::Thread* const record : records()) {
+    WatchedThread* const thread = record->life.serial != 0 ? find(record->life.tid) : nullptr;
+    if (thread == nullptr || thread->own_record() != nullptr) continue;
+    thread->record = record;
+    if (!thread->has_waited) thread->serial = static_cast<std::uint32_t>(record->life.serial);
+  }
 }
 
 WatchedThread* Roster::find(pid_t tid) {

@@ -22,6 +22,11 @@ struct SeenWait {
   /// These tell whether it is still the same wait.
   Stance stance;
   std::uint64_t runs = 0;
+
+  /// The address in its holder's layout::Claim.
+  [[nodiscard]] std::uint64_t claim() const {
+    return seen_as == layout::Sampling::Futex::loader ? layout::Claim::kLoader : wait.address;
+  }
 };
 
 struct WatchedThread {
@@ -34,11 +39,11 @@ struct WatchedThread {
   bool is_gone = false;
   bool has_waited = false;
   /// The recorder's record, if it has one. It may have passed to another thread since.
-  const layout::Thread* record = nullptr;
+  layout::Thread* record = nullptr;
   std::uint32_t serial = 0;
   std::optional<SeenWait> seen;
 
-  [[nodiscard]] const layout::Thread* own_record() const {
+  [[nodiscard]] layout::Thread* own_record() const {
     return record != nullptr && record->life.tid == task.tid() ? record : nullptr;
   }
   /// The recorder times such a wait itself.
@@ -51,7 +56,7 @@ class Roster {
  public:
   static constexpr Ticks kLately = Ticks::about_microseconds(1'000'000);
 
-  Roster(std::span<const std::byte> arena, pid_t pid, Ticks since);
+  Roster(std::span<std::byte> arena, pid_t pid, Ticks since);
 
   /// Takes in new threads. Returns errno if the process cannot be seen at all.
   int refresh(Ticks now);
@@ -60,6 +65,8 @@ class Roster {
   const std::vector<WatchedThread*>& next_turn(Ticks now);
 
   WatchedThread* find(pid_t tid);
+  /// The recorder's records, used or not. A signal handler has one of its own.
+  const std::vector<layout::Thread*>& records();
   void for_each(auto function) {
     for (auto& [tid, thread] : threads_) function(thread);
   }
@@ -68,10 +75,12 @@ class Roster {
   void list(Ticks now);
   void find_records();
 
-  std::span<const std::byte> arena_;
+  std::span<std::byte> arena_;
   pid_t pid_;
   Descriptor directory_;
   std::unordered_map<pid_t, WatchedThread> threads_;
+  std::vector<layout::Thread*> records_;
+  layout::Ref<layout::Thread> newest_record_{};
   std::deque<WatchedThread*> lively_;
   std::deque<WatchedThread*> still_;
   std::vector<WatchedThread*> turn_;

@@ -61,6 +61,19 @@ SampleLog::StackRef SampleLog::stack_of(const std::vector<layout::Frame>& frames
   return stacks_[frames] = ref;
 }
 
+SampleLog::StackRef SampleLog::sample_of(const std::vector<layout::Frame>& frames) {
+  return layout::keep_sample(
+      frames, sampled_stacks_,
+      [&](auto part) {
+        const auto known = stacks_.find({part.begin(), part.end()});
+        return known != stacks_.end() ? known->second : StackRef{};
+      },
+      [&](auto part) {
+        ++sampled_stacks_;
+        return stack_of({part.begin(), part.end()});
+      });
+}
+
 SampleLog::GroupRef SampleLog::find_group(const std::vector<layout::Frame>& frames,
                                           std::uint64_t address) const {
   const auto stack = stacks_.find(frames);

@@ -24,6 +24,8 @@ class SampleLog {
 
   void add_module(std::uint32_t number, const LoadedModule& module);
   StackRef stack_of(const std::vector<layout::Frame>& frames);
+  /// The same for a sample of a holder, as layout::keep_sample() allows.
+  StackRef sample_of(const std::vector<layout::Frame>& frames);
 
   /// The waits at one stack for one futex, or none if there have been none.
   [[nodiscard]] GroupRef find_group(const std::vector<layout::Frame>& frames,
@@ -38,6 +40,10 @@ class SampleLog {
   /// Adds the time from `from` to the end of `wait`.
   void add_waiting(const Event& wait, Ticks from, StackRef holder);
   void end_round();
+
+  void add_inside(GroupRef group, layout::measure::Inside what, Ticks waiting) {
+    add_to_sum(layout::Sum::Key::of(group, what), waiting);
+  }
 
   /// For waits that have lasted from one look to another. `hold` may be empty.
   void show_open(const Event& wait, const Event& hold, bool has_deadline);
@@ -74,6 +80,7 @@ class SampleLog {
   std::map<layout::Sum::Key, layout::Ref<layout::Sum>> sums_;
   std::map<pid_t, layout::Ref<layout::ThreadLife>> living_;
   std::uint32_t lives_ = 0;
+  std::uint32_t sampled_stacks_ = 0;
   std::map<pid_t, layout::Ref<layout::SampledWait>> open_;
   std::vector<layout::Ref<layout::SampledWait>> spare_;
   std::vector<layout::WaitLog::Entry> round_;

@@ -6,7 +6,7 @@
 #include <fmt/format.h>
 
 #include "report/capture/process_files.hpp"
-#include "report/sampler/futex_waits.hpp"
+#include "report/sampler/holder_sampler.hpp"
 
 namespace mutrace {
 namespace {
@@ -26,9 +26,11 @@ class Rounds {
         roster_(arena, process.pid, now_),
         log_(arena, process,
              settings.asks_for_timeline() ? settings.number(Id::timeline_events) + 1 : 0),
+        stacks_(process, log_),
         waits_(process,
                std::min<std::uint64_t>(settings.number(Id::frames), layout::kMostFrames / 2),
-               roster_, log_),
+               roster_, stacks_, log_),
+        holders_(arena, process.pid, roster_, stacks_, waits_, log_),
         longest_gap_(std::max(Ticks::about_microseconds(250'000),
                               Ticks::about_microseconds(4'000'000) /
                                   static_cast<std::int64_t>(settings.number(Id::sample_rate)))) {
@@ -43,7 +45,11 @@ class Rounds {
     notice_quiet();
     refusal_ = is_quiet_ ? refusal_ : roster_.refresh(now_);
     has_runner_ = has_young_wait_ = has_read_ = false;
-    for (WatchedThread* const thread : roster_.next_turn(now_)) look_at(*thread);
+    behind_holders_.clear();
+    for (WatchedThread* const thread : roster_.next_turn(now_)) {
+      look_at(*thread);
+      if (thread->seen && thread->seen->hold.tid != 0) behind_holders_.push_back(*thread->seen);
+    }
     end_round();
 
     layout::Sampling& sampling = header_.sampling;
@@ -59,6 +65,16 @@ class Rounds {
     return refusal_ != 0 || (is_quiet_ && !has_young_wait_ && !has_read_);
   }
 
+  /// Returns how many threads wait for locks.
+  double look_at_holders(Pace::Length passed, Pace::Length planned) {
+    // The kernel adds to a running thread's CPU time only on its tick.
+    const bool is_still = is_quiet_ && now_ - stirred_at_ > Roster::kLately / 2;
+    const Pace::Length late = std::max(passed - planned, Pace::Length{});
+    return holders_.look({time(), late, 1.0 * late / std::max(passed, Pace::Length(1)),
+                          is_still || header_.window.is_paused()},
+                         behind_holders_);
+  }
+
   /// Brings the open waits up to the end of the run.
   void finish() {
     now_ = std::max(now_, time());
@@ -67,6 +83,7 @@ class Rounds {
       if (thread.seen) look_at(thread);
     });
     end_round();
+    holders_.finish(now_);
   }
 
  private:
@@ -193,7 +210,9 @@ class Rounds {
   Ticks now_;
   Roster roster_;
   SampleLog log_;
+  StackReader stacks_;
   FutexWaits waits_;
+  HolderSampler holders_;
   /// What lies between two rounds beyond this counts as missed.
   Ticks longest_gap_;
   clockid_t cpu_clock_{};
@@ -209,6 +228,7 @@ class Rounds {
   bool has_young_wait_ = false;
   bool has_read_ = false;
   std::map<std::uint64_t, Event> holds_;
+  std::vector<SeenWait> behind_holders_;
 };
 
 }  // namespace
@@ -238,13 +258,37 @@ void Sampler::run(std::span<std::byte> arena, const layout::Process& process,
   pthread_setname_np(pthread_self(), "sampler");
   Rounds rounds(arena, process, settings);
   Pace pace(settings.number(Id::sample_rate));
-  auto last = std::pair(Pace::Clock::now(), own_cpu_time());
-  for (;;) {
-    const bool is_idle = rounds.look_around();
-    const auto [time, cpu_time] = std::exchange(last, {Pace::Clock::now(), own_cpu_time()});
-    const auto rest = pace.rest_after(last.first - time, last.second - cpu_time, is_idle);
+  HolderPace holder_pace(settings.number(Id::sample_rate));
+  auto last_round = Pace::Clock::now();
+  auto last_look = last_round;
+  Pace::Length planned{};
+  // Each of the two pays for the wake-ups that it causes.
+  auto cost_since_last = [last = own_cpu_time()]() mutable {
+    const auto before = std::exchange(last, own_cpu_time());
+    return last - before;
+  };
+  const auto look_at_holders = [&] {
+    const auto now = Pace::Clock::now();
+    if (!holder_pace.is_due(now - last_look)) return;
+    const Pace::Length passed = now - std::exchange(last_look, now);
+    const double waiters = rounds.look_at_holders(passed, std::exchange(planned, {}));
+    holder_pace.note_look(passed, cost_since_last(), waiters);
+  };
+  const auto rest_for = [&](Pace::Length length) {
+    planned += length;
     std::unique_lock lock(mutex_);
-    if (stopped_.wait_for(lock, rest, [this] { return is_stopped_; })) break;
+    return !stopped_.wait_for(lock, length, [this] { return is_stopped_; });
+  };
+  for (bool goes_on = true; goes_on;) {
+    const bool is_idle = rounds.look_around() && !holder_pace.is_needed();
+    const auto now = Pace::Clock::now();
+    const auto rest =
+        pace.rest_after(now - std::exchange(last_round, now), cost_since_last(), is_idle);
+    const int parts = holder_pace.parts_of(rest);
+    for (int part = 0; part < parts && goes_on; ++part) {
+      look_at_holders();
+      goes_on = rest_for(rest / parts);
+    }
   }
   rounds.finish();
 }

@@ -12,7 +12,8 @@
 namespace mutrace {
 
 /// Looks at a process's threads from outside, on a thread of its own, for the waits that no
-/// interposed call shows. What it finds, and how well it could look, goes into the arena.
+/// interposed call shows, and for what holders do. What it finds, and how well it could look, goes
+/// into the arena.
 class Sampler {
  public:
   Sampler(std::span<std::byte> arena, const layout::Process& process,

@@ -22,13 +22,14 @@ struct Registers {
 
 class Walker {
  public:
-  explicit Walker(AddressSpace& space) : space_(space) {}
+  Walker(AddressSpace& space, const Standpoint& start) : space_(space), start_(start) {}
 
-  std::vector<WalkedFrame> walk(const Stance& stance, std::size_t most) {
+  std::vector<WalkedFrame> walk(std::size_t most) {
     // Before anything slow, as a short wait may be over any moment.
-    word_at(stance.stack_pointer);
+    word_at(start_.stack_pointer);
     std::vector<WalkedFrame> frames;
-    std::optional<Registers> at = Registers{stance.instruction, stance.stack_pointer};
+    std::optional<Registers> at =
+        Registers{start_.next_instruction, start_.stack_pointer, start_.frame_pointer};
     while (at && frames.size() < most) {
       AddressSpace::Module* const module = space_.module_of_code(at->next_instruction - 1);
       if (module == nullptr && !space_.is_code(at->next_instruction - 1)) break;
@@ -50,6 +51,9 @@ class Walker {
 
  private:
   std::optional<std::uint64_t> word_at(std::uint64_t address) {
+    if (const std::uint64_t copied = (address - start_.stack_pointer) / kWord;
+        copied < start_.words.size())
+      return start_.words[copied];
     const auto [page, is_new] = pages_.try_emplace(address / sizeof(Page));
     if (is_new) page->second = space_.read<Page>(page->first * sizeof(Page));
     const std::optional<Page>& words = page->second;
@@ -123,13 +127,15 @@ class Walker {
   using Page = std::array<std::uint64_t, 4096 / kWord>;
 
   AddressSpace& space_;
+  const Standpoint& start_;
   std::map<std::uint64_t, std::optional<Page>> pages_;
 };
 
 }  // namespace
 
-std::vector<WalkedFrame> walk_stack(AddressSpace& space, const Stance& stance, std::size_t most) {
-  return Walker(space).walk(stance, most);
+std::vector<WalkedFrame> walk_stack(AddressSpace& space, const Standpoint& start,
+                                    std::size_t most) {
+  return Walker(space, start).walk(most);
 }
 
 }  // namespace mutrace

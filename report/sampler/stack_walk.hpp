@@ -15,8 +15,19 @@ struct WalkedFrame {
   AddressSpace::Module* module = nullptr;
 };
 
-/// The stack of a blocked thread, innermost frame first. If the thread has gone on meanwhile, the
-/// result is nonsense, so the caller has to look again.
-std::vector<WalkedFrame> walk_stack(AddressSpace& space, const Stance& stance, std::size_t most);
+/// Where a walk begins.
+struct Standpoint {
+  std::uint64_t next_instruction = 0;
+  std::uint64_t stack_pointer = 0;
+  std::optional<std::uint64_t> frame_pointer;
+  /// A copy of the stack from there on. What lies beyond it is read from the process.
+  std::span<const std::uint64_t> words;
+
+  static Standpoint of(const Stance& stance) { return {stance.instruction, stance.stack_pointer}; }
+};
+
+/// The innermost frame comes first. If the thread has gone on meanwhile, the result is nonsense, so
+/// the caller has to look again.
+std::vector<WalkedFrame> walk_stack(AddressSpace& space, const Standpoint& start, std::size_t most);
 
 }  // namespace mutrace

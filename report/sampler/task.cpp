@@ -71,12 +71,29 @@ bool Task::is_being_killed() const {
   return (fields[kFlags] & kSignalled) != 0 || (fields[kPendingSignals] >> (SIGKILL - 1) & 1) != 0;
 }
 
-std::uint64_t Task::runs() {
+Schedule Task::schedule() {
   std::array<char, 128> buffer;
   std::string_view text = read(schedstat_, "schedstat", buffer).value_or("");
   std::array<std::uint64_t, 3> fields{};
   for (std::uint64_t& field : fields) take_number(text, field);
-  return fields[2];
+  return {fields[2], std::chrono::nanoseconds(fields[1])};
+}
+
+Readiness Readiness::parse(std::string_view text) {
+  Readiness readiness;
+  while (!text.empty()) {
+    std::string_view value = take_until(text, '\n');
+    const std::string_view key = take_until(value, '\t');
+    if (key == "State:" && !value.empty()) readiness.state = value[0];
+    if (std::uint64_t count = 0; key.ends_with("ctxt_switches:") && take_number(value, count))
+      readiness.switches += count;
+  }
+  return readiness;
+}
+
+Readiness Task::readiness() {
+  std::array<char, 8192> buffer;
+  return Readiness::parse(read(status_, "status", buffer).value_or(""));
 }
 
 }  // namespace mutrace

@@ -5,6 +5,7 @@
 #include <sys/types.h>
 
 #include <array>
+#include <chrono>
 #include <cstdint>
 #include <optional>
 #include <span>
@@ -29,6 +30,24 @@ struct Stance {
   friend bool operator==(const Stance&, const Stance&) = default;
 };
 
+/// The kernel adds to these when the thread gets a CPU. They are zero where it does not count them.
+struct Schedule {
+  std::uint64_t runs = 0;
+  /// Runnable, but on no CPU.
+  std::chrono::nanoseconds delay{};
+};
+
+/// What anyone may know of a thread.
+struct Readiness {
+  /// As ps shows it.
+  char state = 0;
+  /// How often it has left a CPU.
+  std::uint64_t switches = 0;
+
+  /// Of a `status` file.
+  static Readiness parse(std::string_view text);
+};
+
 class Task {
  public:
   Task(pid_t pid, pid_t tid) : pid_(pid), tid_(tid) {}
@@ -37,8 +56,9 @@ class Task {
 
   Stance stance();
 
-  /// How often it has been given a CPU. Zero where the kernel does not count that.
-  std::uint64_t runs();
+  Schedule schedule();
+  std::uint64_t runs() { return schedule().runs; }
+  Readiness readiness();
 
   /// Or is gone. A signal that kills a process wakes all of its threads, but ends no wait.
   [[nodiscard]] bool is_being_killed() const;
@@ -55,6 +75,7 @@ class Task {
   pid_t tid_;
   Descriptor syscall_;
   Descriptor schedstat_;
+  Descriptor status_;
 };
 
 }  // namespace mutrace

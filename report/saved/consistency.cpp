@@ -76,6 +76,7 @@ class Checker {
       return;
     }
     check_sum("holders", total_wait(lock.holders), lock.wait());
+    check_sum("inside", total_wait(lock.inside), lock.wait());
     if (total_wait(lock.waits_by_thread) > lock.wait())
       check_sum("threads", total_wait(lock.waits_by_thread), lock.wait());
     // The counts of a running process are not read at one instant.

@@ -28,6 +28,16 @@ constexpr auto words_for(Lock::Naming /*tag*/) { return word_list("origin", "var
 constexpr auto words_for(MisuseKind /*tag*/) {
   return word_list("unlock_of_free", "unlock_by_other", "destroy_of_held");
 }
+constexpr auto words_for(Activity /*tag*/) {
+  return word_list("unsampled", "handover", "running", "system_call", "sleep", "page_fault", "lock",
+                   "preempted", "throttled");
+}
+constexpr auto words_for(Inside::State /*tag*/) {
+  return word_list("running", "blocked", "preempted");
+}
+constexpr auto words_for(TimerRefusal /*tag*/) {
+  return word_list("none", "turned_off", "old_kernel", "own_profiler", "refused");
+}
 constexpr auto words_for(Module::Symbols /*tag*/) {
   return word_list("lines", "names", "none", "file_changed", "file_missing");
 }

@@ -224,9 +224,10 @@ class ProfileReader {
   void add_lock(const Json& item, std::size_t list) {
     const Kind kind =
         list == 0 ? Kind::mutex : static_cast<Kind>(position(Kind::condition) + list - 1);
-    const Lock& lock = locks_[list].emplace_back(
+    Lock& lock = locks_[list].emplace_back(
         Reader::value_of(item, Lock{.naming = Lock::Naming::given, .kind = kind}));
     within("kind", [&] { expect(list_for(lock.kind) == list, "that of this list"); });
+    if (lock.inside.empty()) lock.fill_inside();
   }
 
   void add_stack(const Json& item) {

@@ -113,7 +113,8 @@ class Crowd {
 };
 
 /// Whether the sleep on a group is waiting for a lock, as far as that is known during the run. Only
-/// probes and the timeline need it so early. The reporter finds it out when they do.
+/// probes, the timeline and the sampling of holders need it so early. The reporter finds it out
+/// when they do.
 enum class Standing : std::uint8_t { unknown, unclear, lock, idle };
 
 /// The locks that share their figures: one static or named lock, or all the others of one origin.
@@ -139,6 +140,8 @@ struct alignas(kCacheLine) Group {
   /// A member has been the mutex of a condition wait.
   Shared<std::uint8_t> has_retakers;
   Shared<Standing> standing;
+  /// A thread that has slept on a member has also woken one.
+  Shared<std::uint8_t> has_peers;
 
   alignas(kCacheLine) WallTime wall;
   /// The same with the static locks of this origin, which become one row if they have no names.
@@ -168,6 +171,15 @@ inline bool is_known_lock(const Group& group) {
 inline bool is_on_timeline(const Group& group) {
   return is_known_lock(group) ||
          (group.type.kind >= Kind::futex && group.standing.load() != Standing::idle);
+}
+
+/// Whether those who end the sleep on it may turn out to have held a lock until then.
+inline bool may_be_held_by_wakers(const Group& group) {
+  const Standing standing = group.standing.load();
+  if (group.type.kind == Kind::futex) return standing != Standing::idle;
+  return (group.type.kind == Kind::condition || group.type.kind == Kind::semaphore) &&
+         (standing == Standing::lock ||
+          (standing == Standing::unknown && group.has_peers.load() != 0));
 }
 
 /// Static locks of one origin beyond this number share their origin's group.

@@ -120,10 +120,28 @@ struct PassedOn {
 struct Releases {};
 /// Sleeps on a futex with another value than a mutex would have.
 struct OddSleeps {};
+/// A sample of a holder, weighted by the waiting that it stands for. A running holder has two
+/// kinds: those that are `kUnplaced` tell how much it runs, and the others where.
+struct Inside {
+  /// In `call`: the stack is that at acquisition.
+  static constexpr std::uint16_t kUnplaced = 0x8000;
+  static constexpr std::uint16_t kUnknownCall = 0x7fff;
+
+  Ref<Stack> stack;
+  /// What the holder was waiting for. For a waker, also what it slept on later: it cannot have held
+  /// that lock before.
+  Ref<Group> waits_for;
+  /// The number of the system call.
+  std::uint16_t call;
+  Activity activity;
+  std::uint8_t unused;
+
+  friend auto operator<=>(const Inside&, const Inside&) = default;
+};
 
 using Any = std::variant<Births, Deaths, Waits, FailedTries, Holds, HoldsFrom, Blame, NestedBlame,
                          MemberWaits, Unlogged, Misuses, Signals, Broadcasts, CrowdedWaits,
-                         CrowdedTime, Woken, PassedOn, Releases, OddSleeps>;
+                         CrowdedTime, Woken, PassedOn, Releases, OddSleeps, Inside>;
 
 template <typename Measure>
 inline constexpr std::uint8_t kNumber = Any(Measure{}).index();

@@ -1,7 +1,7 @@
 #pragma once
 
 // What the reporter's sampler finds. It keeps that in the arena, in the recorder's own kinds of
-// record, so that every reader of an arena gets it with the rest. The program reads none of it.
+// record, so that every reader of an arena gets it with the rest.
 
 #include <array>
 #include <cstdint>
@@ -42,6 +42,8 @@ struct Sampling {
 
   /// When the program started its second thread, or zero. Written by the program.
   Ticks wanted_since;
+  /// Also written by the program.
+  Shared<TimerRefusal> timer_refusal;
   Shared<State> state;
   /// The errno of a refusal.
   Shared<std::int32_t> error;

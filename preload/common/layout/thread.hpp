@@ -5,6 +5,7 @@
 #include <array>
 #include <cstdint>
 
+#include "preload/common/layout/inside.hpp"
 #include "preload/common/layout/measures.hpp"
 
 namespace mutrace::layout {
@@ -94,6 +95,25 @@ struct Wait {
   /// `until` is the present, which stands in for the end of a wait that is open.
   [[nodiscard]] Ticks end_or(Ticks until) const {
     return phase.load() == Phase::waiting ? until : end.load();
+  }
+};
+
+/// The lock that an open wait is kept out of.
+struct Awaited {
+  std::uint64_t address;
+  Ref<Group> group;
+  double waiters;
+
+  /// With no waiters if it is sleep, and no thread is known to be in its way. Nothing shows which
+  /// sleepers of a condition variable have been woken and want its mutex, so each is a part of
+  /// them.
+  static Awaited by(const Wait& wait, Kind kind, const Wakeups* wakeups, Ticks now) {
+    if (wait.role.load() == Wait::Role::contention || kind == Kind::held_semaphore)
+      return {wait.address, wait.group.load(), 1};
+    if (wakeups == nullptr || wakeups->since.load() > now) return {};
+    const Wakeups::Count count = wakeups->count.load();
+    if (count.woken == 0 || count.woken > count.asleep) return {};
+    return {wakeups->mutex.load(), wakeups->mutex_group.load(), 1.0 * count.woken / count.asleep};
   }
 };
 
@@ -211,6 +231,19 @@ struct alignas(kCacheLine) Thread {
   ThreadLife life;
   /// The sum of earlier users that Header::ended_threads had no room for. `serial` is their number.
   ThreadLife predecessors;
+  HolderSampling sampling;
+
+  /// The one slot where the uncontended path looks for a hold. Neighbours in an array of locks, or
+  /// of small structures, get different ones.
+  [[gnu::always_inline]] static std::size_t home_of(std::uint64_t address) {
+    static_assert(kHoldSlots == 16);
+    return static_cast<std::uint32_t>(address) * 0x13c6'ef37U >> 28;
+  }
+
+  [[nodiscard]] bool has_timer() const {
+    const HolderSampling::Timer timer = sampling.timer.load();
+    return timer.serial == static_cast<std::uint32_t>(life.serial) && timer.id >= 0;
+  }
 
   /// Tells this thread's waits from those of the record's earlier users. Once ended threads are no
   /// longer listed it is zero, so that memory does not grow with their number.

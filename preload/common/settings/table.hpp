@@ -31,6 +31,7 @@ enum class Id : std::uint8_t {
   debuginfod,
   frames,
   sample_rate,
+  no_timers,
   time_every_hold,
   track_rt,
   trap,
@@ -81,8 +82,8 @@ inline constexpr std::array kTable{
   Setting{.id = Id::view, .topic = Topic::report, .kind = Kind::choice,
           .variable = "MUTRACE_VIEW", .flag = "view", .value_name = "VIEW", .fallback = "holders",
           .help = "Whose stacks pprof and folded hold: of those who made others wait, who waited, "
-                  "or who slept on what is no lock.",
-          .choices = "holders waiters sleepers"},
+                  "or who slept on what is no lock; or of the work inside the holds.",
+          .choices = "holders waiters sleepers inside"},
   Setting{.id = Id::save, .topic = Topic::report, .kind = Kind::path,
           .variable = "MUTRACE_SAVE", .flag = "save", .value_name = "FILE",
           .help = "Also save the profile in FILE, for mutrace report and mutrace diff. %p as in "
@@ -155,9 +156,13 @@ inline constexpr std::array kTable{
   Setting{.id = Id::sample_rate, .topic = Topic::recording, .kind = Kind::number,
           .variable = "MUTRACE_SAMPLE_RATE", .flag = "sample-rate", .value_name = "N",
           .fallback = "200",
-          .help = "Look N times a second for the waits that cannot be recorded, such as those in "
-                  "malloc and stdio; 0 turns that off.",
+          .help = "Look N times a second at what holders are doing, and for the waits that cannot "
+                  "be recorded, such as those in malloc and stdio; 0 turns that off.",
           .most = 10'000},
+  Setting{.id = Id::no_timers, .topic = Topic::recording, .kind = Kind::toggle,
+          .variable = "MUTRACE_NO_TIMERS", .flag = "no-timers",
+          .help = "Put no timer on threads that hold locks. The stacks of running holders then come "
+                  "from perf events, if those are allowed."},
   Setting{.id = Id::time_every_hold, .topic = Topic::recording, .kind = Kind::toggle,
           .variable = "MUTRACE_TIME_EVERY_HOLD", .flag = "time-every-hold",
           .help = "Time every hold, not a sample of the frequent ones. This slows busy locks down."},

@@ -4,7 +4,7 @@
 type Frame = [name: string, place: string, source: string];
 
 /** `frames` are positions in Profile.frames, innermost first; empty if the place is not known. */
-type Place = [frames: number[], wait: number, meanHold: number];
+type Place = [frames: number[], wait: number, meanHold: number, activity?: string];
 
 type Bin = [count: number, total: number];
 
@@ -14,7 +14,13 @@ interface Waiting {
   /** The top few lines. */
   heldBy: Place[];
   waitedIn: Place[];
+  /** What the holders were doing, from the work up to the function that took the lock. */
+  doing: Place[];
+  /** Sentences, or empty. */
+  fullness: string;
+  insideNote: string;
   /** Every stack. */
+  inside: Place[];
   holders: Place[];
   waiters: Place[];
 }

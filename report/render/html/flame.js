@@ -143,19 +143,20 @@ class FlameGraph {
 /**
  * @param {Profile} profile
  * @param {LockRow[]} locks
- * @param {"holders" | "waiters"} view
+ * @param {"holders" | "waiters" | "inside"} view
  */
 export function flameGraph(profile, locks, view) {
   const top = new Box("all waiting");
   for (const lock of locks) {
-    for (const [frames, wait] of lock.waiting?.[view] ?? []) {
+    for (const [frames, wait, , activity] of lock.waiting?.[view] ?? []) {
       if (wait === 0) continue;
       top.wait += wait;
-      let box = frames.length === 0 ? top.add("(not placed)", wait, "") : top;
+      let box = frames.length === 0 && !activity ? top.add("(not placed)", wait, "") : top;
       for (const frame of [...frames].reverse()) {
         const [name = "", place = ""] = profile.frames[frame] ?? [];
         box = box.add(name, wait, place === name ? "" : place);
       }
+      if (activity) box = box.add(`(${activity})`, wait, "");
       box.add(`[${lock.name}]`, wait, "").isLock = true;
     }
   }

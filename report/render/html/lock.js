@@ -36,7 +36,12 @@ function callsOf(profile, frames) {
  * @param {Place[]} places
  */
 function placeList(profile, lock, places) {
-  const items = places.map(([frames, wait, meanHold]) => {
+  const items = places.map(([frames, wait, meanHold, activity]) => {
+    if (activity) {
+      const doing = element("div", { class: "calls" }, element("div", {}, activity));
+      if (frames.length > 0) doing.append(callsOf(profile, frames));
+      return element("li", {}, element("strong", {}, `~${percent(wait, lock.wait)}`), doing);
+    }
     const calls = callsOf(profile, frames);
     const source = profile.frames[frames[0] ?? -1]?.[2];
     if (source && (meanHold > 0 || lock.held === null)) calls.append(element("pre", {}, source));
@@ -44,6 +49,19 @@ function placeList(profile, lock, places) {
     return element("li", {}, element("strong", {}, percent(wait, lock.wait)), calls);
   });
   return element("ol", { class: "places" }, ...items);
+}
+
+/**
+ * @param {Profile} profile
+ * @param {LockRow} lock
+ * @param {Waiting} waiting
+ */
+function insidePanel(profile, lock, { fullness, doing, insideNote }) {
+  const full = fullness ? [element("p", {}, `${fullness[0]?.toUpperCase()}${fullness.slice(1)}.`)] : [];
+  const note = insideNote ? [hint(insideNote)] : [];
+  if (doing.length === 0) return [...full, ...note];
+  const list = placeList(profile, lock, doing);
+  return [...full, panel("While others waited, the holder was", list, ...note)];
 }
 
 /**
@@ -70,6 +88,7 @@ export function detailsOf(profile, lock) {
 
   const places = lock?.waiting
     ? [
+        ...insidePanel(profile, lock, lock.waiting),
         pair(
           panel(lock.holdersTitle, placeList(profile, lock, lock.waiting.heldBy)),
           panel("Waited in", placeList(profile, lock, lock.waiting.waitedIn)),
@@ -80,6 +99,9 @@ export function detailsOf(profile, lock) {
     ...places,
     panel("Waiting over time", waitingOverTime(profile, locks)),
     ...(profile.timeline ? [panel("Timeline", timelineOf(profile, profile.timeline, lock))] : []),
+    ...(locks.some((each) => each.waiting?.doing.length)
+      ? [panel("Inside: what the holders were doing", flameGraph(profile, locks, "inside"))]
+      : []),
     panel("Holders: the code that made others wait", flameGraph(profile, locks, "holders")),
     panel("Waiters: the code that waited", flameGraph(profile, locks, "waiters")),
     hint(

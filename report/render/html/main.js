@@ -8,7 +8,8 @@ const profile = JSON.parse(document.getElementById("data")?.textContent ?? "");
 
 /** @param {LockRow} lock */
 function functionsOf(lock) {
-  const places = [...(lock.waiting?.heldBy ?? []), ...(lock.waiting?.waitedIn ?? [])];
+  const { heldBy = [], waitedIn = [], doing = [] } = lock.waiting ?? {};
+  const places = [...heldBy, ...waitedIn, ...doing];
   const frames = [...lock.origin, ...places.flatMap((place) => place[0])];
   return frames.map((frame) => profile.frames[frame]?.slice(0, 2).join(" ")).join(" ");
 }

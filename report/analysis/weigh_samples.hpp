@@ -1,0 +1,23 @@
+#pragma once
+
+#include <functional>
+
+#include "report/capture/snapshot.hpp"
+
+namespace mutrace {
+
+/// With fewer, a share could easily be off by 15 points.
+inline constexpr std::uint64_t kFewestSamples = 40;
+
+/// What it takes to name the things in a sample.
+struct SampleNames {
+  std::function<Stack(StackId)> frames_of;
+  /// The lock whose row a group is in, or null.
+  std::function<const Lock*(Reading::GroupRef)> lock_of;
+};
+
+/// Makes `lock.inside` of its samples, with at most about `most` entries. Adds their stacks.
+void weigh_samples(Profile& profile, Lock& lock, std::vector<Snapshot::Sample> samples,
+                   const SampleNames& names, std::size_t most);
+
+}  // namespace mutrace

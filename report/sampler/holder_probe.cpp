@@ -1,0 +1,101 @@
+#include "report/sampler/holder_probe.hpp"
+
+#include <sys/syscall.h>
+
+#include "report/sampler/obstacles.hpp"
+
+namespace mutrace {
+namespace {
+
+using Inside = layout::measure::Inside;
+
+constexpr Inside kRunning{.call = Inside::kUnplaced, .activity = Activity::running};
+
+Inside blocked_in(long call) {
+  if (call < 0) return {.activity = Activity::page_fault};
+  if (call == SYS_nanosleep || call == SYS_clock_nanosleep) return {.activity = Activity::sleep};
+  return {.call = static_cast<std::uint16_t>(std::min<long>(call, Inside::kUnknownCall)),
+          .activity = Activity::system_call};
+}
+
+bool is_asleep(const Readiness& readiness) {
+  return readiness.state == 'S' || readiness.state == 'D';
+}
+
+}  // namespace
+
+Task& HolderProbe::task(pid_t tid) {
+  WatchedThread* const listed = roster_.find(tid);
+  return listed != nullptr ? listed->task : unlisted_.emplace(pid_, tid);
+}
+
+Doing HolderProbe::look_at(const Subject& subject) {
+  if (const layout::Wait* const wait =
+          subject.record != nullptr ? open_wait_of(*subject.record) : nullptr) {
+    const Inside what{wait->stack, wait->group.load(), 0, Activity::lock};
+    return {subject.still_holds() ? what : kRunning};
+  }
+  Task& thread = task(subject.tid);
+  const Stance stance = thread.stance();
+  if (stance.kind == Stance::Kind::gone) return {};
+  if (stance.kind != Stance::Kind::blocked) return look_at_runnable(subject, thread);
+  // It was running when we found it, and has blocked outside the hold since.
+  if (!subject.still_holds()) return {kRunning};
+  // A thread that was stopped looks like one in a page fault.
+  if (stance.number < 0 && !is_asleep(thread.readiness())) return {};
+
+  Doing doing{.what = blocked_in(stance.number), .schedule = thread.schedule()};
+  doing.what.stack = stack_of_blocked(thread, stance, doing.schedule.runs);
+  if (const WatchedThread* const listed = roster_.find(subject.tid);
+      listed != nullptr && listed->seen && listed->seen->stance == stance)
+    doing.what = {doing.what.stack, listed->seen->wait.group, 0, Activity::lock};
+  if (!doing.what.stack) doing.what.call |= Inside::kUnplaced;
+  return doing;
+}
+
+/// Also for a thread that we may not read. Anyone may see whether it is asleep.
+Doing HolderProbe::look_at_runnable(const Subject& subject, Task& task) {
+  Doing doing{kRunning};
+  // Before anything slow, since the hold must outlast it.
+  if (subject.wants_place) {
+    const std::optional<Standpoint> start = perf_.catch_running(subject.tid);
+    const bool is_inside = start && subject.still_holds();
+    auto frames =
+        is_inside ? stacks_.walk(*start, layout::kSampleFrames) : std::vector<WalkedFrame>{};
+    // The kernel's code for reading the clock is in no file.
+    const auto caller = std::ranges::find_if(frames, &WalkedFrame::module);
+    if (caller != frames.end() && caller->module->is_glibc) frames.erase(frames.begin(), caller);
+    doing.place = log_.sample_of(stacks_.programs_part(frames));
+  }
+  const Readiness readiness = task.readiness();
+  doing.schedule = task.schedule();
+  // A thread on a CPU has got one more often than it has left one.
+  doing.is_off_cpu = readiness.state == 'R' && doing.schedule.runs != 0 &&
+                     doing.schedule.runs == readiness.switches && subject.still_holds();
+  if (is_asleep(readiness) && subject.still_holds() &&
+      task.stance().kind == Stance::Kind::refused) {
+    doing.what = {.call = Inside::kUnplaced | Inside::kUnknownCall,
+                  .activity = Activity::system_call};
+  }
+  return doing;
+}
+
+layout::Ref<layout::Stack> HolderProbe::stack_of_blocked(Task& task, const Stance& stance,
+                                                         std::uint64_t runs) {
+  constexpr std::size_t kMostThreads = 4096;
+  if (blocks_.size() == kMostThreads) blocks_.clear();
+  Block& latest = blocks_[task.tid()];
+  if (runs != 0 && latest.runs == runs && latest.stance == stance) return latest.stack;
+  std::vector<WalkedFrame> frames = stacks_.walk(Standpoint::of(stance), layout::kSampleFrames);
+  if (task.stance() == stance) {
+    latest = {stance, runs, log_.sample_of(stacks_.programs_part(frames))};
+    return latest.stack;
+  }
+  // It has gone on. The same call at the same depth most likely had the same callers.
+  if (latest.stance.instruction == stance.instruction &&
+      latest.stance.stack_pointer == stance.stack_pointer)
+    return latest.stack;
+  return {};
+}
+
+}  // namespace mutrace

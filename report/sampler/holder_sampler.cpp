@@ -1,0 +1,281 @@
+#include "report/sampler/holder_sampler.hpp"
+
+#include "report/capture/process_files.hpp"
+
+namespace mutrace {
+namespace {
+
+using namespace std::chrono_literals;
+using layout::Standing;
+
+/// Of locks, of one lock's holders, and of wakers, in one look.
+constexpr std::size_t kMostOfEach = 6;
+
+constexpr layout::measure::Inside unplaced(Activity activity) {
+  return {.call = layout::measure::Inside::kUnplaced, .activity = activity};
+}
+
+Ticks times(Ticks length, double factor) {
+  return {static_cast<std::int64_t>(static_cast<double>(length.count) * factor)};
+}
+
+}  // namespace
+
+HolderSampler::HolderSampler(std::span<std::byte> arena, pid_t pid, Roster& roster,
+                             StackReader& stacks, FutexWaits& waits, SampleLog& log)
+    : arena_(arena),
+      pid_(pid),
+      roster_(roster),
+      waits_(waits),
+      log_(log),
+      probe_(pid, roster, stacks, log),
+      wakers_(arena) {}
+
+void HolderSampler::for_some_of(const auto& items, std::size_t most, auto function) {
+  const std::size_t stride = std::max<std::size_t>((items.size() + most - 1) / most, 1);
+  std::size_t turn = random_() % stride;
+  for (const auto& item : items) {
+    if (turn++ % stride == 0) function(item, static_cast<double>(stride));
+  }
+}
+
+double HolderSampler::look(const Moment& moment, const std::vector<SeenWait>& seen) {
+  settle(moment);
+  if (moment.is_still) {
+    for (Sample& sample : samples_) sample.at = now_;
+    return 0;
+  }
+  samples_.clear();
+  waiters_ = 0;
+  const Obstacles obstacles(arena_, roster_.records(), now_);
+  for_some_of(obstacles.locks, kMostOfEach, [&](const auto& lock, double weight) {
+    sample_holders(lock.first, lock.second, weight);
+  });
+  sample_glibc_holders(seen);
+  sample_wakers(obstacles);
+  if (samples_.empty()) return waiters_;
+
+  if (Pace::Clock::now() >= cgroups_due_) {
+    cgroups_due_ = Pace::Clock::now() + 2s;
+    throttling_ = Throttling(read_process_file(pid_, "cgroup"));
+  }
+  throttled_ = throttling_.so_far();
+  return waiters_;
+}
+
+void HolderSampler::finish(Ticks now) {
+  settle({now, {}, 0, false});
+  decide(true);
+}
+
+void HolderSampler::sample_holders(std::uint64_t address, const Obstacles::Lock& lock,
+                                   double weight) {
+  const bool is_claimed = lock.type.kind == Kind::once || lock.type.kind == Kind::held_semaphore;
+  const auto grip_of = [&](const layout::Thread& thread) {
+    return is_claimed ? claim_on(thread, address) : hold_on(arena_, thread, address);
+  };
+  std::vector<std::pair<const layout::Thread*, Grip>> holders;
+  for (const layout::Thread* const thread : roster_.records()) {
+    const std::optional<Grip> grip = thread->life.serial != 0 ? grip_of(*thread) : std::nullopt;
+    if (!grip) continue;
+    holders.emplace_back(thread, *grip);
+    if (!grip->is_shared) break;
+  }
+  waiters_ += lock.waiters * weight;
+  if (holders.empty()) return sample_handover(lock, weight);
+
+  const double share = lock.waiters * weight / static_cast<double>(holders.size());
+  for_some_of(holders, kMostOfEach, [&](const auto& holder, double stride) {
+    const layout::Thread& thread = *holder.first;
+    const auto still_holds = [&] { return grip_of(thread) == holder.second; };
+    const pid_t tid = thread.life.tid;
+    samples_.push_back({tid, probe_.look_at({tid, &thread, !thread.has_timer(), still_holds}),
+                        lock.group, nullptr, share * stride, holder.second.acquired_at, now_});
+  });
+}
+
+/// A hold that was not recorded looks like none, but then all of the waiters stay asleep.
+void HolderSampler::sample_handover(const Obstacles::Lock& lock, double weight) {
+  constexpr std::size_t kMostChecked = 16;
+  const auto is_astir = [&](const layout::Thread* waiter) {
+    const layout::Wait* const wait = open_wait_of(*waiter);
+    if (wait == nullptr || now_ - wait->start.load() < Ticks::about_microseconds(100)) return true;
+    Task& task = probe_.task(waiter->life.tid);
+    const Stance::Kind kind = task.stance().kind;
+    return kind == Stance::Kind::refused ? task.readiness().state == 'R'
+                                         : kind == Stance::Kind::running;
+  };
+  if (lock.sure_waiters.empty()) return;
+  const bool is_handover =
+      (lock.type.traits & layout::LockType::kProcessShared) == 0 &&
+      (lock.sure_waiters.size() > kMostChecked || std::ranges::any_of(lock.sure_waiters, is_astir));
+  samples_.push_back({0,
+                      {{.activity = is_handover ? Activity::handover : Activity::unsampled}},
+                      lock.group,
+                      nullptr,
+                      static_cast<double>(lock.sure_waiters.size()) * weight});
+}
+
+void HolderSampler::sample_glibc_holders(const std::vector<SeenWait>& seen) {
+  for (layout::Thread* const thread : std::exchange(told_of_claims_, {}))
+    thread->sampling.awaited_claim.store(0);
+  std::map<std::uint64_t, std::vector<const SeenWait*>> by_lock;
+  for (const SeenWait& wait : seen) by_lock[wait.wait.address].push_back(&wait);
+  for_some_of(by_lock, kMostOfEach, [&](const auto& lock, double weight) {
+    const SeenWait& first = *lock.second[0];
+    const WatchedThread* const holder = waits_.holder_behind(first);
+    if (holder == nullptr) return;
+    const auto waiters = static_cast<double>(lock.second.size());
+    waiters_ += waiters * weight;
+    layout::Thread* const record = holder->own_record();
+    const std::optional<Grip> claim =
+        record != nullptr ? claim_on(*record, first.claim()) : std::nullopt;
+    if (claim) {
+      record->sampling.claim_group.store(first.wait.group);
+      record->sampling.claim_waiters.store(lock.second.size());
+      record->sampling.awaited_claim.release(first.claim());
+      told_of_claims_.push_back(record);
+    }
+    const auto still_holds = [&] { return waits_.holder_behind(first) == holder; };
+    const pid_t tid = holder->task.tid();
+    samples_.push_back({tid,
+                        probe_.look_at({tid, record, !claim || !record->has_timer(), still_holds}),
+                        first.wait.group, nullptr, waiters * weight,
+                        claim ? claim->acquired_at : layout::Ref<layout::Stack>{}, now_});
+  });
+}
+
+void HolderSampler::sample_wakers(const Obstacles& obstacles) {
+  oldest_sleep_.reset();
+  // A first hold is by a thread that has woken nobody yet.
+  bool suspects_all = false;
+  bool has_known_lock = false;
+  for (const auto& [group, sleep] : obstacles.sleeps) {
+    oldest_sleep_ = std::min(sleep.since, oldest_sleep_.value_or(sleep.since));
+    const bool is_lock = sleep.standing == Standing::lock;
+    const bool is_new = sleep.kind == Kind::futex && sleep.standing == Standing::unknown;
+    if (is_new) doubt(group);
+    if (is_lock) waiters_ += sleep.sleepers;
+    has_known_lock = has_known_lock || is_lock;
+    suspects_all = suspects_all || is_lock || is_new;
+  }
+  if (!oldest_sleep_) return;
+
+  // It takes no system call to see what a waiting thread does, and a few must not crowd out the
+  // rest.
+  std::array<std::vector<layout::Thread*>, 3> kinds;
+  auto& [waiting, wakers, others] = kinds;
+  for (layout::Thread* const thread : roster_.records()) {
+    if (thread->life.serial == 0) continue;
+    const layout::Group* const woke = peek(arena_, thread->sampling.woke.load());
+    const bool is_waker = woke != nullptr && layout::may_be_held_by_wakers(*woke) &&
+                          now_ - thread->sampling.woke_at.load() < Roster::kLately * 4;
+    if (const layout::Wait* const wait = open_wait_of(*thread)) {
+      if (is_waker && wait->group.load() != thread->sampling.woke.load()) waiting.push_back(thread);
+    } else if (is_waker || suspects_all) {
+      (is_waker ? wakers : others).push_back(thread);
+    }
+  }
+  for (const auto& threads : kinds) {
+    for_some_of(threads, &threads == &others ? 2 : kMostOfEach, [&](auto* thread, double weight) {
+      wakers_.expect(*thread, now_);
+      const pid_t tid = thread->life.tid;
+      const bool wants_place = has_known_lock && !thread->has_timer();
+      const Ticks woke_at = thread->sampling.woke_at.load();
+      const auto still_holds = [&] { return thread->sampling.woke_at.load() == woke_at; };
+      samples_.push_back({tid,
+                          probe_.look_at({tid, thread, wants_place, still_holds}),
+                          {},
+                          thread,
+                          weight,
+                          {},
+                          now_});
+    });
+  }
+}
+
+/// It takes symbols to tell a lock from idle sleep, so we ask only once that would save work.
+void HolderSampler::doubt(GroupRef group) {
+  const std::uint32_t count = ++doubts_[group];
+  if (count == 32 || count == 512 || count == 8192)
+    reinterpret_cast<layout::Header*>(arena_.data())->wants_standings.store(1);
+}
+
+void HolderSampler::settle(const Moment& moment) {
+  const Ticks length = std::min(elapsed(std::exchange(now_, moment.now), moment.now),
+                                Ticks::about_microseconds(1'000'000));
+  // We are in the program's cgroup, so its quota stops us too, and we miss the very time that
+  // counts.
+  const bool was_frozen =
+      !samples_.empty() && moment.late > 2ms && throttling_.so_far() - throttled_ > moment.late / 2;
+  const Ticks frozen = was_frozen ? times(length, moment.late_share) : Ticks{};
+  for (const Sample& sample : samples_) {
+    const Inside what = sample.doing.what;
+    if (sample.doing.is_off_cpu) {
+      undecided_.push_back({sample, length, throttled_});
+      continue;
+    }
+    count(sample, what, length - frozen);
+    if (!frozen) continue;
+    if (what.activity == Activity::running || what.activity == Activity::handover) {
+      count(sample, unplaced(Activity::throttled), frozen);
+    } else if (sample.doing.schedule.runs == 0 ||
+               (probe_.task(sample.tid).runs() == sample.doing.schedule.runs &&
+                probe_.task(sample.tid).readiness().state != 'R')) {
+      count(sample, what, frozen);
+    } else {
+      undecided_.push_back({sample, frozen, throttled_, moment.late});
+    }
+  }
+  decide(false);
+  wakers_.settle(oldest_sleep_.value_or(now_), [&](GroupRef group, Inside what, Ticks waiting) {
+    const layout::Group* const record = peek(arena_, group);
+    if (record == nullptr) return;
+    if (!is_known_lock(*record)) doubt(group);
+    log_.add_inside(group, what, waiting);
+  });
+}
+
+void HolderSampler::decide(bool is_last) {
+  // A look of ours keeps a thread off its CPU for less than this.
+  constexpr auto kOurDoing = 300us;
+  if (undecided_.empty()) return;
+  std::map<pid_t, Schedule> schedules;
+  std::optional<std::chrono::nanoseconds> throttled;
+  std::erase_if(undecided_, [&](const Undecided& each) {
+    const Sample& sample = each.sample;
+    const auto [known, is_new] = schedules.try_emplace(sample.tid);
+    if (is_new) known->second = probe_.task(sample.tid).schedule();
+    const bool has_run = known->second.runs != sample.doing.schedule.runs;
+    if (!has_run && !is_last && now_ - sample.at < Roster::kLately) return false;
+
+    const auto delay = has_run ? known->second.delay - sample.doing.schedule.delay : 1s;
+    if (each.frozen > 0ns) {
+      const Ticks part = times(each.length, std::clamp(1.0 * delay / each.frozen, 0.0, 1.0));
+      count(sample, unplaced(Activity::throttled), part);
+      count(sample, sample.doing.what, each.length - part);
+    } else if (delay < kOurDoing) {
+      count(sample, sample.doing.what, each.length);
+    } else {
+      if (!throttled) throttled = throttling_.so_far();
+      const bool is_quotas = *throttled - each.throttled_before > delay / 2;
+      count(sample, unplaced(is_quotas ? Activity::throttled : Activity::preempted), each.length);
+    }
+    return true;
+  });
+}
+
+void HolderSampler::count(const Sample& sample, Inside what, Ticks length) {
+  if (length <= Ticks{}) return;
+  const Ticks weight = times(length, sample.waiters);
+  const auto add = [&](Inside key) {
+    if (sample.waker != nullptr) return wakers_.add(*sample.waker, sample.at, weight, key);
+    log_.add_inside(sample.group, key, weight);
+  };
+  if ((what.call & Inside::kUnplaced) != 0) what.stack = sample.acquired_at;
+  add(what);
+  if (what.activity == Activity::running && sample.doing.place)
+    add({.stack = *sample.doing.place, .activity = Activity::running});
+}
+
+}  // namespace mutrace

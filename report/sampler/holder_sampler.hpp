@@ -1,0 +1,89 @@
+#pragma once
+
+#include "report/capture/cgroups.hpp"
+#include "report/sampler/futex_waits.hpp"
+#include "report/sampler/holder_probe.hpp"
+#include "report/sampler/waker_samples.hpp"
+
+namespace mutrace {
+
+/// Finds out what the threads that others wait for are doing. A look stands for the time until the
+/// next, once for each waiter.
+class HolderSampler {
+ public:
+  HolderSampler(std::span<std::byte> arena, pid_t pid, Roster& roster, StackReader& stacks,
+                FutexWaits& waits, SampleLog& log);
+
+  struct Moment {
+    Ticks now;
+    /// By how much this look comes later than was planned, and what part that is of the time since
+    /// the last.
+    std::chrono::nanoseconds late;
+    double late_share;
+    /// No thread has run for a good while, so all is as it was.
+    bool is_still;
+  };
+  /// `seen` are the waits that only the sampler knows of. Returns how many threads wait for locks.
+  double look(const Moment& moment, const std::vector<SeenWait>& seen);
+
+  void finish(Ticks now);
+
+ private:
+  using GroupRef = layout::Ref<layout::Group>;
+  using Inside = layout::measure::Inside;
+
+  struct Sample {
+    pid_t tid = 0;
+    Doing doing;
+    /// With no group, it is of a waker, and `waiters` is how many such threads it stands for.
+    GroupRef group{};
+    const layout::Thread* waker = nullptr;
+    double waiters = 0;
+    layout::Ref<layout::Stack> acquired_at{};
+    Ticks at{};
+  };
+  /// One whose thread has yet to get a CPU. The kernel says only then how long that took.
+  struct Undecided {
+    Sample sample;
+    Ticks length;
+    std::chrono::nanoseconds throttled_before;
+    /// It was asleep, and a quota has stopped us since: for so long.
+    std::chrono::nanoseconds frozen{};
+  };
+
+  void sample_holders(std::uint64_t address, const Obstacles::Lock& lock, double weight);
+  void sample_handover(const Obstacles::Lock& lock, double weight);
+  void sample_glibc_holders(const std::vector<SeenWait>& seen);
+  void sample_wakers(const Obstacles& obstacles);
+  /// Calls `function(item, weight)` for all items, or for about `most` that stand for the others.
+  void for_some_of(const auto& items, std::size_t most, auto function);
+
+  void settle(const Moment& moment);
+  void decide(bool is_last);
+  void count(const Sample& sample, Inside what, Ticks length);
+  void doubt(GroupRef group);
+
+  std::span<std::byte> arena_;
+  pid_t pid_;
+  Roster& roster_;
+  FutexWaits& waits_;
+  SampleLog& log_;
+  HolderProbe probe_;
+  WakerSamples wakers_;
+  std::minstd_rand random_;
+
+  Ticks now_{};
+  std::vector<Sample> samples_;
+  double waiters_ = 0;
+  std::optional<Ticks> oldest_sleep_;
+  std::vector<Undecided> undecided_;
+  std::vector<layout::Thread*> told_of_claims_;
+  std::map<GroupRef, std::uint32_t> doubts_;
+
+  Throttling throttling_;
+  Pace::Clock::time_point cgroups_due_;
+  /// At the latest look that found a waiter.
+  std::chrono::nanoseconds throttled_{};
+};
+
+}  // namespace mutrace

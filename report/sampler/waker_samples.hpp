@@ -1,0 +1,43 @@
+#pragma once
+
+#include <functional>
+#include <map>
+#include <vector>
+
+#include "report/sampler/obstacles.hpp"
+
+namespace mutrace {
+
+/// The samples of threads that may be holding a lock that shows only in its sleep. They count when
+/// such a thread wakes a sleeper: see layout::WakeLog.
+class WakerSamples {
+ public:
+  using Inside = layout::measure::Inside;
+  using Credit = std::function<void(layout::Ref<layout::Group>, Inside, Ticks waiting)>;
+
+  explicit WakerSamples(std::span<const std::byte> arena) : arena_(arena) {}
+
+  /// For a thread that is about to be sampled.
+  void expect(layout::Thread& thread, Ticks now);
+  void add(const layout::Thread& thread, Ticks at, Ticks length, Inside what);
+
+  /// Credits the samples that wakes have accounted for. No sleep that is still open began before
+  /// `oldest_sleep`.
+  void settle(Ticks oldest_sleep, const Credit& credit);
+
+ private:
+  struct Sample {
+    Ticks at;
+    Ticks length;
+    Inside what;
+  };
+  struct Waker {
+    std::uint32_t read = 0;
+    std::vector<Sample> samples;
+  };
+
+  std::span<const std::byte> arena_;
+  std::map<const layout::Thread*, Waker> wakers_;
+};
+
+}  // namespace mutrace

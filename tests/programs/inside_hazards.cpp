@@ -1,0 +1,181 @@
+// Programs that would notice a signal or a timer of ours. Each contends for a lock and works under
+// it, and prints what it would have printed natively.
+
+#include <sys/epoll.h>
+#include <sys/time.h>
+#include <sys/wait.h>
+#include <ucontext.h>
+
+#include <array>
+#include <cerrno>
+
+#include "tests/programs/work.hpp"
+
+namespace {
+
+std::mutex busy_lock;
+
+WORK(burst, compute_for(length))
+
+void hold_once() {
+  {
+    const std::lock_guard guard(busy_lock);
+    burst(2ms);
+  }
+  pause_for(50us);
+}
+
+void contend_for(std::chrono::nanoseconds length) { repeat(3, length, hold_once); }
+
+}  // namespace
+
+/// The bursts are brief, so that many ticks fall on the way into a sleep.
+SCENARIO(sleeps_between_bursts) {
+  const int events = epoll_create1(0);
+  std::atomic<int> interrupted = 0;
+  const auto sleep = [&](unsigned turn) {
+    epoll_event event{};
+    const timespec moment{0, 10'000};
+    const int result = turn % 64 == 0   ? epoll_wait(events, &event, 1, 1)
+                       : turn % 64 == 1 ? poll(nullptr, 0, 1)
+                       : turn % 2 == 0  ? nanosleep(&moment, nullptr)
+                                        : ppoll(nullptr, 0, &moment, nullptr);
+    if (result < 0) ++interrupted;
+  };
+  repeat(4, 4s, [&] {
+    thread_local unsigned turn = 0;
+    {
+      const std::lock_guard guard(busy_lock);
+      errno = EDOM;
+      burst(100us);
+      if (errno != EDOM) ++interrupted;
+      sleep(++turn);
+    }
+    for (int i = 0; i < 5; ++i) {
+      burst(10us);
+      sleep(++turn);
+    }
+  });
+  tell("interrupted", interrupted);
+}
+
+SCENARIO(blocks_all_signals) {
+  sigset_t all;
+  sigfillset(&all);
+  pthread_sigmask(SIG_SETMASK, &all, nullptr);
+  std::thread contention(contend_for, 1s);
+  const timespec patience{1, 0};
+  tell("waited_for_signal", sigtimedwait(&all, nullptr, &patience) < 0 ? errno : 0);
+  contention.join();
+  for (int signal = 1; signal < NSIG; ++signal) {
+    struct sigaction action {};
+    if (sigaction(signal, nullptr, &action) == 0 && action.sa_handler != SIG_DFL)
+      tell("caught", signal);
+  }
+  for (const int which : {ITIMER_REAL, ITIMER_VIRTUAL, ITIMER_PROF}) {
+    itimerval timer{};
+    getitimer(which, &timer);
+    tell("timer", timer.it_value.tv_usec);
+  }
+}
+
+SCENARIO(own_profiler) {
+  static std::atomic<int> samples = 0;
+  static std::atomic<int> with_our_signal = 0;
+  struct sigaction action {};
+  action.sa_flags = SA_SIGINFO | SA_RESTART;
+  action.sa_sigaction = [](int, siginfo_t*, void* context) {
+    const mcontext_t& machine = static_cast<ucontext_t*>(context)->uc_mcontext;
+#if defined(__x86_64__)
+    const auto first_argument = machine.gregs[REG_RDI];
+#else
+    const auto first_argument = machine.regs[0];
+#endif
+    ++samples;
+    if (first_argument == 33) ++with_our_signal;
+  };
+  sigaction(SIGPROF, &action, nullptr);
+  const itimerval period{{0, 10'000}, {0, 10'000}};
+  setitimer(ITIMER_PROF, &period, nullptr);
+  contend_for(1500ms);
+  tell("has_samples", samples > 30 ? 1 : 0);
+  tell("found_in_another_handler", with_our_signal > samples / 10 ? 1 : 0);
+}
+
+/// glibc does this with the signal that our timers use.
+SCENARIO(changes_its_group) {
+  std::thread contention(contend_for, 1s);
+  int failures = 0;
+  for (int i = 0; i < 50; ++i) {
+    failures += setgid(getgid()) != 0 ? 1 : 0;
+    pause_for(15ms);
+  }
+  contention.join();
+  tell("failures", failures);
+}
+
+SCENARIO(tiny_signal_stack) {
+  in_threads(3, [] {
+    for (int i = 0; i < 20; ++i) hold_once();
+    thread_local std::array<char, 1 << 14> room;
+    for (std::size_t size = 2048; size < room.size(); size += 256) {
+      if (const stack_t stack{room.data(), 0, size}; sigaltstack(&stack, nullptr) == 0) break;
+    }
+    for (int i = 0; i < 100; ++i) hold_once();
+  });
+  tell("done", 1);
+}
+
+/// Below what each fiber needs lies a pattern, which a signal's frame would overwrite.
+SCENARIO(fibers) {
+  std::atomic<int> overwritten = 0;
+  in_threads(3, [&] {
+    std::vector<char> stack(64 << 10);
+    ucontext_t caller;
+    ucontext_t fiber;
+    getcontext(&fiber);
+    fiber.uc_stack = {stack.data(), 0, stack.size()};
+    fiber.uc_link = &caller;
+    thread_local int found = 0;
+    const auto run = +[] {
+      for (int i = 0; i < 100; ++i) {
+        const std::lock_guard guard(busy_lock);
+        burst(0ms);
+        auto* const below = static_cast<volatile char*>(__builtin_frame_address(0)) - 3072;
+        for (int at = 0; at < 2048; ++at) below[at] = 'x';
+        burst(2ms);
+        for (int at = 0; at < 2048; ++at) found += below[at] != 'x' ? 1 : 0;
+      }
+    };
+    makecontext(&fiber, run, 0);
+    swapcontext(&caller, &fiber);
+    overwritten += found;
+  });
+  tell("overwritten", overwritten);
+}
+
+SCENARIO(forks_and_execs) {
+  int failures = 0;
+  for (int round = 0; round < 10; ++round) {
+    contend_for(40ms);
+    const pid_t child = fork();
+    if (child == 0) {
+      std::thread(contend_for, 1s).detach();
+      for (int i = 0; i < 10; ++i) hold_once();
+      execl("/bin/sh", "sh", "-c", "exit 7", nullptr);
+    }
+    int status = 0;
+    waitpid(child, &status, 0);
+    failures += WIFEXITED(status) && WEXITSTATUS(status) == 7 ? 0 : 1;
+  }
+  tell("failures", failures);
+}
+
+/// Tells how many timers the kernel has for the process in the end.
+SCENARIO(many_threads) {
+  for (int round = 0; round < 200; ++round) in_threads(3, hold_once);
+  std::ifstream timers("/proc/self/timers");
+  int count = 0;
+  for (std::string line; std::getline(timers, line);) count += line.starts_with("ID:") ? 1 : 0;
+  tell("few_timers", count <= 8 ? 1 : 0);
+}
