@@ -26,8 +26,8 @@ endif()
 find_package(nlohmann_json 3.10 REQUIRED)
 find_package(ZLIB REQUIRED)
 
-add_tests(reporter_tests unit/analysis_test.cpp unit/capture_test.cpp unit/reader_test.cpp
-  unit/sampler_test.cpp)
+add_tests(reporter_tests unit/analysis_test.cpp unit/capture_test.cpp unit/inside_test.cpp
+  unit/reader_test.cpp unit/sampler_test.cpp)
 target_link_libraries(reporter_tests PRIVATE mutrace_report nlohmann_json::nlohmann_json ZLIB::ZLIB)
 target_compile_definitions(reporter_tests PRIVATE MUTRACE_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 target_compile_options(reporter_tests PRIVATE -O0)
@@ -43,6 +43,7 @@ add_tests(end_to_end_tests
   end_to_end/figures_test.cpp
   end_to_end/fixture.cpp
   end_to_end/floors_test.cpp
+  end_to_end/inside_test.cpp
   end_to_end/kinds_test.cpp
   end_to_end/live_test.cpp
   end_to_end/names_test.cpp

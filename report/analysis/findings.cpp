@@ -122,7 +122,9 @@ Found work_of_kind(const Subject& subject, const char* kind, const InsideTest& t
       kind,
       {{"share", share_of(part.wait, subject.lock.wait())},
        {"function", subject.line_of(part.frames)},
-       {"called_at", part.frames.size() > 1 ? subject.line_of({part.frames.back()}) : ""}}};
+       {"called_at", part.frames.size() > 1 ? place_of(subject.profile[part.frames.back()]) : ""}}};
+  if (part.frames.size() > 2)
+    finding.evidence["called"] = short_name(subject.profile[part.frames.end()[-2]].function);
   if (part.activity == Activity::running) return finding;
   finding.evidence["call"] = part.activity == Activity::sleep        ? "nanosleep"
                              : part.activity == Activity::page_fault ? "a page fault"
@@ -147,6 +149,9 @@ Found work_under_lock(const Subject& subject) {
   };
   const double blocked = share_inside(lock, is_blocked);
   const double running = share_inside(lock, is_running);
+  if (starved_writers(subject)) return {};
+  // Computing is what those locks are for.
+  if (known_lock(subject)) return work_of_kind(subject, "blocking_under_lock", is_blocked);
   if (share_inside(lock, is_allocating) >= std::max(kTellingShare, (blocked + running) / 2)) {
     if (Found finding = work_of_kind(subject, "allocating_under_lock", is_allocating))
       return finding;
@@ -263,8 +268,8 @@ struct Rule {
 
 constexpr std::array kRules{
     Rule{holder_without_cpu, Applies::if_waited_for}, Rule{chain, Applies::as_the_cause},
-    Rule{known_lock, Applies::as_the_cause},          Rule{starved_writers, Applies::as_the_cause},
-    Rule{work_under_lock, Applies::as_a_cause},       Rule{long_holds, Applies::as_the_cause},
+    Rule{work_under_lock, Applies::as_a_cause},       Rule{known_lock, Applies::as_the_cause},
+    Rule{starved_writers, Applies::as_the_cause},     Rule{long_holds, Applies::as_the_cause},
     Rule{many_short_holds, Applies::as_a_cause},      Rule{too_few_cpus, Applies::as_a_cause},
     Rule{hot_shard, Applies::if_waited_for},          Rule{spinning_tries, Applies::always},
     Rule{priority_inversion, Applies::always},

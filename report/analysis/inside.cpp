@@ -53,35 +53,71 @@ class Sections {
   std::set<std::string> their_callers_;
 };
 
+using Paths = std::vector<Path>;
+
 /// Splits the paths of one activity into parts.
 class Splitter {
  public:
-  Splitter(const Profile& profile, Nanoseconds least, InsidePart model,
+  Splitter(const Profile& profile, Nanoseconds whole, double least, InsidePart model,
            std::vector<InsidePart>& parts)
-      : profile_(profile), least_(least), model_(std::move(model)), parts_(parts) {}
+      : profile_(profile), whole_(whole), least_(least), model_(std::move(model)), parts_(parts) {}
 
-  /// The paths agree in their first `depth` calls. Returns those that are in no part yet.
-  std::vector<Path> split(std::vector<Path> paths, std::size_t depth) {
-    const std::size_t parts_before = parts_.size();
-    std::map<std::string, std::vector<Path>> by_call;
-    std::vector<Path> rest;
-    for (Path& path : paths) {
-      (depth < path.calls.size() ? by_call[identity_of(profile_[path.calls[depth]])] : rest)
-          .push_back(std::move(path));
+  void split(const Paths& paths) {
+    for (auto& [function, below] : by_call(paths, 0)) {
+      if (function.empty()) add_part(below, 0, total_wait(below), false);
+      if (!function.empty()) split(below, 1, true);
     }
-    for (auto& [function, below] : by_call)
-      add(rest,
-          depth == 0 || total_wait(below) >= least_ ? split(std::move(below), depth + 1) : below);
-    if (rest.empty() || (depth > 1 && total_wait(rest) < least_)) return rest;
-    add_part(rest, depth, parts_.size() > parts_before);
-    return {};
   }
 
  private:
-  void add_part(const std::vector<Path>& paths, std::size_t depth, bool is_rest) {
+  /// Those that end there are under the empty name.
+  [[nodiscard]] std::map<std::string, Paths> by_call(const Paths& paths, std::size_t depth) const {
+    std::map<std::string, Paths> groups;
+    for (const Path& path : paths)
+      groups[depth < path.calls.size() ? identity_of(profile_[path.calls[depth]]) : ""].push_back(
+          path);
+    return groups;
+  }
+
+  /// The paths agree in their first `depth` calls. Follows them down for as long as nearly all go
+  /// the same way. The first fork tells which call to move; a later one matters in a large part
+  /// only.
+  void split(Paths paths, std::size_t depth, bool is_before_fork) {
+    constexpr double kNearlyAll = 0.9;
+    constexpr double kLarge = 0.4;
+    constexpr double kLoneBranch = 0.25;
+    const Nanoseconds total = total_wait(paths);
+    std::vector<Paths> branches;
+    Paths rest;
+    for (;; ++depth) {
+      branches.clear();
+      rest.clear();
+      for (auto& [function, below] : by_call(paths, depth)) {
+        const bool is_branch =
+            !function.empty() && (share_of(total_wait(below), whole_) >= least_ ||
+                                  share_of(total_wait(below), total) >= kNearlyAll);
+        add(is_branch ? branches.emplace_back() : rest, below);
+      }
+      if (branches.size() != 1 || share_of(total_wait(branches[0]), total) < kNearlyAll) break;
+      paths = branches[0];
+    }
+    const bool forks =
+        branches.size() > 1 ||
+        (branches.size() == 1 && share_of(total_wait(branches[0]), total) >= kLoneBranch);
+    if (!forks || (!is_before_fork && share_of(total, whole_) < kLarge))
+      return add_part(paths, depth, total, false);
+    Nanoseconds left = total;
+    for (const Paths& branch : branches) {
+      left -= total_wait(branch);
+      split(branch, depth + 1, false);
+    }
+    if (left > Nanoseconds{}) add_part(rest.empty() ? paths : rest, depth, left, true);
+  }
+
+  void add_part(const Paths& paths, std::size_t depth, Nanoseconds waiting, bool is_rest) {
     InsidePart& part = parts_.emplace_back(model_);
-    part.wait = total_wait(paths);
-    part.is_rest = is_rest && depth > 0;
+    part.wait = waiting;
+    part.is_rest = is_rest;
     const auto heaviest = [&](auto key_of) {
       std::map<std::string, std::pair<Nanoseconds, const Path*>> by_key;
       for (const Path& path : paths) {
@@ -91,7 +127,7 @@ class Splitter {
       }
       const auto weight_of = [](const auto& each) { return each.second.first; };
       const auto [wait, example] = std::ranges::max_element(by_key, {}, weight_of)->second;
-      return std::pair(example, share_of(wait, part.wait));
+      return std::pair(example, share_of(wait, total_wait(paths)));
     };
     constexpr double kMost = 0.6;
     if (const auto [path, share] = heaviest([](const Path& each) { return each.callee; });
@@ -105,7 +141,8 @@ class Splitter {
   }
 
   const Profile& profile_;
-  Nanoseconds least_;
+  Nanoseconds whole_;
+  double least_;
   InsidePart model_;
   std::vector<InsidePart>& parts_;
 };
@@ -129,7 +166,7 @@ std::vector<InsidePart> parts_inside(const Profile& profile, const Wrappers& wra
                                      const Lock& lock, double least, const InsideTest& test) {
   if (!knows_inside(lock)) return {};
   const Sections sections(profile, wrappers, lock);
-  std::map<std::pair<Activity, std::string>, std::vector<Path>> by_activity;
+  std::map<std::pair<Activity, std::string>, Paths> by_activity;
   for (const Inside& inside : lock.inside) {
     if (test && !test(inside)) continue;
     Path path{{}, "", inside.wait};
@@ -143,9 +180,8 @@ std::vector<InsidePart> parts_inside(const Profile& profile, const Wrappers& wra
     by_activity[{inside.activity, inside.detail}].push_back(std::move(path));
   }
   std::vector<InsidePart> parts;
-  for (auto& [key, paths] : by_activity)
-    Splitter(profile, scaled(lock.wait(), least), {key.first, key.second}, parts)
-        .split(std::move(paths), 0);
+  for (const auto& [key, paths] : by_activity)
+    Splitter(profile, lock.wait(), least, {key.first, key.second}, parts).split(paths);
   std::ranges::stable_sort(parts, std::greater{}, &InsidePart::wait);
   return parts;
 }

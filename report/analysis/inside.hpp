@@ -33,8 +33,8 @@ double share_inside(const Lock& lock, const InsideTest& test);
 /// Whether the profile says anything of it.
 bool knows_inside(const Lock& lock);
 
-/// The heaviest first. Each is as deep in the calls as it can be with `least` of the lock's
-/// waiting; what is lighter goes to its caller.
+/// The heaviest first. A call with less than `least` of the lock's waiting stays with its
+/// caller.
 std::vector<InsidePart> parts_inside(const Profile& profile, const Wrappers& wrappers,
                                      const Lock& lock, double least = 0.05,
                                      const InsideTest& test = {});

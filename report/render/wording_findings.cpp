@@ -122,7 +122,14 @@ std::string Wording::sentence(const Finding& finding) const {
   };
   if (const auto call = finding.evidence.find("called_at"); call != finding.evidence.end()) {
     const bool is_direct = std::get<std::string>(call->second).empty();
-    parts.push_back(fmt::arg("the_call", is_direct ? "that" : "the call in " + text("called_at")));
+    const auto called = finding.evidence.find("called");
+    const bool is_named =
+        called != finding.evidence.end() && called->second != Finding::Value(std::string());
+    parts.push_back(fmt::arg(
+        "the_call", is_direct
+                        ? "that"
+                        : fmt::format("the call{} at {}", is_named ? " of " + text("called") : "",
+                                      text("called_at"))));
   }
   parts.push_back(fmt::arg(
       "crowding",

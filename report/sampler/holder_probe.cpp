@@ -64,7 +64,7 @@ Doing HolderProbe::look_at_runnable(const Subject& subject, Task& task) {
         is_inside ? stacks_.walk(*start, layout::kSampleFrames) : std::vector<WalkedFrame>{};
     // The kernel's code for reading the clock is in no file.
     const auto caller = std::ranges::find_if(frames, &WalkedFrame::module);
-    if (caller != frames.end() && caller->module->is_glibc) frames.erase(frames.begin(), caller);
+    if (caller == frames.end() || caller->module->is_glibc) frames.erase(frames.begin(), caller);
     doing.place = log_.sample_of(stacks_.programs_part(frames));
   }
   const Readiness readiness = task.readiness();

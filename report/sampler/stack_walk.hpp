@@ -23,7 +23,10 @@ struct Standpoint {
   /// A copy of the stack from there on. What lies beyond it is read from the process.
   std::span<const std::uint64_t> words;
 
-  static Standpoint of(const Stance& stance) { return {stance.instruction, stance.stack_pointer}; }
+  /// An instruction that has faulted is still to be done.
+  static Standpoint of(const Stance& stance) {
+    return {stance.instruction + (stance.number < 0 ? 1 : 0), stance.stack_pointer};
+  }
 };
 
 /// The innermost frame comes first. If the thread has gone on meanwhile, the result is nonsense, so

@@ -67,6 +67,9 @@ TEST_P(LongHold, HasItsWaitItsWaiterAndItsHolder) {
   const bool has_holder = the_case_.scenario != "arena";
   EXPECT_THAT(waiting_in(run, lock["holders"], holder), IsWithin(0.15, has_holder ? waited : 0));
 
+  EXPECT_THAT(waiting_in(run, lock["inside"], holder), IsWithin(0.15, has_holder ? waited : 0))
+      << run.err;
+
   double on_timeline = 0;
   for (const Json& event : run.profile["events"]) {
     if (event["kind"] == "wait" && event["lock"] == 0)

@@ -48,7 +48,7 @@ FRAME void put(Lock& lock) {
 
 template <typename Lock>
 void run_store(Lock& lock, int threads = 4) {
-  repeat(threads, 2s, [&] { put(lock); });
+  repeat(threads, threads > 2 ? 3s : 5s, [&] { put(lock); });
 }
 
 /// As Rust's is made.
@@ -136,7 +136,7 @@ SCENARIO(once) {
   static std::once_flag flag;
   in_threads(4, [] {
     std::call_once(flag, [] {
-      for (int i = 0; i < 100; ++i) do_the_three();
+      for (int i = 0; i < 150; ++i) do_the_three();
     });
   });
 }
@@ -181,16 +181,31 @@ SCENARIO(weights) {
   }
 }
 
-/// Holds far shorter than the time between samples, and as much work outside them.
+/// Holds far shorter than the time between samples, with work outside them. It tells how much of
+/// the waiting fell into each part.
 SCENARIO(brief) {
-  repeat(2, 4s, [] {
+  std::array<std::atomic<std::int64_t>, 2> waits_since{};
+  std::array<std::int64_t, 2> behind{};
+  std::atomic<int> threads = 0;
+  repeat(2, 5s, [&] {
+    thread_local const int self = threads++;
+    const auto timed = [&](int part, auto work) {
+      const std::int64_t start = clock_ns();
+      work();
+      if (const std::int64_t since = waits_since[1 - self])
+        behind[part] += clock_ns() - std::max(start, since);
+    };
     {
+      waits_since[self] = clock_ns();
       const std::lock_guard guard(store_lock);
-      compress_page(150us);
-      update_index(50us);
+      waits_since[self] = 0;
+      timed(0, [] { compress_page(150us); });
+      timed(1, [] { update_index(50us); });
     }
     work_outside(100us);
   });
+  tell("compress_page", behind[0]);
+  tell("update_index", behind[1]);
 }
 
 SCENARIO(in_the_kernel) {
@@ -206,7 +221,7 @@ SCENARIO(in_the_kernel) {
 }
 
 SCENARIO(computing) {
-  repeat(3, 2s, [] {
+  repeat(3, std::chrono::seconds(arguments.empty() ? 2 : number_argument(0)), [] {
     {
       const std::lock_guard guard(store_lock);
       compress_page(15ms);

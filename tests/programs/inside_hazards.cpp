@@ -42,7 +42,7 @@ SCENARIO(sleeps_between_bursts) {
                                         : ppoll(nullptr, 0, &moment, nullptr);
     if (result < 0) ++interrupted;
   };
-  repeat(4, 4s, [&] {
+  repeat(4, 3s, [&] {
     thread_local unsigned turn = 0;
     {
       const std::lock_guard guard(busy_lock);
@@ -157,7 +157,7 @@ SCENARIO(fibers) {
 SCENARIO(forks_and_execs) {
   int failures = 0;
   for (int round = 0; round < 10; ++round) {
-    contend_for(40ms);
+    contend_for(round == 0 ? 500ms : 40ms);
     const pid_t child = fork();
     if (child == 0) {
       std::thread(contend_for, 1s).detach();

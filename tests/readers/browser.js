@@ -157,6 +157,16 @@ const checks = {
     assert.ok((await page.locator("main").innerText()).includes(expected));
   },
 
+  async inside() {
+    await openReport();
+    assert.match(
+      await page.locator("#details").innerText(),
+      /Held \d+% of the run.*the holder was\s+~\d+%\s+blocked in p?poll.*ask_backend.*do_the_three/is,
+    );
+    assert.ok((await texts("#inside button")).includes("compress_page"));
+    assert.ok((await texts("#inside button")).includes("(running)"));
+  },
+
   async speedscopeTotal() {
     const [profile] = (await throughSpeedscope()).profiles;
     assert.equal(profile.endValue - profile.startValue, Number(expected));

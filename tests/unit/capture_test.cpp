@@ -6,7 +6,7 @@
 #include <fstream>
 #include <functional>
 
-#include "report/capture/crowding.hpp"
+#include "report/capture/cgroups.hpp"
 #include "report/capture/reading.hpp"
 
 namespace mutrace {
@@ -90,6 +90,21 @@ TEST_F(CpuQuota, IsTheTightestAlongThePath) {
   EXPECT_EQ(cpu_quota("0::/pod/app\n", root), 1.5);
   write("pod/app/cpu.max", "25000 50000\n");
   EXPECT_EQ(cpu_quota("0::/pod/app\n", root), 0.5);
+}
+
+TEST_F(CpuQuota, ItsThrottlingIsReadInBothVersionsWhereThereIsAQuota) {
+  write("pod/cpu.max", "50000 100000\n");
+  write("pod/cpu.stat", "usage_usec 900\nnr_throttled 3\nthrottled_usec 7\n");
+  write("pod/app/cpu.stat", "throttled_usec 100\n");
+  const Throttling throttling("0::/pod/app\n", root);
+  EXPECT_EQ(throttling.so_far().count(), 7000);
+  write("pod/cpu.stat", "throttled_usec 8\n");
+  EXPECT_EQ(throttling.so_far().count(), 8000);
+
+  write("cpu/cpu.cfs_period_us", "100000\n");
+  write("cpu/cpu.cfs_quota_us", "50000\n");
+  write("cpu/cpu.stat", "nr_periods 9\nthrottled_time 42\nburst_time 1\n");
+  EXPECT_EQ(Throttling("1:cpu:/\n", root).so_far().count(), 42);
 }
 
 TEST_F(CpuQuota, IsFoundInVersionOneAndAtAContainersRoot) {

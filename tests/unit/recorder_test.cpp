@@ -1,5 +1,6 @@
 #include <random>
 
+#include "preload/record/inside.hpp"
 #include "tests/unit/script.hpp"
 
 namespace mutrace::test {
@@ -31,6 +32,33 @@ class Recorder : public Script {
   ToyLock* outer = nullptr;
   ToyLock* inner = nullptr;
 };
+
+TEST_F(Recorder, ATickCountsForEachWaiterOfEachLockThatTheThreadHolds) {
+  const auto tick = [](ThreadState& thread) {
+    return record_tick(Visit(thread), current_registers(), kMillisecond * 4);
+  };
+  take(*first, *outer);
+  take(*first, *inner);
+  EXPECT_FALSE(tick(*first)) << "nobody waits";
+  announce_wait(*second, *outer);
+  announce_wait(*third, *outer);
+  announce_wait(new_thread(), *inner);
+  EXPECT_TRUE(tick(*first));
+  EXPECT_FALSE(tick(*second));
+  drop(*first, *outer);
+  drop(*first, *inner);
+  EXPECT_FALSE(tick(*first)) << "they have yet to wake";
+  EXPECT_EQ(sum_of<measure::Inside>(*outer), (Figure{1, 8}));
+  EXPECT_EQ(sum_of<measure::Inside>(*inner), (Figure{1, 4}));
+}
+
+TEST_F(Recorder, ReadersShareTheWeightOfATick) {
+  take<Reader>(*first, *outer);
+  take<Reader>(*second, *outer);
+  announce_wait(*third, *outer);
+  EXPECT_TRUE(record_tick(Visit(*first), current_registers(), kMillisecond * 4));
+  EXPECT_EQ(sum_of<measure::Inside>(*outer), (Figure{1, 2}));
+}
 
 TEST_F(Recorder, AnUncontendedHoldIsCountedAndTimed) {
   at(1), take(*first, *outer);

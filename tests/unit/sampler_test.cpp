@@ -115,6 +115,42 @@ TEST(RustNames, AnyPathLosesItsHashInBothManglings) {
       "app::Cache::drop");
 }
 
+TEST(Readiness, IsReadWhateverTheThreadIsCalled) {
+  std::mt19937_64 random(4);
+  for (int i = 0; i < 1000; ++i) {
+    const std::array<std::string, 3> names{"worker", "State:\tZ", "a\\nState:\tZ"};
+    const char state = "RSDT"[random() % 4];
+    const std::uint64_t left = random() >> (1 + random() % 63);
+    const std::uint64_t taken = random() >> (1 + random() % 63);
+    const Readiness read = Readiness::parse(
+        fmt::format("Name:\t{}\nState:\t{} (word)\nPid:\t7\nvoluntary_ctxt_switches:\t{}\n"
+                    "nonvoluntary_ctxt_switches:\t{}\n",
+                    names[random() % names.size()], state, left, taken));
+    ASSERT_EQ(read.state, state);
+    ASSERT_EQ(read.switches, left + taken);
+  }
+}
+
+TEST(HolderPace, SpendsItsReserveOnManyWaitersAndThenKeepsItsShare) {
+  for (const Pace::Length cost : {10us, 50us, 1000us}) {
+    HolderPace pace(200);
+    Pace::Length total{};
+    Pace::Length since_look{};
+    int looks = 0;
+    int early_looks = 0;
+    while (total < 100s) {
+      const Pace::Length rest = Pace::Length(5ms) / pace.parts_of(5ms);
+      total += rest;
+      if (!pace.is_due(since_look += rest)) continue;
+      pace.note_look(std::exchange(since_look, {}), cost, 8);
+      ++looks;
+      if (total < 600ms) ++early_looks;
+    }
+    EXPECT_LT(cost * looks, total / 170);
+    EXPECT_GT(early_looks, cost < 100us ? 600 : 40);
+  }
+}
+
 TEST(Pace, KeepsItsRateWhileRoundsAreCheapAndItsShareWhenTheyAreNot) {
   for (const Pace::Length cost : {20us, 70us, 300us, 5000us}) {
     Pace pace(200);

@@ -1,0 +1,279 @@
+// What holders were doing, against programs whose holds are split in known ways.
+
+#include <linux/perf_event.h>
+#include <sys/syscall.h>
+
+#include <fstream>
+
+#include "tests/end_to_end/fixture.hpp"
+
+namespace mutrace::test {
+namespace {
+
+constexpr double kFivePoints = 0.05;
+
+/// The first lock's waiting, by what its holders were doing.
+class Shares {
+ public:
+  explicit Shares(const Profiled& run) : run_(run), lock_(run.profile["locks"].at(0)) {
+    EXPECT_EQ(total_of(lock_["inside"], "wait_ns"), lock_["wait_ns"]);
+  }
+
+  /// Of the entries that have these values, and `function` on their stack.
+  [[nodiscard]] double of(const Json& values, const std::string& function = "") const {
+    double total = 0;
+    for (const Json& entry : lock_["inside"]) {
+      Json patched = entry;
+      patched.update(values);
+      if (patched == entry && run_.functions(entry["stack"]).find(function) != std::string::npos)
+        total += entry["wait_ns"].get<double>();
+    }
+    return total / lock_["wait_ns"].get<double>();
+  }
+
+  /// Among the time with a CPU. How much of it has none is up to the machine.
+  [[nodiscard]] double with_cpu(const Json& values, const std::string& function) const {
+    return of(values, function) /
+           (1 - of({{"state", "preempted"}}) - of({{"activity", "handover"}}));
+  }
+  [[nodiscard]] double running(const std::string& function) const {
+    return with_cpu({{"state", "running"}}, function);
+  }
+
+  void expect_the_three() const {
+    EXPECT_NEAR(with_cpu({{"state", "blocked"}, {"activity", "system_call"}}, "ask_backend"), 0.6,
+                kFivePoints)
+        << run_.err;
+    EXPECT_NEAR(running("compress_page"), 0.3, kFivePoints) << run_.err;
+    EXPECT_NEAR(running("update_index"), 0.1, kFivePoints) << run_.err;
+    EXPECT_LT(of(Json::object(), "_outside"), 0.005) << run_.err;
+  }
+
+ private:
+  const Profiled& run_;
+  const Json& lock_;
+};
+
+bool perf_is_allowed() {
+  perf_event_attr event{.type = PERF_TYPE_SOFTWARE, .size = sizeof event};
+  event.exclude_kernel = 1;
+  const auto file = static_cast<int>(syscall(SYS_perf_event_open, &event, 0, -1, -1, 0));
+  return file >= 0 && close(file) == 0 &&
+         read_file("/proc/self/status").find("\nSeccomp:\t2") == std::string::npos;
+}
+
+class Inside : public EndToEnd {
+ protected:
+  /// `before` is a command that runs the rest.
+  Profiled run_with(const Command& before, const Command& command) {
+    const Outcome outcome = native(before + Command{kCommand, "--save=saved"} + command);
+    Profiled run = reported({"saved"});
+    static_cast<Outcome&>(run) = outcome;
+    return run;
+  }
+  Profiled scenario(const Command& arguments) {
+    return run_with({}, Command{program("inside")} + arguments);
+  }
+
+  const Command without_perf_{program("inside"), "without_perf"};
+};
+
+class InsideOfEach : public Inside, public ::testing::WithParamInterface<std::string> {};
+
+TEST_P(InsideOfEach, HasTheRightSharesWherePerfIsRefused) {
+  const Command flags = GetParam() == "flag" ? Command{"--as-lock=FlagLock::lock"} : Command{};
+  const Profiled run = run_with(without_perf_, flags + Command{program("inside"), GetParam()});
+  Shares(run).expect_the_three();
+  EXPECT_THAT(on_one_line(run.err),
+              ContainsRegex("Blocking under the lock: [^ ]+ [^ ]+ sleeps in p?poll"));
+}
+
+INSTANTIATE_TEST_SUITE_P(Kinds, InsideOfEach,
+                         ::testing::Values("mutex", "writers", "spinlock", "once", "semaphore",
+                                           "futex", "flag", "stream"),
+                         [](const auto& each) { return each.param; });
+
+TEST_F(Inside, PerfGivesTheStacksWhereThereAreNoTimers) {
+  if (!perf_is_allowed()) GTEST_SKIP() << "perf events are refused here";
+  const Profiled run = run_with({}, {"--no-timers", program("inside"), "mutex"});
+  EXPECT_EQ(run.profile["sampling"]["timer_refusal"], "turned_off");
+  Shares(run).expect_the_three();
+}
+
+TEST_F(Inside, WithNeitherItSaysThatThePlaceIsNotKnown) {
+  const Profiled run = run_with(without_perf_, {"--no-timers", program("inside"), "mutex"});
+  EXPECT_NEAR(Shares(run).with_cpu({{"state", "running"}, {"unplaced", true}}, ""), 0.4,
+              kFivePoints);
+  EXPECT_THAT(on_one_line(run.err),
+              HasSubstr("Where it was running is not known: MUTRACE_NO_TIMERS is set"));
+}
+
+TEST_F(Inside, ItIsInEveryOutput) {
+  const Profiled run = scenario({"mutex"});
+  Shares(run).expect_the_three();
+  EXPECT_THAT(run.err, ContainsRegex("held (9.|100)% of the run: this work can grow"));
+  EXPECT_THAT(
+      run.err,
+      ContainsRegex("While others waited, the holder was[^\n]*\n +~[0-9]+%  blocked in p?poll "
+                    "[^\n]*\n +ask_backend [^\n]*\n +do_the_three [^\n]*\n +put<"));
+  EXPECT_THAT(on_one_line(run.err), HasSubstr("Move the call of do_the_three at inside.cpp:"));
+  EXPECT_THAT(run.err, Not(HasSubstr("Move slow work")));
+
+  std::uint64_t folded = 0;
+  const std::string stacks = mutrace({"report", "--format=folded", "--view=inside", "saved"}).out;
+  std::istringstream lines(stacks);
+  for (std::string line; std::getline(lines, line);)
+    folded += std::stoull(line.substr(line.rfind(' ')));
+  EXPECT_EQ(folded, run.profile["wait_ns"]);
+  EXPECT_THAT(stacks,
+              ContainsRegex(";do_the_three;compress_page;compute_for;.running.;.store_lock. "));
+  EXPECT_THAT(
+      native({"sh", "-c", "$0 report --format=pprof --view=inside saved | gunzip", kCommand}).out,
+      HasSubstr("update_index"));
+
+  const Profiled narrowed = reported({"--function=compress_page", "saved"});
+  EXPECT_NEAR(narrowed.profile["wait_ns"].get<double>() / run.profile["wait_ns"].get<double>(),
+              Shares(run).of(Json::object(), "compress_page"), 0.001);
+  Shares(reported({"saved", "saved"})).expect_the_three();
+
+  save("after", {program("inside"), "computing"});
+  const std::string changes = mutrace({"diff", "saved", "after"}).out;
+  EXPECT_THAT(changes, ContainsRegex("store_lock: blocked in p?poll, [^\n]* ~[0-9.]+ s/s +0\n"));
+  EXPECT_EQ(Json::parse(mutrace({"diff", "--format=json", "saved", "after"})
+                            .out)["changes"][0]["inside"][0]["load_after"],
+            0);
+}
+
+TEST_F(Inside, ItIsInTop) {
+  Child child({program("inside"), "computing", "60"}, {{"LD_PRELOAD", kLibrary}}, path(""));
+  await("a line on the holder", [&] {
+    return ::testing::Value(mutrace({"top", std::to_string(child.pid()), "-n1"}).out,
+                            ContainsRegex("Holder of store_lock: ~[0-9]+% running, "));
+  });
+}
+
+TEST_F(Inside, ReadersShareTheWritersWaiting) {
+  const Profiled run = scenario({"readers"});
+  EXPECT_NEAR(Shares(run).of({{"state", "blocked"}}, "ask_backend"), 0.5, kFivePoints);
+  EXPECT_NEAR(Shares(run).running("compress_page"), 0.5, kFivePoints);
+}
+
+TEST_F(Inside, ItIsWeighedByTheWaitersAndWhatNobodyWaitedForGetsNothing) {
+  const Profiled run = scenario({"weights"});
+  EXPECT_NEAR(Shares(run).running("update_index"), 0.2, kFivePoints) << run.err;
+  EXPECT_NEAR(Shares(run).running("compress_page"), 0.8, kFivePoints) << run.err;
+  EXPECT_EQ(Shares(run).of(Json::object(), "_outside"), 0);
+}
+
+TEST_F(Inside, BriefHoldsAreToldFromTheWorkBetweenThem) {
+  const Profiled run = scenario({"brief"});
+  const double share =
+      run.told("compress_page") / (run.told("compress_page") + run.told("update_index"));
+  const Shares shares(run);
+  EXPECT_NEAR(shares.running("compress_page"), share, 2 * kFivePoints) << run.err;
+  EXPECT_EQ(shares.of(Json::object(), "_outside"), 0);
+}
+
+TEST_F(Inside, TimeInTheKernelHasItsCaller) {
+  const Profiled run = scenario({"in_the_kernel"});
+  EXPECT_GT(Shares(run).running("in_the_kernel"), 1 - kFivePoints);
+  EXPECT_THAT(run.err, HasSubstr("running in read"));
+}
+
+TEST_F(Inside, ComputingAndAllocatingAreFindings) {
+  EXPECT_THAT(on_one_line(scenario({"computing", "1"}).err),
+              ContainsRegex("Computing under the lock: .* Move the call of compress_page at"));
+  EXPECT_THAT(scenario({"allocating"}).err, HasSubstr("Allocating under the lock: make_nodes"));
+}
+
+TEST_F(Inside, ADeepStackReachesTheFunctionThatLocked) {
+  const Profiled run = scenario({"deep"});
+  EXPECT_GT(Shares(run).with_cpu(Json::object(), "descend(int);handle_deep_request"),
+            1 - kFivePoints);
+  EXPECT_THAT(run.err, ContainsRegex("more calls.\n( +descend[^\n]*\n)+ +handle_deep_request "));
+}
+
+TEST_F(Inside, AnotherLockAndASleepAreNamed) {
+  const Profiled run = scenario({"nested"});
+  EXPECT_THAT(run.err, ContainsRegex("~(9.|100)%  blocked on the lock nested..::journal_lock\n"));
+  EXPECT_THAT(run.err, ContainsRegex("~(9.|100)%  blocked in a sleep [^\n]*\n +take_a_nap"));
+}
+
+TEST_F(Inside, APageFaultIsNamed) {
+  if (native({program("inside"), "page_fault"}).status == 77)
+    GTEST_SKIP() << "userfaultfd is refused";
+  const Profiled run = scenario({"page_fault"});
+  EXPECT_GT(Shares(run).of({{"activity", "page_fault"}}, "touch_page"), 1 - kFivePoints) << run.err;
+}
+
+TEST_F(Inside, APreemptedHolderIsFoundByItsOwnClocks) {
+  const Profiled run = scenario({"crowded", "2"});
+  EXPECT_NEAR(Shares(run).of({{"activity", "preempted"}}), 1 - run.told("ran") / run.told("held"),
+              kFivePoints);
+  EXPECT_THAT(run.err, HasSubstr("=> Preempted holder"));
+}
+
+TEST_F(Inside, AThrottledHolderIsNamedAsSuch) {
+  const bool is_version_1 = std::filesystem::exists("/sys/fs/cgroup/cpu/cpu.cfs_quota_us");
+  const std::filesystem::path group = std::string("/sys/fs/cgroup/") +
+                                      (is_version_1 ? "cpu/" : "") + "mutrace-" +
+                                      std::to_string(getpid());
+  std::error_code error;
+  create_directory(group, error);
+  const auto limit = group / (is_version_1 ? "cpu.cfs_quota_us" : "cpu.max");
+  if (!exists(limit) || !(std::ofstream(limit) << "30000" << std::flush)) {
+    remove(group, error);
+    GTEST_SKIP() << "no cgroup with a CPU quota can be made here";
+  }
+  const Profiled run = run_with({"sh", "-c", "echo $$ >$0/cgroup.procs && exec \"$@\"", group},
+                                {program("inside"), "crowded", "0"});
+  await("the cgroup to be empty", [&] { return remove(group, error); });
+  EXPECT_NEAR(Shares(run).of({{"state", "preempted"}}), 1 - run.told("ran") / run.told("held"),
+              kFivePoints);
+  EXPECT_THAT(run.err, HasSubstr("=> Throttled holder"));
+}
+
+TEST_F(Inside, AProcessThatMayNotBeReadStillHasItsRunningStacks) {
+  const Command nobody = unprivileged();
+  std::filesystem::copy_file(program("inside"), path("inside"));
+  const std::string text = native(nobody + Command{"./mutrace", "./inside", "undumpable"}).err;
+  EXPECT_THAT(text, ContainsRegex("~[56].%  blocked\n +~[23].%  running [^\n]*\n?.*compress_page"));
+}
+
+TEST_F(Inside, TooFewSamplesGiveNoShares) {
+  const Profiled run = scenario({"one_short_wait"});
+  EXPECT_THAT(run.err, HasSubstr("Too few samples"));
+  EXPECT_THAT(run.err, Not(HasSubstr("While others waited")));
+  EXPECT_EQ(Shares(run).of({{"stack", 0}, {"activity", "unsampled"}}), 1);
+}
+
+TEST_F(Inside, AProfileWithoutItHasAllWaitingUnsampled) {
+  EXPECT_EQ(Shares(reported({kSample})).of({{"stack", 0}}), 1);
+}
+
+class Unnoticed : public InsideOfEach {};
+
+TEST_P(Unnoticed, WithPerfAndWithout) {
+  const Command command{program("inside_hazards"), GetParam()};
+  const Outcome expected = native(command);
+  ASSERT_EQ(expected.status, 0);
+  for (const Command& before : {Command{}, without_perf_}) {
+    const Outcome outcome = native(before + Command{kCommand} + command);
+    EXPECT_EQ(outcome.status, 0);
+    EXPECT_EQ(outcome.out, expected.out);
+    const bool has_timers =
+        GetParam() != "own_profiler" && GetParam() != "tiny_signal_stack" && GetParam() != "fibers";
+    if (has_timers) {
+      EXPECT_THAT(outcome.err, ContainsRegex("  running [^\n]*\n? *burst "));
+    }
+  }
+}
+
+INSTANTIATE_TEST_SUITE_P(Programs, Unnoticed,
+                         ::testing::Values("sleeps_between_bursts", "blocks_all_signals",
+                                           "own_profiler", "changes_its_group", "tiny_signal_stack",
+                                           "fibers", "forks_and_execs", "many_threads"),
+                         [](const auto& each) { return each.param; });
+
+}  // namespace
+}  // namespace mutrace::test

@@ -1,0 +1,171 @@
+// From samples of holders to shares, and from shares to parts and findings.
+
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+#include <sys/syscall.h>
+
+#include <random>
+
+#include "report/analysis/findings.hpp"
+#include "report/analysis/inside.hpp"
+#include "report/analysis/weigh_samples.hpp"
+#include "report/render/wording.hpp"
+
+namespace mutrace {
+namespace {
+
+using namespace std::chrono_literals;
+using What = layout::measure::Inside;
+using ::testing::ElementsAre;
+
+constexpr What kLookAtRunning{.call = What::kUnplaced, .activity = Activity::running};
+constexpr What kTick{.activity = Activity::running};
+constexpr What kInRead{.call = SYS_read, .activity = Activity::system_call};
+
+/// A lock that `section` takes, and that threads have waited 100 ms for.
+class Samples : public ::testing::Test {
+ protected:
+  Samples() {
+    profile.runtime = 100ms;
+    lock().instances = 1;
+    lock().exclusive = {.acquired = 9, .wait = 100ms, .hold = 90ms};
+    lock().holders = {{{}, stack({"section", "main"}), 9, 100ms, 10ms}};
+  }
+
+  Lock& lock() { return profile.locks[0]; }
+
+  StackId stack(const std::vector<std::string>& functions, std::uint32_t line = 1) {
+    Stack frames;
+    for (const std::string& function : functions) {
+      frames.push_back(static_cast<FrameId>(profile.frames.size()));
+      profile.frames.push_back({.function = function, .file = "a.c", .line = line});
+    }
+    profile.stacks.push_back(frames);
+    return static_cast<StackId>(profile.stacks.size() - 1);
+  }
+
+  void add(What what, std::uint64_t count, Nanoseconds wait, std::vector<std::string> calls = {}) {
+    calls.insert(calls.end(), {"section", "main"});
+    samples.push_back({stack(calls), what, count, wait});
+  }
+
+  void weigh(std::size_t most = 100) {
+    weigh_samples(profile, lock(), samples,
+                  {[&](StackId id) { return profile[id]; }, [](auto) { return nullptr; }}, most);
+    lock().fill_inside();
+  }
+
+  std::vector<std::string> parts() {
+    weigh();
+    std::vector<std::string> lines;
+    for (const InsidePart& part : parts_inside(profile, Wrappers(profile, ""), lock())) {
+      lines.push_back(percent(share_of(part.wait, lock().wait())) + " " +
+                      activity_text(part.activity, part.detail));
+      for (const FrameId frame : part.frames) lines.back() += " < " + profile[frame].function;
+    }
+    return lines;
+  }
+
+  std::vector<std::string> findings() {
+    weigh();
+    make_findings(profile);
+    std::vector<std::string> kinds;
+    for (const Finding& finding : profile.findings) kinds.push_back(finding.kind);
+    return kinds;
+  }
+
+  Profile profile{.locks = {Lock{}}};
+  std::vector<Snapshot::Sample> samples;
+};
+
+TEST_F(Samples, LooksGiveTheSharesAndTicksOnlySplitTheRunning) {
+  add(kInRead, 60, 54ms, {"fetch"});
+  add(kLookAtRunning, 40, 36ms);
+  add(kTick, 30, 3ms, {"pack"});
+  add(kTick, 10, 1ms, {"index"});
+  EXPECT_THAT(parts(),
+              ElementsAre("60% blocked in read < fetch < section", "30% running < pack < section",
+                          "10% running < index < section"));
+}
+
+TEST_F(Samples, WaitingThatTheLooksMissedIsNotGivenToWhatTheySaw) {
+  add(kInRead, 50, 10ms, {"fetch"});
+  EXPECT_THAT(parts(), ElementsAre("87% not sampled", "13% blocked in read < fetch < section"));
+}
+
+TEST_F(Samples, AFewTicksPlaceNothing) {
+  add(kLookAtRunning, 100, 100ms);
+  add(kTick, 10, 100ms, {"pack"});
+  EXPECT_THAT(parts(), ElementsAre("100% running"));
+}
+
+TEST_F(Samples, WorkThatIsSpreadStaysWithItsCaller) {
+  add(kLookAtRunning, 100, 100ms);
+  add(kTick, 60, 60ms, {"hash", "lookup", "query"});
+  for (int i = 0; i < 40; ++i) add(kTick, 1, 1ms, {"step" + std::to_string(i), "parse", "query"});
+  EXPECT_THAT(parts(), ElementsAre("60% running < hash < lookup < query < section",
+                                   "40% running < parse < query < section"));
+}
+
+TEST_F(Samples, HoweverManyThereAreEachCallKeepsItsShareInFewEntries) {
+  std::mt19937 random(1);
+  for (int round = 0; round < 20; ++round) {
+    samples.clear();
+    lock().inside.clear();
+    Nanoseconds in_pack{};
+    Nanoseconds in_all{};
+    add(kLookAtRunning, 100, 100ms);
+    for (int i = 0; i < 500; ++i) {
+      std::vector<std::string> calls(random() % 6);
+      for (std::string& call : calls) call = "f" + std::to_string(random() % 9);
+      const Nanoseconds wait = 1us * (1 + random() % 100);
+      calls.emplace_back(random() % 3 == 0 ? "pack" : "index");
+      in_pack += calls.back() == "pack" ? wait : Nanoseconds{};
+      in_all += wait;
+      add(kTick, 1, wait, calls);
+    }
+    weigh(40);
+    ASSERT_LE(lock().inside.size(), 40);
+    ASSERT_EQ(total_wait(lock().inside), lock().wait());
+    const auto is_in_pack = [&](const Inside& inside) {
+      return std::ranges::any_of(profile[inside.stack],
+                                 [&](FrameId id) { return profile[id].function == "pack"; });
+    };
+    ASSERT_NEAR(share_inside(lock(), is_in_pack), share_of(in_pack, in_all), 0.01);
+  }
+}
+
+TEST_F(Samples, AHoldThatIsLongOnlyForWantOfACpuIsNotCalledLong) {
+  lock().holders[0].mean_hold = 500us;
+  add({.call = What::kUnplaced, .activity = Activity::throttled}, 95, 95ms);
+  add(kLookAtRunning, 5, 5ms);
+  EXPECT_THAT(findings(), ElementsAre("throttled_holder"));
+}
+
+TEST_F(Samples, AFullLockBoundsThroughputUnlessItsHoldersLackACpu) {
+  EXPECT_EQ(Wording(profile).fullness(lock()),
+            "held 90% of the run: this work can grow by 11% at most, however many cores are added");
+  add({.call = What::kUnplaced, .activity = Activity::preempted}, 50, 50ms);
+  add(kLookAtRunning, 50, 50ms);
+  weigh();
+  EXPECT_THAT(Wording(profile).fullness(lock()), ::testing::HasSubstr("grow 2.2 times at most"));
+  lock().instances = 9;
+  EXPECT_EQ(Wording(profile).fullness(lock()), "each held 10% of the run on average");
+}
+
+TEST(SampledStacks, AreCutAndThenNoLongerMadeOnceThereAreMany) {
+  const std::array<layout::Frame, 3> frames{};
+  const auto depth_kept = [&](std::uint32_t kept) {
+    using Ref = layout::Ref<layout::Stack>;
+    return layout::keep_sample(
+               frames, kept, [](auto) { return Ref{}; },
+               [](auto part) { return Ref{static_cast<std::uint32_t>(part.size())}; })
+        .granules;
+  };
+  EXPECT_EQ(depth_kept(0), 3);
+  EXPECT_EQ(depth_kept(10'000), 2);
+  EXPECT_EQ(depth_kept(20'000), 0);
+}
+
+}  // namespace
+}  // namespace mutrace
