@@ -1,9 +1,8 @@
 // A signal is the only way to the stack of a running thread that needs no privilege. Three things
 // keep this one from the program:
 //
-//  - The kernel looks at CPU timers on its tick, and sends the signal from the thread itself, on
-//  its
-//    way back to user mode. So it finds no system call to interrupt.
+//  - The kernel looks at CPU timers on its tick, and the thread sends the signal to itself on its
+//    way back to user mode. So the signal finds no system call to interrupt.
 //  - It is the signal that glibc hides. Threads that block all signals still get it.
 //  - It is not used beside a profiler's. Both would come on the same tick, and that profiler would
 //    find our handler where the program was.

@@ -14,6 +14,13 @@
 #include "report/symbols/module_files.hpp"
 
 namespace mutrace {
+namespace {
+
+ReadBytes code_of(const AddressSpace::Module& module) {
+  return [&](std::uint64_t at, auto bytes) { return module.frames.image().read(at, bytes); };
+}
+
+}  // namespace
 
 bool AddressSpace::read(std::uint64_t address, std::span<std::byte> bytes) {
   // The file stays with this image of this process, whoever gets its id next.
@@ -136,17 +143,38 @@ std::optional<CallTarget> AddressSpace::call_before(std::uint64_t address) {
   if (module == nullptr) return std::nullopt;
   const std::uint64_t bias = module->loaded.bias;
   const auto [known, is_new] = module->calls.try_emplace(address - bias);
-  if (is_new) {
-    known->second =
-        mutrace::call_before(address - bias, [&](std::uint64_t at, std::span<std::uint8_t> bytes) {
-          return module->frames.image().read(at, bytes);
-        });
-  }
-  const std::optional<CallTarget> call = known->second;
-  if (!call || call->kind == CallTarget::Kind::unknown) return call;
-  if (call->kind == CallTarget::Kind::function) return CallTarget{call->kind, call->address + bias};
-  const auto function = read<std::uint64_t>(call->address + bias);
+  if (is_new) known->second = mutrace::call_before(address - bias, code_of(*module));
+  return known->second ? std::optional(in_process(*known->second, *module)) : std::nullopt;
+}
+
+CallTarget AddressSpace::in_process(CallTarget call, const Module& module) {
+  if (call.kind == CallTarget::Kind::unknown) return call;
+  const std::uint64_t address = call.address + module.loaded.bias;
+  const auto function =
+      call.kind == CallTarget::Kind::function ? address : read<std::uint64_t>(address);
   return function ? CallTarget{CallTarget::Kind::function, *function} : CallTarget{};
+}
+
+bool AddressSpace::leads_to(std::uint64_t function, std::uint64_t target, int jumps) {
+  constexpr std::uint64_t kMostSearched = 2048;
+  Module* const module = jumps > 0 && function != target ? module_at(function) : nullptr;
+  if (module == nullptr) return function == target;
+  const ElfImage& image = module->frames.image();
+  const std::uint64_t start = function - module->loaded.bias;
+  const auto [known, is_new] = module->exits.try_emplace(start);
+  std::vector<CallTarget>& exits = known->second;
+  const ReadBytes read = code_of(*module);
+  for (std::uint64_t at = start; is_new && at < start + kMostSearched; ++at) {
+    const std::optional<CallTarget> jump = jump_at(at, read);
+    if (!jump) continue;
+    if (image.function_start(at) != start) break;
+    if (jump->kind == CallTarget::Kind::slot ||
+        image.function_start(jump->address) == jump->address)
+      exits.push_back(*jump);
+  }
+  return std::ranges::any_of(exits, [&](CallTarget exit) {
+    return leads_to(in_process(exit, *module).address, target, jumps - 1);
+  });
 }
 
 }  // namespace mutrace

@@ -29,6 +29,8 @@ class AddressSpace {
     bool is_loader = false;
     /// By return address, as the file has it.
     std::unordered_map<std::uint64_t, std::optional<CallTarget>> calls;
+    /// The jumps out of each function, likewise.
+    std::unordered_map<std::uint64_t, std::vector<CallTarget>> exits;
   };
 
   explicit AddressSpace(pid_t pid) : pid_(pid) {}
@@ -50,6 +52,8 @@ class AddressSpace {
 
   /// Empty unless `address` follows a call. A slot is read, so that the target is a function.
   std::optional<CallTarget> call_before(std::uint64_t address);
+  /// Whether a call of `function` can end up in `target`, by as many tail calls.
+  bool leads_to(std::uint64_t function, std::uint64_t target, int jumps = 2);
 
  private:
   struct Mapping {
@@ -60,6 +64,7 @@ class AddressSpace {
     Pace::Clock::time_point checked;
   };
 
+  CallTarget in_process(CallTarget call, const Module& module);
   void read_map();
   std::unique_ptr<Module> open_module(std::uint64_t base, const Mapping& mapping);
   bool is_loaded_at(std::uint64_t base, const Module& module);

@@ -153,11 +153,11 @@ void HolderSampler::sample_wakers(const Obstacles& obstacles) {
   for (const auto& [group, sleep] : obstacles.sleeps) {
     oldest_sleep_ = std::min(sleep.since, oldest_sleep_.value_or(sleep.since));
     const bool is_lock = sleep.standing == Standing::lock;
-    const bool is_new = sleep.kind == Kind::futex && sleep.standing == Standing::unknown;
-    if (is_new) doubt(group);
+    const bool may_be_lock = sleep.kind == Kind::futex && sleep.standing <= Standing::unclear;
+    if (may_be_lock) doubt(group);
     if (is_lock) waiters_ += sleep.sleepers;
     has_known_lock = has_known_lock || is_lock;
-    suspects_all = suspects_all || is_lock || is_new;
+    suspects_all = suspects_all || is_lock || may_be_lock;
   }
   if (!oldest_sleep_) return;
 

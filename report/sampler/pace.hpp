@@ -69,10 +69,10 @@ class HolderPace {
   /// Into how many parts to cut the rest between two rounds, with a look before each.
   [[nodiscard]] int parts_of(Length rest) const {
     constexpr std::chrono::microseconds kShortest{600};
-    return credit_ns_ < kLowCreditNs || !is_needed()
-               ? 1
-               : std::clamp(1 + static_cast<int>(waiters_), 1,
-                            static_cast<int>(std::clamp<std::int64_t>(rest / kShortest, 1, 16)));
+    // A reserve that ran out early would leave the rest of a short run to few samples.
+    const double left = is_needed() ? (credit_ns_ - kLowCreditNs) / kMostCreditNs : 0;
+    return std::clamp(1 + static_cast<int>(waiters_ * left), 1,
+                      static_cast<int>(std::clamp<std::int64_t>(rest / kShortest, 1, 16)));
   }
 
   /// Whether to look now, `passed` after the last look.
@@ -80,7 +80,11 @@ class HolderPace {
     // Where nobody waits, a look is only a search through all threads.
     constexpr int kIdleRest = 2000;
     if (!is_needed()) return passed >= latest_cost_ * kIdleRest;
-    return chance_(random_) * kLowCreditNs < credit_ns_ + nanoseconds(passed) * share_;
+    // Even gaps make the best estimate, and the rounds are irregular already.
+    turn_ += std::clamp((credit_ns_ + nanoseconds(passed) * share_) / kLowCreditNs, 0.0, 1.0);
+    if (turn_ < 1) return false;
+    turn_ -= 1;
+    return true;
   }
 
   void note_look(Length passed, Length cost, double waiters) {
@@ -97,7 +101,7 @@ class HolderPace {
 
  private:
   static constexpr double kUsualShare = 0.005;
-  static constexpr double kMostCreditNs = 50e6;
+  static constexpr double kMostCreditNs = 80e6;
   static constexpr double kLowCreditNs = 10e6;
 
   static double nanoseconds(Length length) { return static_cast<double>(length.count()); }
@@ -107,8 +111,7 @@ class HolderPace {
   double waiters_ = 0;
   Length since_waiter_{};
   Length latest_cost_{};
-  std::minstd_rand random_;
-  std::uniform_real_distribution<> chance_;
+  double turn_ = 0;
 };
 
 /// Work whose cost grows with the process, such as listing its threads.

@@ -93,8 +93,8 @@ class Walker {
   }
 
   /// A frame is full of return addresses that earlier calls left there. The right one follows a
-  /// call to this very function, or failing that, a call through a pointer, and has callers all the
-  /// way up.
+  /// call to this very function or to one that jumps here, or failing that, a call through a
+  /// pointer, and has callers all the way up.
   std::optional<Registers> search(const Registers& at, const FrameRule& rule) {
     constexpr std::uint64_t kLargestFrame = 32 << 10;
     AddressSpace::Module* const module = space_.module_at(at.next_instruction - 1);
@@ -103,7 +103,7 @@ class Walker {
             ? module->frames.image().function_start(at.next_instruction - 1 - module->loaded.bias)
             : std::nullopt;
     if (!start) return std::nullopt;
-    const CallTarget here{CallTarget::Kind::function, *start + module->loaded.bias};
+    const std::uint64_t here = *start + module->loaded.bias;
     std::optional<Registers> by_pointer;
     std::optional<Registers> without_root;
     for (std::uint64_t base = at.stack_pointer + kWord;
@@ -111,11 +111,12 @@ class Walker {
       const std::optional<Registers> caller = caller_with_base(base, at, rule);
       const std::optional<CallTarget> call =
           caller ? space_.call_before(caller->next_instruction) : std::nullopt;
-      if (!call || (call != here && (by_pointer || call->kind != CallTarget::Kind::unknown)))
-        continue;
+      if (!call) continue;
+      const bool is_known = call->kind != CallTarget::Kind::unknown;
+      if (is_known ? !space_.leads_to(call->address, here) : by_pointer.has_value()) continue;
       if (!leads_to_the_root(caller)) {
-        if (call == here && !without_root) without_root = caller;
-      } else if (call == here) {
+        if (is_known && !without_root) without_root = caller;
+      } else if (is_known) {
         return caller;
       } else {
         by_pointer = caller;

@@ -55,17 +55,30 @@ std::optional<CallTarget> x86_call_before(std::uint64_t end, const ReadBytes& re
   return std::nullopt;
 }
 
+std::optional<CallTarget> x86_jump_at(std::uint64_t address, const ReadBytes& read) {
+  std::array<std::uint8_t, 6> code{};
+  if (!read(address, code)) return std::nullopt;
+  const bool is_conditional = code[0] == 0x0f && code[1] >> 4 == 8;
+  const std::uint64_t relative = address + 6 + word_at<std::int32_t>(code, 2);
+  if (code[0] == 0xff && code[1] == 0x25) return CallTarget{Target::slot, relative};
+  if (is_conditional) return x86_function_or_stub(relative, read);
+  if (code[0] == 0xeb)
+    return x86_function_or_stub(address + 2 + word_at<std::int8_t>(code, 1), read);
+  if (code[0] != 0xe9) return std::nullopt;
+  return x86_function_or_stub(address + 5 + word_at<std::int32_t>(code, 1), read);
+}
+
 std::int64_t signed_bits(std::uint64_t value, int bits) {
   return static_cast<std::int64_t>(value << (64 - bits)) >> (64 - bits);
 }
 
-std::optional<CallTarget> arm_call_before(std::uint64_t end, const ReadBytes& read) {
+std::optional<CallTarget> arm_branch_at(std::uint64_t from, bool links, const ReadBytes& read) {
   std::array<std::uint8_t, 12> code{};
-  if (end % 4 != 0 || !read(end - 4, std::span(code).first(4))) return std::nullopt;
+  if (from % 4 != 0 || !read(from, std::span(code).first(4))) return std::nullopt;
   const auto call = word_at<std::uint32_t>(code, 0);
-  if ((call & 0xfffffc1f) == 0xd63f0000) return CallTarget{};  // blr
-  const std::uint64_t address = end - 4 + signed_bits(call, 26) * 4;
-  if (call >> 26 != 0x25 || !read(address, code)) return std::nullopt;  // bl
+  if (links && (call & 0xfffffc1f) == 0xd63f0000) return CallTarget{};  // blr
+  const std::uint64_t address = from + signed_bits(call, 26) * 4;
+  if (call >> 26 != (links ? 0x25 : 0x05) || !read(address, code)) return std::nullopt;  // bl, b
 
   // A stub is `adrp x16, page` and `ldr x17, [x16, offset]`, perhaps after `bti c`.
   const std::size_t at = word_at<std::uint32_t>(code, 0) == 0xd503245f ? 4 : 0;
@@ -82,7 +95,13 @@ std::optional<CallTarget> arm_call_before(std::uint64_t end, const ReadBytes& re
 
 std::optional<CallTarget> call_before(std::uint64_t return_address, const ReadBytes& read,
                                       Machine machine) {
-  return (machine == Machine::x86_64 ? x86_call_before : arm_call_before)(return_address, read);
+  return machine == Machine::x86_64 ? x86_call_before(return_address, read)
+                                    : arm_branch_at(return_address - 4, true, read);
+}
+
+std::optional<CallTarget> jump_at(std::uint64_t address, const ReadBytes& read, Machine machine) {
+  return machine == Machine::x86_64 ? x86_jump_at(address, read)
+                                    : arm_branch_at(address, false, read);
 }
 
 }  // namespace mutrace

@@ -33,4 +33,9 @@ inline constexpr Machine kThisMachine = Machine::aarch64;
 std::optional<CallTarget> call_before(std::uint64_t return_address, const ReadBytes& read,
                                       Machine machine = kThisMachine);
 
+/// The same for a jump that begins at `address`. Any byte may be taken for the start of one, so
+/// this is only good for comparing with a known target.
+std::optional<CallTarget> jump_at(std::uint64_t address, const ReadBytes& read,
+                                  Machine machine = kThisMachine);
+
 }  // namespace mutrace

@@ -132,6 +132,12 @@ TEST_F(Browser, TheReportHasItsPartsAndWorksByMouseAndKeyboardInBothThemes) {
          duration_text(Nanoseconds(profile["wait_ns"].get<std::uint64_t>()))});
 }
 
+TEST_F(Browser, WhatTheHolderWasDoingIsAListAndAFlameGraph) {
+  save("p", {program("inside"), "mutex"});
+  make("html");
+  check({"inside", "export.html"});
+}
+
 TEST_F(Browser, TenThousandRowsAreSortedAndSearchedButNotAllDrawn) {
   Json profile = Json::parse(read_file(kSample));
   Json lock = profile["locks"][0];

@@ -144,6 +144,16 @@ TEST_F(Inside, ItIsInEveryOutput) {
             0);
 }
 
+TEST_F(Inside, ItSolvesTheTutorialsCase) {
+  SKIP_WITHOUT("g++");
+  ASSERT_EQ(native({"g++", "-std=c++20", "-O2", "-g", kSource + "/docs/example/shop.cpp"}).status,
+            0);
+  EXPECT_THAT(
+      on_one_line(mutrace({"./a.out"}).err),
+      ContainsRegex("Blocking under the lock: fetch_prices shop.cpp:17 sleeps in nanosleep, "
+                    "[^.]*. Move the call at shop.cpp:32 out"));
+}
+
 TEST_F(Inside, ItIsInTop) {
   Child child({program("inside"), "computing", "60"}, {{"LD_PRELOAD", kLibrary}}, path(""));
   await("a line on the holder", [&] {
@@ -191,6 +201,11 @@ TEST_F(Inside, ADeepStackReachesTheFunctionThatLocked) {
   EXPECT_GT(Shares(run).with_cpu(Json::object(), "descend(int);handle_deep_request"),
             1 - kFivePoints);
   EXPECT_THAT(run.err, ContainsRegex("more calls.\n( +descend[^\n]*\n)+ +handle_deep_request "));
+}
+
+TEST_F(Inside, ABlockedStackGoesOnThroughATailCall) {
+  const Profiled run = scenario({"tail_call"});
+  EXPECT_GT(Shares(run).with_cpu(Json::object(), "hold_over_a_jump"), 1 - kFivePoints) << run.err;
 }
 
 TEST_F(Inside, AnotherLockAndASleepAreNamed) {

@@ -105,6 +105,17 @@ TEST_F(RealPrograms, RocksDbOnJemalloc) {
   expect_full_report(outcome, "db_bench");
 }
 
+/// In RocksDB's source, InsertItem() takes the shard's mutex and calls EvictFromLRU() with it held.
+TEST_F(RealPrograms, RocksDbEvictsUnderItsCachesLock) {
+  SKIP_WITHOUT("db_bench");
+  const Command common{"db_bench", "--num=50000", "--compression_type=none", "--db=" + path("db")};
+  ASSERT_EQ(native(common + Command{"--benchmarks=fillseq,compact"}).status, 0);
+  save("p", common + Command{"--benchmarks=readrandom", "--use_existing_db", "--duration=6",
+                             "--threads=8", "--cache_numshardbits=0", "--cache_size=1000000"});
+  EXPECT_THAT(mutrace({"report", "--format=folded", "--view=inside", "p"}).out,
+              ContainsRegex("InsertItem;[^;]*EvictFromLRU[^\n]*LRUCacheShard"));
+}
+
 TEST_F(RealPrograms, MemcachedUnderLoadEndedWithSigterm) {
   const std::string client = kBuild + "/bench/memcached_client";
   SKIP_WITHOUT("memcached");

@@ -268,6 +268,26 @@ SCENARIO(deep) {
   });
 }
 
+/// It keeps its frame by the frame pointer, which /proc does not give.
+FRAME static void poll_in_a_frame(int size) {
+  asm volatile("" : : "r"(alloca(size)) : "memory");
+  poll_for(10ms);
+  no_tail_call();
+}
+FRAME static void only_jump(int size) { poll_in_a_frame(size + 1); }
+
+FRAME static void hold_over_a_jump() {
+  const std::lock_guard guard(store_lock);
+  only_jump(getpid() % 64);
+}
+
+SCENARIO(tail_call) {
+  repeat(3, 1s, [] {
+    hold_over_a_jump();
+    sleep_outside(200us);
+  });
+}
+
 SCENARIO(nested) {
   static std::mutex journal_lock;
   for (int round = 0; round < 5; ++round) {
@@ -318,10 +338,6 @@ SCENARIO(crowded) {
   sched_setaffinity(0, sizeof one, &one);
   std::thread hogs(
       [] { repeat(static_cast<int>(number_argument(0)), 3s, [] { work_outside(1ms); }); });
-  const auto cpu_ns = [] {
-    const timespec time = deadline_in(0s, CLOCK_THREAD_CPUTIME_ID);
-    return time.tv_sec * 1'000'000'000 + time.tv_nsec;
-  };
   std::int64_t held = 0;
   std::int64_t ran = 0;
   repeat(3, 3s, [&] {

@@ -9,10 +9,16 @@
 
 #include "tests/programs/scenario.hpp"
 
-/// Nearly all of it is in the caller's own instructions.
+inline std::int64_t cpu_ns() {
+  const timespec time = deadline_in(0s, CLOCK_THREAD_CPUTIME_ID);
+  return time.tv_sec * 1'000'000'000 + time.tv_nsec;
+}
+
+/// It is CPU time, so that a busy machine takes none of it away. Nearly all is in the caller's own
+/// instructions.
 [[gnu::always_inline]] inline void compute_for(std::chrono::nanoseconds length) {
-  for (const std::int64_t end = clock_ns() + length.count(); clock_ns() < end;) {
-    for (int i = 0; i < 1000; ++i) asm volatile("");
+  for (const std::int64_t end = cpu_ns() + length.count(); cpu_ns() < end;) {
+    for (int i = 0; i < 20'000; ++i) asm volatile("");
   }
 }
 

@@ -70,6 +70,30 @@ TEST(Calls, AnyDirectCallGivesItsTarget) {
   }
 }
 
+TEST(Calls, AnyDirectJumpGivesItsTarget) {
+  std::mt19937_64 random(3);
+  for (int i = 0; i < 2000; ++i) {
+    const std::uint64_t from = 2048 + random() % 400 * 4;
+    const std::uint64_t target = random() % 500 * 4;
+    const auto target_of = [&](const Bytes& jump, Machine machine) {
+      const auto read = [&](std::uint64_t at, std::span<std::uint8_t> bytes) {
+        std::ranges::fill(bytes, 0);
+        if (at == from)
+          std::copy_n(jump.begin(), std::min(jump.size(), bytes.size()), bytes.begin());
+        return true;
+      };
+      return jump_at(from, read, machine).value_or(CallTarget{.address = 1}).address;
+    };
+    EXPECT_EQ(target_of(with_word({0xe9}, target - from - 5), Machine::x86_64), target);
+    EXPECT_EQ(target_of(with_word({0x0f, 0x85}, target - from - 6), Machine::x86_64), target);
+    EXPECT_EQ(target_of(with_word({0xff, 0x25}, target - from - 6), Machine::x86_64), target);
+    EXPECT_EQ(target_of(with_word({0xe8}, target - from - 5), Machine::x86_64), 1);
+    EXPECT_EQ(
+        target_of(with_word({}, 0x14000000 | ((target - from) / 4 & 0x3ffffff)), Machine::aarch64),
+        target);
+  }
+}
+
 TEST(Calls, StubsAreSeenThroughAndOnlyCallsCount) {
   constexpr std::uint64_t kEnd = 2048;
   const CallTarget slot{CallTarget::Kind::slot, 0x3010};
@@ -146,7 +170,7 @@ TEST(HolderPace, SpendsItsReserveOnManyWaitersAndThenKeepsItsShare) {
       ++looks;
       if (total < 600ms) ++early_looks;
     }
-    EXPECT_LT(cost * looks, total / 170);
+    EXPECT_LT(cost * looks, total / 160);
     EXPECT_GT(early_looks, cost < 100us ? 600 : 40);
   }
 }

@@ -144,5 +144,43 @@ TEST_F(Stacks, MatchBacktraceThroughASignalFrame) {
   walker = nullptr;
 }
 
+std::array<void* volatile, 2> return_addresses;
+StackRef sample;
+
+/// It makes no frame, so on AArch64 its return address is in a register only.
+[[gnu::noinline]] void spin_until_sampled() {
+  return_addresses[0] = __builtin_return_address(0);
+  while (return_addresses[0] != nullptr && !sample) keep(&sample);
+}
+
+[[gnu::noinline]] void call_spinner() {
+  return_addresses[1] = __builtin_return_address(0);
+  spin_until_sampled();
+  keep(nullptr);
+}
+
+TEST_F(Stacks, ASampleOfALeafHasItsCallers) {
+  Walker own;
+  walker = &own;
+  sample = {};
+  return_addresses[0] = nullptr;
+  struct sigaction action {};
+  action.sa_flags = SA_SIGINFO;
+  action.sa_sigaction = [](int, siginfo_t*, void* context) {
+    if (return_addresses[0] == nullptr || sample) return;
+    sample = walker->taker.take_sample(registers_in(*static_cast<ucontext_t*>(context)),
+                                       walker->bounds, walker->slab);
+  };
+  sigaction(SIGALRM, &action, nullptr);
+  ualarm(1000, 1000);
+  call_spinner();
+  ualarm(0, 0);
+  const auto frames = frames_of(sample);
+  ASSERT_GT(frames.size(), 3);
+  for (std::size_t i = 0; i < return_addresses.size(); ++i)
+    EXPECT_EQ(frames[i + 1].address() + 1, reinterpret_cast<std::uintptr_t>(return_addresses[i]));
+  walker = nullptr;
+}
+
 }  // namespace
 }  // namespace mutrace
