@@ -34,6 +34,7 @@ target_compile_options(reporter_tests PRIVATE -O0)
 
 add_tests(end_to_end_tests
   end_to_end/annotations_test.cpp
+  end_to_end/attach_test.cpp
   end_to_end/blame_test.cpp
   end_to_end/command_test.cpp
   end_to_end/damage_test.cpp
@@ -51,6 +52,7 @@ add_tests(end_to_end_tests
   end_to_end/sampler_test.cpp
   end_to_end/saved_test.cpp
   end_to_end/sleep_test.cpp
+  end_to_end/static_test.cpp
   end_to_end/strain_test.cpp
   end_to_end/timeline_test.cpp
   end_to_end/tracers_test.cpp

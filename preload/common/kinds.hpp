@@ -74,10 +74,19 @@ enum class Activity : std::uint8_t {
   lock,
   preempted,
   throttled,
+  stopped,
 };
 
 /// Why the threads that hold locks get no timers, and so give no stacks while they run.
-enum class TimerRefusal : std::uint8_t { none, turned_off, old_kernel, own_profiler, refused };
+enum class TimerRefusal : std::uint8_t {
+  none,
+  turned_off,
+  old_kernel,
+  own_profiler,
+  refused,
+  attached,
+  attached_without_perf
+};
 
 enum class MisuseKind : std::uint32_t { unlock_of_free, unlock_by_other, destroy_of_held };
 

@@ -103,6 +103,8 @@ struct Process {
   /// For the sampler: an address in the library, and the locks of stdin, stdout and stderr.
   std::uint64_t library;
   std::array<std::uint64_t, 3> stream_locks;
+  /// The arena is the watcher's own, and has only what the sampler finds.
+  std::uint32_t is_attached;
 };
 
 /// The start of every arena, and the only part that is the same in all builds.

@@ -9,6 +9,7 @@
 #include "report/analysis/deadlocks.hpp"
 #include "report/analysis/findings.hpp"
 #include "report/analysis/fold_by_origin.hpp"
+#include "report/analysis/inside.hpp"
 #include "report/analysis/lock_names.hpp"
 #include "report/analysis/places.hpp"
 #include "report/analysis/promotion.hpp"
@@ -158,12 +159,13 @@ class Describer {
 /// What is left of sampled sums once their number is taken for what it is: that of the samples.
 void drop_sample_counts(Lock& lock) {
   lock.exclusive = {.wait = lock.exclusive.wait};
+  lock.shared = {.wait = lock.shared.wait};
   lock.timeouts = lock.open_waits = 0;
   lock.waits = {};
   for (Waiter& waiter : lock.waiters) waiter.count = 0;
   for (Holder& holder : lock.holders) holder.count = 0;
   for (ThreadSleeps& part : lock.sleeps_by_thread)
-    part = {part.tid, part.name, part.life, part.stack, 0, 0, 0, part.wait};
+    part = {part.tid, part.name, part.life, part.stack, 0, 0, 0, part.wait, {}, part.shared};
 }
 
 /// Makes each row's figures whole.
@@ -281,12 +283,15 @@ Profile build_profile(Snapshot snapshot, Symbolizer& symbolizer, const settings:
     describer.resolve(event.stack);
     describer.resolve(event.released_at);
   }
-  const Wrappers wrappers(profile, profile.wrappers);
-  name_by_origin(profile, wrappers, chosen);
-  for (const LockId id : chosen) {
-    if (profile[id].is_lock()) describer.quote_holders(profile[id], wrappers);
-  }
+  std::optional<Wrappers> wrappers(std::in_place, profile, profile.wrappers);
+  name_by_origin(profile, *wrappers, chosen);
   if (standings == nullptr) add_inside(snapshot, describer, chosen, promotions);
+  // The samples have brought frames of their own.
+  if (profile.is_attached) wrappers.emplace(profile, profile.wrappers);
+  for (const LockId id : chosen) {
+    if (profile.is_attached) take_holders_from_inside(profile, *wrappers, id);
+    if (profile[id].is_lock()) describer.quote_holders(profile[id], *wrappers);
+  }
   profile.modules = symbolizer.modules();
   rank_locks(profile);
   rank_threads(profile);

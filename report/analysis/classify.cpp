@@ -12,7 +12,7 @@
 namespace mutrace {
 namespace {
 
-using Futex = layout::Sampling::Futex;
+using layout::Futex;
 
 class Classifier {
  public:
@@ -34,7 +34,12 @@ class Classifier {
     }
     if (!semaphores.empty()) classify_semaphores(semaphores);
     std::map<std::size_t, std::vector<std::size_t>> rows;
-    for (const std::size_t i : futexes) classify_futex(i);
+    for (const std::size_t i : futexes) {
+      const Kind kind = kind_of(snapshot_.groups[i].seen_as);
+      kind == Kind::futex || kind == Kind::glibc_lock ? classify_futex(i)
+                                                      : classify_pthread_object(i, kind);
+    }
+    for (const std::size_t i : futexes) note_hottest(i);
     for (const std::size_t i : futexes) rows[sets_.find_set(i)].push_back(i);
     for (const auto& [head, members] : rows) make_alike(members);
   }
@@ -111,11 +116,39 @@ class Classifier {
     }
   }
 
+  /// Nothing shows where it was made, so those on the heap go by where they are waited for.
+  void classify_pthread_object(std::size_t i, Kind kind) {
+    Lock& lock = locks_[i];
+    const Snapshot::Group& group = snapshot_.groups[i];
+    lock.kind = kind;
+    if (group.seen_as == Futex::rwlock_reader) std::swap(lock.shared, lock.exclusive);
+    if (lock.address != 0) {
+      waiting_by_address_[lock.address] += lock.wait();
+      join(i, fmt::format("{} at {}", position(kind), lock.address));
+    }
+    // A shorter stack is that of a wait too brief to walk, and the same for all locks.
+    if (group.place.bits == 0 && snapshot_.addresses(lock.origin).size() > 2)
+      join(i, fmt::format("{} in {}", position(kind), position(lock.origin)));
+  }
+
+  void note_hottest(std::size_t i) {
+    const auto waiting = waiting_by_address_.find(locks_[i].address);
+    if (waiting == waiting_by_address_.end()) return;
+    locks_[i].hottest = {"", waiting->first, waiting->second};
+    snapshot_.groups[i].hottest_member = snapshot_.groups[i].first_member;
+  }
+
+  void join(std::size_t i, const std::string& key) {
+    sets_.union_set(i, first_with_.try_emplace(key, i).first->second);
+  }
+
   void classify_futex(std::size_t i) {
     Lock& lock = locks_[i];
     Snapshot::Group& group = snapshot_.groups[i];
     const std::vector<Frame> frames = frames_of(lock.origin);
-    const bool is_glibcs = lock.kind == Kind::sampled_futex &&
+    // Without the recorder, sleep that we do not know may be that of any lock.
+    const bool is_unknown = group.seen_as == Futex::glibc_sleep && snapshot_.profile.is_attached;
+    const bool is_glibcs = lock.kind == Kind::sampled_futex && !is_unknown &&
                            group.seen_as != Futex::outside_glibc &&
                            (frames.empty() || frames[0].function != "syscall");
     const Judgement judgement =
@@ -143,16 +176,17 @@ class Classifier {
       lock.hottest.reset();
     }
 
-    const auto join = [&](const auto& what) {
-      const std::string key = fmt::format("{} {} {}", position(judgement.purpose), is_glibcs, what);
-      sets_.union_set(i, first_with_.try_emplace(key, i).first->second);
+    const auto join_by = [&](const auto& what) {
+      join(i, fmt::format("{} {} {}", position(judgement.purpose), is_glibcs, what));
     };
     const auto join_by_line = [&](const Frame* frame) {
       if (frame != nullptr && !frame->module.empty())
-        join(lock.implementation + frame->file + label_of(*frame));
+        join_by(lock.implementation + frame->file + label_of(*frame));
     };
-    for (const std::uint64_t address : group.addresses) join(address);
-    if (!lock.name.empty()) join(lock.name);
+    for (const std::uint64_t address : group.addresses) {
+      if (address != 0) join_by(address);
+    }
+    if (!lock.name.empty()) join_by(lock.name);
     if (lock.kind != Kind::futex_lock || group.place.bits != 0) return;
     join_by_line(judgement.caller);
     if (!judgement.is_per_thread) return;
@@ -164,7 +198,8 @@ class Classifier {
 
   void make_alike(const std::vector<std::size_t>& members) {
     Lock model = locks_[std::ranges::max(members, {}, [&](std::size_t i) {
-      return std::pair(!locks_[i].name.empty(), locks_[i].wait());
+      return std::tuple(!locks_[i].name.empty(), snapshot_.addresses(locks_[i].origin).size() > 1,
+                        locks_[i].wait());
     })];
     // Sleepers that only ever expect a mutex's "taken, with sleepers", and wake the next in turn.
     const auto any_has = [&](std::uint64_t Snapshot::Group::*count) {
@@ -192,6 +227,7 @@ class Classifier {
   Symbolizer& symbolizer_;
   boost::disjoint_sets_with_storage<> sets_;
   std::map<std::string, std::size_t> first_with_;
+  std::map<std::uint64_t, Nanoseconds> waiting_by_address_;
 };
 
 }  // namespace

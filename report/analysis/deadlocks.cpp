@@ -22,7 +22,10 @@ using Obstacles = std::map<std::int32_t, std::vector<DeadlockStep>>;
 Obstacles find_obstacles(const Profile& profile) {
   std::multimap<std::uint64_t, const Pending*> holds;
   std::map<std::uint64_t, const Pending*> waiting_writers;
-  for (const Pending& hold : profile.open_holds) holds.emplace(hold.address, &hold);
+  for (const Pending& hold : profile.open_holds) {
+    if (!hold.is_abandoned && (!hold.is_sampled || hold.length >= kSettled))
+      holds.emplace(hold.address, &hold);
+  }
   for (const Pending& wait : profile.open_waits) {
     if (!wait.shared) waiting_writers.emplace(wait.address, &wait);
   }
@@ -49,6 +52,18 @@ Obstacles find_obstacles(const Profile& profile) {
 }
 
 }  // namespace
+
+std::vector<Pending> waits_behind(const Profile& profile, const Pending& hold) {
+  std::vector<Pending> waits;
+  std::ranges::copy_if(profile.open_waits, std::back_inserter(waits), [&](const Pending& wait) {
+    return wait.lock == hold.lock && wait.address == hold.address;
+  });
+  return waits;
+}
+
+bool is_abandoned_for_good(const Pending& hold) {
+  return hold.is_abandoned && hold.length >= 10 * kSettled;
+}
 
 std::vector<Deadlock> find_deadlocks(const Profile& profile) {
   Obstacles obstacles = find_obstacles(profile);

@@ -8,6 +8,7 @@
 #include <optional>
 #include <set>
 
+#include "report/analysis/deadlocks.hpp"
 #include "report/analysis/function_names.hpp"
 #include "report/analysis/inside.hpp"
 #include "report/analysis/known_frames.hpp"
@@ -42,6 +43,15 @@ struct Subject {
 
 /// Of a lock's waiting. What holders were doing for less is no finding.
 constexpr double kTellingShare = 0.25;
+
+Found owner_ended(const Subject& subject) {
+  for (const Pending& hold : subject.profile.open_holds) {
+    if (hold.lock == subject.id && is_abandoned_for_good(hold))
+      return Finding{"owner_ended",
+                     {{"threads", std::uint64_t{waits_behind(subject.profile, hold).size()}}}};
+  }
+  return {};
+}
 
 /// The lock's holders waited for the second lock, its holders for the third, and so on.
 Found chain(const Subject& subject) {
@@ -118,12 +128,13 @@ Found work_of_kind(const Subject& subject, const char* kind, const InsideTest& t
   if (parts.empty() || share_of(parts[0].wait, subject.lock.wait()) < kTellingShare) return {};
   const InsidePart& part = parts[0];
   if (part.frames.empty() && part.activity == Activity::running) return {};
-  Finding finding{
-      kind,
-      {{"share", share_of(part.wait, subject.lock.wait())},
-       {"function", subject.line_of(part.frames)},
-       {"called_at", part.frames.size() > 1 ? place_of(subject.profile[part.frames.back()]) : ""}}};
-  if (part.frames.size() > 2)
+  // From outside, it is not known which of the calls are under the lock.
+  const std::size_t calls = subject.profile.is_attached ? 0 : part.frames.size();
+  Finding finding{kind,
+                  {{"share", share_of(part.wait, subject.lock.wait())},
+                   {"function", subject.line_of(part.frames)},
+                   {"called_at", calls > 1 ? place_of(subject.profile[part.frames.back()]) : ""}}};
+  if (calls > 2)
     finding.evidence["called"] = short_name(subject.profile[part.frames.end()[-2]].function);
   if (part.activity == Activity::running) return finding;
   finding.evidence["call"] = part.activity == Activity::sleep        ? "nanosleep"
@@ -267,12 +278,12 @@ struct Rule {
 };
 
 constexpr std::array kRules{
-    Rule{holder_without_cpu, Applies::if_waited_for}, Rule{chain, Applies::as_the_cause},
-    Rule{work_under_lock, Applies::as_a_cause},       Rule{known_lock, Applies::as_the_cause},
-    Rule{starved_writers, Applies::as_the_cause},     Rule{long_holds, Applies::as_the_cause},
-    Rule{many_short_holds, Applies::as_a_cause},      Rule{too_few_cpus, Applies::as_a_cause},
-    Rule{hot_shard, Applies::if_waited_for},          Rule{spinning_tries, Applies::always},
-    Rule{priority_inversion, Applies::always},
+    Rule{owner_ended, Applies::as_the_cause}, Rule{holder_without_cpu, Applies::if_waited_for},
+    Rule{chain, Applies::as_the_cause},       Rule{work_under_lock, Applies::as_a_cause},
+    Rule{known_lock, Applies::as_the_cause},  Rule{starved_writers, Applies::as_the_cause},
+    Rule{long_holds, Applies::as_the_cause},  Rule{many_short_holds, Applies::as_a_cause},
+    Rule{too_few_cpus, Applies::as_a_cause},  Rule{hot_shard, Applies::if_waited_for},
+    Rule{spinning_tries, Applies::always},    Rule{priority_inversion, Applies::always},
 };
 
 }  // namespace
@@ -289,7 +300,8 @@ void make_findings(Profile& profile) {
     const Lock& lock = profile.locks[i];
     Subject subject{profile, wrappers, static_cast<LockId>(i), lock};
     // Less waiting than this is not worth advice.
-    const bool matters = lock.wait() >= 1ms && share_of(lock.wait(), profile.runtime) >= 0.002;
+    const bool matters = lock.wait() >= 1ms && share_of(lock.wait(), profile.runtime) >= 0.002 &&
+                         share_of(profile.sampling.stopped, profile.runtime) < 0.5;
     if (matters) subject.holders = holding_places(profile, wrappers, lock);
     Applies least =
         matters && !deadlocked.contains(subject.id) ? Applies::as_the_cause : Applies::always;

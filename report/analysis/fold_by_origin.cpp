@@ -22,7 +22,8 @@ using Members = std::vector<std::size_t>;
 bool was_used(const Lock& lock) {
   if (lock.kind > Kind::futex) return false;
   // Of these we see only the waits, and every program has many that nobody waits for.
-  if (lock.kind == Kind::futex || lock.kind == Kind::once || lock.is_made_of_sleep())
+  if (lock.kind == Kind::futex || lock.kind == Kind::once || lock.is_made_of_sleep() ||
+      lock.wait_estimated)
     return lock.wait() > Nanoseconds{};
   return lock.acquired() + lock.failed_tries + lock.timeouts + lock.open_waits + lock.open_holds +
                  lock.wakes.signals + lock.wakes.broadcasts >
@@ -90,7 +91,8 @@ class Folder {
     for (std::size_t i = 0; i < locks_.size(); ++i) {
       const Lock& lock = locks_[i];
       if (lock.naming == Lock::Naming::variable) {
-        const bool is_futex = lock.kind == Kind::futex || lock.kind == Kind::futex_lock;
+        const bool is_futex =
+            lock.kind == Kind::futex || lock.kind == Kind::futex_lock || lock.wait_estimated;
         const std::size_t row =
             !is_futex ? rows.size()
                       : futex_rows
@@ -153,7 +155,7 @@ class Folder {
     Members waited;
     std::ranges::copy_if(members, std::back_inserter(waited),
                          [&](auto i) { return locks_[i].wait() > Nanoseconds{}; });
-    if (row.kind >= Kind::futex_lock) {
+    if (row.kind >= Kind::futex_lock || row.wait_estimated) {
       std::vector<Wall> walls;
       for (const std::size_t member : waited) walls.push_back(Wall::of(locks_[member]));
       const Wall wall = unite(walls, snapshot_.profile);
@@ -183,7 +185,9 @@ class Folder {
       const Lock& lock = locks_[member];
       const Snapshot::Group& other = snapshot_.groups[member];
       const bool is_static = other.place.bits != 0;
-      const auto candidate = is_static ? Lock::Member{"", lock.address, lock.wait()} : lock.hottest;
+      const auto candidate = is_static && !(lock.wait_estimated && lock.hottest)
+                                 ? Lock::Member{"", lock.address, lock.wait()}
+                                 : lock.hottest;
       if (candidate && candidate->wait > (row.hottest ? row.hottest->wait : Nanoseconds{})) {
         row.hottest = candidate;
         group.hottest_member = is_static ? other.place : other.hottest_member;
@@ -200,7 +204,7 @@ class Folder {
       add(group.addresses, other.addresses);
       group.overflowed |= other.overflowed;
     }
-    if (row.is_made_of_sleep() || row.kind == Kind::futex)
+    if (row.is_made_of_sleep() || row.kind == Kind::futex || row.wait_estimated)
       row.instances =
           std::max<std::size_t>(std::set(group.addresses.begin(), group.addresses.end()).size(), 1);
     if (row.instances < 2) row.hottest.reset();
@@ -211,7 +215,7 @@ class Folder {
   void replace_with(const std::vector<Members>& rows) {
     for (std::size_t i = 0; i < locks_.size(); ++i) {
       if (locks_[i].wait() > Nanoseconds{}) ++waited_by_origin_[head_of(i)];
-      if (locks_[i].kind < Kind::futex_lock) all_waiting_ += locks_[i].wait();
+      if (locks_[i].is_lock() && !locks_[i].is_made_of_sleep()) all_waiting_ += locks_[i].wait();
     }
     std::vector<std::optional<LockId>> new_ids(locks_.size());
     std::vector<std::pair<Lock, Snapshot::Group>> merged;

@@ -26,7 +26,8 @@ std::string identity_of(const Frame& frame) {
 class Sections {
  public:
   Sections(const Profile& profile, const Wrappers& wrappers, const Lock& lock) : profile_(profile) {
-    for (const Place& place : whole_stacks(profile, wrappers, lock, View::holders)) {
+    const View takers = profile.is_attached ? View::waiters : View::holders;
+    for (const Place& place : whole_stacks(profile, wrappers, lock, takers)) {
       for (std::size_t i = 0; i < place.frames.size(); ++i) {
         if (const std::string& function = profile[place.frames[i]].function; !function.empty())
           (i == 0 ? takers_ : their_callers_).insert(function);
@@ -45,6 +46,14 @@ class Sections {
       root = caller != frames.end() ? std::make_reverse_iterator(caller + 1) : frames.rbegin();
     }
     return {root, frames.rend()};
+  }
+
+  [[nodiscard]] Stack from_taker_on(Stack frames) const {
+    const auto taker = std::find_if(frames.rbegin(), frames.rend(), [this](FrameId frame) {
+      return takers_.contains(profile_[frame].function);
+    });
+    if (taker != frames.rend()) frames.erase(frames.begin(), taker.base() - 1);
+    return frames;
   }
 
  private:
@@ -186,10 +195,30 @@ std::vector<InsidePart> parts_inside(const Profile& profile, const Wrappers& wra
   return parts;
 }
 
+void take_holders_from_inside(Profile& profile, const Wrappers& wrappers, LockId id) {
+  Lock& lock = profile[id];
+  if (!knows_inside(lock)) return;
+  const Sections sections(profile, wrappers, lock);
+  std::map<Stack, Nanoseconds> by_stack;
+  for (const Inside& inside : lock.inside)
+    by_stack[sections.from_taker_on(profile[inside.stack])] += inside.wait;
+  lock.holders.clear();
+  for (const auto& [frames, wait] : by_stack) {
+    lock.holders.push_back({.acquired_at = frames.empty()
+                                               ? StackId::unknown
+                                               : static_cast<StackId>(profile.stacks.size()),
+                            .wait = wait});
+    if (!frames.empty()) profile.stacks.push_back(frames);
+  }
+  combine_lists(lock);
+}
+
 std::optional<Fullness> fullness_of(const Profile& profile, const Lock& lock) {
   const double with_holder =
       share_inside(lock, [](const Inside& each) { return each.activity >= Activity::running; });
-  if (lock.kind == Kind::once || profile.runtime == Nanoseconds{} ||
+  // A process that is stuck does no work that could grow.
+  if (lock.kind == Kind::once || !profile.deadlocks.empty() ||
+      profile.sampling.stopped > Nanoseconds{} || profile.runtime == Nanoseconds{} ||
       (lock.hold_unknown && with_holder == 0))
     return std::nullopt;
   const Nanoseconds held = lock.hold_unknown ? scaled(lock.wall, with_holder) : lock.exclusive.hold;

@@ -39,6 +39,10 @@ std::vector<InsidePart> parts_inside(const Profile& profile, const Wrappers& wra
                                      const Lock& lock, double least = 0.05,
                                      const InsideTest& test = {});
 
+/// For an attached process, where no call shows a hold's beginning. A holder's stack is where it
+/// was seen, less the calls below a function that is known to take the lock.
+void take_holders_from_inside(Profile& profile, const Wrappers& wrappers, LockId id);
+
 /// How much of the run a lock was held exclusively, if that can be told.
 struct Fullness {
   double held = 0;

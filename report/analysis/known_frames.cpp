@@ -140,7 +140,8 @@ bool starts_with_any(std::string_view text, std::initializer_list<std::string_vi
 }
 
 bool is_in_glibc(const Frame& frame) {
-  return starts_with_any(file_name(frame.module), {"libc.so", "ld-linux"});
+  return frame.in_static_libc ||
+         starts_with_any(file_name(frame.module), {"libc.so", "libc-2.", "libpthread", "ld-linux"});
 }
 
 bool is_standard(const Frame& frame, std::string_view name) {

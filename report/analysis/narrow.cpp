@@ -106,6 +106,8 @@ void cut_down_to(Lock& lock, std::vector<ThreadWaits> parts) {
   lock.waits_by_thread = std::move(parts);
   apportion(lock.holders, &Holder::wait, lock.wait());
   apportion(lock.inside, &Inside::wait, lock.wait());
+  for (HoldingThread& thread : lock.holding_threads)
+    thread.wait = scaled(thread.wait, share_of(lock.wait(), whole));
   for (Link& link : lock.holders_waited_for)
     link.wait = scaled(link.wait, share_of(lock.wait(), whole));
   lock.waits = {};

@@ -17,7 +17,7 @@ constexpr double kAboutAll = 0.95;
 
 void drop_what_is_unknown(Lock& lock) {
   lock.hold_unknown = lock.holds.bins().empty();
-  lock.locked_unknown = lock.kind != Kind::semaphore_lock;
+  lock.locked_unknown = lock.kind != Kind::semaphore_lock || lock.wait_estimated;
   if (!lock.hold_unknown) {
     std::uint64_t holds = 0;
     for (const auto& [number, bin] : lock.holds.bins()) holds += bin.count;
@@ -206,7 +206,7 @@ void count_as_contention(Profile& profile, const std::vector<LockId>& rows) {
       if (is_new) profile.threads.push_back({part.tid, part.name, 1, part.life});
       profile.threads[known->second].wait += part.wait;
       profile.threads[known->second].waits += part.count;
-      lock.waits_by_thread.push_back({static_cast<ThreadId>(known->second), part.stack, false,
+      lock.waits_by_thread.push_back({static_cast<ThreadId>(known->second), part.stack, part.shared,
                                       part.count, part.woken, part.timeouts, part.wait,
                                       part.wait_max});
     }

@@ -119,7 +119,7 @@ TableRows select_conditions(const Profile& profile, const settings::Values& sett
   const bool is_classic = defaults == Defaults::classic && !settings.given(Id::cond_order);
   return select(
       profile, settings, [](const Lock& lock) { return lock.kind == Kind::condition; },
-      [&](const Lock& lock) { return lock.acquired() >= waits; },
+      [&](const Lock& lock) { return lock.wait_estimated || lock.acquired() >= waits; },
       is_classic ? "n-wait-contended" : settings.text(Id::cond_order), defaults);
 }
 

@@ -68,8 +68,9 @@ void place_running(std::vector<Sample>& looks, std::vector<Sample> places) {
 Nanoseconds explained_by(const std::vector<Sample>& looks, const Lock& lock) {
   constexpr double kMostError = 1.3;
   // Where each waiter sleeps at an address of its own, a waker accounts for only one of them.
-  const double unseen =
-      lock.is_made_of_sleep() ? std::max(1.0, share_of(lock.wait(), lock.wall)) : 1;
+  const double unseen = lock.is_made_of_sleep() && !lock.wait_estimated
+                            ? std::max(1.0, share_of(lock.wait(), lock.wall))
+                            : 1;
   return std::min(lock.wait(), scaled(total_wait(looks), kMostError * unseen));
 }
 
@@ -137,7 +138,8 @@ void condense(const Profile& profile, std::vector<Entry>& entries, std::size_t m
 void weigh_samples(Profile& profile, Lock& lock, std::vector<Sample> samples,
                    const SampleNames& names, std::size_t most) {
   std::erase_if(samples, [&](const Sample& sample) {
-    return lock.is_made_of_sleep() && names.lock_of(sample.what.waits_for) == &lock;
+    return lock.is_made_of_sleep() && !lock.wait_estimated &&
+           names.lock_of(sample.what.waits_for) == &lock;
   });
   std::vector<Sample> places = take_if(
       samples, [](const Sample& sample) { return is_running(sample) && !is_unplaced(sample); });

@@ -27,7 +27,9 @@ std::vector<Logged> all_events(const Translation& to, Nanoseconds shortest) {
     if (awaited.contains(hold.event.address)) add(hold.event);
   }
   for (const auto* const sampled : {&to.reading.sampled_waits, &to.reading.sampled_holds}) {
-    for (const Reading::Open& open : *sampled) add(open.event);
+    for (const Reading::Open& open : *sampled) {
+      if (!open.event.has(Logged::kAbandoned)) add(open.event);
+    }
   }
   // A wait that was logged while we read is there twice, and its finished form comes first.
   const auto identity = [](const Logged& event) {
@@ -84,7 +86,7 @@ void add_timeline(Translation& to, ClockReading now) {
          .stack = to.stack(event.stack),
          .released_at = to.stack(event.released_at),
          .shared = event.has(Logged::kShared),
-         .start_unknown = event.has(Logged::kStartUnknown),
+         .start_unknown = event.has(Logged::kHold) && event.has(Logged::kStartUnknown),
          .timed_out = event.has(Logged::kTimedOut),
          .open = event.has(Logged::kOpen)});
   }

@@ -46,8 +46,9 @@ struct Figures {
       lock.waits_by_thread.push_back({thread->second, stack, waits.mode == Mode::shared, count,
                                       contended, timeouts, total, longest});
     } else if (const Thread& who = to.snapshot.profile[thread->second]; who.tid != 0) {
-      lock.sleeps_by_thread.push_back(
-          {who.tid, who.name, who.life, stack, count, contended, timeouts, total, longest});
+      lock.sleeps_by_thread.push_back({who.tid, who.name, who.life, stack, count, contended,
+                                       timeouts, total, longest,
+                                       group.seen_as == layout::Futex::rwlock_reader});
     }
   }
 
@@ -112,8 +113,14 @@ struct Figures {
   void add(measure::Releases /*unused*/) { group.releases += count; }
   void add(measure::OddSleeps /*unused*/) { group.odd_sleeps += count; }
   void add(measure::Inside what) {
-    if (to.arena.check(what.activity <= Activity::throttled))
+    if (to.arena.check(what.activity <= Activity::stopped))
       group.inside.push_back({to.stack(what.stack), what, count, total});
+  }
+  void add(measure::HeldBy held) {
+    const auto thread = to.threads.find(static_cast<std::uint32_t>(held.thread));
+    if (thread == to.threads.end()) return;
+    const Thread& who = to.snapshot.profile[thread->second];
+    lock.holding_threads.push_back({who.tid, who.name, total});
   }
 
   template <typename... Measures>
@@ -134,14 +141,16 @@ Figures figures_of(Translation& to, const layout::Ring::Event& open) {
 
 Pending pending(Translation& to, const Reading::Open& open) {
   const layout::Ring::Event& event = open.event;
-  return {event.tid,
+  return {std::max(event.tid, 0),
           to.reading.name_of(event.serial),
           to.locks.at(event.group),
           event.address,
           event.mode() == Mode::shared,
           open.has_deadline,
           to.stack(event.stack),
-          to.time(event.end - event.start)};
+          to.time(event.end - event.start),
+          to.lock(event.group).wait_estimated && event.has(layout::Ring::Event::kStartUnknown),
+          event.has(layout::Ring::Event::kAbandoned)};
 }
 
 void add_open_holds_and_waits(Translation& to) {

@@ -163,6 +163,7 @@ Reading interval_between(const Reading& earlier, const Reading& later) {
   subtract_sums(interval.sums, earlier, later);
   subtract(interval.header.wall.total, earlier.header.wall.total);
   subtract(interval.header.sampling.covered, earlier.header.sampling.covered);
+  subtract(interval.header.sampling.stopped, earlier.header.sampling.stopped);
   pair_up(interval.groups, earlier.groups, [](auto& group, const auto& before) {
     subtract(group.record.wall.total, before.record.wall.total);
     subtract(group.record.family_wall.total, before.record.family_wall.total);

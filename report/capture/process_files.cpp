@@ -6,6 +6,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <cerrno>
 #include <filesystem>
@@ -34,12 +35,12 @@ std::optional<int> exit_status_from(int pidfd, bool& is_supported) {
   return is_supported && (info.mask & kExit) != 0 ? std::optional(info.exit_code) : std::nullopt;
 }
 
+}  // namespace
+
 Ending ending_for(int status) {
   return WIFSIGNALED(status) ? Ending{Ending::Kind::killed, WTERMSIG(status)}
                              : Ending{Ending::Kind::exited, WEXITSTATUS(status)};
 }
-
-}  // namespace
 
 std::vector<pid_t> numbers_in(const std::string& directory) {
   std::vector<pid_t> numbers;
@@ -59,8 +60,44 @@ std::string read_process_file(pid_t pid, std::string_view name) {
   return text.str();
 }
 
+std::string status_field(const std::string& status, std::string_view name) {
+  const std::size_t key = status.find(fmt::format("\n{}:\t", name));
+  if (key == std::string::npos) return "";
+  const std::size_t start = key + name.size() + 3;
+  return status.substr(start, status.find('\n', start) - start);
+}
+
+std::string name_of_thread(pid_t pid, pid_t tid) {
+  const std::string name = read_process_file(pid, fmt::format("task/{}/comm", tid));
+  return name.substr(0, name.rfind('\n'));
+}
+
+pid_t living_thread_of(pid_t pid) {
+  const auto is_alive = [pid](pid_t thread) {
+    return !status_field(read_process_file(pid, fmt::format("task/{}/status", thread)), "VmSize")
+                .empty();
+  };
+  if (is_alive(pid)) return pid;
+  const std::vector<pid_t> threads = numbers_in(fmt::format("/proc/{}/task", pid));
+  const auto found = std::ranges::find_if(threads, is_alive);
+  return found != threads.end() ? *found : 0;
+}
+
+bool has_own_proc() {
+  std::error_code error;
+  return std::filesystem::read_symlink("/proc/self", error) == std::to_string(getpid());
+}
+
 bool has_seccomp_filter() {
   return read_process_file(getpid(), "status").find("\nSeccomp:\t2") != std::string::npos;
+}
+
+void close_all_but(std::initializer_list<int> kept) {
+  std::vector<int> descriptors = numbers_in("/proc/self/fd");
+  descriptors.push_back(STDIN_FILENO);
+  for (const int descriptor : descriptors) {
+    if (std::ranges::count(kept, descriptor) == 0) close(descriptor);
+  }
 }
 
 std::optional<ProcessStatus> status_of(pid_t pid) {
@@ -124,8 +161,8 @@ std::optional<bool> still_has_descriptor(pid_t pid, int descriptor, int copy) {
 
 void refresh_thread_names(Profile& profile) {
   const auto refresh = [&](std::int32_t tid, std::string& name) {
-    const std::string current = read_process_file(profile.pid, fmt::format("task/{}/comm", tid));
-    if (!current.empty()) name = current.substr(0, current.size() - 1);
+    if (std::string current = name_of_thread(profile.pid, tid); !current.empty())
+      name = std::move(current);
   };
   for (Thread& thread : profile.threads) refresh(thread.tid, thread.name);
   for (Track& track : profile.tracks) refresh(track.tid, track.name);

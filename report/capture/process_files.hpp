@@ -25,10 +25,25 @@ struct ProcessStatus {
 std::vector<pid_t> numbers_in(const std::string& directory);
 std::string read_process_file(pid_t pid, std::string_view name);
 
+/// What follows `name` and its colon in a `status` file.
+std::string status_field(const std::string& status, std::string_view name);
+std::string name_of_thread(pid_t pid, pid_t tid);
+
+/// An id under which /proc shows the process's memory and files. A main thread that has called
+/// pthread_exit shows none. Zero if no thread is alive.
+pid_t living_thread_of(pid_t pid);
+
+/// In the /proc of another pid namespace, a process's number is a stranger's.
+bool has_own_proc();
+
 /// Of our own process.
 bool has_seccomp_filter();
+void close_all_but(std::initializer_list<int> kept);
 
 std::optional<ProcessStatus> status_of(pid_t pid);
+
+/// Of a status as wait() gives it.
+Ending ending_for(int status);
 
 /// How and when a process ended that is not our child. `pidfd` may be anything if there is none.
 std::pair<Ending, Ticks> end_of(const layout::Process& process, const layout::Handshake& handshake,

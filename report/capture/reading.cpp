@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cstring>
-#include <set>
 
 #include "report/model/units.hpp"
 
@@ -155,17 +154,20 @@ class Reader {
     arena_.for_each(sampling.sums.load(), [&](auto ref, const auto& sum) { add_sum(ref, sum); });
     arena_.for_each(sampling.lives.load(), [&](auto, const auto& life) { add_life(life); });
     read_ring(sampling.ring.load());
-    std::set<std::uint64_t> held;
+    std::map<std::uint64_t, Ring::Event> oldest_holds;
     arena_.for_each(sampling.waits.load(), [&](auto, const layout::SampledWait& open) {
       if (open.tid.load() == 0 || open.tid.load() != open.wait.tid ||
           group(open.wait.group) == nullptr)
         return;
       reading_.sampled_waits.push_back(
           {.event = open.wait, .has_deadline = open.has_deadline != 0});
-      if (open.hold.tid != 0 && open.hold.group == open.wait.group &&
-          held.insert(open.hold.address).second)
-        reading_.sampled_holds.push_back({open.hold});
+      if (open.hold.tid == 0 || open.hold.group != open.wait.group) return;
+      // Each waiter has known the hold since its own arrival.
+      Ring::Event& known = oldest_holds.try_emplace(open.hold.address, open.hold).first->second;
+      if (std::pair(open.hold.end, known.start) > std::pair(known.end, open.hold.start))
+        known = open.hold;
     });
+    for (const auto& [address, hold] : oldest_holds) reading_.sampled_holds.push_back({hold});
   }
 
   /// A claim is a hold if a thread waits for it. Of several, nobody can say which is in the way.

@@ -19,7 +19,10 @@ void add_process(Translation& to, Ticks real_end) {
   profile.runnable_threads = header.crowding.runnable.load();
   profile.usable_millicpus = header.crowding.millicpus.load();
   profile.runtime = to.time(to.reading.at - std::max(process.started.ticks, to.reading.since));
-  profile.left_out = less(to.time(real_end - process.started.ticks), profile.runtime);
+  profile.is_attached = process.is_attached != 0;
+  // An attached process's window is shut only while the sampler prepares.
+  const Ticks end = profile.is_attached ? to.reading.at : real_end;
+  profile.left_out = less(to.time(end - process.started.ticks), profile.runtime);
   profile.is_paused = header.window.is_paused();
   const std::uint64_t age_ns = static_cast<std::uint64_t>(read_nanoseconds(CLOCK_MONOTONIC)) -
                                static_cast<std::uint64_t>(process.started.monotonic_ns);
@@ -45,7 +48,10 @@ void add_modules(Translation& to) {
   const auto sampled = modules.lower_bound(layout::Sampling::kFirstModule);
   for (auto own = sampled; own != modules.end(); ++own) {
     const auto same = std::find_if(modules.begin(), sampled, [&](const auto& other) {
-      return other.second.bias == own->second.bias && other.second.file == own->second.file;
+      const LoadedModule& ours = own->second;
+      return other.second.bias == ours.bias &&
+             (other.second.file == ours.file ||
+              (!ours.build_id.empty() && other.second.build_id == ours.build_id));
     });
     if (same != sampled) to.same_modules[own->first] = same->first;
   }
@@ -62,7 +68,8 @@ void add_sampling(Translation& to) {
       from.error.load() != 0 ? std::strerror(from.error.load()) : "",
       to.time(to.reading.at - std::max(from.wanted_since, to.reading.since) - from.covered.load()),
       to.time(from.slowest_sweep.load()),
-      std::min(from.timer_refusal.load(), TimerRefusal::refused)};
+      std::min(from.timer_refusal.load(), TimerRefusal::attached_without_perf),
+      to.time(from.stopped.load())};
 }
 
 void add_threads(Translation& to) {
@@ -79,8 +86,9 @@ Lock lock_of(const layout::Group& group) {
   const Type type = group.type;
   Lock lock;
   lock.kind = type.kind;
-  if (type.kind == Kind::mutex) lock.variety = static_cast<Lock::Variety>(type.variety % 4);
-  if (type.kind == Kind::rwlock) {
+  const Kind kind = type.kind == Kind::sampled_futex ? kind_of(type.seen_as) : type.kind;
+  if (kind == Kind::mutex) lock.variety = static_cast<Lock::Variety>(type.variety % 4);
+  if (kind == Kind::rwlock) {
     lock.variety =
         static_cast<Lock::Variety>(position(Lock::Variety::prefers_readers) + type.variety % 3);
   }
@@ -117,7 +125,7 @@ void add_locks(Translation& to) {
          .family_wall = to.time(record.family_wall.total.load()),
          .refs = {ref},
          .addresses = {lock.address},
-         .seen_as = static_cast<layout::Sampling::Futex>(record.type.variety)});
+         .seen_as = record.type.seen_as});
   }
 }
 

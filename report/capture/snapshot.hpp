@@ -53,7 +53,7 @@ struct Snapshot {
     std::uint64_t odd_sleeps = 0;
     /// Of the members that were slept on.
     std::vector<std::uint64_t> addresses;
-    layout::Sampling::Futex seen_as{};
+    layout::Futex seen_as{};
   };
 
   /// One lock for each of the recorder's groups, without names or holders. Its stacks are empty.

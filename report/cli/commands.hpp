@@ -17,6 +17,7 @@ struct Options;
 /// run_command() becomes the program, so signals, the terminal and the exit status are its own.
 int run_command(const Options& options);
 int report_command(const Options& options);
+int attach_command(const Options& options);
 int diff_command(const Options& options);
 int top_command(const Options& options);
 int pause_command(const Options& options);
@@ -52,9 +53,16 @@ inline constexpr std::array kCommands{
             "Reports on a saved profile, on several merged, or on a running process, to stdout.",
             "output format view save wrappers as-lock debug-dir debuginfod duration timeline", true,
             report_command},
+    Command{"attach", "PID",
+            "Watches a process that was started without mutrace, for 10 s or until Ctrl-C, and "
+            "reports to stdout. It neither stops nor changes the process.",
+            "output format view save wrappers as-lock debug-dir debuginfod frames sample-rate "
+            "duration timeline",
+            true, attach_command},
     Command{"diff", "BEFORE AFTER", "Compares two saved profiles, as text or json.",
             "output format max wrappers as-lock", false, diff_command},
-    Command{"top", "PID", "Shows the latest interval of a running process.",
+    Command{"top", "PID",
+            "Shows the latest interval of a running process, attaching to it if it must.",
             "wrappers as-lock debug-dir debuginfod", true, top_command},
     Command{"pause", "PID", "Stops the recording of a running process, which runs on.", "", false,
             pause_command},
@@ -94,7 +102,7 @@ struct Flag {
 
 // clang-format off
 inline constexpr std::array kFlags{
-  Flag{FlagId::all, 'a', "all", "", "run report diff top",
+  Flag{FlagId::all, 'a', "all", "", "run report attach diff top",
        "Show every lock: --max and the first three filters at 0."},
   Flag{FlagId::debug_info, 'd', "debug-info", "", "run",
        "Accepted for the original's sake; files and lines are always shown."},
@@ -102,13 +110,13 @@ inline constexpr std::array kFlags{
   Flag{FlagId::version, 'V', "version", "", "", "Print the version."},
   Flag{FlagId::pid, 'p', "pid", "PID", "report",
        "Report on this running process, without stopping it."},
-  Flag{FlagId::lock, 0, "lock", "NAME", "report diff top",
+  Flag{FlagId::lock, 0, "lock", "NAME", "report attach diff top",
        "Only the locks with NAME in their names; takes * and ?, and may be repeated."},
-  Flag{FlagId::thread, 0, "thread", "NAME", "report diff top",
+  Flag{FlagId::thread, 0, "thread", "NAME", "report attach diff top",
        "Only the waits of the threads with this name or id; likewise."},
-  Flag{FlagId::function, 0, "function", "NAME", "report diff top",
+  Flag{FlagId::function, 0, "function", "NAME", "report attach diff top",
        "Only the waiting in, or caused by, the functions with this name; likewise."},
-  Flag{FlagId::threshold, 0, "threshold", "LIMIT", "report diff",
+  Flag{FlagId::threshold, 0, "threshold", "LIMIT", "report attach diff",
        "Exit with status 3 if the waiting, or for diff its growth, is above LIMIT: a time such as "
        "200ms, or a share of the run's length such as 5%."},
   Flag{FlagId::interval, 'i', "interval", "TIME", "top", "The length of an interval. Default: 1s."},

@@ -7,6 +7,8 @@
 #include <algorithm>
 #include <deque>
 
+#include "report/live/admission.hpp"
+
 namespace mutrace {
 namespace {
 
@@ -186,6 +188,17 @@ int parse_positive(const std::string& text, std::string_view what) {
       settings::parse({.kind = settings::Kind::number, .least = 1, .most = INT32_MAX}, text);
   if (!number) throw UsageError(fmt::format("{} is not {}", text, what));
   return static_cast<int>(*number);
+}
+
+pid_t parse_process(const std::string& text) {
+  return process_meant_by(parse_positive(text, "a process id"));
+}
+
+pid_t process_operand(const Options& options) {
+  if (options.operands.size() == 1) return parse_process(options.operands[0]);
+  throw UsageError(
+      fmt::format("{0} needs a process id; to profile a program of that name, run mutrace -- {0}",
+                  options.command->name));
 }
 
 std::vector<char*> pointers_to(std::vector<std::string>& arguments) {

@@ -40,6 +40,12 @@ void parse_options(const std::vector<std::string>& arguments, Options& options);
 /// A whole number from 1 up. Throws UsageError, which says that `text` is not `what`.
 int parse_positive(const std::string& text, std::string_view what);
 
+/// The process that `text` gives the id of.
+pid_t parse_process(const std::string& text);
+
+/// The same for a command's one operand.
+pid_t process_operand(const Options& options);
+
 /// With a null at the end, as exec and getopt take them.
 std::vector<char*> pointers_to(std::vector<std::string>& arguments);
 

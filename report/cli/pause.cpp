@@ -9,12 +9,7 @@ namespace mutrace {
 namespace {
 
 int set_paused(const Options& options, bool is_paused) {
-  const std::string_view name = options.command->name;
-  if (options.operands.size() != 1) {
-    throw UsageError(fmt::format(
-        "{0} needs a process id; to profile a program of that name, run mutrace -- {0}", name));
-  }
-  const pid_t pid = parse_positive(options.operands[0], "a process id");
+  const pid_t pid = process_operand(options);
   if (!LiveProcess(pid, LiveProcess::Access::write).set_paused(is_paused)) {
     say(fmt::format("process {} was {} already", pid, is_paused ? "paused" : "recording"));
   }

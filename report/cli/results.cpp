@@ -27,7 +27,7 @@ void say(std::string_view text) {
 void check_files(const Options& options) {
   namespace fs = std::filesystem;
   std::vector<std::string> taken;
-  if (options.command != &kRun) taken = options.operands;
+  if (options.command != &kRun && options.command->run != attach_command) taken = options.operands;
   for (const Id id : settings::kFiles) {
     const auto given = options.settings.find(id);
     if (given == options.settings.end()) continue;

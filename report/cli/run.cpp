@@ -16,6 +16,8 @@
 #include "report/base/variable.hpp"
 #include "report/cli/options.hpp"
 #include "report/cli/results.hpp"
+#include "report/cli/stand_in.hpp"
+#include "report/cli/static_watch.hpp"
 #include "report/symbols/executable.hpp"
 
 namespace mutrace {
@@ -28,6 +30,8 @@ using settings::Id;
 constexpr int kOurFailure = 125;
 constexpr int kCannotRun = 126;
 constexpr int kNotFound = 127;
+
+constexpr const char* kIsStatic = "is statically linked";
 
 void add_to_list(const char* name, const std::string& first, const std::string& second) {
   setenv(name, (first + (first.empty() || second.empty() ? "" : ":") + second).c_str(), 1);
@@ -64,10 +68,7 @@ std::string file_behind(const std::string& program) {
 std::optional<std::string> obstacle_to_preloading(const std::string& file,
                                                   const Executable& program,
                                                   const Executable& library) {
-  if (program.machine != library.machine || program.word_size != library.word_size) {
-    return "is built for another architecture than mutrace";
-  }
-  if (!program.has_interpreter && !program.has_soname) return "is statically linked";
+  if (!program.is_for_machine_of(library)) return "is built for another architecture than mutrace";
   struct stat status {};
   stat(file.c_str(), &status);
   if ((status.st_mode & S_ISUID) != 0 && status.st_uid != getuid()) return "is setuid";
@@ -75,18 +76,21 @@ std::optional<std::string> obstacle_to_preloading(const std::string& file,
   if (getuid() != 0 && getxattr(file.c_str(), "security.capability", nullptr, 0) > 0) {
     return "has file capabilities";
   }
-  return std::nullopt;
+  return program.is_static() ? std::optional<std::string>(kIsStatic) : std::nullopt;
 }
 
-void prepare_for(const std::string& program, const fs::path& library) {
+/// Returns whether the program is to be watched from outside.
+bool prepare_for(const std::string& program, const fs::path& library) {
   const std::string file = file_behind(program);
   const auto executable = read_executable(file);
   const auto own = read_executable(library);
-  if (!executable || !own) return;
+  if (!executable || !own) return false;
   if (const auto obstacle = obstacle_to_preloading(file, *executable, *own)) {
-    say(fmt::format(
-        "{} {}, so the library cannot be preloaded into it. It will run without a report.", file,
-        *obstacle));
+    const bool is_watched =
+        obstacle == kIsStatic && wants_static_watch(settings::Values().read(environ), file);
+    say(fmt::format("{} {}, so the library cannot be preloaded into it. It will {}.", file,
+                    *obstacle, is_watched ? "be watched from outside" : "run without a report"));
+    return is_watched;
   }
   for (const std::string& needed : executable->needed) {
     // Dynamic ASan refuses to start unless it is the first library.
@@ -94,6 +98,7 @@ void prepare_for(const std::string& program, const fs::path& library) {
       add_to_list("ASAN_OPTIONS", "verify_asan_link_order=0", variable("ASAN_OPTIONS"));
     }
   }
+  return false;
 }
 
 /// The loader splits LD_PRELOAD at spaces and colons, but LD_LIBRARY_PATH at colons only.
@@ -152,8 +157,12 @@ int run_command(const Options& options) {
   for (const auto& [id, value] : options.settings) {
     setenv(std::string(settings::describe(id).variable).c_str(), anchored(id, value).c_str(), 1);
   }
-  prepare_for(options.operands[0], *library);
-  return preload(*library) ? become(options.operands) : kOurFailure;
+  const bool is_watched = prepare_for(options.operands[0], *library);
+  if (!preload(*library)) return kOurFailure;
+  if (!is_watched) return become(options.operands);
+  return stand_in_for(
+      [&] { return become(options.operands); },
+      [](pid_t pid, int ending) { watch_static(pid, ending, settings::Values().read(environ)); });
 }
 
 }  // namespace mutrace

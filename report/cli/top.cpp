@@ -2,6 +2,9 @@
 
 #include "report/cli/results.hpp"
 #include "report/cli/top_intervals.hpp"
+#include "report/live/attached_process.hpp"
+#include "report/live/find_reporter.hpp"
+#include "report/live/live_process.hpp"
 #include "report/render/text_report.hpp"
 
 namespace mutrace {
@@ -12,6 +15,14 @@ int wanted_intervals(const Options& options) {
   return count ? parse_positive(*count, "a number of intervals") : -1;
 }
 
+std::unique_ptr<WatchedProcess> watch(pid_t pid, const settings::Values& settings) {
+  try {
+    return std::make_unique<LiveProcess>(pid);
+  } catch (const NoRecording&) {
+    return std::make_unique<AttachedProcess>(pid, settings);
+  }
+}
+
 }  // namespace
 
 Intervals::Intervals(pid_t pid, const Options& options)
@@ -19,12 +30,12 @@ Intervals::Intervals(pid_t pid, const Options& options)
       wanted_(wanted_intervals(options)),
       narrowing_(options.narrowing()),
       settings_(options.values()),
-      process_(pid) {
-  process_.snapshot(&latest_);
+      process_(watch(pid, settings_)) {
+  process_->snapshot(&latest_);
 }
 
 void Intervals::advance() {
-  snapshot_ = process_.snapshot(&latest_);
+  snapshot_ = process_->snapshot(&latest_);
   snapshot_.profile.events.clear();
   ++count_;
   rebuild();
@@ -38,16 +49,13 @@ void Intervals::sort_by(std::string_view key, std::size_t rows) {
 }
 
 void Intervals::rebuild() {
-  profile_ = process_.profile_of(snapshot_, settings_,
-                                 narrowing_.empty() ? std::optional(Defaults::ours) : std::nullopt);
+  profile_ = process_->profile_of(
+      snapshot_, settings_, narrowing_.empty() ? std::optional(Defaults::ours) : std::nullopt);
   narrow(profile_, narrowing_);
 }
 
 int top_command(const Options& options) {
-  if (options.operands.size() != 1) {
-    throw UsageError("top needs a process id; to profile the program top, run mutrace -- top");
-  }
-  Intervals intervals(parse_positive(options.operands[0], "a process id"), options);
+  Intervals intervals(process_operand(options), options);
   if (isatty(STDIN_FILENO) != 0 && is_smart_terminal(STDOUT_FILENO) && show_on_terminal(intervals))
     return 0;
   while (!intervals.has_ended() && !intervals.is_complete()) {

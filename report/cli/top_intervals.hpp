@@ -1,10 +1,11 @@
 #pragma once
 
+#include <memory>
 #include <string>
 #include <vector>
 
 #include "report/cli/options.hpp"
-#include "report/live/live_process.hpp"
+#include "report/live/watched_process.hpp"
 
 namespace mutrace {
 
@@ -20,7 +21,7 @@ class Intervals {
   /// Ranks the same interval again. `key` is one of the order setting's choices.
   void sort_by(std::string_view key, std::size_t rows);
 
-  [[nodiscard]] const LiveProcess& process() const { return process_; }
+  [[nodiscard]] const WatchedProcess& process() const { return *process_; }
   [[nodiscard]] Nanoseconds length() const { return length_; }
   [[nodiscard]] const Profile& profile() const { return profile_; }
   [[nodiscard]] const settings::Values& settings() const { return settings_; }
@@ -41,7 +42,7 @@ class Intervals {
   Narrowing narrowing_;
   settings::Values settings_;
   std::string rows_;
-  LiveProcess process_;
+  std::unique_ptr<WatchedProcess> process_;
   Reading latest_;
   Snapshot snapshot_;
   Profile profile_;

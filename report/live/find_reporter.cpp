@@ -15,18 +15,10 @@
 #include "preload/common/layout.hpp"
 #include "report/base/descriptor.hpp"
 #include "report/capture/process_files.hpp"
+#include "report/live/admission.hpp"
 
 namespace mutrace {
 namespace {
-
-/// A main thread that has called pthread_exit shows none, so any thread will do.
-std::string mappings_of(pid_t pid) {
-  for (const pid_t thread : numbers_in(fmt::format("/proc/{}/task", pid))) {
-    std::string maps = read_process_file(pid, fmt::format("task/{}/maps", thread));
-    if (!maps.empty()) return maps;
-  }
-  return "";
-}
 
 /// The inode of the arena among `maps`, or 0.
 std::uint64_t arena_in(const std::string& maps) {
@@ -63,17 +55,12 @@ std::vector<Reporter> reporters_that_we_may_read() {
   return reporters;
 }
 
-long status_field(const std::string& status, std::string_view name) {
-  const std::size_t at = status.find(fmt::format("\n{}:", name));
-  return at == std::string::npos ? -1 : std::strtol(&status[at + name.size() + 2], nullptr, 10);
-}
-
 std::string why_not(pid_t pid, const std::string& maps, const std::vector<Reporter>& reporters) {
   const std::string status = read_process_file(pid, "status");
   if (status.empty()) return fmt::format("there is no process {}", pid);
-  const std::string name = read_process_file(pid, "comm");
-  const std::string process = fmt::format("process {} ({})", pid, name.substr(0, name.rfind('\n')));
-  const auto owner = static_cast<uid_t>(status_field(status, "Uid"));
+  const std::string process = process_text(pid);
+  const auto owner =
+      static_cast<uid_t>(std::strtol(status_field(status, "Uid").c_str(), nullptr, 10));
   if (maps.empty() && owner != geteuid() && geteuid() != 0) {
     const passwd* const user = getpwuid(owner);
     return fmt::format("{} belongs to another user, {}; only that user and root may watch it",
@@ -93,14 +80,16 @@ std::string why_not(pid_t pid, const std::string& maps, const std::vector<Report
                                             : fmt::format(". Its children that can be watched: {}",
                                                           fmt::join(children, ", "));
   if (maps.find("/libmutrace") == std::string::npos) {
-    return fmt::format("{} is not profiled; start it with mutrace or LD_PRELOAD=libmutrace.so{}",
-                       process, hint);
+    return fmt::format(
+        "{} is not profiled; watch it as it is with mutrace attach {}, or start it with mutrace or "
+        "LD_PRELOAD=libmutrace.so{}",
+        process, pid, hint);
   }
   return fmt::format(
       "{} has the library, but no reporter to watch it through. It gets one with its second thread "
       "or its first wait, unless it is PID 1 or a subreaper, or --only or --reporter rule that "
-      "out{}",
-      process, hint);
+      "out. mutrace attach {} needs none{}",
+      process, pid, hint);
 }
 
 }  // namespace
@@ -110,13 +99,9 @@ std::string arena_path_of(pid_t reporter) {
 }
 
 pid_t find_reporter(pid_t pid) {
-  if (const long process = status_field(read_process_file(pid, "status"), "Tgid");
-      process > 0 && process != pid) {
-    throw std::runtime_error(fmt::format("{} is a thread of process {}; give that", pid, process));
-  }
   for (;; std::this_thread::sleep_for(std::chrono::milliseconds(20))) {
     const auto status = status_of(pid);
-    const std::string maps = mappings_of(pid);
+    const std::string maps = read_process_file(living_thread_of(pid), "maps");
     const std::uint64_t arena = arena_in(maps);
     const std::vector<Reporter> reporters = reporters_that_we_may_read();
     for (const Reporter& reporter : reporters) {
@@ -127,7 +112,7 @@ pid_t find_reporter(pid_t pid) {
     // A script may ask on the line after the one that started the program.
     constexpr std::int64_t kStartingNs = 2'000'000'000;
     if (!status || read_nanoseconds(CLOCK_REALTIME) - status->started_realtime_ns > kStartingNs) {
-      throw std::runtime_error(why_not(pid, maps, reporters));
+      throw NoRecording(why_not(pid, maps, reporters));
     }
   }
 }

@@ -2,11 +2,16 @@
 
 #include <sys/types.h>
 
+#include <stdexcept>
 #include <string>
 
 namespace mutrace {
 
-/// The reporter of a running process. Throws std::runtime_error, which says why there is none, or
+struct NoRecording : std::runtime_error {
+  using std::runtime_error::runtime_error;
+};
+
+/// The reporter of a running process. Throws NoRecording, which says why there is none, or
 /// none that we may look at.
 pid_t find_reporter(pid_t pid);
 

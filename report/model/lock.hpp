@@ -89,12 +89,14 @@ struct ThreadSleeps {
   std::uint64_t timeouts = 0;
   Nanoseconds wait{};
   Nanoseconds wait_max{};
+  bool shared = false;
 
   static void fields(auto&& io, auto&... sleeps) {
     io({"tid", kIdentifies}, sleeps.tid...);
     io({"name", kIdentifies}, sleeps.name...);
     io({"life_ns", kIdentifies}, sleeps.life...);
     io({"stack", kRequired | kIdentifies}, sleeps.stack...);
+    io({"shared", kIfSet | kIdentifies}, sleeps.shared...);
     io({"count", kAdds}, sleeps.count...);
     io({"woken", kAdds}, sleeps.woken...);
     io({"timeouts", kIfSet | kAdds}, sleeps.timeouts...);
@@ -137,6 +139,19 @@ struct Holder {
     io({"count", kRequired | kAdds}, holder.count...);
     io({"wait_ns", kRequired | kWeighs}, holder.wait...);
     io({"mean_hold_ns", kMean}, holder.mean_hold...);
+  }
+};
+
+/// The waiting during which a sampled lock named one thread as its holder.
+struct HoldingThread {
+  std::int32_t tid = 0;
+  std::string name;
+  Nanoseconds wait{};
+
+  static void fields(auto&& io, auto&... thread) {
+    io({"tid", kIdentifies}, thread.tid...);
+    io({"name", kIdentifies}, thread.name...);
+    io({"wait_ns", kRequired | kWeighs}, thread.wait...);
   }
 };
 
@@ -311,6 +326,7 @@ struct Lock {
   std::vector<ThreadSleeps> sleeps_by_thread;
   std::vector<Woken> woken_by;
   std::vector<Holder> holders;
+  std::vector<HoldingThread> holding_threads;
   std::vector<Inside> inside;
   std::uint64_t inside_samples = 0;
   std::vector<Tries> tries;
@@ -320,8 +336,10 @@ struct Lock {
   std::optional<Member> hottest;
 
   [[nodiscard]] bool is_lock() const { return mutrace::is_lock(kind); }
-  /// The recorder saw only the sleep, and analysis found out that it is a lock.
-  [[nodiscard]] bool is_made_of_sleep() const { return is_lock() && kind >= Kind::futex_lock; }
+  /// Only the sleep was seen, and analysis found out that it is a lock.
+  [[nodiscard]] bool is_made_of_sleep() const {
+    return is_lock() && (kind >= Kind::futex_lock || wait_estimated);
+  }
   [[nodiscard]] bool owner_changes_unknown() const {
     return locked_unknown || hold_unknown || is_made_of_sleep();
   }
@@ -407,6 +425,7 @@ struct Lock {
     io({"hold_p99_ns", kDerived}, lock.holds.quantile(0.99)...);
     io({"hold_histogram", kAdds}, lock.holds...);
     io({"holders", kRequired | kAdds}, lock.holders...);
+    io({"holding_threads", kIfSet | kAdds}, lock.holding_threads...);
     io({"inside", kAdds}, lock.inside...);
     io({"inside_samples", kIfSet | kAdds}, lock.inside_samples...);
     io({"triers", kAdds}, lock.tries...);

@@ -26,6 +26,8 @@ struct Frame {
   bool inlined = false;
   /// The text of the line, for frames that the report points to.
   std::string source;
+  /// Of the C library, which is a part of the module.
+  bool in_static_libc = false;
 
   static void fields(auto&& io, auto&... frame) {
     io({"function"}, frame.function...);
@@ -37,6 +39,7 @@ struct Frame {
     io({"symbol_offset"}, frame.symbol_offset...);
     io({"inlined", kIfSet}, frame.inlined...);
     io({"source", kIfSet}, frame.source...);
+    io({"static_libc", kIfSet}, frame.in_static_libc...);
   }
 };
 
@@ -70,6 +73,11 @@ struct Pending {
   /// Where the thread waits, or where it acquired.
   StackId stack{};
   Nanoseconds length{};
+  /// The sampler found it under way: it may be older, and a hold's stack is where its thread was
+  /// seen.
+  bool is_sampled = false;
+  /// A hold whose thread has ended. If its id is not known, `tid` is zero.
+  bool is_abandoned = false;
 
   static void fields(auto&& io, auto&... pending) {
     io({"tid"}, pending.tid...);
@@ -80,6 +88,8 @@ struct Pending {
     io({"has_deadline"}, pending.has_deadline...);
     io({"stack", kRequired}, pending.stack...);
     io({"length_ns"}, pending.length...);
+    io({"sampled", kIfSet}, pending.is_sampled...);
+    io({"abandoned", kIfSet}, pending.is_abandoned...);
   }
 };
 
@@ -230,6 +240,8 @@ struct Sampling {
   /// Where the threads were too many for one round: the longest that it took to look at all.
   Nanoseconds slowest_sweep{};
   TimerRefusal timer_refusal{};
+  /// For which a signal or a debugger kept an attached process stopped.
+  Nanoseconds stopped{};
 
   static void fields(auto&& io, auto&... sampling) {
     io({"state"}, sampling.state...);
@@ -237,6 +249,7 @@ struct Sampling {
     io({"missed_ns", kAdds}, sampling.missed...);
     io({"slowest_sweep_ns", kIfSet | kLargest}, sampling.slowest_sweep...);
     io({"timer_refusal"}, sampling.timer_refusal...);
+    io({"stopped_ns", kIfSet | kAdds}, sampling.stopped...);
   }
 };
 
@@ -253,6 +266,8 @@ struct Profile {
   Nanoseconds left_out{};
   /// Whether recording was paused at the end.
   bool is_paused = false;
+  /// It was watched from outside, without the library. Its start and life are the watch's.
+  bool is_attached = false;
   /// The width of a step in each lock's `over_time`.
   Nanoseconds step{};
   /// The user's patterns when the locks were named.
@@ -311,6 +326,7 @@ struct Profile {
     io({"runtime_ns"}, profile.runtime...);
     io({"left_out_ns"}, profile.left_out...);
     io({"paused", kIfSet}, profile.is_paused...);
+    io({"attached", kIfSet | kAdds}, profile.is_attached...);
     io({"step_ns"}, profile.step...);
     io({"thread_count", kAdds}, profile.thread_count...);
     io({"cpus", kLargest}, profile.cpus...);

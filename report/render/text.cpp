@@ -36,11 +36,13 @@ void TextReport::add_rows_left_out(const TableRows& selection) {
     if (rows->empty()) continue;
     Nanoseconds wait{};
     for (const LockId id : *rows) wait += profile_[id].wait();
-    page_.line(fmt::format("     and {}, {} ({})", counted(rows->size(), "more row"),
-                           wait == Nanoseconds{} ? "never waited for"
-                                                 : "waited for " + duration_text(wait) + " in all",
-                           why),
-               Style::faint);
+    page_.line(
+        fmt::format("     and {}, {} ({})", counted(rows->size(), "more row"),
+                    wait == Nanoseconds{}
+                        ? "never waited for"
+                        : "waited for " + duration_text(wait, profile_.is_attached) + " in all",
+                    why),
+        Style::faint);
   }
 }
 
@@ -77,11 +79,12 @@ void TextReport::add_lock_table(const TableRows& selection) {
   if (!rows.empty()) {
     page_.gap();
     page_.paragraph(
-        fmt::format(
-            "Waited is time lost, summed over threads; Wall is the time with at least "
-            "one waiter. Held is time spent inside the lock, and is no loss in itself.{}{}",
-            has_estimate ? " ~ marks an estimate." : "",
-            has_unknown ? " A dash stands for what cannot be known of that kind of lock." : ""),
+        fmt::format("Waited is time lost, summed over threads; Wall is the time with at least "
+                    "one waiter. Held is time spent inside the lock, and is no loss in itself.{}{}",
+                    has_estimate ? " ~ marks an estimate." : "",
+                    profile_.is_attached ? " A dash stands for what samples cannot tell."
+                    : has_unknown ? " A dash stands for what cannot be known of that kind of lock."
+                                  : ""),
         0, 0, Style::faint);
   }
   page_.gap();
@@ -98,11 +101,14 @@ void TextReport::add_threads() {
       others += thread.instances;
       continue;
     }
+    const bool is_sampled = thread.waits == 0;
     rows.push_back(
         {thread.tid != 0 ? std::to_string(thread.tid) : "",
          thread.tid != 0 ? thread.name : counted(thread.instances, "other ended thread"),
-         duration_text(thread.wait), percent(std::min(1.0, share_of(thread.wait, thread.life))),
-         duration_text(thread.life), thread.waits > 0 ? short_count(thread.waits) : "-"});
+         duration_text(thread.wait, is_sampled),
+         (is_sampled ? "~" : "") + percent(std::min(1.0, share_of(thread.wait, thread.life))),
+         duration_text(thread.life, profile_.is_attached),
+         thread.waits > 0 ? short_count(thread.waits) : "-"});
   }
   if (rows.empty()) return;
   page_.table(
@@ -110,7 +116,7 @@ void TextReport::add_threads() {
       rows);
   if (others > 0) {
     page_.line(fmt::format("     and {}, which waited {} in all", counted(others, "more thread"),
-                           duration_text(rest)),
+                           duration_text(rest, profile_.is_wait_estimated())),
                Style::faint);
   }
   page_.gap();

@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "report/analysis/deadlocks.hpp"
 #include "report/analysis/function_names.hpp"
 #include "report/render/cells.hpp"
 #include "report/render/text_report.hpp"
@@ -46,6 +47,11 @@ TextReport::Interval TextReport::render_interval(std::size_t width) && {
     }
     line.back() = '.';
     page_.line(line);
+  }
+
+  for (const Pending& hold : profile_.open_holds) {
+    if (is_abandoned_for_good(hold))
+      page_.line(fmt::format("The owner of {} has ended.", wording_.title_of(profile_[hold.lock])));
   }
 
   const TableRows selection = select_locks(profile_, settings_, Defaults::ours);

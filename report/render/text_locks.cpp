@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <map>
 
 #include "report/analysis/function_names.hpp"
 #include "report/analysis/inside.hpp"
@@ -43,11 +44,14 @@ void TextReport::add_places(std::string_view title, const Lock& lock,
     const Place& place = places[i];
     const double share = share_of(place.wait, lock.is_lock() ? lock.wait() : total_wait(places));
     if (i > 0 && share < kLeastShare) break;
-    const std::string lead = fmt::format("   {:>5}  ", percent(share));
+    const std::string lead =
+        fmt::format("   {:>5}  ", (profile_.is_attached ? "~" : "") + percent(share));
     if (place.frames.empty()) {
       page_.line(lead + (lock.process_shared ? "(not placed: another process, or no stack)"
                          : lock.wait_estimated && detail == Detail::with_source
-                             ? "(not placed: nothing tells who holds this lock)"
+                             ? lock.holding_threads.empty()
+                                   ? "(not placed: nothing tells who holds this lock)"
+                                   : "(not placed: between two holders, or running without a stack)"
                              : "(not placed: no stack is known)"));
       continue;
     }
@@ -122,6 +126,45 @@ void TextReport::add_inside(const Lock& lock) {
     page_.paragraph(note, parts.empty() ? 3 : 10, 0, Style::faint);
 }
 
+/// Unless a function that waits for the lock is on its holders' stacks, those end in the work.
+bool TextReport::repeats_inside(const Lock& lock, const std::vector<Place>& holders) const {
+  const auto top =
+      std::ranges::find_if(holders, [](const Place& place) { return !place.frames.empty(); });
+  return top == holders.end() ||
+         std::ranges::any_of(
+             parts_inside(profile_, wording_.wrappers(), lock), [&](const InsidePart& part) {
+               return !part.frames.empty() &&
+                      profile_[part.frames[0]].function == profile_[top->frames[0]].function;
+             });
+}
+
+/// The threads of a pool have one name, and are one entry.
+void TextReport::add_holding_threads(const Lock& lock, std::size_t most) {
+  std::map<std::string, std::vector<HoldingThread>> by_name;
+  for (const HoldingThread& thread : lock.holding_threads) by_name[thread.name].push_back(thread);
+  std::multimap<double, std::string, std::greater<>> entries;
+  for (const auto& [name, threads] : by_name) {
+    const Nanoseconds total = total_wait(threads);
+    const bool stands_out = threads.size() > 2 && threads[0].wait > total / 2;
+    const std::size_t alone = threads.size() <= 2 ? threads.size() : stands_out ? 1 : 0;
+    Nanoseconds rest = total;
+    for (std::size_t i = 0; i < alone; ++i) {
+      entries.emplace(share_of(threads[i].wait, lock.wait()),
+                      fmt::format("thread {} ({})", threads[i].tid, name));
+      rest -= threads[i].wait;
+    }
+    if (alone < threads.size())
+      entries.emplace(share_of(rest, lock.wait()),
+                      fmt::format("{} ({})", counted(threads.size() - alone, "thread"), name));
+  }
+  if (!entries.empty()) page_.line("   Held by");
+  std::size_t shown = 0;
+  for (const auto& [share, who] : entries) {
+    if (shown++ < most)
+      page_.line(fmt::format("   {:>5}  {}", "~" + percent(std::min(1.0, share)), who));
+  }
+}
+
 void TextReport::add_lock_figures(const Lock& lock) {
   if (const std::string fullness = wording_.fullness(lock); !fullness.empty())
     page_.paragraph(fullness, 3, 3);
@@ -140,9 +183,14 @@ void TextReport::add_lock_figures(const Lock& lock) {
     page_.line(fmt::format("   wait  {}, max {}{}", usual, duration_text(lock.wait_max()),
                            lock.hold_unknown ? "" : holds));
   }
-  if (lock.shared.acquired > 0 || lock.shared.wait > Nanoseconds{}) {
+  if (lock.shared.acquired > 0 || lock.shared.wait > Nanoseconds{} ||
+      (lock.kind == Kind::rwlock && lock.wait_estimated)) {
     for (const auto& [who, usage] :
          {std::pair{"writers", lock.exclusive}, {"readers", lock.shared}}) {
+      if (lock.wait_estimated) {
+        page_.line(fmt::format("   {}  waited {}", who, duration_text(usage.wait, true)));
+        continue;
+      }
       page_.line(fmt::format("   {}  {} locked, {} contended, waited {}, held {}", who,
                              short_count(usage.acquired), short_count(usage.contended),
                              duration_text(usage.wait),
@@ -184,7 +232,15 @@ void TextReport::add_lock(LockId id, std::size_t rank, bool in_full) {
     page_.paragraph("=> " + wording_.sentence(finding), 3, 3, Style::alert);
   }
   if (!briefly && lock.wait() > Nanoseconds{}) add_inside(lock);
-  add_places(holders_title(lock), lock, holders, briefly ? Detail::top_line : Detail::with_source);
+  const Detail detail = briefly ? Detail::top_line : Detail::with_source;
+  if (!profile_.is_attached || lock.holding_threads.empty()) {
+    if (std::ranges::count(findings, "owner_ended", &Finding::kind) == 0)
+      add_places(holders_title(lock), lock, holders, detail);
+  } else {
+    add_holding_threads(lock, briefly ? 1 : 4);
+    if (briefly || !repeats_inside(lock, holders))
+      add_places("Seen holding it in", lock, holders, detail);
+  }
   add_places("Waited in", lock, waiting_places(profile_, wording_.wrappers(), lock),
              briefly ? Detail::top_line : Detail::callers);
   if (const Stack origin = wording_.wrappers().best_frames(lock.origin);

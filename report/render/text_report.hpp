@@ -48,6 +48,8 @@ class TextReport {
 
   void add_lock(LockId id, std::size_t rank, bool in_full = false);
   void add_lock_figures(const Lock& lock);
+  void add_holding_threads(const Lock& lock, std::size_t most);
+  [[nodiscard]] bool repeats_inside(const Lock& lock, const std::vector<Place>& holders) const;
   void add_places(std::string_view title, const Lock& lock, const std::vector<Place>& places,
                   Detail detail);
   void add_inside(const Lock& lock);
@@ -56,6 +58,7 @@ class TextReport {
   void add_frames(std::string_view lead, const Stack& frames, std::size_t most);
 
   void add_deadlocks();
+  void add_abandoned();
   void add_unfinished();
   void add_pending(std::string_view verb, const Pending& pending, std::size_t frames);
   void add_misuse_and_risks();

@@ -41,23 +41,27 @@ std::string TextReport::title_of_sleeper(LockId id) const {
 void TextReport::add_sleep() {
   TableRows conditions = select_conditions(profile_, settings_, Defaults::ours);
   TableRows others = select_other_sleep(profile_, settings_, Defaults::ours);
+  const auto count_of = [](const Lock& row, std::uint64_t count) {
+    return row.wait_estimated ? "-" : short_count(count);
+  };
   std::vector<Page::Row> condition_rows;
   for (const LockId id : conditions.shown) {
     const Lock& condition = profile_[id];
     const Cells cells(condition);
-    condition_rows.push_back(
-        {title_of_sleeper(id), cells.waited, cells.longest, short_count(condition.acquired()),
-         cells.timeouts, short_count(condition.wakes.signals), short_count(condition.wakes.unheard),
-         short_count(condition.wakes.broadcasts)});
+    condition_rows.push_back({title_of_sleeper(id), cells.waited, cells.longest,
+                              count_of(condition, condition.acquired()), cells.timeouts,
+                              count_of(condition, condition.wakes.signals),
+                              count_of(condition, condition.wakes.unheard),
+                              count_of(condition, condition.wakes.broadcasts)});
   }
   std::vector<Page::Row> other_rows;
   for (const LockId id : others.shown) {
     const Lock& gate = profile_[id];
     const Cells cells(gate);
-    other_rows.push_back(
-        {title_of_sleeper(id), std::string(names_of(gate.kind).in_reports), cells.waited,
-         cells.longest, gate.wait_estimated ? "-" : short_count(gate.acquired()), cells.waits,
-         cells.timeouts, gate.kind == Kind::semaphore ? short_count(gate.wakes.signals) : "-"});
+    other_rows.push_back({title_of_sleeper(id), std::string(names_of(gate.kind).in_reports),
+                          cells.waited, cells.longest, count_of(gate, gate.acquired()), cells.waits,
+                          cells.timeouts,
+                          gate.kind == Kind::semaphore ? count_of(gate, gate.wakes.signals) : "-"});
   }
   if (condition_rows.empty() && other_rows.empty()) return;
 

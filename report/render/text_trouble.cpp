@@ -1,12 +1,18 @@
 #include <algorithm>
 #include <array>
 
+#include "report/analysis/deadlocks.hpp"
 #include "report/render/text_report.hpp"
 
 namespace mutrace {
 namespace {
 
+constexpr std::size_t kWholeStack = 16;
+
 std::string thread_text(const Pending& pending) {
+  if (pending.is_abandoned)
+    return pending.tid != 0 ? fmt::format("Thread {}, which has ended,", pending.tid)
+                            : "A thread that has ended";
   return pending.thread_name.empty()
              ? fmt::format("Thread {}", pending.tid)
              : fmt::format("Thread {} ({})", pending.tid, pending.thread_name);
@@ -17,15 +23,17 @@ std::string thread_text(const Pending& pending) {
 void TextReport::add_pending(std::string_view verb, const Pending& pending, std::size_t frames) {
   const Lock& lock = profile_[pending.lock];
   page_.paragraph(
-      fmt::format("{} {} {}{}{} for {}", thread_text(pending), verb, wording_.title_of(lock),
+      fmt::format("{} {} {}{}{} for {}{}", thread_text(pending), verb, wording_.title_of(lock),
                   lock.instances > 1 ? fmt::format(" at {:#x}", pending.address) : "",
-                  pending.shared ? " as a reader" : "", duration_text(pending.length)),
+                  pending.shared ? " as a reader" : "", pending.is_sampled ? "at least " : "",
+                  duration_text(pending.length)),
       3, 2);
   add_frames("          ", wording_.wrappers().best_frames(pending.stack), frames);
 }
 
 void TextReport::add_deadlocks() {
-  constexpr std::size_t kFrames = 4;
+  // A sampled hold has no stack of its own, so the wait's must lead back to where it began.
+  const std::size_t frames = profile_.is_attached ? kWholeStack : 4;
   for (const Deadlock& deadlock : profile_.deadlocks) {
     const std::size_t threads = deadlock.size();
     page_.line(threads == 1 ? "A thread is in a deadlock with itself:"
@@ -33,9 +41,26 @@ void TextReport::add_deadlocks() {
                Style::alert);
     for (std::size_t i = 0; i < threads; ++i) {
       const DeadlockStep& before = deadlock[(i + threads - 1) % threads];
-      if (!before.obstacle_is_wait) add_pending("has held", before.obstacle, kFrames);
-      add_pending("has waited for", deadlock[i].wait, kFrames);
+      if (!before.obstacle_is_wait)
+        add_pending("has held", before.obstacle, before.obstacle.is_sampled ? 0 : frames);
+      add_pending("has waited for", deadlock[i].wait, frames);
     }
+    page_.gap();
+  }
+  add_abandoned();
+}
+
+void TextReport::add_abandoned() {
+  constexpr std::size_t kMostWaits = 3;
+  for (const Pending& hold : profile_.open_holds) {
+    if (!is_abandoned_for_good(hold)) continue;
+    page_.line("A lock's owner has ended:", Style::alert);
+    add_pending("has held", hold, 0);
+    const std::vector<Pending> waits = waits_behind(profile_, hold);
+    for (std::size_t i = 0; i < std::min(waits.size(), kMostWaits); ++i)
+      add_pending("has waited for", waits[i], kWholeStack);
+    if (waits.size() > kMostWaits)
+      page_.line("   and " + counted(waits.size() - kMostWaits, "more thread"), Style::faint);
     page_.gap();
   }
 }

@@ -41,6 +41,7 @@ std::string kind_text(const Lock& lock) {
 }
 
 std::string holders_title(const Lock& lock) {
+  if (lock.wait_estimated && lock.kind < Kind::futex_lock) return "Held by (where it was seen)";
   return lock.is_made_of_sleep() && lock.hold_unknown && !lock.wait_estimated
              ? "Held by (where it was released)"
              : "Held by";
@@ -119,6 +120,13 @@ Wording::Wording(const Profile& profile)
 std::string Wording::headline() const {
   const double seconds =
       std::chrono::duration<double>(profile_.runtime + profile_.left_out).count();
+  if (profile_.is_attached && profile_.processes == 1) {
+    return fmt::format("{} (pid {}), watched for {:.2f} s, {}, {}, {}", profile_.program,
+                       profile_.pid, seconds,
+                       (profile_.ending.kind == Ending::Kind::running ? "" : "then ") +
+                           ending_text(profile_.ending),
+                       counted(profile_.thread_count, "thread"), counted(profile_.cpus, "CPU"));
+  }
   const std::string course =
       profile_.processes > 1 ? fmt::format("and {} more, over", exact_count(profile_.processes - 1))
                              : ending_text(profile_.ending) + " after";

@@ -11,6 +11,10 @@ namespace {
 
 /// `{name}` is the evidence of that name, and `{lock}` the lock that the finding is about.
 const std::map<std::string_view, std::string_view> kSentences{
+    {"owner_ended",
+     "Its owner has ended without unlocking it, and left {threads} waiting. Look for a path that "
+     "leaves a thread with the lock held: an early return, an exception, pthread_exit or a "
+     "cancellation. In a forked child, the owner may be a thread of the parent."},
     {"chain",
      "Its holder was itself waiting: for {share} of the time waited, it was blocked on {links}. "
      "The root of the chain is {root}. Fix that first, or do not hold one lock while taking the "

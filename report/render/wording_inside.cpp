@@ -27,6 +27,8 @@ std::string activity_text(Activity activity, const std::string& detail, const st
       return "preempted: ready to run, but without a CPU";
     case Activity::throttled:
       return "throttled by its cgroup's CPU quota";
+    case Activity::stopped:
+      return "stopped with its process";
     case Activity::unsampled:
       break;
   }
@@ -41,13 +43,14 @@ std::string Wording::title_of(const InsidePart& part) const {
 std::string Wording::fullness(const Lock& lock) const {
   const std::optional<Fullness> full = fullness_of(profile_, lock);
   if (!full) return "";
-  const std::string held =
-      fmt::format("{}held {}{}{} of the run{}", lock.instances > 1 ? "each " : "",
-                  lock.shared.acquired > 0 ? "by writers " : "",
-                  full->is_least        ? "at least ~"
-                  : lock.hold_estimated ? "~"
-                                        : "",
-                  percent(full->held), lock.instances > 1 ? " on average" : "");
+  const std::string held = fmt::format(
+      "{}held {}{}{} of the run{}", lock.instances > 1 ? "each " : "",
+      lock.shared.acquired > 0 || (lock.kind == Kind::rwlock && lock.locked_unknown) ? "by writers "
+                                                                                     : "",
+      full->is_least        ? "at least ~"
+      : lock.hold_estimated ? "~"
+                            : "",
+      percent(full->held), lock.instances > 1 ? " on average" : "");
   if (full->headroom == 0) return held;
   return fmt::format("{}: this work can grow {} at most, however many cores are added", held,
                      full->headroom < 2 ? "by " + percent(full->headroom - 1)
@@ -60,6 +63,8 @@ std::string Wording::inside_note(const Lock& lock) const {
     const bool has_holders = std::ranges::any_of(lock.holders, [](const Holder& holder) {
       return holder.stack != StackId::unknown || holder.acquired_at != StackId::unknown;
     });
+    if (profile_.is_attached && lock.kind == Kind::rwlock && lock.holding_threads.empty())
+      return "An rwlock does not name its readers, and no writer was seen to hold it.";
     if (!has_holders || sampling.state == Sampling::State::absent) return "";
     return sampling.state == Sampling::State::turned_off ||
                    sampling.state == Sampling::State::no_reporter
@@ -76,6 +81,13 @@ std::string Wording::inside_note(const Lock& lock) const {
                                "this kernel is too old for our timers",
                                "the program has a profiler's signal handler, so we set no timers",
                                "the system refused our timers"};
+  if (sampling.timer_refusal == TimerRefusal::attached)
+    return "Where it was running is not known: the holds were too brief for perf events, or it ran "
+           "in the kernel. Starting the program under mutrace shows that.";
+  if (sampling.timer_refusal == TimerRefusal::attached_without_perf)
+    return "Where it was running is not known, as perf events were refused. To get those stacks, "
+           "attach as root or with CAP_PERFMON, set kernel.perf_event_paranoid to 2 or less, or "
+           "start the program under mutrace. A container must allow perf_event_open too.";
   return fmt::format("Where it was running is not known: {}{}.",
                      kCauses.at(position(sampling.timer_refusal)),
                      sampling.timer_refusal == TimerRefusal::none

@@ -36,17 +36,18 @@ std::string acquisitions_text(const Profile& profile) {
 }  // namespace
 
 std::string sampling_note(const Profile& profile) {
-  if (profile.thread_count < 2) return "";
-  constexpr std::string_view kUnseen =
-      "so waits for malloc and the other locks that only it sees are missing.";
+  if (profile.thread_count < 2 && !profile.is_attached) return "";
+  const std::string_view waits =
+      profile.is_attached ? "waits" : "waits for malloc and the other locks that only it sees";
+  const std::string unseen = fmt::format("so {} are missing.", waits);
   const Sampling& sampling = profile.sampling;
   switch (sampling.state) {
     case Sampling::State::turned_off:
-      return fmt::format("The sampler was turned off, {}", kUnseen);
+      return fmt::format("The sampler was turned off, {}", unseen);
     case Sampling::State::no_reporter:
-      return fmt::format("The sampler did not run, as there was no reporter process, {}", kUnseen);
+      return fmt::format("The sampler did not run, as there was no reporter process, {}", unseen);
     case Sampling::State::refused:
-      return fmt::format("The sampler may not read this process ({}), {}", sampling.error, kUnseen);
+      return fmt::format("The sampler may not read this process ({}), {}", sampling.error, unseen);
     case Sampling::State::absent:
       return "An earlier version saved this profile, and it saw only pthread and annotated locks.";
     case Sampling::State::working:
@@ -54,13 +55,12 @@ std::string sampling_note(const Profile& profile) {
   }
   if (sampling.missed > std::max<Nanoseconds>(300ms, profile.runtime / 20)) {
     return fmt::format("The sampler did not get to run for {}, {}", duration_text(sampling.missed),
-                       kUnseen);
+                       unseen);
   }
   if (sampling.slowest_sweep > std::max<Nanoseconds>(1s, profile.runtime / 4)) {
-    return fmt::format(
-        "The sampler took up to {} to look at every thread, so waits for malloc and the other "
-        "locks that only it sees may be missing.",
-        duration_text(sampling.slowest_sweep));
+    return fmt::format("The sampler took up to {} to look at every thread, so {} may be missing.",
+                       duration_text(sampling.slowest_sweep),
+                       profile.is_attached ? "waits of threads that are seldom busy" : waits);
   }
   return "";
 }
@@ -80,7 +80,17 @@ std::vector<std::string> Wording::doubts() const {
     if (wait > Nanoseconds{})
       notes.push_back(fmt::format("Threads slept {} {}.", duration_text(wait, is_estimated), what));
   }
+  if (const Nanoseconds stopped = profile_.sampling.stopped; stopped > Nanoseconds{}) {
+    notes.push_back(
+        fmt::format("A signal or a debugger kept the process stopped for {}. Threads that were "
+                    "waiting count as waiting for that time too.",
+                    duration_text(stopped, true)));
+  }
   if (std::string note = sampling_note(profile_); !note.empty()) notes.push_back(std::move(note));
+  if (profile_.is_attached)
+    notes.emplace_back(
+        "These are samples from outside. They miss spinning, and take sleep on condition variables "
+        "and semaphores for idle time.");
   return notes;
 }
 
@@ -92,10 +102,12 @@ std::vector<std::string> Wording::summary() const {
   const double share = share_of(profile_.wall, profile_.runtime);
   const bool has_waited = profile_.wait() > Nanoseconds{};
   if (!has_waited) {
-    lines.insert(is_sure || !is_whole ? lines.begin() : lines.end(),
-                 is_sure    ? "No thread waited for a lock."
-                 : is_whole ? "No waiting for a known lock was recorded."
-                            : "No waiting matches.");
+    lines.insert(is_sure || !is_whole || (profile_.is_attached && queues_.empty()) ? lines.begin()
+                                                                                   : lines.end(),
+                 is_sure                ? "No thread waited for a lock."
+                 : !is_whole            ? "No waiting matches."
+                 : profile_.is_attached ? "No thread was seen waiting for a known lock."
+                                        : "No waiting for a known lock was recorded.");
   } else {
     // What is larger comes first.
     lines.insert(

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <filesystem>
 #include <list>
 #include <memory>
@@ -26,6 +27,10 @@ class Delivery {
 
   /// Only what goes to files, which the report at the end will replace.
   [[nodiscard]] bool has_files() const { return !files_.empty(); }
+  [[nodiscard]] bool has_files_from_others() const {
+    return std::ranges::any_of(files_,
+                               [](const File& file) { return !file.place.is_unanswered(); });
+  }
   void deliver_files(const Profile& profile);
 
   /// The timeline so far, in a numbered file beside that of the setting. The oldest are replaced.

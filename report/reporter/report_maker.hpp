@@ -23,6 +23,8 @@ class ReportMaker {
   /// have to queue stays due instead.
   void do_what_is_due();
 
+  ModuleFiles& files() { return files_; }
+
   void report_end(Ending ending, Ticks end);
 
   /// These wait until then. For settled, see Delivery.

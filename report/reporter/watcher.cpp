@@ -103,7 +103,7 @@ class Watcher {
       stream_.follow_program();
     }
     if (!sampler_ && header_.sampling.wanted_since && settings_.enabled(settings::Id::sample_rate))
-      sampler_.emplace(own_.arena, process_, settings_);
+      sampler_.emplace(own_.arena, process_, settings_, maker_.files());
     if (!header_.window.is_paused() && crowding_lane_.is_idle() && crowding_.is_due())
       crowding_lane_.post([this] { crowding_.sample(); });
   }

@@ -11,7 +11,7 @@
 
 #include "preload/common/layout/sampling.hpp"
 #include "report/capture/process_files.hpp"
-#include "report/symbols/module_files.hpp"
+#include "report/symbols/memory_copy.hpp"
 
 namespace mutrace {
 namespace {
@@ -25,7 +25,8 @@ ReadBytes code_of(const AddressSpace::Module& module) {
 bool AddressSpace::read(std::uint64_t address, std::span<std::byte> bytes) {
   // The file stays with this image of this process, whoever gets its id next.
   if (!memory_)
-    memory_ = Descriptor(open(fmt::format("/proc/{}/mem", pid_).c_str(), O_RDONLY | O_CLOEXEC));
+    memory_ = Descriptor(
+        open(fmt::format("/proc/{}/mem", living_thread_of(pid_)).c_str(), O_RDONLY | O_CLOEXEC));
   return pread(memory_.get(), bytes.data(), bytes.size(), static_cast<off_t>(address)) ==
          std::ssize(bytes);
 }
@@ -34,7 +35,8 @@ void AddressSpace::read_map() {
   std::map<std::uint64_t, Mapping> files;
   std::pair<std::uint64_t, Mapping> latest;
   code_.clear();
-  std::istringstream lines(read_process_file(pid_, "maps"));
+  thread_ = living_thread_of(pid_);
+  std::istringstream lines(read_process_file(thread_, "maps"));
   for (std::string line; std::getline(lines, line);) {
     std::uint64_t start = 0;
     std::uint64_t end = 0;
@@ -47,7 +49,7 @@ void AddressSpace::read_map() {
       continue;
     // lld maps a file's first page once for each segment that begins in it.
     if (inode != 0 && offset == 0 && inode != latest.second.inode)
-      latest = {start, Mapping{line.substr(path), inode}};
+      latest = {start, Mapping{line.substr(path), inode, end}};
     if (rights[2] != 'x') continue;
     code_[end] = start;
     if (inode != 0 && inode == latest.second.inode) files.insert(std::exchange(latest, {}));
@@ -63,7 +65,8 @@ void AddressSpace::read_map() {
   files_ = std::move(files);
 }
 
-/// The headers and the build id are in the first bytes.
+/// The headers and the build id are in the first bytes. A copy from memory differs in where its
+/// sections are.
 bool AddressSpace::is_loaded_at(std::uint64_t base, const Module& module) {
   std::array<std::uint8_t, 1024> expected{};
   const ElfImage& image = module.frames.image();
@@ -71,8 +74,9 @@ bool AddressSpace::is_loaded_at(std::uint64_t base, const Module& module) {
   while (size >= sizeof(Elf64_Ehdr) && !image.read(image.start(), std::span(expected).first(size)))
     size /= 2;
   const auto found = read<decltype(expected)>(base);
-  return size >= sizeof(Elf64_Ehdr) && found &&
-         std::equal(expected.begin(), expected.begin() + size, found->begin());
+  constexpr std::size_t kHeader = sizeof(Elf64_Ehdr);
+  return size > kHeader && found &&
+         std::equal(expected.begin() + kHeader, expected.begin() + size, found->begin() + kHeader);
 }
 
 std::unique_ptr<AddressSpace::Module> AddressSpace::open_module(std::uint64_t base,
@@ -80,14 +84,27 @@ std::unique_ptr<AddressSpace::Module> AddressSpace::open_module(std::uint64_t ba
   constexpr std::uint32_t kMostModules = 0x1000;
   if (opened_ == kMostModules) return nullptr;
   const std::string path = mapping.path.substr(0, mapping.path.rfind(" (deleted)"));
-  const std::string program = fmt::format("/proc/{}/exe", pid_);
+  const std::string program = fmt::format("/proc/{}/exe", thread_);
   struct stat status {};
   const bool is_program = stat(program.c_str(), &status) == 0 && status.st_ino == mapping.inode;
-  const Descriptor file =
-      open_regular_file(is_program ? program : fmt::format("/proc/{}/root/{}", pid_, path));
-  if (!file || fstat(file.get(), &status) != 0) return nullptr;
-  auto module = std::make_unique<Module>(file);
-  if (!is_loaded_at(base, *module)) return nullptr;
+  Descriptor file;
+  std::unique_ptr<Module> module;
+  // The map gives a path from our root if it can, and only root may open a mapping's own file.
+  for (const std::string& place :
+       {is_program ? program : fmt::format("/proc/{}/root/{}", thread_, path), path,
+        fmt::format("/proc/{}/map_files/{:x}-{:x}", thread_, base, mapping.end)}) {
+    file = open_regular_file(place);
+    module = std::make_unique<Module>(file);
+    if (is_loaded_at(base, *module)) break;
+    file = {};
+  }
+  if (!file) {
+    file = copy_from_memory(base, [this](std::uint64_t at, auto bytes) {
+      return read(at, std::as_writable_bytes(bytes));
+    });
+    module = std::make_unique<Module>(file);
+  }
+  if (fstat(file.get(), &status) != 0) return nullptr;
   module->number = layout::Sampling::kFirstModule + opened_++;
   module->loaded = {path,
                     base - module->frames.image().start(),
@@ -95,9 +112,11 @@ std::unique_ptr<AddressSpace::Module> AddressSpace::open_module(std::uint64_t ba
                     {status.st_ino, status.st_size, nanoseconds_in(status.st_mtim)},
                     is_program};
   const std::string_view name = std::string_view(path).substr(path.rfind('/') + 1);
-  module->is_loader = name.starts_with("ld-");
+  module->is_loader = name.starts_with("ld-linux") || name.starts_with("ld-2");
+  module->is_static = is_program && !module->is_loader && module->frames.image().is_static();
   module->is_glibc = module->is_loader || name.starts_with("libc.so") ||
                      name.starts_with("libc-2") || name.starts_with("libpthread");
+  kept_files_.adopt(module->number, std::move(file));
   return module;
 }
 

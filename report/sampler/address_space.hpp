@@ -13,6 +13,7 @@
 #include "report/sampler/pace.hpp"
 #include "report/symbols/call_frames.hpp"
 #include "report/symbols/calls.hpp"
+#include "report/symbols/module_files.hpp"
 
 namespace mutrace {
 
@@ -27,13 +28,16 @@ class AddressSpace {
     std::uint32_t number = 0;
     bool is_glibc = false;
     bool is_loader = false;
+    /// A program with its C library inside.
+    bool is_static = false;
     /// By return address, as the file has it.
     std::unordered_map<std::uint64_t, std::optional<CallTarget>> calls;
     /// The jumps out of each function, likewise.
     std::unordered_map<std::uint64_t, std::vector<CallTarget>> exits;
   };
 
-  explicit AddressSpace(pid_t pid) : pid_(pid) {}
+  /// The files that it opens go to `files`, for whoever names the frames.
+  AddressSpace(pid_t pid, ModuleFiles& files) : pid_(pid), kept_files_(files) {}
 
   bool read(std::uint64_t address, std::span<std::byte> bytes);
 
@@ -59,6 +63,8 @@ class AddressSpace {
   struct Mapping {
     std::string path;
     std::uint64_t inode = 0;
+    /// Of its first range.
+    std::uint64_t end = 0;
     std::unique_ptr<Module> module;
     bool was_opened = false;
     Pace::Clock::time_point checked;
@@ -70,6 +76,9 @@ class AddressSpace {
   bool is_loaded_at(std::uint64_t base, const Module& module);
 
   pid_t pid_;
+  ModuleFiles& kept_files_;
+  /// See living_thread_of().
+  pid_t thread_ = 0;
   Descriptor memory_;
   /// By the address of their first byte. What has been handed out stays until we end.
   std::map<std::uint64_t, Mapping> files_;

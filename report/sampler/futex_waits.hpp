@@ -7,8 +7,7 @@
 
 namespace mutrace {
 
-/// Finds out what a blocked thread waits for, and who holds that. All that it knows of glibc's
-/// insides is here.
+/// Finds out what a blocked thread waits for, and who holds that.
 class FutexWaits {
  public:
   FutexWaits(const layout::Process& process, std::size_t most_frames, Roster& roster,
@@ -18,26 +17,29 @@ class FutexWaits {
   std::optional<SeenWait> identify(WatchedThread& thread, const Stance& stance);
 
   /// Null if the lock names none.
-  WatchedThread* holder_behind(const SeenWait& seen);
+  WatchedThread* holder_of(const SleptOn& lock) {
+    return roster_.find_by_own_id(glibc_.owner_of(lock));
+  }
+  bool is_free(const SleptOn& lock) { return glibc_.is_free(lock); }
 
   /// With no `tid` if the lock names no holder. `start` is zero if it is not known.
   layout::Ring::Event hold_behind(const SeenWait& seen);
 
  private:
-  using Futex = layout::Sampling::Futex;
+  using Futex = layout::Futex;
 
-  Futex class_of_lock(std::uint64_t address);
-  WatchedThread* owner_of_stream(std::uint64_t address);
-  WatchedThread* owner_of_mutex(std::uint64_t address);
+  std::optional<SleptOn> with_sure_stack(const FutexCall& call,
+                                         const std::vector<WalkedFrame>& walked);
+  layout::Ring::Event abandoned_hold(const SeenWait& seen);
 
-  layout::Process process_;
+  bool is_attached_;
   std::size_t most_frames_;
   Roster& roster_;
   SampleLog& log_;
   StackReader& stacks_;
-  AddressSpace& space_;
+  GlibcLocks glibc_;
   /// The futexes on which a thread has stayed long enough for us to be sure of its stack.
-  std::unordered_map<std::uint64_t, Futex> known_;
+  std::unordered_map<std::uint64_t, SleptOn> known_;
 };
 
 }  // namespace mutrace

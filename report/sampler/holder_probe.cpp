@@ -2,19 +2,20 @@
 
 #include <sys/syscall.h>
 
+#include "report/capture/process_files.hpp"
 #include "report/sampler/obstacles.hpp"
 
 namespace mutrace {
 namespace {
 
-using Inside = layout::measure::Inside;
+using What = layout::measure::Inside;
 
-constexpr Inside kRunning{.call = Inside::kUnplaced, .activity = Activity::running};
+constexpr What kRunning{.call = What::kUnplaced, .activity = Activity::running};
 
-Inside blocked_in(long call) {
+What blocked_in(long call) {
   if (call < 0) return {.activity = Activity::page_fault};
   if (call == SYS_nanosleep || call == SYS_clock_nanosleep) return {.activity = Activity::sleep};
-  return {.call = static_cast<std::uint16_t>(std::min<long>(call, Inside::kUnknownCall)),
+  return {.call = static_cast<std::uint16_t>(std::min<long>(call, What::kUnknownCall)),
           .activity = Activity::system_call};
 }
 
@@ -24,6 +25,14 @@ bool is_asleep(const Readiness& readiness) {
 
 }  // namespace
 
+HolderProbe::HolderProbe(const layout::Process& process, Roster& roster, StackReader& stacks,
+                         SampleLog& log)
+    : pid_(process.pid),
+      roster_(roster),
+      stacks_(stacks),
+      log_(log),
+      perf_(process.is_attached != 0 || !has_seccomp_filter()) {}
+
 Task& HolderProbe::task(pid_t tid) {
   WatchedThread* const listed = roster_.find(tid);
   return listed != nullptr ? listed->task : unlisted_.emplace(pid_, tid);
@@ -32,24 +41,25 @@ Task& HolderProbe::task(pid_t tid) {
 Doing HolderProbe::look_at(const Subject& subject) {
   if (const layout::Wait* const wait =
           subject.record != nullptr ? open_wait_of(*subject.record) : nullptr) {
-    const Inside what{wait->stack, wait->group.load(), 0, Activity::lock};
+    const What what{wait->stack, wait->group.load(), 0, Activity::lock};
     return {subject.still_holds() ? what : kRunning};
   }
   Task& thread = task(subject.tid);
   const Stance stance = thread.stance();
-  if (stance.kind == Stance::Kind::gone) return {};
+  if (stance.kind == Stance::Kind::gone || stance.kind == Stance::Kind::zombie) return {};
   if (stance.kind != Stance::Kind::blocked) return look_at_runnable(subject, thread);
   // It was running when we found it, and has blocked outside the hold since.
   if (!subject.still_holds()) return {kRunning};
   // A thread that was stopped looks like one in a page fault.
-  if (stance.number < 0 && !is_asleep(thread.readiness())) return {};
+  if (stance.number < 0 && !is_process_stopped && !is_asleep(thread.readiness())) return {};
 
   Doing doing{.what = blocked_in(stance.number), .schedule = thread.schedule()};
   doing.what.stack = stack_of_blocked(thread, stance, doing.schedule.runs);
   if (const WatchedThread* const listed = roster_.find(subject.tid);
       listed != nullptr && listed->seen && listed->seen->stance == stance)
     doing.what = {doing.what.stack, listed->seen->wait.group, 0, Activity::lock};
-  if (!doing.what.stack) doing.what.call |= Inside::kUnplaced;
+  if (is_process_stopped) doing.what = {.stack = doing.what.stack, .activity = Activity::stopped};
+  if (!doing.what.stack) doing.what.call |= What::kUnplaced;
   return doing;
 }
 
@@ -74,8 +84,7 @@ Doing HolderProbe::look_at_runnable(const Subject& subject, Task& task) {
                      doing.schedule.runs == readiness.switches && subject.still_holds();
   if (is_asleep(readiness) && subject.still_holds() &&
       task.stance().kind == Stance::Kind::refused) {
-    doing.what = {.call = Inside::kUnplaced | Inside::kUnknownCall,
-                  .activity = Activity::system_call};
+    doing.what = {.call = What::kUnplaced | What::kUnknownCall, .activity = Activity::system_call};
   }
   return doing;
 }

@@ -22,8 +22,7 @@ struct Doing {
 
 class HolderProbe {
  public:
-  HolderProbe(pid_t pid, Roster& roster, StackReader& stacks, SampleLog& log)
-      : pid_(pid), roster_(roster), stacks_(stacks), log_(log) {}
+  HolderProbe(const layout::Process& process, Roster& roster, StackReader& stacks, SampleLog& log);
 
   struct Subject {
     pid_t tid;
@@ -33,6 +32,10 @@ class HolderProbe {
     std::function<bool()> still_holds;
   };
   Doing look_at(const Subject& subject);
+
+  [[nodiscard]] bool lacks_perf() const { return perf_.is_refused(); }
+  /// While that is so, every thread is where the signal found it.
+  bool is_process_stopped = false;
 
   /// With its files open, if the roster keeps them so.
   Task& task(pid_t tid);

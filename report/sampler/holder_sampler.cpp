@@ -21,14 +21,14 @@ Ticks times(Ticks length, double factor) {
 
 }  // namespace
 
-HolderSampler::HolderSampler(std::span<std::byte> arena, pid_t pid, Roster& roster,
-                             StackReader& stacks, FutexWaits& waits, SampleLog& log)
+HolderSampler::HolderSampler(std::span<std::byte> arena, const layout::Process& process,
+                             Roster& roster, StackReader& stacks, FutexWaits& waits, SampleLog& log)
     : arena_(arena),
-      pid_(pid),
+      pid_(process.pid),
       roster_(roster),
       waits_(waits),
       log_(log),
-      probe_(pid, roster, stacks, log),
+      probe_(process, roster, stacks, log),
       wakers_(arena) {}
 
 void HolderSampler::for_some_of(const auto& items, std::size_t most, auto function) {
@@ -39,9 +39,10 @@ void HolderSampler::for_some_of(const auto& items, std::size_t most, auto functi
   }
 }
 
-double HolderSampler::look(const Moment& moment, const std::vector<SeenWait>& seen) {
+double HolderSampler::look(const Moment& moment, const Queues& seen) {
   settle(moment);
-  if (moment.is_still) {
+  if (std::exchange(probe_.is_process_stopped, moment.is_stopped) == moment.is_stopped &&
+      moment.is_still) {
     for (Sample& sample : samples_) sample.at = now_;
     return 0;
   }
@@ -64,7 +65,7 @@ double HolderSampler::look(const Moment& moment, const std::vector<SeenWait>& se
 }
 
 void HolderSampler::finish(Ticks now) {
-  settle({now, {}, 0, false});
+  settle({.now = now});
   decide(true);
 }
 
@@ -116,17 +117,22 @@ void HolderSampler::sample_handover(const Obstacles::Lock& lock, double weight) 
                       static_cast<double>(lock.sure_waiters.size()) * weight});
 }
 
-void HolderSampler::sample_glibc_holders(const std::vector<SeenWait>& seen) {
+void HolderSampler::sample_glibc_holders(const Queues& seen) {
   for (layout::Thread* const thread : std::exchange(told_of_claims_, {}))
     thread->sampling.awaited_claim.store(0);
-  std::map<std::uint64_t, std::vector<const SeenWait*>> by_lock;
-  for (const SeenWait& wait : seen) by_lock[wait.wait.address].push_back(&wait);
-  for_some_of(by_lock, kMostOfEach, [&](const auto& lock, double weight) {
-    const SeenWait& first = *lock.second[0];
-    const WatchedThread* const holder = waits_.holder_behind(first);
-    if (holder == nullptr) return;
+  for_some_of(seen, kMostOfEach, [&](const auto& lock, double weight) {
+    const SeenWait& first = *lock.second.begin()->second;
+    const WatchedThread* const holder = waits_.holder_of(first.awaited);
     const auto waiters = static_cast<double>(lock.second.size());
+    if (holder == nullptr && first.awaited.seen_as() < layout::Futex::mutex) return;
     waiters_ += waiters * weight;
+    if (holder == nullptr) {
+      const Activity activity =
+          waits_.is_free(first.awaited) ? Activity::handover : Activity::unsampled;
+      samples_.push_back(
+          {0, {{.activity = activity}}, first.wait.group, nullptr, waiters * weight});
+      return;
+    }
     layout::Thread* const record = holder->own_record();
     const std::optional<Grip> claim =
         record != nullptr ? claim_on(*record, first.claim()) : std::nullopt;
@@ -136,7 +142,7 @@ void HolderSampler::sample_glibc_holders(const std::vector<SeenWait>& seen) {
       record->sampling.awaited_claim.release(first.claim());
       told_of_claims_.push_back(record);
     }
-    const auto still_holds = [&] { return waits_.holder_behind(first) == holder; };
+    const auto still_holds = [&] { return waits_.holder_of(first.awaited) == holder; };
     const pid_t tid = holder->task.tid();
     samples_.push_back({tid,
                         probe_.look_at({tid, record, !claim || !record->has_timer(), still_holds}),

@@ -11,8 +11,8 @@ namespace mutrace {
 /// next, once for each waiter.
 class HolderSampler {
  public:
-  HolderSampler(std::span<std::byte> arena, pid_t pid, Roster& roster, StackReader& stacks,
-                FutexWaits& waits, SampleLog& log);
+  HolderSampler(std::span<std::byte> arena, const layout::Process& process, Roster& roster,
+                StackReader& stacks, FutexWaits& waits, SampleLog& log);
 
   struct Moment {
     Ticks now;
@@ -22,9 +22,14 @@ class HolderSampler {
     double late_share;
     /// No thread has run for a good while, so all is as it was.
     bool is_still;
+    bool is_stopped;
   };
-  /// `seen` are the waits that only the sampler knows of. Returns how many threads wait for locks.
-  double look(const Moment& moment, const std::vector<SeenWait>& seen);
+  /// The waits for locks that only the sampler knows of, by lock and thread.
+  using Queues = std::map<std::uint64_t, std::map<pid_t, const SeenWait*>>;
+  /// Returns how many threads wait for locks.
+  double look(const Moment& moment, const Queues& seen);
+
+  [[nodiscard]] bool lacks_perf() const { return probe_.lacks_perf(); }
 
   void finish(Ticks now);
 
@@ -53,7 +58,7 @@ class HolderSampler {
 
   void sample_holders(std::uint64_t address, const Obstacles::Lock& lock, double weight);
   void sample_handover(const Obstacles::Lock& lock, double weight);
-  void sample_glibc_holders(const std::vector<SeenWait>& seen);
+  void sample_glibc_holders(const Queues& seen);
   void sample_wakers(const Obstacles& obstacles);
   /// Calls `function(item, weight)` for all items, or for about `most` that stand for the others.
   void for_some_of(const auto& items, std::size_t most, auto function);

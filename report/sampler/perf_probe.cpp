@@ -7,9 +7,8 @@
 #include <sys/mman.h>
 #include <sys/syscall.h>
 
+#include <bit>
 #include <cerrno>
-
-#include "report/capture/process_files.hpp"
 
 namespace mutrace {
 namespace {
@@ -93,8 +92,7 @@ class PerfProbe::Event {
   bool has_shot_ = false;
 };
 
-// We have the program's seccomp filter, and systemd's usual one kills for this call.
-PerfProbe::PerfProbe() : right_(has_seccomp_filter() ? Right::none : Right::with_kernel) {}
+PerfProbe::PerfProbe(bool may_try) : right_(may_try ? Right::with_kernel : Right::none) {}
 PerfProbe::~PerfProbe() = default;
 
 PerfProbe::Event* PerfProbe::event_for(pid_t tid) {

@@ -16,13 +16,16 @@ namespace mutrace {
 /// not let it fire while the thread is in the kernel.
 class PerfProbe {
  public:
-  PerfProbe();
+  /// A reporter has the program's seccomp filter, and systemd's usual one kills for this call.
+  explicit PerfProbe(bool may_try);
   ~PerfProbe();
   PerfProbe(const PerfProbe&) = delete;
   PerfProbe& operator=(const PerfProbe&) = delete;
 
   /// Of a moment within the next 200 us, if the thread runs then. Valid until the next call.
   std::optional<Standpoint> catch_running(pid_t tid);
+
+  [[nodiscard]] bool is_refused() const { return right_ == Right::none; }
 
  private:
   class Event;

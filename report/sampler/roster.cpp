@@ -1,12 +1,12 @@
 #include "report/sampler/roster.hpp"
 
+#include <dirent.h>
 #include <fcntl.h>
 #include <fmt/format.h>
 #include <sys/stat.h>
 
 #include <algorithm>
 #include <cerrno>
-#include <filesystem>
 
 #include "report/capture/arena_view.hpp"
 #include "report/capture/process_files.hpp"
@@ -20,50 +20,110 @@ bool WatchedThread::is_in_recorded_wait() const {
          });
 }
 
-Roster::Roster(std::span<std::byte> arena, pid_t pid, Ticks since)
+Roster::Roster(std::span<std::byte> arena, const layout::Process& process, Ticks since)
     : arena_(arena),
-      pid_(pid),
+      header_(*reinterpret_cast<layout::Header*>(arena.data())),
+      pid_(process.pid),
+      is_attached_(process.is_attached != 0),
+      has_own_ids_(is_attached_ &&
+                   status_field(read_process_file(pid_, "status"), "NSpid").find('\t') !=
+                       std::string::npos),
       listed_at_(since),
       spare_files_(std::min<std::size_t>(descriptor_limit() / 10, 512)) {}
 
 int Roster::refresh(Ticks now) {
   if (!directory_) {
-    // In the /proc of another pid namespace, our process's number is a stranger's.
-    std::error_code error;
-    if (std::filesystem::read_symlink("/proc/self", error) != std::to_string(getpid()))
-      return ENOENT;
+    if (!has_own_proc()) return ENOENT;
     directory_ = Descriptor(
         open(fmt::format("/proc/{}/task", pid_).c_str(), O_RDONLY | O_CLOEXEC | O_DIRECTORY));
     if (!directory_) return errno;
   }
   // A directory has two links, and one for each directory in it.
   struct stat status {};
-  const std::uint64_t starts =
-      reinterpret_cast<const layout::Header*>(arena_.data())->threads_started.load();
   if (fstat(directory_.get(), &status) != 0) return errno;
-  if ((status.st_nlink <= threads_.size() + 2 && starts == listed_starts_) ||
-      listing_.do_if_affordable([&] { list(now); })) {
+  const std::size_t count = less<std::size_t>(status.st_nlink, 2);
+  const std::uint64_t starts = header_.threads_started.load();
+  // Without the recorder's count of starts, a thread that replaces another would go unnoticed.
+  constexpr std::size_t kQuickToSkip = 512;
+  const bool is_whole =
+      is_attached_ ? (count > kQuickToSkip || list_newest(now, count)) : starts == listed_starts_;
+  if ((is_whole && count <= threads_.size()) || listing_.do_if_affordable([&] { list(now); })) {
     listed_at_ = now;
     listed_starts_ = starts;
   }
   return 0;
 }
 
+bool Roster::add(pid_t tid, Ticks now) {
+  if (threads_.contains(tid)) return false;
+  WatchedThread& thread =
+      threads_.emplace(tid, WatchedThread{Task(pid_, tid), listed_at_}).first->second;
+  // Of a large pool that has just started, most will never stir.
+  constexpr std::size_t kManyLively = 64;
+  if (lively_.size() < kManyLively) thread.stirred_at = now;
+  (thread.stirred_at ? lively_ : still_).push_back(&thread);
+  if (has_own_ids_) tids_by_own_id_[thread.own_id = thread.task.own_id()] = tid;
+  if (is_attached_) header_.threads_started.add(1);
+  return true;
+}
+
 void Roster::list(Ticks now) {
-  for (const pid_t tid : numbers_in(fmt::format("/proc/{}/task", pid_))) {
-    if (threads_.contains(tid)) continue;
-    WatchedThread& thread =
-        threads_.emplace(tid, WatchedThread{Task(pid_, tid), listed_at_}).first->second;
-    // Of a large pool that has just started, most will never stir.
-    constexpr std::size_t kManyLively = 64;
-    if (lively_.size() < kManyLively) thread.stirred_at = now;
-    (thread.stirred_at ? lively_ : still_).push_back(&thread);
-  }
+  for (const pid_t tid : numbers_in(fmt::format("/proc/{}/task", pid_))) add(tid, now);
   find_records();
 }
 
+/// The kernel lists threads in the order of their start. Returns whether that found all new ones.
+bool Roster::list_newest(Ticks now, std::size_t count) {
+  alignas(dirent64) std::array<char, 4096> entries;
+  for (const std::size_t newest : {1, 8, 64}) {
+    // After `.` and `..`.
+    lseek(directory_.get(), static_cast<off_t>(2 + less(count, newest)), SEEK_SET);
+    const ssize_t size = getdents64(directory_.get(), entries.data(), entries.size());
+    bool begins_with_old = newest >= count;
+    for (ssize_t at = 0; at < size;) {
+      const auto& entry = *reinterpret_cast<const dirent64*>(&entries[at]);
+      const auto tid = static_cast<pid_t>(std::strtol(entry.d_name, nullptr, 10));
+      const bool is_new = tid > 0 && add(tid, now);
+      if (at == 0 && tid > 0 && !is_new && find(tid)->listed_at < listed_at_)
+        begins_with_old = true;
+      at += entry.d_reclen;
+    }
+    if (begins_with_old) return true;
+  }
+  return false;
+}
+
+WatchedThread* Roster::find_by_own_id(pid_t id) {
+  if (!has_own_ids_) return find(id);
+  const auto tid = tids_by_own_id_.find(id);
+  return id > 0 && tid != tids_by_own_id_.end() ? find(tid->second) : nullptr;
+}
+
+bool Roster::has_ended(pid_t id) {
+  if (!has_own_ids_) {
+    const Stance::Kind kind = Task(pid_, id).stance().kind;
+    return kind == Stance::Kind::gone || kind == Stance::Kind::zombie;
+  }
+  if (const WatchedThread* const thread = find_by_own_id(id)) return thread->is_zombie;
+  if (id == known_ended_) return true;
+  // A listing can skip a thread when another ends meanwhile.
+  const bool is_listed = listing_.do_if_affordable([this] {
+    list(listed_at_);
+    list(listed_at_);
+  });
+  if (is_listed && find_by_own_id(id) == nullptr) known_ended_ = id;
+  return id == known_ended_;
+}
+
+void Roster::sort_by_stirring() {
+  turn_.clear();
+  lively_.clear();
+  still_.clear();
+  for (auto& [tid, thread] : threads_) (thread.stirred_at ? lively_ : still_).push_back(&thread);
+}
+
 const std::vector<layout::Thread*>& Roster::records() {
-  const auto newest = reinterpret_cast<const layout::Header*>(arena_.data())->threads.acquire();
+  const auto newest = header_.threads.acquire();
   // A damaged list must not fill our memory.
   if (newest != newest_record_ && records_.size() < arena_.size() / sizeof(layout::Thread)) {
     const auto add = [&](layout::Ref<layout::Thread> ref, const layout::Thread&) {
@@ -79,7 +139,7 @@ void Roster::find_records() {
     WatchedThread* const thread = record->life.serial != 0 ? find(record->life.tid) : nullptr;
     if (thread == nullptr || thread->own_record() != nullptr) continue;
     thread->record = record;
-    if (!thread->has_waited) thread->serial = static_cast<std::uint32_t>(record->life.serial);
+    if (!thread->has_life) thread->serial = static_cast<std::uint32_t>(record->life.serial);
   }
 }
 
@@ -98,6 +158,7 @@ const std::vector<WatchedThread*>& Roster::next_turn(Ticks now) {
     if (keeps_files != should_keep) should_keep ? --spare_files_ : ++spare_files_;
     keeps_files = should_keep;
     if (thread->is_gone) {
+      tids_by_own_id_.erase(thread->own_id);
       threads_.erase(thread->task.tid());
     } else {
       (is_lively ? lively_ : still_).push_back(thread);

@@ -6,6 +6,7 @@
 #include <unordered_map>
 
 #include "preload/common/layout.hpp"
+#include "report/sampler/glibc_locks.hpp"
 #include "report/sampler/pace.hpp"
 #include "report/sampler/task.hpp"
 
@@ -16,7 +17,7 @@ struct SeenWait {
   layout::Ring::Event wait{};
   /// Its `tid` is zero if the holder is not known.
   layout::Ring::Event hold{};
-  layout::Sampling::Futex seen_as{};
+  SleptOn awaited;
   bool has_deadline = false;
   bool is_shown = false;
   /// These tell whether it is still the same wait.
@@ -25,7 +26,7 @@ struct SeenWait {
 
   /// The address in its holder's layout::Claim.
   [[nodiscard]] std::uint64_t claim() const {
-    return seen_as == layout::Sampling::Futex::loader ? layout::Claim::kLoader : wait.address;
+    return awaited.seen_as() == layout::Futex::loader ? layout::Claim::kLoader : wait.address;
   }
 };
 
@@ -37,12 +38,19 @@ struct WatchedThread {
   Ticks stirred_at{};
   bool was_running = true;
   bool is_gone = false;
-  bool has_waited = false;
+  bool is_zombie = false;
+  bool has_life = false;
+  pid_t own_id = task.tid();
   /// The recorder's record, if it has one. It may have passed to another thread since.
   layout::Thread* record = nullptr;
   std::uint32_t serial = 0;
   std::optional<SeenWait> seen;
+  /// Its latest join, which is not worth a second walk.
+  Stance passed_over;
 
+  bool is_still_in(const SeenWait& wait) {
+    return wait.runs != 0 ? task.runs() == wait.runs : task.stance() == wait.stance;
+  }
   [[nodiscard]] layout::Thread* own_record() const {
     return record != nullptr && record->life.tid == task.tid() ? record : nullptr;
   }
@@ -56,7 +64,7 @@ class Roster {
  public:
   static constexpr Ticks kLately = Ticks::about_microseconds(1'000'000);
 
-  Roster(std::span<std::byte> arena, pid_t pid, Ticks since);
+  Roster(std::span<std::byte> arena, const layout::Process& process, Ticks since);
 
   /// Takes in new threads. Returns errno if the process cannot be seen at all.
   int refresh(Ticks now);
@@ -64,7 +72,16 @@ class Roster {
   /// The threads of this round. They stay valid until the next call.
   const std::vector<WatchedThread*>& next_turn(Ticks now);
 
+  /// Lets those that have stirred come first again, after a look at all.
+  void sort_by_stirring();
+
   WatchedThread* find(pid_t tid);
+  /// By the id that the process knows it by, as do these.
+  WatchedThread* find_by_own_id(pid_t id);
+  /// False if we cannot tell now.
+  bool has_ended(pid_t id);
+  [[nodiscard]] std::size_t size() const { return threads_.size(); }
+
   /// The recorder's records, used or not. A signal handler has one of its own.
   const std::vector<layout::Thread*>& records();
   void for_each(auto function) {
@@ -73,11 +90,20 @@ class Roster {
 
  private:
   void list(Ticks now);
+  bool list_newest(Ticks now, std::size_t count);
+  /// Returns whether it is new.
+  bool add(pid_t tid, Ticks now);
   void find_records();
 
   std::span<std::byte> arena_;
+  layout::Header& header_;
   pid_t pid_;
+  bool is_attached_;
+  bool has_own_ids_;
   Descriptor directory_;
+  /// Only where they differ from ours.
+  std::unordered_map<pid_t, pid_t> tids_by_own_id_;
+  pid_t known_ended_ = 0;
   std::unordered_map<pid_t, WatchedThread> threads_;
   std::vector<layout::Thread*> records_;
   layout::Ref<layout::Thread> newest_record_{};

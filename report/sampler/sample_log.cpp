@@ -6,8 +6,8 @@
 namespace mutrace {
 namespace {
 
+using layout::Futex;
 using layout::Ref;
-using Futex = layout::Sampling::Futex;
 
 /// The recorder's serial numbers stay below this.
 constexpr std::uint32_t kFirstSerial = 1U << 31;
@@ -33,13 +33,17 @@ std::uint64_t SampleLog::allocate(std::uint64_t size, std::uint64_t alignment) {
   return 0;
 }
 
+Ref<layout::Text> SampleLog::text_of(std::string_view text) {
+  const auto ref = make<layout::Text>(text.size());
+  if (ref) at(ref).length = text.copy(reinterpret_cast<char*>(&at(ref) + 1), text.size());
+  return ref;
+}
+
 void SampleLog::add_module(std::uint32_t number, const LoadedModule& module) {
   if (!modules_.insert(number).second) return;
-  const auto path = make<layout::Text>(module.path.size());
+  const auto path = text_of(module.path);
   const auto ref = make<layout::Module>();
   if (!path || !ref) return;
-  at(path).length = module.path.size();
-  module.path.copy(reinterpret_cast<char*>(&at(path) + 1), module.path.size());
   layout::Module& record =
       at(ref) = {{}, path, number, module.bias, module.file, module.is_program ? 1U : 0U};
   record.build_id_length = std::min(module.build_id.size(), record.build_id.size());
@@ -74,34 +78,38 @@ SampleLog::StackRef SampleLog::sample_of(const std::vector<layout::Frame>& frame
       });
 }
 
-SampleLog::GroupRef SampleLog::find_group(const std::vector<layout::Frame>& frames,
-                                          std::uint64_t address) const {
+bool SampleLog::has_group(const std::vector<layout::Frame>& frames, const SleptOn& awaited) const {
   const auto stack = stacks_.find(frames);
-  const auto group =
-      stack != stacks_.end() ? groups_.find({stack->second, address}) : groups_.end();
-  return group != groups_.end() ? group->second : GroupRef{};
+  return stack != stacks_.end() && groups_.contains({stack->second, awaited.address,
+                                                     awaited.seen_as() == Futex::rwlock_reader});
 }
 
-SampleLog::GroupRef SampleLog::group_of(StackRef stack, layout::Frame futex, Futex seen_as) {
-  // From then on, the futexes of one stack share a group.
-  constexpr std::size_t kManyGroups = 4096;
-  constexpr std::size_t kMostSeries = 1024;
-  if (groups_.size() >= kManyGroups && !groups_.contains({stack, futex.address()})) futex = {};
-  GroupRef& ref = groups_[{stack, futex.address()}];
-  if (ref) return ref;
-  ref = make<layout::Group>();
+SampleLog::GroupRef SampleLog::group_of(StackRef stack, layout::Frame object,
+                                        layout::LockType type) {
+  // From then on, the futexes of one stack share a group. Idle sleep must leave room for locks.
+  const bool is_lock = type.seen_as >= Futex::glibc_lock;
+  const std::size_t many_groups = is_lock ? 32'768 : 4096;
+  const std::size_t most_series = is_lock ? 2048 : 1024;
+  const bool is_reader = type.seen_as == Futex::rwlock_reader;
+  if (groups_.size() >= many_groups && !groups_.contains({stack, object.address(), is_reader}))
+    object = {};
+  GroupRef& ref = groups_[{stack, object.address(), is_reader}];
+  const bool is_new = !ref;
+  if (is_new) ref = make<layout::Group>();
   if (!ref) {
     header_.losses.figures.fetch_add(1);
     return {};
   }
   layout::Group& group = at(ref);
+  // A later look may tell more.
+  if (is_new || type.seen_as > group.type.seen_as) group.type = type;
+  if (is_lock) group.standing.store(layout::Standing::lock);
+  if (!is_new) return ref;
   group.self = ref;
   group.origin = stack;
-  group.first_member = futex;
-  group.place = futex.module() != 0 ? futex : layout::Frame{};
-  group.type = {Kind::sampled_futex, static_cast<std::uint8_t>(seen_as)};
-  if (seen_as >= Futex::glibc_lock) group.standing.store(layout::Standing::lock);
-  if (series_.size() < kMostSeries) group.series.store(series_[ref] = make<layout::Series>());
+  group.first_member = object;
+  group.place = object.module() != 0 ? object : layout::Frame{};
+  if (series_.size() < most_series) group.series.store(series_[ref] = make<layout::Series>());
   return ref;
 }
 
@@ -139,13 +147,17 @@ void SampleLog::add_to_sum(layout::Sum::Key key, Ticks length) {
   at(ref).count.add(1);
 }
 
-void SampleLog::add_waiting(const Event& wait, Ticks from, StackRef holder) {
+void SampleLog::add_waiting(const Event& wait, Ticks from, const Event& hold) {
   using layout::Sum;
   namespace measure = layout::measure;
   if (wait.end <= from) return;
   const auto thread = static_cast<measure::ThreadTag>(wait.serial);
   add_to_sum(Sum::Key::of(wait.group, measure::Waits{wait.stack, thread}), wait.end - from);
-  if (holder) add_to_sum(Sum::Key::of(wait.group, measure::Blame{holder}), wait.end - from);
+  if (hold.stack) add_to_sum(Sum::Key::of(wait.group, measure::Blame{hold.stack}), wait.end - from);
+  if (hold.serial != 0) {
+    const measure::HeldBy holder{static_cast<measure::ThreadTag>(hold.serial)};
+    add_to_sum(Sum::Key::of(wait.group, holder), wait.end - from);
+  }
   round_.push_back({from, wait.end, wait.group});
 }
 
@@ -223,7 +235,7 @@ void SampleLog::close(const Event& wait, const Event& hold) {
       !lasted(wait, header_.timeline.shortest_ns))
     return;
   add_to_ring(wait);
-  if (hold.tid != 0) add_to_ring(hold);
+  if (hold.tid > 0) add_to_ring(hold);
 }
 
 }  // namespace mutrace

@@ -8,6 +8,7 @@
 
 #include "preload/common/layout.hpp"
 #include "report/model/loaded_module.hpp"
+#include "report/sampler/glibc_locks.hpp"
 
 namespace mutrace {
 
@@ -22,15 +23,20 @@ class SampleLog {
   /// With more than one slot, it keeps a timeline.
   SampleLog(std::span<std::byte> arena, const layout::Process& process, std::uint64_t ring_slots);
 
+  layout::Ref<layout::Text> text_of(std::string_view text);
   void add_module(std::uint32_t number, const LoadedModule& module);
   StackRef stack_of(const std::vector<layout::Frame>& frames);
   /// The same for a sample of a holder, as layout::keep_sample() allows.
   StackRef sample_of(const std::vector<layout::Frame>& frames);
 
-  /// The waits at one stack for one futex, or none if there have been none.
-  [[nodiscard]] GroupRef find_group(const std::vector<layout::Frame>& frames,
-                                    std::uint64_t address) const;
-  GroupRef group_of(StackRef stack, layout::Frame futex, layout::Sampling::Futex seen_as);
+  [[nodiscard]] bool has_stack(const std::vector<layout::Frame>& frames) const {
+    return stacks_.contains(frames);
+  }
+
+  /// A group has the waits at one stack for one object, and of an rwlock for one mode.
+  [[nodiscard]] bool has_group(const std::vector<layout::Frame>& frames,
+                               const SleptOn& awaited) const;
+  GroupRef group_of(StackRef stack, layout::Frame object, layout::LockType type);
 
   /// The recorder forgets a thread that ends without having waited for all it knows. `serial` is
   /// the recorder's number for it, or zero. Returns the number that it goes by.
@@ -38,7 +44,7 @@ class SampleLog {
   void end_life(pid_t tid, Ticks at);
 
   /// Adds the time from `from` to the end of `wait`.
-  void add_waiting(const Event& wait, Ticks from, StackRef holder);
+  void add_waiting(const Event& wait, Ticks from, const Event& hold);
   void end_round();
 
   void add_inside(GroupRef group, layout::measure::Inside what, Ticks waiting) {
@@ -75,7 +81,7 @@ class SampleLog {
   layout::Ref<layout::Ring> ring_{};
   std::set<std::uint32_t> modules_;
   std::map<std::vector<layout::Frame>, StackRef> stacks_;
-  std::map<std::pair<StackRef, std::uint64_t>, GroupRef> groups_;
+  std::map<std::tuple<StackRef, std::uint64_t, bool>, GroupRef> groups_;
   std::map<GroupRef, layout::Ref<layout::Series>> series_;
   std::map<layout::Sum::Key, layout::Ref<layout::Sum>> sums_;
   std::map<pid_t, layout::Ref<layout::ThreadLife>> living_;

@@ -8,8 +8,8 @@ namespace mutrace {
 /// Walks the stacks of a process from outside, and gives them in the arena's terms.
 class StackReader {
  public:
-  StackReader(const layout::Process& process, SampleLog& log)
-      : space(process.pid), library_(process.library), log_(log) {}
+  StackReader(const layout::Process& process, ModuleFiles& files, SampleLog& log)
+      : space(process.pid, files), library_(process.library), log_(log) {}
 
   /// The library's frames do not count towards `most`.
   std::vector<WalkedFrame> walk(const Standpoint& start, std::size_t most) {

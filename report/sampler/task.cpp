@@ -31,6 +31,7 @@ Stance Stance::parse(std::string_view text) {
   const bool is_whole = take(stance.number) &&
                         (stance.number < 0 || std::ranges::all_of(stance.arguments, take)) &&
                         take(stance.stack_pointer) && take(stance.instruction);
+  if (is_whole && stance.number < 0 && stance.stack_pointer == 0) return {Kind::zombie};
   return is_whole ? stance : Stance{};
 }
 
@@ -51,11 +52,24 @@ Stance Task::stance() {
   std::array<char, 256> buffer;
   if (const auto text = read(syscall_, "syscall", buffer)) return Stance::parse(*text);
   const int error = errno;
+  // Once a thread has let go of its memory, its files are root's.
+  if (error == EACCES &&
+      status_field(read_process_file(pid_, fmt::format("task/{}/status", tid_)), "VmSize").empty())
+    return {Stance::Kind::zombie};
   // The file itself is missing under some sandboxes' kernels.
   const bool is_gone =
       error == ESRCH ||
       (error == ENOENT && access(fmt::format("/proc/{}/task/{}", pid_, tid_).c_str(), F_OK) != 0);
   return {is_gone ? Stance::Kind::gone : Stance::Kind::refused, error};
+}
+
+pid_t Task::own_id() const {
+  const std::string ids =
+      status_field(read_process_file(pid_, fmt::format("task/{}/status", tid_)), "NSpid");
+  std::string_view last = std::string_view(ids).substr(ids.rfind('\t') + 1);
+  pid_t id = 0;
+  take_number(last, id);
+  return id;
 }
 
 bool Task::is_being_killed() const {

@@ -16,7 +16,8 @@
 namespace mutrace {
 
 struct Stance {
-  enum class Kind { running, blocked, gone, refused };
+  /// A main thread that has ended stays as a zombie while others run.
+  enum class Kind { running, blocked, zombie, gone, refused };
   Kind kind{};
   /// The system call, or -1 in a page fault. For a refusal, errno.
   long number = 0;
@@ -59,6 +60,9 @@ class Task {
   Schedule schedule();
   std::uint64_t runs() { return schedule().runs; }
   Readiness readiness();
+
+  /// The id that its own process knows it by, which differs in another pid namespace.
+  [[nodiscard]] pid_t own_id() const;
 
   /// Or is gone. A signal that kills a process wakes all of its threads, but ends no wait.
   [[nodiscard]] bool is_being_killed() const;

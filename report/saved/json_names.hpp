@@ -30,13 +30,14 @@ constexpr auto words_for(MisuseKind /*tag*/) {
 }
 constexpr auto words_for(Activity /*tag*/) {
   return word_list("unsampled", "handover", "running", "system_call", "sleep", "page_fault", "lock",
-                   "preempted", "throttled");
+                   "preempted", "throttled", "stopped");
 }
 constexpr auto words_for(Inside::State /*tag*/) {
   return word_list("running", "blocked", "preempted");
 }
 constexpr auto words_for(TimerRefusal /*tag*/) {
-  return word_list("none", "turned_off", "old_kernel", "own_profiler", "refused");
+  return word_list("none", "turned_off", "old_kernel", "own_profiler", "refused", "attached",
+                   "attached_without_perf");
 }
 constexpr auto words_for(Module::Symbols /*tag*/) {
   return word_list("lines", "names", "none", "file_changed", "file_missing");

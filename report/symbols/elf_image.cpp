@@ -19,6 +19,7 @@ ElfImage::ElfImage(Elf* elf) : elf_(elf) {
   for (std::size_t i = 0; i < count && gelf_getphdr(elf, static_cast<int>(i), &segment) != nullptr;
        ++i) {
     if (segment.p_type == PT_GNU_EH_FRAME) unwind_index_ = segment.p_vaddr;
+    if (segment.p_type == PT_INTERP) has_interpreter_ = true;
     if (segment.p_type != PT_LOAD) continue;
     segment.p_filesz = std::min(segment.p_filesz, size - std::min(size, segment.p_offset));
     segments_.push_back(segment);
@@ -61,7 +62,52 @@ std::string_view ElfImage::import_at(std::uint64_t slot) {
   return found != imports_->end() && found->second != nullptr ? found->second : "";
 }
 
+void ElfImage::for_each_symbol(
+    const std::function<void(std::string_view, std::uint64_t, std::uint64_t)>& visit) const {
+  for (Elf_Scn* section = nullptr; (section = elf_nextscn(elf_, section)) != nullptr;) {
+    GElf_Shdr header;
+    if (gelf_getshdr(section, &header) == nullptr ||
+        (header.sh_type != SHT_SYMTAB && header.sh_type != SHT_DYNSYM))
+      continue;
+    Elf_Data* const symbols = elf_getdata(section, nullptr);
+    GElf_Sym symbol;
+    for (int i = 0; gelf_getsym(symbols, i, &symbol) != nullptr; ++i) {
+      const char* const name = elf_strptr(elf_, header.sh_link, symbol.st_name);
+      if (name != nullptr && symbol.st_shndx != SHN_UNDEF && symbol.st_size != 0)
+        visit(name, symbol.st_value, symbol.st_size);
+    }
+  }
+}
+
+void ElfImage::index_functions() const {
+  std::vector<std::uint64_t>& starts = function_starts_.emplace();
+  std::size_t names = 0;
+  elf_getshdrstrndx(elf_, &names);
+  for (Elf_Scn* section = nullptr; (section = elf_nextscn(elf_, section)) != nullptr;) {
+    GElf_Shdr header;
+    const char* const name = gelf_getshdr(section, &header) != nullptr
+                                 ? elf_strptr(elf_, names, header.sh_name)
+                                 : nullptr;
+    if (name == nullptr || std::string_view(name) != ".eh_frame") continue;
+    // Each entry has its length and a link, and a function's then the offset of its start.
+    std::array<std::uint8_t, 12> bytes{};
+    for (std::uint64_t at = header.sh_addr;
+         at - header.sh_addr < header.sh_size && read(at, bytes);) {
+      const auto [length, link, offset] = std::bit_cast<std::array<std::int32_t, 3>>(bytes);
+      if (length <= 0) break;
+      if (link != 0) starts.push_back(at + 8 + offset);
+      at += 4 + static_cast<std::uint64_t>(length);
+    }
+  }
+  std::ranges::sort(starts);
+}
+
 std::optional<std::uint64_t> ElfImage::function_start(std::uint64_t address) const {
+  if (unwind_index_ == 0) {
+    if (!function_starts_) index_functions();
+    const auto after = std::ranges::upper_bound(*function_starts_, address);
+    return after != function_starts_->begin() ? std::optional(after[-1]) : std::nullopt;
+  }
   const auto word = [&](std::uint64_t number) {
     std::array<std::uint8_t, 4> bytes{};
     read(unwind_index_ + 4 * number, bytes);
@@ -71,7 +117,7 @@ std::optional<std::uint64_t> ElfImage::function_start(std::uint64_t address) con
   constexpr std::int32_t kHeader = 1 | (DW_EH_PE_pcrel | DW_EH_PE_sdata4) << 8 |
                                    DW_EH_PE_udata4 << 16 |
                                    (DW_EH_PE_datarel | DW_EH_PE_sdata4) << 24;
-  if (unwind_index_ == 0 || word(0) != kHeader) return std::nullopt;
+  if (word(0) != kHeader) return std::nullopt;
   std::optional<std::uint64_t> found;
   for (std::uint64_t low = 0, high = static_cast<std::uint32_t>(word(2)); low < high;) {
     const std::uint64_t middle = (low + high) / 2;

@@ -14,6 +14,11 @@ struct Executable {
   /// Only libraries have one, the loader among them.
   bool has_soname = false;
   std::vector<std::string> needed;
+
+  [[nodiscard]] bool is_static() const { return !has_interpreter && !has_soname; }
+  [[nodiscard]] bool is_for_machine_of(const Executable& other) const {
+    return machine == other.machine && word_size == other.word_size;
+  }
 };
 
 /// Empty for a file that cannot be read, or is no ELF file.

@@ -24,30 +24,38 @@ Descriptor open_regular_file(const std::string& path) {
 }
 
 ModuleFiles::ModuleFiles(int pid)
-    : root_(fmt::format("/proc/{}/root/", pid)),
+    : root_(::open(fmt::format("/proc/{}/root", pid).c_str(), O_PATH | O_CLOEXEC)),
       program_(open_regular_file(fmt::format("/proc/{}/exe", pid))) {}
 
+std::string ModuleFiles::root() const { return fmt::format("/proc/self/fd/{}/", root_.get()); }
+
+std::string ModuleFiles::debug_directories() const {
+  std::error_code error;
+  if (!root_ || std::filesystem::equivalent(root(), "/", error)) return "";
+  return fmt::format("{0}:{0}usr/lib/debug", root());
+}
+
 void ModuleFiles::pin(const LoadedModules& modules, const std::string& directory) {
-  const std::size_t most = std::min<std::size_t>(descriptor_limit() / 4, 256);
-  for (const auto& [number, module] : modules) {
-    if (pinned_.size() < most && !pinned_.contains(number)) {
-      pinned_.emplace(number, open(number, module, directory));
-    }
-  }
+  for (const auto& [number, module] : modules) adopt(number, open(number, module, directory));
+}
+
+void ModuleFiles::adopt(std::uint32_t number, Descriptor file) {
+  const std::lock_guard lock(mutex_);
+  if (pinned_.size() < std::min<std::size_t>(descriptor_limit() / 4, 256))
+    pinned_.emplace(number, std::move(file));
 }
 
 Descriptor ModuleFiles::open(std::uint32_t number, const LoadedModule& module,
                              const std::string& directory) const {
   // After an exec, or under `ld.so PROGRAM`, the process's executable is another file.
   if (module.is_program && is_version(program_, module)) return Descriptor(dup(program_.get()));
-  if (const auto pinned = pinned_.find(number); pinned != pinned_.end() && pinned->second) {
-    return Descriptor(dup(pinned->second.get()));
-  }
+  if (const std::lock_guard lock(mutex_); pinned_.contains(number) && pinned_.at(number))
+    return Descriptor(dup(pinned_.at(number).get()));
   const std::string path = std::filesystem::path(directory) / module.path;
   Descriptor file = open_regular_file(path);
   if (is_version(file, module)) return file;
   // The process may be in a container that we are outside of.
-  Descriptor inside = open_regular_file(root_ + path);
+  Descriptor inside = open_regular_file(root() + path);
   return is_version(inside, module) ? std::move(inside) : std::move(file);
 }
 

@@ -1,7 +1,9 @@
 #include "report/symbols/module_symbols.hpp"
 
+#include <dlfcn.h>
 #include <fmt/format.h>
 #include <fmt/ranges.h>
+#include <gnu/lib-names.h>
 #include <sys/stat.h>
 
 #include <algorithm>
@@ -116,6 +118,21 @@ std::string_view ModuleSymbols::callee_before(std::uint64_t return_address) {
   const Symbol* const symbol =
       target.kind == CallTarget::Kind::function ? symbol_at(target.address) : nullptr;
   return symbol != nullptr && symbol->start == target.address ? symbol->name : "";
+}
+
+bool ModuleSymbols::is_of_static_libc(const Symbol& function) const {
+  if (!loaded_.is_program || !image_.is_static()) return false;
+  const std::string_view name = function.name;
+  // Names that begin so are reserved, and C++ and Rust take two such beginnings for the program's.
+  if (name.starts_with('_')) return !name.starts_with("_Z") && !name.starts_with("_R");
+  constexpr std::string_view kOthers =
+      "start_thread clone3 do_futex_wait new_do_write sysmalloc systrim arena_get2 tcache_init "
+      "malloc_consolidate unlink_chunk buffered_vfprintf futex_wait execute_native_thread_routine";
+  static void* const own_libc = dlopen(LIBC_SO, RTLD_LAZY | RTLD_NOLOAD);
+  // Its exported names are weak or global there too.
+  return position_in(kOthers, name.substr(0, name.find('.'))) ||
+         (function.preference >= 2 && own_libc != nullptr &&
+          dlsym(own_libc, function.name) != nullptr);
 }
 
 DwarfIndex* ModuleSymbols::dwarf() {

@@ -44,6 +44,9 @@ class ModuleSymbols {
   /// The mangled name of what the call that ends at `return_address` calls, if the code says.
   std::string_view callee_before(std::uint64_t return_address);
 
+  /// A guess from the name, for a function without lines.
+  [[nodiscard]] bool is_of_static_libc(const Symbol& function) const;
+
   /// Null if there is none. The first call may be slow.
   DwarfIndex* dwarf();
 

@@ -62,6 +62,8 @@ Symbolizer::Symbolizer(std::string directory, ModuleFiles& files, SymbolOptions 
         (std::filesystem::path(directory_) / take_until(rest, ':')).native();
     if (!rest.empty()) options_.debug_directories += ':';
   }
+  if (const std::string inside = files.debug_directories(); !inside.empty())
+    options_.debug_directories += (given.empty() ? "" : ":") + inside;
 }
 
 Symbolizer::~Symbolizer() = default;
@@ -106,6 +108,8 @@ const std::vector<Frame>& Symbolizer::frames_at(layout::Frame code) {
   for (Frame& frame : frames) {
     frame.module = module->loaded().path;
     frame.offset = offset;
+    frame.in_static_libc =
+        frame.line == 0 && symbol != nullptr && module->is_of_static_libc(*symbol);
     frame.address = code.address();
     frame.symbol_offset = symbol != nullptr ? offset - symbol->start : 0;
   }

@@ -1,8 +1,10 @@
 #include "tests/end_to_end/fixture.hpp"
 
 #include <fcntl.h>
+#include <linux/perf_event.h>
 #include <poll.h>
 #include <sys/resource.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -23,6 +25,14 @@ namespace fs = std::filesystem;
 std::string search_path() {
   const char* const path = std::getenv("PATH");
   return path != nullptr ? path : "/usr/bin:/bin";
+}
+
+std::chrono::duration<double> stolen_so_far() {
+  std::ifstream times("/proc/stat");
+  times.ignore(3);
+  double ticks = 0;
+  for (int column = 0; column < 8; ++column) times >> ticks;
+  return std::chrono::duration<double>(ticks / static_cast<double>(sysconf(_SC_CLK_TCK)));
 }
 
 }  // namespace
@@ -52,6 +62,14 @@ bool is_installed(const std::string& tool) {
     if (fs::exists(fs::path(directory) / tool)) return true;
   }
   return false;
+}
+
+bool perf_is_allowed() {
+  perf_event_attr event{.type = PERF_TYPE_SOFTWARE, .size = sizeof event};
+  event.exclude_kernel = 1;
+  const auto file = static_cast<int>(syscall(SYS_perf_event_open, &event, 0, -1, -1, 0));
+  return file >= 0 && close(file) == 0 &&
+         read_file("/proc/self/status").find("\nSeccomp:\t2") == std::string::npos;
 }
 
 void await(const std::string& what, const std::function<bool()>& holds) {
@@ -114,7 +132,8 @@ double Profiled::blame(const Json& lock, const std::string& function,
   return total;
 }
 
-Child::Child(const Command& command, const Variables& variables, const fs::path& directory) {
+Child::Child(const Command& command, const Variables& variables, const fs::path& directory)
+    : stolen_before_(stolen_so_far()) {
   Variables all = variables;
   all.insert({{"PATH", search_path()}, {"TMPDIR", directory}, {"HOME", directory}});
   std::vector<std::string> entries;
@@ -169,6 +188,8 @@ Outcome Child::finish() {
   int status = 0;
   waitpid(std::exchange(pid_, 0), &status, 0);
   outcome.status = WIFSIGNALED(status) ? -WTERMSIG(status) : WEXITSTATUS(status);
+  outcome.stolen =
+      (stolen_so_far() - stolen_before_) / (std::chrono::steady_clock::now() - started_);
   return outcome;
 }
 

@@ -6,6 +6,7 @@
 #include <gtest/gtest.h>
 #include <sys/types.h>
 
+#include <chrono>
 #include <cstdint>
 #include <filesystem>
 #include <functional>
@@ -50,6 +51,8 @@ std::string on_one_line(const std::string& text);
 /// A path, or a name to look up in PATH.
 bool is_installed(const std::string& tool);
 
+bool perf_is_allowed();
+
 /// Throws if `holds` is still false after a minute.
 void await(const std::string& what, const std::function<bool()>& holds);
 
@@ -67,6 +70,9 @@ struct Outcome {
   int status = 0;
   std::string out;
   std::string err;
+  /// The CPU time that a virtual machine's host took away meanwhile, over the run's length. It
+  /// lengthens any work that is going on and holds up the sampler, so shares may be off by that.
+  double stolen = 0;
 
   /// What the program said with tell().
   [[nodiscard]] double told(const std::string& name) const;
@@ -102,6 +108,8 @@ class Child {
  private:
   pid_t pid_;
   std::array<int, 2> pipes_{};
+  std::chrono::steady_clock::time_point started_ = std::chrono::steady_clock::now();
+  std::chrono::duration<double> stolen_before_;
 };
 
 class EndToEnd : public ::testing::Test {

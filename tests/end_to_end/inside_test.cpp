@@ -1,6 +1,5 @@
 // What holders were doing, against programs whose holds are split in known ways.
 
-#include <linux/perf_event.h>
 #include <sys/syscall.h>
 
 #include <fstream>
@@ -10,7 +9,7 @@
 namespace mutrace::test {
 namespace {
 
-constexpr double kFivePoints = 0.05;
+double five_points(const Outcome& run) { return 0.05 + run.stolen; }
 
 /// The first lock's waiting, by what its holders were doing.
 class Shares {
@@ -42,10 +41,10 @@ class Shares {
 
   void expect_the_three() const {
     EXPECT_NEAR(with_cpu({{"state", "blocked"}, {"activity", "system_call"}}, "ask_backend"), 0.6,
-                kFivePoints)
+                five_points(run_))
         << run_.err;
-    EXPECT_NEAR(running("compress_page"), 0.3, kFivePoints) << run_.err;
-    EXPECT_NEAR(running("update_index"), 0.1, kFivePoints) << run_.err;
+    EXPECT_NEAR(running("compress_page"), 0.3, five_points(run_)) << run_.err;
+    EXPECT_NEAR(running("update_index"), 0.1, five_points(run_)) << run_.err;
     EXPECT_LT(of(Json::object(), "_outside"), 0.005) << run_.err;
   }
 
@@ -53,14 +52,6 @@ class Shares {
   const Profiled& run_;
   const Json& lock_;
 };
-
-bool perf_is_allowed() {
-  perf_event_attr event{.type = PERF_TYPE_SOFTWARE, .size = sizeof event};
-  event.exclude_kernel = 1;
-  const auto file = static_cast<int>(syscall(SYS_perf_event_open, &event, 0, -1, -1, 0));
-  return file >= 0 && close(file) == 0 &&
-         read_file("/proc/self/status").find("\nSeccomp:\t2") == std::string::npos;
-}
 
 class Inside : public EndToEnd {
  protected:
@@ -103,7 +94,7 @@ TEST_F(Inside, PerfGivesTheStacksWhereThereAreNoTimers) {
 TEST_F(Inside, WithNeitherItSaysThatThePlaceIsNotKnown) {
   const Profiled run = run_with(without_perf_, {"--no-timers", program("inside"), "mutex"});
   EXPECT_NEAR(Shares(run).with_cpu({{"state", "running"}, {"unplaced", true}}, ""), 0.4,
-              kFivePoints);
+              five_points(run));
   EXPECT_THAT(on_one_line(run.err),
               HasSubstr("Where it was running is not known: MUTRACE_NO_TIMERS is set"));
 }
@@ -134,7 +125,9 @@ TEST_F(Inside, ItIsInEveryOutput) {
   const Profiled narrowed = reported({"--function=compress_page", "saved"});
   EXPECT_NEAR(narrowed.profile["wait_ns"].get<double>() / run.profile["wait_ns"].get<double>(),
               Shares(run).of(Json::object(), "compress_page"), 0.001);
-  Shares(reported({"saved", "saved"})).expect_the_three();
+  Profiled merged = reported({"saved", "saved"});
+  merged.stolen = run.stolen;
+  Shares(merged).expect_the_three();
 
   save("after", {program("inside"), "computing"});
   const std::string changes = mutrace({"diff", "saved", "after"}).out;
@@ -164,14 +157,14 @@ TEST_F(Inside, ItIsInTop) {
 
 TEST_F(Inside, ReadersShareTheWritersWaiting) {
   const Profiled run = scenario({"readers"});
-  EXPECT_NEAR(Shares(run).of({{"state", "blocked"}}, "ask_backend"), 0.5, kFivePoints);
-  EXPECT_NEAR(Shares(run).running("compress_page"), 0.5, kFivePoints);
+  EXPECT_NEAR(Shares(run).of({{"state", "blocked"}}, "ask_backend"), 0.5, five_points(run));
+  EXPECT_NEAR(Shares(run).running("compress_page"), 0.5, five_points(run));
 }
 
 TEST_F(Inside, ItIsWeighedByTheWaitersAndWhatNobodyWaitedForGetsNothing) {
   const Profiled run = scenario({"weights"});
-  EXPECT_NEAR(Shares(run).running("update_index"), 0.2, kFivePoints) << run.err;
-  EXPECT_NEAR(Shares(run).running("compress_page"), 0.8, kFivePoints) << run.err;
+  EXPECT_NEAR(Shares(run).running("update_index"), 0.2, five_points(run)) << run.err;
+  EXPECT_NEAR(Shares(run).running("compress_page"), 0.8, five_points(run)) << run.err;
   EXPECT_EQ(Shares(run).of(Json::object(), "_outside"), 0);
 }
 
@@ -180,13 +173,13 @@ TEST_F(Inside, BriefHoldsAreToldFromTheWorkBetweenThem) {
   const double share =
       run.told("compress_page") / (run.told("compress_page") + run.told("update_index"));
   const Shares shares(run);
-  EXPECT_NEAR(shares.running("compress_page"), share, 2 * kFivePoints) << run.err;
+  EXPECT_NEAR(shares.running("compress_page"), share, 2 * five_points(run)) << run.err;
   EXPECT_EQ(shares.of(Json::object(), "_outside"), 0);
 }
 
 TEST_F(Inside, TimeInTheKernelHasItsCaller) {
   const Profiled run = scenario({"in_the_kernel"});
-  EXPECT_GT(Shares(run).running("in_the_kernel"), 1 - kFivePoints);
+  EXPECT_GT(Shares(run).running("in_the_kernel"), 1 - five_points(run));
   EXPECT_THAT(run.err, HasSubstr("running in read"));
 }
 
@@ -199,13 +192,14 @@ TEST_F(Inside, ComputingAndAllocatingAreFindings) {
 TEST_F(Inside, ADeepStackReachesTheFunctionThatLocked) {
   const Profiled run = scenario({"deep"});
   EXPECT_GT(Shares(run).with_cpu(Json::object(), "descend(int);handle_deep_request"),
-            1 - kFivePoints);
+            1 - five_points(run));
   EXPECT_THAT(run.err, ContainsRegex("more calls.\n( +descend[^\n]*\n)+ +handle_deep_request "));
 }
 
 TEST_F(Inside, ABlockedStackGoesOnThroughATailCall) {
   const Profiled run = scenario({"tail_call"});
-  EXPECT_GT(Shares(run).with_cpu(Json::object(), "hold_over_a_jump"), 1 - kFivePoints) << run.err;
+  EXPECT_GT(Shares(run).with_cpu(Json::object(), "hold_over_a_jump"), 1 - five_points(run))
+      << run.err;
 }
 
 TEST_F(Inside, AnotherLockAndASleepAreNamed) {
@@ -218,13 +212,14 @@ TEST_F(Inside, APageFaultIsNamed) {
   if (native({program("inside"), "page_fault"}).status == 77)
     GTEST_SKIP() << "userfaultfd is refused";
   const Profiled run = scenario({"page_fault"});
-  EXPECT_GT(Shares(run).of({{"activity", "page_fault"}}, "touch_page"), 1 - kFivePoints) << run.err;
+  EXPECT_GT(Shares(run).of({{"activity", "page_fault"}}, "touch_page"), 1 - five_points(run))
+      << run.err;
 }
 
 TEST_F(Inside, APreemptedHolderIsFoundByItsOwnClocks) {
   const Profiled run = scenario({"crowded", "2"});
   EXPECT_NEAR(Shares(run).of({{"activity", "preempted"}}), 1 - run.told("ran") / run.told("held"),
-              kFivePoints);
+              five_points(run));
   EXPECT_THAT(run.err, HasSubstr("=> Preempted holder"));
 }
 
@@ -244,7 +239,7 @@ TEST_F(Inside, AThrottledHolderIsNamedAsSuch) {
                                 {program("inside"), "crowded", "0"});
   await("the cgroup to be empty", [&] { return remove(group, error); });
   EXPECT_NEAR(Shares(run).of({{"state", "preempted"}}), 1 - run.told("ran") / run.told("held"),
-              kFivePoints);
+              five_points(run));
   EXPECT_THAT(run.err, HasSubstr("=> Throttled holder"));
 }
 

@@ -127,10 +127,11 @@ TEST_F(Live, AProcessThatCannotBeWatchedGetsTheReason) {
   await("the library", [&] {
     return read_file("/proc/" + id_of(lone) + "/maps").find("libmutrace") != std::string::npos;
   });
-  for (const auto& [pid, reason] : Variables{{std::to_string(getpid()), "is not profiled"},
-                                             {"2000000000", "there is no process 2000000000"},
-                                             {id_of(lone), "has the library, but no reporter"}}) {
-    for (const Command& command : {Command{"report", "--pid", pid}, {"top", pid}, {"pause", pid}}) {
+  for (const auto& [pid, reason] : Variables{
+           {std::to_string(getpid()), "is not profiled; watch it as it is with mutrace attach"},
+           {"2000000000", "there is no process 2000000000"},
+           {id_of(lone), "has the library, but no reporter"}}) {
+    for (const Command& command : {Command{"report", "--pid", pid}, {"pause", pid}}) {
       const Outcome outcome = mutrace(command);
       EXPECT_EQ(outcome.status, 1);
       EXPECT_THAT(outcome.err, HasSubstr(reason));

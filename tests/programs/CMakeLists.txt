@@ -72,6 +72,8 @@ target_compile_options(frame_pointers INTERFACE -fno-omit-frame-pointer)
 
 add_lock_program(other_locks other_locks.cpp)
 add_lock_program(sleep sleep.cpp)
+add_lock_program(unwatched unwatched.cpp)
+add_lock_program(unwatched_static unwatched.cpp LIBRARIES -static)
 if(CMAKE_CROSSCOMPILING)
   return()
 endif()

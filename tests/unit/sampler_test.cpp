@@ -1,13 +1,22 @@
 // The parts of the sampler that read text and machine code, and its pace.
 
+#include <dlfcn.h>
 #include <fmt/format.h>
+#include <gmock/gmock.h>
 #include <gtest/gtest.h>
+#include <linux/futex.h>
+#include <sys/syscall.h>
 
+#include <cstring>
 #include <random>
 
+#include "report/live/admission.hpp"
+#include "report/sampler/glibc_locks.hpp"
 #include "report/sampler/pace.hpp"
 #include "report/sampler/task.hpp"
+#include "report/symbols/call_frames.hpp"
 #include "report/symbols/calls.hpp"
+#include "report/symbols/memory_copy.hpp"
 #include "report/symbols/rust_names.hpp"
 
 namespace mutrace::test {
@@ -153,6 +162,76 @@ TEST(Readiness, IsReadWhateverTheThreadIsCalled) {
     ASSERT_EQ(read.state, state);
     ASSERT_EQ(read.switches, left + taken);
   }
+}
+
+TEST(FutexCalls, ARestartedCallIsOneOnlyIfItsArgumentsAre) {
+  const auto restarted = [](std::array<std::uint64_t, 6> arguments) {
+    return FutexCall::of({Stance::Kind::blocked, SYS_restart_syscall, arguments}).has_value();
+  };
+  constexpr std::uint64_t kPointer = 0x7f00'0000'1000;
+  EXPECT_TRUE(restarted({kPointer, FUTEX_WAIT_BITSET_PRIVATE | FUTEX_CLOCK_REALTIME, 2, kPointer}));
+  EXPECT_TRUE(restarted({kPointer, FUTEX_WAIT_PRIVATE, 2, kPointer}));
+  // clock_nanosleep(), nanosleep(), and poll() on 128 files.
+  EXPECT_FALSE(restarted({CLOCK_MONOTONIC, 0, kPointer, kPointer}));
+  EXPECT_FALSE(restarted({kPointer, kPointer + 0x80, 0, kPointer}));
+  EXPECT_FALSE(restarted({kPointer, 1, 1000, kPointer}));
+}
+
+TEST(Refusals, EachCauseHasTheLeastThatWouldAllowIt) {
+  for (const auto& [rights, words] : std::vector<std::pair<Rights, const char*>>{
+           {{.other_user = "db"}, "another user, db: run mutrace as that user"},
+           {{.other_user = "db", .yama_scope = 1}, "another user, db: run mutrace as root"},
+           {{.other_user = "db", .is_dumpable = false}, "another user, db: run mutrace as root"},
+           {{.other_user = "db", .is_dumpable = false, .we_are_root = true},
+            "--cap-add=SYS_PTRACE"},
+           {{.other_user = "db", .we_may_trace = true}, "needs CAP_DAC_READ_SEARCH"},
+           {{.is_dumpable = false}, "is not dumpable"},
+           {{.has_more_capabilities = true}, "has capabilities that we lack"},
+           {{.yama_scope = 1}, "is 1 and we are not its ancestor.*CAP_SYS_PTRACE.*ptrace_scope=0"},
+           {{.yama_scope = 2}, "is 2: run mutrace as root"},
+           {{.yama_scope = 3, .we_are_root = true, .we_may_trace = true},
+            "is 3, which only a reboot"},
+           {{.we_are_root = true, .we_may_trace = true}, "security module"}})
+    EXPECT_THAT(explain_refusal(rights), ::testing::ContainsRegex(words));
+}
+
+TEST(MemoryCopies, HaveTheNamesAndUnwindTablesAndSurviveAnyDamageToTheHeaders) {
+  Dl_info library{};
+  ASSERT_NE(dladdr(dlsym(RTLD_DEFAULT, "gzopen"), &library), 0);
+  const auto base = reinterpret_cast<std::uint64_t>(library.dli_fbase);
+  const std::uint64_t function = reinterpret_cast<std::uint64_t>(library.dli_saddr) - base;
+  ModuleFiles files(getpid());
+  AddressSpace own(getpid(), files);
+  std::map<std::uint64_t, std::uint8_t> damage;
+  const auto copy = [&] {
+    return copy_from_memory(base, [&](std::uint64_t address, std::span<std::uint8_t> bytes) {
+      const bool is_read = own.read(address, std::as_writable_bytes(bytes));
+      for (const auto& [offset, byte] : damage) {
+        if (base + offset - address < bytes.size()) bytes[base + offset - address] = byte;
+      }
+      return is_read;
+    });
+  };
+  const auto has_name = [&](const CallFrames& frames) {
+    bool is_found = false;
+    frames.image().for_each_symbol([&](std::string_view name, std::uint64_t start, std::uint64_t) {
+      is_found = is_found || (name == library.dli_sname && start == function);
+    });
+    return is_found;
+  };
+  CallFrames whole(copy());
+  EXPECT_TRUE(has_name(whole));
+  EXPECT_TRUE(whole.rule_at(function));
+  EXPECT_EQ(whole.build_id(), CallFrames(open_regular_file(library.dli_fname)).build_id());
+
+  std::mt19937 random(1);
+  int survivors = 0;
+  for (int i = 0; i < 200; ++i) {
+    damage = {{random() % 600, random()}, {random() % 600, random()}};
+    survivors += has_name(CallFrames(copy())) ? 1 : 0;
+  }
+  EXPECT_GT(survivors, 50);
+  EXPECT_LT(survivors, 200);
 }
 
 TEST(HolderPace, SpendsItsReserveOnManyWaitersAndThenKeepsItsShare) {

@@ -13,6 +13,37 @@
 
 namespace mutrace::layout {
 
+/// What the sampler could tell of a futex. It knows pthread's objects only in an attached process,
+/// since the recorder has them otherwise.
+enum class Futex : std::uint8_t {
+  outside_glibc,
+  /// The way in which glibc sleeps for its rwlocks, and for things that are no locks.
+  glibc_sleep,
+  condition,
+  semaphore,
+  barrier,
+  // Locks.
+  glibc_lock,
+  once,
+  // Locks that can name their holder.
+  mutex,
+  rwlock_writer,
+  rwlock_reader,
+  loader,
+  stream,
+  standard_input,
+  standard_output,
+  standard_error,
+};
+
+constexpr Kind kind_of(Futex seen_as) {
+  constexpr std::array kAs{Kind::futex,   Kind::futex,      Kind::condition, Kind::semaphore,
+                           Kind::barrier, Kind::glibc_lock, Kind::once,      Kind::mutex,
+                           Kind::rwlock,  Kind::rwlock};
+  const auto number = static_cast<std::size_t>(seen_as);
+  return number < kAs.size() ? kAs[number] : Kind::glibc_lock;
+}
+
 struct LockType {
   enum Trait : std::uint8_t {
     kInherits = 1,
@@ -24,7 +55,8 @@ struct LockType {
   /// glibc's number for the mutex's type or the rwlock's preference.
   std::uint8_t variety;
   std::uint8_t traits;
-  std::uint8_t unused;
+  /// For a sampled futex.
+  Futex seen_as;
   friend constexpr bool operator==(LockType, LockType) = default;
 };
 

@@ -139,9 +139,14 @@ struct Inside {
   friend auto operator<=>(const Inside&, const Inside&) = default;
 };
 
+/// The waiting during which a lock named this thread as its holder.
+struct HeldBy {
+  ThreadTag thread;
+};
+
 using Any = std::variant<Births, Deaths, Waits, FailedTries, Holds, HoldsFrom, Blame, NestedBlame,
                          MemberWaits, Unlogged, Misuses, Signals, Broadcasts, CrowdedWaits,
-                         CrowdedTime, Woken, PassedOn, Releases, OddSleeps, Inside>;
+                         CrowdedTime, Woken, PassedOn, Releases, OddSleeps, Inside, HeldBy>;
 
 template <typename Measure>
 inline constexpr std::uint8_t kNumber = Any(Measure{}).index();

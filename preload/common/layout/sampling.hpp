@@ -27,19 +27,6 @@ struct Sampling {
 
   enum class State : std::uint32_t { working, turned_off, no_reporter, refused };
 
-  /// In LockType::variety: what the sampler could tell of a futex.
-  enum class Futex : std::uint8_t {
-    outside_glibc,
-    /// The way in which glibc sleeps for its rwlocks, and for things that are no locks.
-    glibc_sleep,
-    glibc_lock,
-    loader,
-    stream,
-    standard_input,
-    standard_output,
-    standard_error,
-  };
-
   /// When the program started its second thread, or zero. Written by the program.
   Ticks wanted_since;
   /// Also written by the program.
@@ -51,6 +38,8 @@ struct Sampling {
   Shared<Ticks> covered;
   /// The longest that it has taken to look at all threads, when they were too many for one round.
   Shared<Ticks> slowest_sweep;
+  /// For how long a signal or a debugger has kept an attached process stopped.
+  Shared<Ticks> stopped;
 
   Shared<Ref<Sum>> sums;
   Shared<Ref<SampledWait>> waits;

@@ -139,7 +139,9 @@ struct Ring {
       kShared = 2,
       kStartUnknown = 4,
       kTimedOut = 8,
-      kOpen = 16
+      kOpen = 16,
+      /// Its thread has ended, and left the lock held.
+      kAbandoned = 32,
     };
     Ticks start;
     Ticks end;

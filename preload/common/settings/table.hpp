@@ -202,7 +202,7 @@ inline constexpr std::array kTable{
           .help = "Start recording TIME after the program starts: 500ms, 10s, 2m."},
   Setting{.id = Id::duration, .topic = Topic::window, .kind = Kind::time,
           .variable = "MUTRACE_DURATION", .flag = "duration", .value_name = "TIME",
-          .help = "Record for TIME only. With --pid, watch for TIME and report on that alone.",
+          .help = "Record for TIME only. With attach or --pid, watch for TIME and report on that alone.",
           .least = 1},
   Setting{.id = Id::paused, .topic = Topic::window, .kind = Kind::toggle,
           .variable = "MUTRACE_PAUSED", .flag = "paused",

@@ -1,0 +1,79 @@
+#include "report/cli/present.hpp"
+
+#include <fmt/format.h>
+
+#include <csignal>
+
+#include "report/analysis/comparison.hpp"
+#include "report/cli/results.hpp"
+#include "report/output/write.hpp"
+#include "report/render/formats.hpp"
+
+namespace mutrace {
+namespace {
+
+using settings::Id;
+
+void suggest_format_for(std::string_view output, const Format& usual) {
+  for (std::string_view names = settings::describe(Id::format).choices; !names.empty();) {
+    const Format& other = format_named(take_until(names, ' '));
+    if (other.extension != usual.extension &&
+        output.ends_with(fmt::format(".{}", other.extension))) {
+      say(fmt::format("{} gets text; did you mean --format={}?", output, other.name));
+      return;
+    }
+  }
+}
+
+}  // namespace
+
+void require_timeline_if_wanted(const Profile& profile, const Options& options,
+                                const std::string& source) {
+  if (profile.timeline || !options.values().asks_for_timeline()) return;
+  throw std::runtime_error(source +
+                           " has no timeline; the program must be started with --timeline=FILE");
+}
+
+void watch_for(const WatchedProcess& process, Nanoseconds length) {
+  const Progress progress(
+      STDERR_FILENO, fmt::format("watching process {}; Ctrl-C ends the window", process.pid()));
+  static volatile std::sig_atomic_t is_interrupted = 0;
+  const auto usual = std::signal(SIGINT, [](int) { is_interrupted = 1; });
+  process.wait(length, [] { return is_interrupted != 0; });
+  std::signal(SIGINT, usual);
+}
+
+int present(const Options& options, const std::string& source,
+            const std::function<Profile(std::optional<Defaults>)>& get_profile) {
+  check_files(options);
+  const Threshold threshold(options);
+  const settings::Values settings = options.values();
+  const Format& format = format_named(settings.text(Id::format));
+  const int descriptor = descriptor_for(settings.text(Id::output));
+  if (format.is_binary && isatty(descriptor) != 0) {
+    throw UsageError(fmt::format("{} is not for a terminal; give --output=FILE", format.name));
+  }
+
+  if (!settings.given(Id::format)) suggest_format_for(settings.text(Id::output), format);
+
+  const Narrowing narrowing = options.narrowing();
+  const bool needs_all = settings.given(Id::save) || !narrowing.empty();
+  Profile profile = get_profile(needs_all ? std::nullopt : format.selects);
+  require_timeline_if_wanted(profile, options, source);
+  const auto write = [&](Id file, const Format& form) {
+    const bool colour = file == Id::output && wants_colour(descriptor);
+    write_result(with_process_id(settings.text(file), profile.pid),
+                 form.render(profile, {settings, colour}));
+  };
+  if (settings.given(Id::save)) write(Id::save, format_named("json"));
+  narrow(profile, narrowing);
+  require_locks(options, !profile.locks.empty());
+  if (settings.given(Id::timeline)) write(Id::timeline, format_named("timeline"));
+  write(Id::output, format);
+  if (options.last(FlagId::threshold)) require_recorded_time(profile, source);
+  return threshold.is_passed_by(load_of(profile.wait(), profile), profile, "threads waited")
+             ? kAboveThreshold
+             : 0;
+}
+
+}  // namespace mutrace

@@ -1,0 +1,16 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <functional>
+
+namespace mutrace {
+
+/// Runs a program that cannot have the library, and so cannot wait for its own report. We stay as
+/// its parent, pass signals on, and end as it did once the report is out.
+///
+/// `become` execs it, in a child. `watch` runs in another, with the program's id and a descriptor
+/// that gives its wait status, or nothing if we are killed first.
+int stand_in_for(const std::function<int()>& become, const std::function<void(pid_t, int)>& watch);
+
+}  // namespace mutrace

@@ -1,0 +1,69 @@
+#include "report/live/watched_process.hpp"
+
+#include <sys/mman.h>
+#include <sys/syscall.h>
+
+#include "report/analysis/build_profile.hpp"
+#include "report/capture/process_files.hpp"
+
+namespace mutrace {
+
+WatchedProcess::WatchedProcess(pid_t pid)
+    : files_(living_thread_of(pid)),
+      pid_(pid),
+      pidfd_(static_cast<int>(syscall(SYS_pidfd_open, pid, 0))) {}
+
+WatchedProcess::~WatchedProcess() { munmap(arena_.data(), arena_.size()); }
+
+void WatchedProcess::wait(Nanoseconds length, const std::function<bool()>& is_enough) const {
+  constexpr std::int64_t kSliceNs = 20'000'000;
+  const std::int64_t end =
+      read_nanoseconds(CLOCK_MONOTONIC) + static_cast<std::int64_t>(length.count());
+  for (std::int64_t left = 0;
+       !has_ended() && (left = end - read_nanoseconds(CLOCK_MONOTONIC)) > 0;) {
+    if (is_enough && is_enough()) return;
+    const timespec slice{0, std::min(left, kSliceNs)};
+    nanosleep(&slice, nullptr);
+  }
+}
+
+Snapshot WatchedProcess::snapshot(Reading* latest) {
+  layout::Process process = header().process;
+  process.pid = pid_;  // Its own may be of another namespace.
+  if (!end_ && has_ended()) {
+    settle();
+    end_ = end_of(process, header().handshake, read_clock(process.clock), pidfd_.get());
+  }
+  const bool is_let_go = process.is_attached != 0 && header().handshake.ended;
+  const Ticks end = end_        ? end_->second
+                    : is_let_go ? header().handshake.ended
+                                : read_clock(process.clock);
+  Snapshot snapshot = take_snapshot(arena_, {end, ClockReading::take(process.clock)}, latest);
+  snapshot.profile.pid = pid_;
+  snapshot.profile.ending = end_ ? end_->first : Ending{Ending::Kind::running, 0};
+  if (!end_) refresh_thread_names(snapshot.profile);
+  return snapshot;
+}
+
+Profile WatchedProcess::profile_of(Snapshot snapshot, settings::Values settings,
+                                   std::optional<Defaults> only_for, Progress* progress) {
+  using settings::Id;
+  for (std::string_view rest = environment_; !rest.empty();) {
+    std::string_view entry = take_until(rest, '\0');
+    const std::string_view name = take_until(entry, '=');
+    for (const Id id : {Id::wrappers, Id::as_lock, Id::debug_dir, Id::track_rt}) {
+      if (name == settings::describe(id).variable && !settings.given(id)) settings.set(id, entry);
+    }
+  }
+  progress_ = progress;
+  if (!symbolizer_) {
+    SymbolOptions options = symbol_options(settings, only_for);
+    options.on_module = [this](const std::string& path) {
+      if (progress_ != nullptr) progress_->set_module(path);
+    };
+    symbolizer_.emplace(snapshot.directory, files_, std::move(options));
+  }
+  return build_profile(std::move(snapshot), *symbolizer_, settings, only_for);
+}
+
+}  // namespace mutrace

@@ -1,0 +1,251 @@
+#include "report/sampler/rounds.hpp"
+
+#include "report/capture/process_files.hpp"
+
+namespace mutrace {
+
+using settings::Id;
+using State = layout::Sampling::State;
+
+Rounds::Rounds(std::span<std::byte> arena, const layout::Process& process,
+               const settings::Values& settings, ModuleFiles& files)
+    : header_(*reinterpret_cast<layout::Header*>(arena.data())),
+      process_(process),
+      now_(std::clamp(header_.sampling.wanted_since, std::min(process.started.ticks, time()),
+                      time())),
+      roster_(arena, process, now_),
+      log_(arena, process,
+           settings.asks_for_timeline() ? settings.number(Id::timeline_events) + 1 : 0),
+      stacks_(process, files, log_),
+      waits_(process, std::min<std::uint64_t>(settings.number(Id::frames), layout::kMostFrames / 2),
+             roster_, stacks_, log_),
+      holders_(arena, process, roster_, stacks_, waits_, log_),
+      longest_gap_(std::max(Ticks::about_microseconds(250'000),
+                            Ticks::about_microseconds(4'000'000) /
+                                static_cast<std::int64_t>(settings.number(Id::sample_rate)))) {
+  if (clock_getcpuclockid(process.pid, &cpu_clock_) != 0) cpu_clock_ = CLOCK_MONOTONIC;
+}
+
+void Rounds::take_census() {
+  header_.process.name = log_.text_of(name_of_thread(process_.pid, process_.pid));
+  refusal_ = roster_.refresh(now_);
+  std::vector<std::pair<WatchedThread*, std::uint64_t>> threads;
+  roster_.for_each([&](WatchedThread& thread) { threads.emplace_back(&thread, 0); });
+  for (auto& [thread, runs] : threads) {
+    look_at(*thread);
+    runs = thread->seen && thread->seen->runs != 0 ? thread->seen->runs : thread->task.runs();
+  }
+  end_round();
+  constexpr std::size_t kOneRound = 64;
+  for (const auto& [thread, runs] : threads) {
+    const bool has_stirred =
+        threads.size() <= kOneRound || thread->was_running || thread->task.runs() != runs;
+    thread->stirred_at = has_stirred ? now_ : Ticks{};
+  }
+  roster_.sort_by_stirring();
+  stirred_at_ = now_;
+}
+
+bool Rounds::look_around() {
+  if (header_.window.is_paused() && now_ == time()) return true;
+  const Ticks before = std::exchange(now_, std::max(now_, time()));
+  const bool was_quiet = is_quiet_;
+  notice_quiet();
+  refusal_ = is_quiet_ ? refusal_ : roster_.refresh(now_);
+  has_runner_ = has_young_wait_ = has_read_ = false;
+  for (WatchedThread* const thread : roster_.next_turn(now_)) look_at(*thread);
+  // A cycle must not be made of what a holder was doing at its last turn.
+  std::vector<WatchedThread*> holders;
+  for (const auto& [address, hold] : holds_) holders.push_back(roster_.find(hold.tid));
+  for (WatchedThread* const holder : holders) {
+    if (holder != nullptr && holder->looked_at < now_) look_at(*holder);
+  }
+  end_round();
+
+  layout::Sampling& sampling = header_.sampling;
+  if (is_stopped_) sampling.stopped.add(now_ - before);
+  if (refusal_ == 0) {
+    // A gap in which no thread ran hides nothing.
+    sampling.covered.add(was_quiet ? now_ - before : std::min(now_ - before, longest_gap_));
+    sampling.state.store(State::working);
+  } else if (const auto status = status_of(process_.pid);
+             status ? !status->is_exiting : !sampling.covered.load()) {
+    sampling.error.store(refusal_);
+    sampling.state.store(State::refused);
+  }
+  return refusal_ != 0 || (is_quiet_ && !has_young_wait_ && !has_read_);
+}
+
+double Rounds::look_at_holders(Pace::Length passed, Pace::Length planned) {
+  // The kernel adds to a running thread's CPU time only on its tick.
+  const bool is_still = is_quiet_ && now_ - stirred_at_ > Roster::kLately / 2;
+  const Pace::Length late = std::max(passed - planned, Pace::Length{});
+  const double waiters =
+      holders_.look({time(), late, 1.0 * late / std::max(passed, Pace::Length(1)),
+                     is_still || header_.window.is_paused(), is_stopped_},
+                    queues_);
+  if (process_.is_attached != 0 && holders_.lacks_perf())
+    header_.sampling.timer_refusal.store(TimerRefusal::attached_without_perf);
+  return waiters;
+}
+
+void Rounds::finish() {
+  now_ = std::max(now_, time());
+  notice_quiet();
+  std::vector<WatchedThread*> waiting;
+  roster_.for_each([&](WatchedThread& thread) {
+    if (thread.seen || process_.is_attached != 0) waiting.push_back(&thread);
+  });
+  for (WatchedThread* const thread : waiting) look_at(*thread);
+  end_round();
+  holders_.finish(now_);
+}
+
+Ticks Rounds::time() const {
+  const Ticks now = read_clock(process_.clock);
+  const Ticks ended = header_.handshake.ended;
+  return header_.window.time_at(ended ? std::min(ended, now) : now);
+}
+
+/// While the process takes no CPU time, every thread is where it was. The kernel adds up all
+/// threads to tell us.
+void Rounds::notice_quiet() {
+  const bool was_quiet = std::exchange(is_quiet_, false);
+  if (has_runner_) {
+    stirred_at_ = now_;
+    is_stopped_ = false;
+    return;
+  }
+  cpu_reading_.do_if_affordable([&] {
+    const std::int64_t used = read_nanoseconds(cpu_clock_);
+    is_quiet_ = used != 0 && std::exchange(cpu_used_, used) == used;
+    if (!is_quiet_) stirred_at_ = now_;
+    if (is_quiet_ && (was_quiet || process_.is_attached == 0)) return;
+    const char state =
+        is_quiet_ ? Task(process_.pid, living_thread_of(process_.pid)).readiness().state : 'R';
+    is_stopped_ = state == 'T' || state == 't';
+  });
+}
+
+void Rounds::end_round() {
+  log_.end_round();
+  holds_.clear();
+}
+
+void Rounds::look_at(WatchedThread& thread) {
+  const Ticks before = std::exchange(thread.looked_at, now_);
+  const bool is_unchanged =
+      is_quiet_ && before >= stirred_at_ && !thread.was_running && refusal_ == 0;
+  if (thread.seen && (is_unchanged || thread.is_still_in(*thread.seen))) {
+    go_on(*thread.seen, before, is_unchanged);
+    return;
+  }
+  if (is_unchanged) return;
+  if (thread.seen && thread.seen->is_shown && is_being_killed()) return;
+  const Ticks between = now_ - before;
+  // Of a thread that had been still for long, the middle would be a wild guess.
+  const bool was_lively = thread.stirred_at && before - thread.stirred_at < Roster::kLately;
+  const bool was_behind_lock =
+      thread.seen && thread.seen->awaited.seen_as() >= layout::Futex::glibc_lock;
+  const Ticks half = was_lively || was_behind_lock
+                         ? between / 2
+                         : std::min(between / 2, Ticks::about_microseconds(50'000));
+  if (!was_lively && before < stirred_at_ && between > longest_gap_)
+    header_.sampling.slowest_sweep.raise_to(between);
+  if (thread.seen) {
+    extend(*thread.seen, before, before + between / 2);
+    end_wait(thread);
+  }
+
+  thread.was_running = false;
+  if (thread.is_in_recorded_wait()) return;
+  has_read_ = true;
+  const Stance stance = thread.task.stance();
+  if (stance.kind == Stance::Kind::refused) refusal_ = static_cast<int>(stance.number);
+  thread.is_zombie = stance.kind == Stance::Kind::zombie;
+  thread.is_gone = stance.kind == Stance::Kind::gone;
+  if (thread.is_zombie || thread.is_gone) log_.end_life(thread.task.tid(), now_);
+  if (stance.kind == Stance::Kind::blocked) begin_wait(thread, stance, now_ - half);
+  thread.was_running = stance.kind == Stance::Kind::running;
+  has_runner_ = has_runner_ || thread.was_running;
+  if (thread.was_running || thread.seen) thread.stirred_at = now_;
+}
+
+void Rounds::give_life(WatchedThread& thread) {
+  if (std::exchange(thread.has_life, true)) return;
+  const layout::Thread* const record = thread.own_record();
+  const pid_t tid = thread.task.tid();
+  thread.serial =
+      log_.add_life(tid, thread.serial, name_of_thread(process_.pid, tid),
+                    std::min(record != nullptr ? record->life.started : thread.listed_at, now_));
+}
+
+void Rounds::begin_wait(WatchedThread& thread, const Stance& stance, Ticks since) {
+  thread.seen = waits_.identify(thread, stance);
+  if (!thread.seen) return;
+  give_life(thread);
+  const layout::Thread* const record = thread.own_record();
+  since =
+      std::max(since, std::min(record != nullptr ? record->life.started : thread.listed_at, now_));
+  SeenWait& seen = *thread.seen;
+  seen.wait.serial = thread.serial;
+  seen.wait.start = since;
+  note_holder(seen);
+  extend(seen, since, now_);
+  if (seen.awaited.seen_as() >= layout::Futex::mutex || seen.hold.tid != 0)
+    queues_[seen.wait.address][seen.wait.tid] = &seen;
+  has_young_wait_ = true;
+}
+
+void Rounds::go_on(SeenWait& seen, Ticks before, bool is_unchanged) {
+  const Ticks middle = before + (now_ - before) / 2;
+  extend(seen, before, middle);
+  if (!is_unchanged) note_holder(seen);
+  extend(seen, middle, now_);
+  seen.is_shown = true;
+  log_.show_open(seen.wait, seen.hold, seen.has_deadline);
+  has_young_wait_ = has_young_wait_ || now_ - seen.wait.start < Roster::kLately;
+}
+
+void Rounds::end_wait(WatchedThread& thread) {
+  const SeenWait& seen = *thread.seen;
+  log_.close(seen.wait, seen.hold);
+  if (const auto queue = queues_.find(seen.wait.address); queue != queues_.end()) {
+    queue->second.erase(seen.wait.tid);
+    if (queue->second.empty()) queues_.erase(queue);
+  }
+  thread.seen.reset();
+}
+
+void Rounds::note_holder(SeenWait& seen) {
+  const auto [known, is_new] = holds_.try_emplace(seen.wait.address);
+  if (is_new) {
+    known->second = waits_.hold_behind(seen);
+    WatchedThread* const holder = roster_.find(known->second.tid);
+    if (holder != nullptr && !known->second.has(Event::kAbandoned)) {
+      give_life(*holder);
+      known->second.serial = holder->serial;
+    }
+  }
+  Event hold = known->second;
+  // The end of a process takes its holders and its memory away before it ends their waits.
+  constexpr Ticks kLongHold = Ticks::about_microseconds(10'000);
+  if ((hold.tid != seen.hold.tid || hold.traits != seen.hold.traits) && seen.hold.tid != 0 &&
+      seen.hold.end - seen.hold.start > kLongHold && is_being_killed())
+    return;
+  hold.group = seen.wait.group;
+  if (!hold.start)
+    hold.start = hold.tid == seen.hold.tid && seen.hold.start
+                     ? seen.hold.start
+                     : std::max(seen.wait.start, seen.wait.end);
+  // A holder that is caught running is the same hold as before.
+  if (!hold.stack && hold.tid == seen.hold.tid) hold.stack = seen.hold.stack;
+  seen.hold = hold;
+}
+
+void Rounds::extend(SeenWait& seen, Ticks from, Ticks until) {
+  seen.wait.end = seen.hold.end = until;
+  log_.add_waiting(seen.wait, from, seen.hold);
+}
+
+}  // namespace mutrace

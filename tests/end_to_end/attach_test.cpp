@@ -1,0 +1,417 @@
+// Watching a process that was started without the library.
+
+#include <unistd.h>
+
+#include <csignal>
+#include <fstream>
+#include <thread>
+
+#include "preload/common/ticks.hpp"
+#include "report/capture/process_files.hpp"
+#include "tests/end_to_end/fixture.hpp"
+
+namespace mutrace::test {
+namespace {
+
+namespace fs = std::filesystem;
+using namespace std::chrono_literals;
+
+class Attach : public EndToEnd {
+ protected:
+  /// Returns once the scenario is under way.
+  void start(const Command& command) {
+    child_ = std::make_unique<Child>(command, Variables{}, path(""));
+    pid_ = child_->pid();
+    await_step();
+  }
+  void start_scenario(const Command& scenario) { start(Command{program("unwatched")} + scenario); }
+  [[nodiscard]] std::string id() const { return std::to_string(pid_); }
+
+  /// Its `out` is the text report.
+  Profiled attach(const std::string& duration = "300ms", const Command& before = {},
+                  const std::string& command = kCommand) {
+    return result_of(
+        native(before + Command{command, "attach", id(), "--duration", duration, "--save=saved"}));
+  }
+  Profiled result_of(const Outcome& outcome) {
+    if (outcome.status != 0) throw std::runtime_error("no report: " + outcome.err);
+    Profiled run = reported({"saved"});
+    static_cast<Outcome&>(run) = outcome;
+    return run;
+  }
+
+  /// Returns once it is watching.
+  std::unique_ptr<Child> begin_watch() {
+    auto watcher = std::make_unique<Child>(
+        Command{kCommand, "attach", id(), "--duration=1h", "--save=saved"}, Variables{}, path(""));
+    await("the watch", [&] {
+      const std::string status = read_process_file(watcher->pid(), "status");
+      return (std::stoull("0" + status_field(status, "SigCgt"), nullptr, 16) >> (SIGINT - 1) & 1) !=
+             0;
+    });
+    return watcher;
+  }
+
+  /// The share of the time from `since` until now for which the program says that it waited.
+  [[nodiscard]] double true_share(std::int64_t since) const {
+    std::ifstream waits(path("waited"));
+    std::int64_t total = 0;
+    std::int64_t last = since;
+    for (std::int64_t began = 0; waits >> began >> last;)
+      total += std::max(last, since) - std::max(began, since);
+    return static_cast<double>(total) / static_cast<double>(last - since);
+  }
+
+  Profiled expect_true_waiting(const std::string& name, double tolerance = 0.15) {
+    const std::int64_t since = read_nanoseconds(CLOCK_MONOTONIC);
+    Profiled run = attach("3s");
+    const Json& lock = run.profile["locks"].at(0);
+    EXPECT_THAT(lock["name"].get<std::string>(), StartsWith(name)) << run.out;
+    EXPECT_THAT(lock["wait_ns"].get<double>() / run.profile["runtime_ns"].get<double>(),
+                IsWithin(tolerance + run.stolen, true_share(since)))
+        << run.out;
+    EXPECT_THAT(run.profile["cycles"], IsEmpty());
+    return run;
+  }
+
+  static void expect_waiter_and_holder(const Profiled& run, const std::string& waiter) {
+    const Json& lock = run.profile["locks"].at(0);
+    const double half = lock["wait_ns"].get<double>() / 2;
+    EXPECT_THAT(run.functions(lock["waiters"].at(0)["stack"]),
+                ContainsRegex(waiter + ".*take_turns"))
+        << run.out;
+    EXPECT_EQ(lock["holding_threads"].at(0)["name"], "closer") << run.out;
+    EXPECT_GT(lock["holding_threads"][0]["wait_ns"], half);
+    EXPECT_GT(run.blame(lock, "close_books"), half / 3) << run.out;
+  }
+
+  std::unique_ptr<Child> child_;
+  pid_t pid_ = 0;
+};
+
+class AttachTo : public Attach, public ::testing::WithParamInterface<std::string> {};
+
+TEST_P(AttachTo, AMutexHasItsWaitingItsWaitersAndItsHolder) {
+  start({program(GetParam()), "mutex"});
+  const Profiled run = expect_true_waiting("ledger_lock");
+  expect_waiter_and_holder(run, "post_entry");
+  expect_figures(run.profile["locks"][0], {{"kind", "mutex"},
+                                           {"wait_estimated", true},
+                                           {"locked_unknown", true},
+                                           {"contended_unknown", true},
+                                           {"hold_unknown", true}});
+  EXPECT_EQ(run.profile["locks"].size(), 1);
+  EXPECT_THAT(run.out, ContainsRegex("ledger_lock +~[0-9.]+ s +100% +~[0-9.]+ s( +-){5}\n"));
+  EXPECT_THAT(run.out, ContainsRegex("blocked in p?poll +poll_for +work.hpp"));
+  EXPECT_THAT(run.out, ContainsRegex("Waited in\n +~100%  post_entry"));
+  EXPECT_THAT(run.out, ContainsRegex("\n  work_arrived +~[0-9.]+ s( +-){6}\n"));
+  if (perf_is_allowed()) {
+    EXPECT_THAT(run.out, ContainsRegex("running +compute_for[^\n]*\n +compress_page"));
+  }
+}
+
+TEST_P(AttachTo, ADeadlockHasItsCycleAndEachThreadsStack) {
+  start({program(GetParam()), "deadlock"});
+  const Profiled run = attach();
+  ASSERT_EQ(run.profile["cycles"].size(), 1) << run.out;
+  std::map<std::string, std::string> waits_for;
+  for (const Json& step : run.profile["cycles"][0]) {
+    waits_for[step["wait"]["thread_name"]] = step["obstacle"]["thread_name"];
+    EXPECT_THAT(run.functions(step["wait"]["stack"]), ContainsRegex("post_entry.*move_entry"));
+  }
+  EXPECT_EQ(
+      waits_for,
+      (Variables{{"forward", "sideways"}, {"sideways", "backward"}, {"backward", "forward"}}));
+  EXPECT_THAT(run.out, ContainsRegex("^[^\n]*\n\n3 threads are in a deadlock"));
+  EXPECT_THAT(run.out, HasSubstr("(sideways) has waited for stdout (stdio)"));
+}
+
+TEST_P(AttachTo, IdleThreadsWaitForNoLockAndThatIsNoAllClear) {
+  start({program(GetParam()), "idle"});
+  const Profiled run = attach();
+  EXPECT_THAT(run.profile["locks"], IsEmpty()) << run.out;
+  EXPECT_EQ(run.profile["conditions"].size() + run.profile["semaphores"].size() +
+                run.profile["barriers"].size(),
+            3)
+      << run.out;
+  EXPECT_THAT(
+      run.out,
+      HasSubstr("No thread was seen waiting for a known lock.\nThese are samples from outside"));
+}
+
+INSTANTIATE_TEST_SUITE_P(Builds, AttachTo,
+                         ::testing::Values("unwatched", "unwatched_framed", "unwatched_static",
+                                           "unwatched_static_framed"),
+                         [](const auto& each) { return each.param; });
+
+TEST_F(Attach, EachKindOfLockIsNamedWithItsHolder) {
+  for (const auto& [scenario, waiter, figures] :
+       std::vector<std::tuple<Command, std::string, Json>>{
+           {{"special", "recursive"},
+            "post_entry",
+            {{"name", "special_lock.mutex"}, {"variety", "recursive"}}},
+           {{"special", "inheriting"}, "post_entry", {{"kind", "mutex"}, {"protocol", "inherit"}}},
+           {{"special", "robust"}, "post_entry", {{"kind", "mutex"}, {"robust", true}}},
+           {{"special", "timed"}, "post_entry", {{"kind", "mutex"}, {"variety", "plain"}}},
+           {{"heap"}, "post_entry", {{"kind", "mutex"}, {"named_by", "origin"}, {"instances", 1}}},
+           {{"writers"},
+            "post_entry",
+            {{"name", "catalog_lock"}, {"kind", "rwlock"}, {"read_wait_ns", 0}}},
+           {{"readers"}, "read_catalog", {{"name", "catalog_lock"}, {"kind", "rwlock"}}},
+           {{"stdio"}, "print_entry", {{"name", "stdout (stdio)"}}}}) {
+    SCOPED_TRACE(scenario.back());
+    start_scenario(scenario);
+    const Profiled run = attach("1s");
+    const Json& lock = run.profile["locks"].at(0);
+    expect_figures(lock, figures);
+    expect_waiter_and_holder(run, waiter);
+    EXPECT_EQ(lock["read_wait_ns"] == lock["wait_ns"], scenario[0] == "readers");
+    end_step();
+  }
+}
+
+TEST_F(Attach, ReadersAreNotNamedAndItSaysSo) {
+  start_scenario({"behind_readers"});
+  EXPECT_THAT(attach().out, HasSubstr("An rwlock does not name its readers"));
+}
+
+TEST_F(Attach, TheEndOfAConditionWaitWaitsForTheMutex) {
+  start_scenario({"retake"});
+  const Profiled run = attach();
+  EXPECT_EQ(run.profile["locks"].at(0)["name"], "queue_lock");
+  EXPECT_THAT(run.profile["conditions"], IsEmpty());
+}
+
+TEST_F(Attach, AThreadThatWaitsForItselfIsNamed) {
+  start_scenario({"relock"});
+  EXPECT_THAT(attach().out, HasSubstr("A thread is in a deadlock with itself"));
+}
+
+TEST_F(Attach, AnOwnerThatHasEndedIsNamed) {
+  for (const char* const scenario : {"owner_ended", "main_ended"}) {
+    start_scenario({scenario});
+    const Profiled run = attach();
+    EXPECT_THAT(run.out, ContainsRegex("Thread [0-9]+, which has ended, has held ledger_lock"))
+        << scenario;
+    EXPECT_EQ(run.profile["findings"].at(0)["kind"], "owner_ended");
+    EXPECT_THAT(run.profile["cycles"], IsEmpty());
+    end_step();
+  }
+}
+
+TEST_F(Attach, BusyThreadsThatComeAndGoAreInNoDeadlockAndAbandonNothing) {
+  start_scenario({"no_deadlock"});
+  for (int i = 0; i < 10; ++i) {
+    const Profiled run = attach("100ms");
+    EXPECT_THAT(run.profile["cycles"], IsEmpty());
+    EXPECT_THAT(run.out, Not(HasSubstr("has ended")));
+  }
+}
+
+TEST_F(Attach, ThreadsThatLiveForOneWaitAreCounted) {
+  start_scenario({"churn"});
+  expect_true_waiting("ledger_lock", 0.3);
+}
+
+TEST_F(Attach, TwoThreadsAreFoundAmongFiveThousand) {
+  start_scenario({"mutex", "5000"});
+  const Profiled run = expect_true_waiting("ledger_lock");
+  EXPECT_EQ(run.profile["thread_count"], 5003);
+  EXPECT_EQ(run.profile["locks"][0]["holding_threads"].at(0)["name"], "closer");
+}
+
+TEST_F(Attach, FiveThousandWaitersAreAllCounted) {
+  start_scenario({"crowd", "5000"});
+  const Profiled run = attach("1s");
+  EXPECT_THAT(run.profile["wait_ns"].get<double>(),
+              IsWithin(0.02, 5000 * run.profile["runtime_ns"].get<double>()));
+  EXPECT_EQ(run.profile["open_waits"].size(), 5000);
+}
+
+TEST_F(Attach, AnExitOrAnExecEndsTheWatch) {
+  for (const auto& [how, words] :
+       Variables{{"exec", "then replaced by exec"}, {"exit", "then exited with status 7"}}) {
+    start_scenario({"then", how});
+    const auto watcher = begin_watch();
+    std::this_thread::sleep_for(500ms);
+    end_step();
+    const Profiled run = result_of(watcher->finish());
+    EXPECT_THAT(run.out, HasSubstr(words));
+    expect_waiter_and_holder(run, "post_entry");
+    EXPECT_THAT(run.out, Not(HasSubstr("has ended")));
+  }
+}
+
+TEST_F(Attach, AHungProcessThatIsKilledKeepsItsCycle) {
+  start_scenario({"deadlock"});
+  const auto watcher = begin_watch();
+  std::this_thread::sleep_for(300ms);
+  kill(pid_, SIGKILL);
+  EXPECT_THAT(result_of(watcher->finish()).out,
+              ContainsRegex("then killed by SIGKILL[^\n]*\n\n3 threads are in a deadlock"));
+}
+
+TEST_F(Attach, CtrlCEndsTheWatchWithAReport) {
+  start_scenario({"relock"});
+  const auto watcher = begin_watch();
+  std::this_thread::sleep_for(100ms);
+  kill(watcher->pid(), SIGINT);
+  EXPECT_EQ(result_of(watcher->finish()).profile["locks"].size(), 1);
+}
+
+TEST_F(Attach, AStoppedProcessIsCalledSoAndStaysStopped) {
+  start_scenario({"retake"});
+  kill(pid_, SIGSTOP);
+  const auto is_stopped = [&] {
+    return status_field(read_process_file(pid_, "status"), "State").starts_with('T');
+  };
+  await("the stop", is_stopped);
+  const Profiled run = attach("1s");
+  EXPECT_THAT(run.out, HasSubstr("kept the process stopped for"));
+  EXPECT_THAT(run.out, HasSubstr("stopped with its process"));
+  EXPECT_THAT(run.profile["findings"], IsEmpty());
+  EXPECT_TRUE(is_stopped());
+}
+
+TEST_F(Attach, ATimedWaitIsSeenAfterAStop) {
+  start_scenario({"timed_and_stuck"});
+  kill(pid_, SIGSTOP);
+  await("the stop",
+        [&] { return status_field(read_process_file(pid_, "status"), "State").starts_with('T'); });
+  kill(pid_, SIGCONT);
+  EXPECT_EQ(attach().profile["locks"].at(0)["name"], "special_lock.mutex");
+}
+
+TEST_F(Attach, TheProcessNoticesNothingThoughWeAreKilled) {
+  start_scenario({"sensitive"});
+  const auto state = [&] {
+    const std::string status = read_process_file(pid_, "status");
+    return status_field(status, "TracerPid") + status_field(status, "SigCgt") +
+           status_field(status, "Threads") +
+           std::to_string(numbers_in("/proc/" + id() + "/fd").size());
+  };
+  attach();
+  const std::string before = state();
+  for (int i = 0; i < 10; ++i) {
+    const auto watcher = begin_watch();
+    std::this_thread::sleep_for(i * 13ms);
+    EXPECT_EQ(state(), before);
+  }
+  EXPECT_EQ(state(), before);
+  end_step();
+  EXPECT_EQ(child_->finish().told("interruptions"), 0);
+}
+
+TEST_F(Attach, WithoutPerfItSaysRunningAndHowToGetTheStacks) {
+  start_scenario({"mutex"});
+  const Profiled run = attach("2s", {program("inside"), "without_perf"});
+  EXPECT_THAT(run.out, ContainsRegex("%  running\n"));
+  EXPECT_THAT(on_one_line(run.out), HasSubstr("perf events were refused. To get those stacks"));
+}
+
+TEST_F(Attach, WithoutSymbolsALockIsToldByItsMemory) {
+  SKIP_WITHOUT("strip");
+  ASSERT_EQ(native({"strip", "-o", "bare", program("unwatched_static")}).status, 0);
+  start({"./bare", "mutex"});
+  const Profiled run = attach();
+  EXPECT_EQ(run.profile["locks"].at(0)["kind"], "mutex");
+  EXPECT_EQ(run.profile["locks"][0]["holding_threads"].at(0)["name"], "closer");
+  EXPECT_THAT(on_one_line(run.out), HasSubstr("could not be classed, and may be locks"));
+}
+
+TEST_F(Attach, AnOrdinaryUserGetsNamesThoughTheProgramAndItsLibcWereReplaced) {
+  const Command as_user = unprivileged();
+  fs::copy_file(program("unwatched"), path("server"));
+  fs::copy_file(system_library("libc.so.6"), path("libc.so.6"));
+  start(as_user + Command{"env", "LD_LIBRARY_PATH=" + path(""), "./server", "mutex"});
+  for (const char* const file : {"server", "libc.so.6"}) {
+    fs::remove(path(file));
+    fs::copy_file(kCommand, path(file));
+  }
+  const Profiled run = attach("1s", as_user, "./mutrace");
+  EXPECT_EQ(run.profile["locks"].at(0)["name"], "ledger_lock");
+  expect_waiter_and_holder(run, "pthread_mutex_lock.*post_entry");
+}
+
+TEST_F(Attach, NamespacesWithOtherFilesAndThreadIdsAreSeenThrough) {
+  const Command apart{"unshare", "--mount", "--pid", "--fork", "--kill-child", "--mount-proc"};
+  if (native(apart + Command{"true"}).status != 0) GTEST_SKIP() << "no namespaces can be made here";
+  fs::create_directory(path("inside"));
+  for (const auto& [scenario, words] :
+       Variables{{"mutex", "ledger_lock: mutex.*Held by\n[^\n]*closer"},
+                 {"deadlock", "3 threads are in a deadlock"},
+                 {"owner_ended", "which has ended, has held ledger_lock"}}) {
+    start(apart +
+          Command{"sh", "-c",
+                  "mount -t tmpfs none inside && cp $0 inside/server && exec inside/server $1",
+                  program("unwatched"), scenario});
+    for (const pid_t process : numbers_in("/proc")) {
+      if (status_of(process).value_or(ProcessStatus{}).parent == child_->pid()) pid_ = process;
+    }
+    EXPECT_THAT(attach("500ms").out, ContainsRegex(words));
+    end_step();
+  }
+}
+
+TEST_F(Attach, ARefusalNamesItsCauseAndTheRemedy) {
+  const Command as_user = unprivileged();
+  fs::copy_file(program("unwatched"), path("server"));
+  const auto refusal = [&](const Command& before, const std::string& pid) {
+    const Outcome outcome = native(before + Command{"./mutrace", "attach", pid});
+    EXPECT_EQ(outcome.status, 1);
+    EXPECT_EQ(occurrences(outcome.err, "\n"), 1) << outcome.err;
+    return outcome.err;
+  };
+  EXPECT_THAT(refusal({}, "2000000000"), HasSubstr("there is no process 2000000000"));
+  start(as_user + Command{"./server", "undumpable"});
+  EXPECT_THAT(refusal(as_user, id()), ContainsRegex("is not dumpable.*CAP_SYS_PTRACE"));
+  end_step();
+  start(as_user + Command{"./server", "idle"});
+  EXPECT_THAT(refusal({}, std::to_string(numbers_in("/proc/" + id() + "/task").back())),
+              HasSubstr("is a thread of process " + id()));
+  if (getuid() == 0) {
+    EXPECT_THAT(refusal({"setpriv", "--reuid=1", "--regid=1", "--clear-groups"}, id()),
+                HasSubstr("belongs to another user, nobody"));
+    EXPECT_THAT(refusal({"setpriv", "--bounding-set=-sys_ptrace"}, id()),
+                ContainsRegex("sudo -u|--cap-add=SYS_PTRACE"));
+  }
+  kill(pid_, SIGKILL);
+  await("its end", [&] { return living_thread_of(pid_) == 0; });
+  EXPECT_THAT(refusal({}, id()), HasSubstr("has ended"));
+}
+
+TEST_F(Attach, EveryFormatAndNarrowingWorks) {
+  start_scenario({"mutex"});
+  const Outcome outcome = mutrace({"attach", id(), "--duration=1s", "--save=saved",
+                                   "--timeline=trace", "--thread=poster", "--threshold=5%"});
+  EXPECT_EQ(outcome.status, 3) << outcome.err;
+  EXPECT_THAT(read_file(path("trace")), HasSubstr("ledger_lock"));
+  for (const char* const format : {"text", "json", "folded", "html"})
+    EXPECT_THAT(mutrace({"report", "saved", "--format", format}).out, HasSubstr("close_books"))
+        << format;
+  EXPECT_EQ(mutrace({"report", "saved", "--format=pprof"}).status, 0);
+  EXPECT_THAT(mutrace({"report", "saved", "--format=classic"}).out, HasSubstr("post_entry"));
+  EXPECT_THAT(mutrace({"diff", "saved", "saved"}).out, HasSubstr("ledger_lock"));
+  EXPECT_EQ(mutrace({"attach", id(), "--sample-rate=0"}).status, 2);
+  SKIP_WITHOUT(kPython);
+  const Outcome check = native({kPython, kSource + "/tests/readers/validate.py",
+                                kSource + "/docs/profile.schema.json", "saved"});
+  EXPECT_EQ(check.status, 0) << check.err;
+}
+
+TEST_F(Attach, TopFallsBackToIt) {
+  start_scenario({"mutex"});
+  const std::string text = mutrace({"top", id(), "-n2", "-i500ms"}).out;
+  EXPECT_EQ(occurrences(text, "\nledger_lock "), 2) << text;
+  EXPECT_THAT(text, HasSubstr("samples from outside"));
+}
+
+TEST_F(Attach, ItAlsoWorksOnAProcessThatHasTheLibrary) {
+  start({kCommand, program("unwatched"), "mutex"});
+  const Profiled run = attach("1s");
+  EXPECT_EQ(run.profile["locks"].at(0)["name"], "ledger_lock");
+  expect_waiter_and_holder(run, "post_entry");
+}
+
+}  // namespace
+}  // namespace mutrace::test

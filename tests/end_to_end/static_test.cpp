@@ -1,0 +1,91 @@
+// mutrace ./static-program
+
+#include <csignal>
+#include <thread>
+
+#include "report/capture/process_files.hpp"
+#include "report/live/admission.hpp"
+#include "tests/end_to_end/fixture.hpp"
+
+namespace mutrace::test {
+namespace {
+
+using namespace std::chrono_literals;
+
+class StaticProgram : public EndToEnd {
+ protected:
+  /// Returns once the watcher has had a good look.
+  std::unique_ptr<Child> start(const std::string& scenario) {
+    auto child =
+        std::make_unique<Child>(Command{kCommand, program_, scenario}, Variables{}, path(""));
+    await_step();
+    await("the sampler", [&] {
+      return std::ranges::any_of(numbers_in("/proc"), [&](pid_t process) {
+        return status_of(process).value_or(ProcessStatus{}).parent == child->pid() &&
+               name_of_thread(process, process) == "mutrace" &&
+               status_field(read_process_file(process, "status"), "Threads") != "1";
+      });
+    });
+    std::this_thread::sleep_for(300ms);
+    return child;
+  }
+
+  const std::string program_ = program("unwatched_static");
+};
+
+TEST_F(StaticProgram, HasItsReportAndItsOwnEnding) {
+  for (const auto& [how, status, words] : {std::tuple{"0", 0, "then exited,"},
+                                           {"5", 5, "then exited with status 5"},
+                                           {"abort", -SIGABRT, "then killed by SIGABRT"}}) {
+    const Outcome outcome = mutrace({program_, "briefly", how});
+    EXPECT_EQ(outcome.status, status);
+    EXPECT_THAT(outcome.err, HasSubstr(words));
+    EXPECT_THAT(outcome.err, ContainsRegex("ledger_lock: mutex.*Waited in\n +~100%  post_entry"));
+  }
+}
+
+TEST_F(StaticProgram, ItsFilesAreThereWhenTheCommandEnds) {
+  const Outcome outcome =
+      native({"sh", "-c", "$0 --save=saved -o text $1 briefly 0 && $0 report saved && cat text",
+              kCommand, program_});
+  EXPECT_EQ(occurrences(outcome.out, "#1 ledger_lock"), 2) << outcome.err;
+}
+
+TEST_F(StaticProgram, GetsTheSignalsThatTheCommandIsSent) {
+  const auto child = start("handles_term");
+  kill(child->pid(), SIGTERM);
+  const Outcome outcome = child->finish();
+  EXPECT_EQ(outcome.status, 9);
+  EXPECT_THAT(outcome.err, HasSubstr("#1 ledger_lock"));
+}
+
+TEST_F(StaticProgram, KillingTheCommandKillsItAndLeavesTheReport) {
+  const auto child = start("deadlock");
+  const pid_t pid = process_meant_by(child->pid());
+  EXPECT_THAT(mutrace({"attach", std::to_string(child->pid()), "--duration=100ms"}).out,
+              HasSubstr("(pid " + std::to_string(pid) + ")"));
+  kill(child->pid(), SIGKILL);
+  EXPECT_THAT(child->finish().err, HasSubstr("3 threads are in a deadlock"));
+  await("its end", [&] { return living_thread_of(pid) == 0; });
+}
+
+TEST_F(StaticProgram, ALauncherLeavesTheReportToWhatItBecomes) {
+  for (const std::string& next : {program_, program("unwatched")}) {
+    const Outcome outcome = mutrace({program_, "becomes", next, "briefly", "0"});
+    EXPECT_EQ(occurrences(outcome.err, kFirstLine), 1) << outcome.err;
+    EXPECT_THAT(outcome.err, HasSubstr("#1 ledger_lock"));
+  }
+}
+
+TEST_F(StaticProgram, TheWindowAndTheOtherSettingsHold) {
+  mutrace({"--delay=100ms", "--duration=200ms", "--save=saved", program_, "briefly", "0"});
+  EXPECT_EQ(reported({"saved"}).profile["ending"]["kind"], "running");
+  for (const char* const flag : {"--only=another", "--sample-rate=0"}) {
+    const Outcome outcome = mutrace({flag, program_});
+    EXPECT_THAT(outcome.err, HasSubstr("It will run without a report"));
+    EXPECT_EQ(outcome.status, 2);
+  }
+}
+
+}  // namespace
+}  // namespace mutrace::test
