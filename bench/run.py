@@ -44,6 +44,7 @@ class Bench:
     def __init__(self, build: Path, scratch: Path, others: Sequence[Path], rounds: int) -> None:
         self.workloads = Workloads(build / "bench", scratch)
         self.scratch = scratch
+        self.command = str(build / "mutrace")
         self.rounds = rounds
         self.ours = preload("mutrace", build / "libmutrace.so")
         self.bare = preload("bare wrapper", build / "bench" / "libbare_wrapper.so")
@@ -149,6 +150,8 @@ class Bench:
             commands = [[program, str(threads), load] for load in loads]
             runs = [self.ours.run(command, MALLOC_ARENA_MAX="1") for command in commands]
             print_row(f"{threads:,} threads", [f"{float(output):.2f}%" for _, output in runs])
+            runs = [NATIVE.run([*each, self.command], MALLOC_ARENA_MAX="1") for each in commands]
+            print_row("  attached", [f"{float(output):.2f}%" for _, output in runs])
 
     def contended_share(self, name: str, tool: Tool) -> float:
         saved = self.scratch / "counts"

@@ -1,13 +1,16 @@
-// `sampled THREADS idle|busy|malloc`: prints the share of one CPU, in percent, that the sampler
-// takes for such a process. All but four threads sleep in a way that the recorder does not see.
+// `sampled THREADS idle|busy|malloc [MUTRACE]`: prints the share of one CPU, in percent, that the
+// sampler takes for such a process. All but four threads sleep in a way that the recorder does not
+// see. If the command is given, it is attached; otherwise the library must be preloaded.
 
 #include <poll.h>
 #include <pthread.h>
 #include <unistd.h>
 
+#include <sys/prctl.h>
 #include <sys/wait.h>
 #include <atomic>
 #include <chrono>
+#include <csignal>
 #include <cstdio>
 #include <cstdlib>
 #include <filesystem>
@@ -41,10 +44,20 @@ void work(bool allocates) {
   }
 }
 
+pid_t attach(const char* command) {
+  prctl(PR_SET_PTRACER, getpid());
+  const std::string pid = std::to_string(getpid());
+  const pid_t child = fork();
+  if (child != 0) return child;
+  prctl(PR_SET_PDEATHSIG, SIGKILL);
+  execl(command, command, "attach", pid.c_str(), "--duration=1h", "--output=/dev/null", nullptr);
+  _exit(1);
+}
+
 }  // namespace
 
 int main(int argc, char** argv) {
-  if (argc != 3) return 2;
+  if (argc < 3) return 2;
   const std::string load = argv[2];
   const long workers = load == "idle" ? 0 : 4;
   pthread_attr_t small;
@@ -60,7 +73,7 @@ int main(int argc, char** argv) {
   for (long i = 0; i < workers; ++i) std::thread(work, load == "malloc").detach();
   // From another process, so that an idle one stays idle. It is looked at until each of its threads
   // has been seen once.
-  const pid_t sampling = reporter();
+  const pid_t sampling = argc > 3 ? attach(argv[3]) : reporter();
   const pid_t child = fork();
   if (child == 0) {
     constexpr auto kMeasured = 5s;

@@ -217,7 +217,10 @@ std::optional<Fullness> fullness_of(const Profile& profile, const Lock& lock) {
   const double with_holder =
       share_inside(lock, [](const Inside& each) { return each.activity >= Activity::running; });
   // A process that is stuck does no work that could grow.
-  if (lock.kind == Kind::once || !profile.deadlocks.empty() ||
+  const bool is_stuck = std::ranges::any_of(profile.open_holds, [&](const Pending& hold) {
+    return &profile[hold.lock] == &lock && share_of(hold.length, profile.runtime) > 0.9;
+  });
+  if (lock.kind == Kind::once || is_stuck || !profile.deadlocks.empty() ||
       profile.sampling.stopped > Nanoseconds{} || profile.runtime == Nanoseconds{} ||
       (lock.hold_unknown && with_holder == 0))
     return std::nullopt;

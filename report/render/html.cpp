@@ -6,6 +6,7 @@
 #include <nlohmann/json.hpp>
 
 #include "html_sources.hpp"
+#include "report/analysis/deadlocks.hpp"
 #include "report/analysis/function_names.hpp"
 #include "report/analysis/timeline.hpp"
 #include "report/render/text_report.hpp"
@@ -62,7 +63,8 @@ class PageData {
             {"summary", lines_of(wording_.summary())},
             {"trouble", TextReport(profile_, {settings_}).render_trouble()},
             {"queues", TextReport(profile_, {settings_}).render_queues()},
-            {"hasDeadlock", !profile_.deadlocks.empty()},
+            {"hasDeadlock", !profile_.deadlocks.empty() ||
+                                std::ranges::any_of(profile_.open_holds, is_abandoned_for_good)},
             {"runtime", profile_.runtime.count()},
             {"step", profile_.step.count()},
             {"wait", profile_.wait().count()},
@@ -122,7 +124,7 @@ class PageData {
     Json json{
         {"name", printable(wording_.title_of(lock))},
         {"kind", printable(kind_text(lock))},
-        {"holdersTitle", holders_title(lock)},
+        {"holdersTitle", holders_title(profile_, lock)},
         {"wait", lock.wait().count()},
         {"waitEstimated", lock.wait_estimated},
         {"wall", lock.wall.count()},
@@ -139,7 +141,11 @@ class PageData {
     if (lock.wait() == Nanoseconds{}) return json;
     Json over_time = Json::array();
     for (const auto& [step, wait] : lock.over_time) over_time.push_back({step, wait.count()});
+    Json threads = Json::array();
+    for (const auto& [wait, who] : holding_threads_of(lock, profile_.is_attached ? kMostPlaces : 0))
+      threads.push_back({Json::array(), wait.count(), 0, printable(who)});
     json["waiting"] = {
+        {"holdingThreads", std::move(threads)},
         {"waits", json_of(lock.waits)},
         {"overTime", std::move(over_time)},
         {"heldBy", places(holders, kMostPlaces, kCallers)},
@@ -193,7 +199,7 @@ class PageData {
                                                : counted(thread.instances, "other ended thread")},
                       {"wait", thread.wait.count()},
                       {"life", thread.life.count()},
-                      {"waits", thread.waits}});
+                      {"waits", unless(thread.waits == 0, thread.waits)}});
     }
     return json;
   }
@@ -211,8 +217,9 @@ class PageData {
                         {"longest", unless(sleeper.wait_estimated, sleeper.wait_max().count())},
                         {"estimated", sleeper.wait_estimated},
                         {"waits", unless(sleeper.wait_estimated, sleeper.acquired())},
-                        {"timeouts", sleeper.timeouts},
-                        {"signals", sleeper.wakes.signals + sleeper.wakes.broadcasts}});
+                        {"timeouts", unless(sleeper.wait_estimated, sleeper.timeouts)},
+                        {"signals", unless(sleeper.wait_estimated,
+                                           sleeper.wakes.signals + sleeper.wakes.broadcasts)}});
       }
     }
     return json;

@@ -1,5 +1,4 @@
 #include <algorithm>
-#include <map>
 
 #include "report/analysis/function_names.hpp"
 #include "report/analysis/inside.hpp"
@@ -138,31 +137,10 @@ bool TextReport::repeats_inside(const Lock& lock, const std::vector<Place>& hold
              });
 }
 
-/// The threads of a pool have one name, and are one entry.
 void TextReport::add_holding_threads(const Lock& lock, std::size_t most) {
-  std::map<std::string, std::vector<HoldingThread>> by_name;
-  for (const HoldingThread& thread : lock.holding_threads) by_name[thread.name].push_back(thread);
-  std::multimap<double, std::string, std::greater<>> entries;
-  for (const auto& [name, threads] : by_name) {
-    const Nanoseconds total = total_wait(threads);
-    const bool stands_out = threads.size() > 2 && threads[0].wait > total / 2;
-    const std::size_t alone = threads.size() <= 2 ? threads.size() : stands_out ? 1 : 0;
-    Nanoseconds rest = total;
-    for (std::size_t i = 0; i < alone; ++i) {
-      entries.emplace(share_of(threads[i].wait, lock.wait()),
-                      fmt::format("thread {} ({})", threads[i].tid, name));
-      rest -= threads[i].wait;
-    }
-    if (alone < threads.size())
-      entries.emplace(share_of(rest, lock.wait()),
-                      fmt::format("{} ({})", counted(threads.size() - alone, "thread"), name));
-  }
-  if (!entries.empty()) page_.line("   Held by");
-  std::size_t shown = 0;
-  for (const auto& [share, who] : entries) {
-    if (shown++ < most)
-      page_.line(fmt::format("   {:>5}  {}", "~" + percent(std::min(1.0, share)), who));
-  }
+  page_.line("   Held by");
+  for (const auto& [wait, who] : holding_threads_of(lock, most))
+    page_.line(fmt::format("   {:>5}  {}", "~" + percent(share_of(wait, lock.wait())), who));
 }
 
 void TextReport::add_lock_figures(const Lock& lock) {
@@ -235,11 +213,11 @@ void TextReport::add_lock(LockId id, std::size_t rank, bool in_full) {
   const Detail detail = briefly ? Detail::top_line : Detail::with_source;
   if (!profile_.is_attached || lock.holding_threads.empty()) {
     if (std::ranges::count(findings, "owner_ended", &Finding::kind) == 0)
-      add_places(holders_title(lock), lock, holders, detail);
+      add_places(holders_title(profile_, lock), lock, holders, detail);
   } else {
     add_holding_threads(lock, briefly ? 1 : 4);
     if (briefly || !repeats_inside(lock, holders))
-      add_places("Seen holding it in", lock, holders, detail);
+      add_places(holders_title(profile_, lock), lock, holders, detail);
   }
   add_places("Waited in", lock, waiting_places(profile_, wording_.wrappers(), lock),
              briefly ? Detail::top_line : Detail::callers);

@@ -40,11 +40,34 @@ std::string kind_text(const Lock& lock) {
       kVarieties.at(static_cast<std::size_t>(lock.variety)), names_of(lock.kind).in_reports);
 }
 
-std::string holders_title(const Lock& lock) {
-  if (lock.wait_estimated && lock.kind < Kind::futex_lock) return "Held by (where it was seen)";
+std::string holders_title(const Profile& profile, const Lock& lock) {
+  if (profile.is_attached && !lock.holding_threads.empty()) return "Seen holding it in";
   return lock.is_made_of_sleep() && lock.hold_unknown && !lock.wait_estimated
              ? "Held by (where it was released)"
              : "Held by";
+}
+
+std::vector<std::pair<Nanoseconds, std::string>> holding_threads_of(const Lock& lock,
+                                                                    std::size_t most) {
+  std::map<std::string, std::vector<HoldingThread>> by_name;
+  for (const HoldingThread& thread : lock.holding_threads) by_name[thread.name].push_back(thread);
+  std::vector<std::pair<Nanoseconds, std::string>> entries;
+  for (const auto& [name, threads] : by_name) {
+    Nanoseconds rest = total_wait(threads);
+    const bool stands_out = threads[0].wait > rest / 2;
+    const std::size_t alone = threads.size() <= 2 ? threads.size() : stands_out ? 1 : 0;
+    for (std::size_t i = 0; i < alone; ++i) {
+      entries.emplace_back(std::min(threads[i].wait, lock.wait()),
+                           fmt::format("thread {} ({})", threads[i].tid, name));
+      rest -= threads[i].wait;
+    }
+    if (alone < threads.size())
+      entries.emplace_back(std::min(rest, lock.wait()),
+                           fmt::format("{} ({})", counted(threads.size() - alone, "thread"), name));
+  }
+  std::ranges::sort(entries, std::greater{});
+  entries.resize(std::min(entries.size(), most));
+  return entries;
 }
 
 std::string function_text(const Frame& frame) {

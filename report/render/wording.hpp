@@ -23,7 +23,12 @@ std::string ending_text(Ending ending);
 std::string kind_text(const Lock& lock);
 
 /// Of a lock that shows only in its sleep, we know where a hold ends and not where it began.
-std::string holders_title(const Lock& lock);
+std::string holders_title(const Profile& profile, const Lock& lock);
+
+/// Who made others wait the most, and for how long. The threads of a pool have one name, and are
+/// one entry.
+std::vector<std::pair<Nanoseconds, std::string>> holding_threads_of(const Lock& lock,
+                                                                    std::size_t most);
 
 /// A frame's short name, or failing that its module and offset.
 std::string function_text(const Frame& frame);

@@ -393,7 +393,8 @@ TEST_F(Attach, EveryFormatAndNarrowingWorks) {
   EXPECT_THAT(mutrace({"report", "saved", "--format=classic"}).out, HasSubstr("post_entry"));
   EXPECT_THAT(mutrace({"diff", "saved", "saved"}).out, HasSubstr("ledger_lock"));
   EXPECT_EQ(mutrace({"attach", id(), "--sample-rate=0"}).status, 2);
-  SKIP_WITHOUT(kPython);
+  if (native({kPython, "-c", "import jsonschema"}).status != 0)
+    GTEST_SKIP() << "python3-jsonschema is not installed";
   const Outcome check = native({kPython, kSource + "/tests/readers/validate.py",
                                 kSource + "/docs/profile.schema.json", "saved"});
   EXPECT_EQ(check.status, 0) << check.err;

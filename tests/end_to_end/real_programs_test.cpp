@@ -116,6 +116,31 @@ TEST_F(RealPrograms, RocksDbEvictsUnderItsCachesLock) {
               ContainsRegex("InsertItem;[^;]*EvictFromLRU[^\n]*LRUCacheShard"));
 }
 
+TEST_F(RealPrograms, AttachingAndPreloadingAgreeOnOneRunOfRocksDb) {
+  SKIP_WITHOUT("db_bench");
+  const Command common{"db_bench", "--num=50000", "--compression_type=none", "--db=" + path("db")};
+  ASSERT_EQ(native(common + Command{"--benchmarks=fillseq,compact"}).status, 0);
+  // Fewer threads than CPUs could not be had everywhere. With more, a woken waiter has to wait for
+  // a CPU.
+  const Child server(Command{kCommand} + common +
+                         Command{"--benchmarks=readrandom", "--use_existing_db", "--duration=60",
+                                 "--threads=8", "--cache_numshardbits=0", "--cache_size=1000000"},
+                     {}, path(""));
+  const std::string pid = std::to_string(server.pid());
+  await("contention", [&] {
+    return mutrace({"report", "--pid", pid, "--duration=200ms"}).out.find("LRUCache") !=
+           std::string::npos;
+  });
+  Child inside({kCommand, "report", "--pid", pid, "--duration=5s", "--format=json"}, {}, path(""));
+  const Outcome outside = mutrace({"attach", pid, "--duration=5s", "--save=outside"});
+  const Json exact = Json::parse(inside.finish().out)["locks"].at(0);
+  const Json sampled = reported({"outside"}).profile["locks"].at(0);
+  EXPECT_EQ(sampled["address"], exact["address"]) << outside.out;
+  EXPECT_THAT(sampled["wait_ns"].get<double>(),
+              IsWithin(0.2 + outside.stolen, exact["wait_ns"].get<double>()))
+      << outside.out;
+}
+
 TEST_F(RealPrograms, MemcachedUnderLoadEndedWithSigterm) {
   const std::string client = kBuild + "/bench/memcached_client";
   SKIP_WITHOUT("memcached");

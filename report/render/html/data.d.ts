@@ -14,6 +14,8 @@ interface Waiting {
   /** The top few lines. */
   heldBy: Place[];
   waitedIn: Place[];
+  /** Of a sampled lock that names its owner. Each has the thread for its activity. */
+  holdingThreads: Place[];
   /** What the holders were doing, from the work up to the function that took the lock. */
   doing: Place[];
   /** Sentences, or empty. */
@@ -51,7 +53,8 @@ interface ThreadRow {
   name: string;
   wait: number;
   life: number;
-  waits: number;
+  /** Null if its waiting was only sampled. */
+  waits: number | null;
 }
 
 interface SleeperRow {
@@ -61,8 +64,8 @@ interface SleeperRow {
   longest: number | null;
   estimated: boolean;
   waits: number | null;
-  timeouts: number;
-  signals: number;
+  timeouts: number | null;
+  signals: number | null;
 }
 
 /** `lock` is a position in Profile.locks. `frame`, and the track of a wait's holder, may be -1. */

@@ -46,7 +46,8 @@ function placeList(profile, lock, places) {
     const source = profile.frames[frames[0] ?? -1]?.[2];
     if (source && (meanHold > 0 || lock.held === null)) calls.append(element("pre", {}, source));
     if (meanHold > 0) calls.append(hint(`mean hold ${duration(meanHold, lock.heldEstimated)}`));
-    return element("li", {}, element("strong", {}, percent(wait, lock.wait)), calls);
+    const share = `${lock.waitEstimated ? "~" : ""}${percent(wait, lock.wait)}`;
+    return element("li", {}, element("strong", {}, share), calls);
   });
   return element("ol", { class: "places" }, ...items);
 }
@@ -89,6 +90,9 @@ export function detailsOf(profile, lock) {
   const places = lock?.waiting
     ? [
         ...insidePanel(profile, lock, lock.waiting),
+        ...(lock.waiting.holdingThreads.length > 0
+          ? [panel("Held by", placeList(profile, lock, lock.waiting.holdingThreads))]
+          : []),
         pair(
           panel(lock.holdersTitle, placeList(profile, lock, lock.waiting.heldBy)),
           panel("Waited in", placeList(profile, lock, lock.waiting.waitedIn)),

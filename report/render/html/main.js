@@ -158,7 +158,11 @@ function threads() {
         title: "Thread",
         value: (thread) => (thread.tid === 0 ? thread.name : `${thread.name} ${thread.tid}`),
       },
-      { title: "Waited", value: (thread) => thread.wait, text: (thread) => duration(thread.wait) },
+      {
+        title: "Waited",
+        value: (thread) => thread.wait,
+        text: (thread) => duration(thread.wait, thread.waits === null),
+      },
       {
         title: "Of its life",
         value: (thread) => thread.wait / Math.max(1, thread.life),
@@ -166,7 +170,11 @@ function threads() {
         bar: (thread) => thread.wait / Math.max(1, thread.life),
       },
       { title: "Life", value: (thread) => thread.life, text: (thread) => duration(thread.life) },
-      { title: "Waits", value: (thread) => thread.waits, text: (thread) => count(thread.waits) },
+      {
+        title: "Waits",
+        value: (thread) => thread.waits ?? -1,
+        text: (thread) => count(thread.waits),
+      },
     ],
     profile.threads,
   );
@@ -191,8 +199,8 @@ function sleepers() {
         text: (row) => duration(row.longest),
       },
       { title: "Waits", value: (row) => row.waits ?? -1, text: (row) => count(row.waits) },
-      { title: "Timeouts", value: (row) => row.timeouts, text: (row) => count(row.timeouts) },
-      { title: "Signals", value: (row) => row.signals, text: (row) => count(row.signals) },
+      { title: "Timeouts", value: (row) => row.timeouts ?? -1, text: (row) => count(row.timeouts) },
+      { title: "Signals", value: (row) => row.signals ?? -1, text: (row) => count(row.signals) },
     ],
     profile.sleepers,
   );
