@@ -69,15 +69,35 @@ std::optional<SeenWait> FutexWaits::identify(WatchedThread& thread, const Stance
   }
   if (!awaited) return std::nullopt;
   if (!has_stayed) seen.runs = 0;
-  seen.awaited = *awaited;
-  const std::uint64_t address = awaited->address;
-  seen.wait = {.address = address,
-               .stack = log_.stack_of(frames),
-               .tid = thread.task.tid(),
-               .traits = Event::kStartUnknown};
-  if (awaited->seen_as() == Futex::rwlock_reader) seen.wait.traits |= Event::kShared;
+  const Footprints::Place place{*awaited, log_.stack_of(frames)};
+  // A footprint outlasts its wait until the next call, so it takes an owner's id to tell the two
+  // apart.
+  if (has_stayed &&
+      (awaited->seen_as() == Futex::mutex || awaited->seen_as() == Futex::rwlock_writer))
+    thread.footprints.add(stacks_.space, stance.stack_pointer, walked, place);
+  return placed(seen, thread.task.tid(), place);
+}
+
+std::optional<SeenWait> FutexWaits::identify_woken(WatchedThread& thread) {
+  if (!thread.footprints.find(stacks_.space)) return std::nullopt;
+  const Readiness readiness = thread.task.readiness();
+  if (std::exchange(thread.sleeps, readiness.sleeps) == readiness.sleeps) return std::nullopt;
+  const std::optional<Footprints::Place> place = thread.footprints.find(stacks_.space);
+  // If it has left a CPU as often as it has got one, it has not moved while we read.
+  if (!place || holder_of(place->lock) == &thread || thread.task.runs() != readiness.switches)
+    return std::nullopt;
+  return placed({.is_woken = true, .runs = readiness.switches}, thread.task.tid(), *place);
+}
+
+std::optional<SeenWait> FutexWaits::placed(SeenWait seen, pid_t tid,
+                                           const Footprints::Place& place) {
+  const std::uint64_t address = place.lock.address;
+  seen.awaited = place.lock;
+  seen.wait = {
+      .address = address, .stack = place.stack, .tid = tid, .traits = Event::kStartUnknown};
+  if (place.lock.seen_as() == Futex::rwlock_reader) seen.wait.traits |= Event::kShared;
   seen.wait.group = log_.group_of(
-      seen.wait.stack, stacks_.frame_at(address, stacks_.space.module_at(address)), awaited->type);
+      place.stack, stacks_.frame_at(address, stacks_.space.module_at(address)), place.lock.type);
   return seen.wait.group ? std::optional(seen) : std::nullopt;
 }
 

@@ -16,6 +16,10 @@ class FutexWaits {
   /// Empty unless it is a futex wait that the recorder does not see. The times are left open.
   std::optional<SeenWait> identify(WatchedThread& thread, const Stance& stance);
 
+  /// The same for a thread that the kernel calls running. It may have been woken from a wait, and
+  /// have had no CPU since.
+  std::optional<SeenWait> identify_woken(WatchedThread& thread);
+
   /// Null if the lock names none.
   WatchedThread* holder_of(const SleptOn& lock) {
     return roster_.find_by_own_id(glibc_.owner_of(lock));
@@ -30,6 +34,7 @@ class FutexWaits {
 
   std::optional<SleptOn> with_sure_stack(const FutexCall& call,
                                          const std::vector<WalkedFrame>& walked);
+  std::optional<SeenWait> placed(SeenWait seen, pid_t tid, const Footprints::Place& place);
   layout::Ring::Event abandoned_hold(const SeenWait& seen);
 
   bool is_attached_;

@@ -6,7 +6,7 @@
 #include <unordered_map>
 
 #include "preload/common/layout.hpp"
-#include "report/sampler/glibc_locks.hpp"
+#include "report/sampler/footprints.hpp"
 #include "report/sampler/pace.hpp"
 #include "report/sampler/task.hpp"
 
@@ -20,6 +20,8 @@ struct SeenWait {
   SleptOn awaited;
   bool has_deadline = false;
   bool is_shown = false;
+  /// It was never seen asleep, only without a CPU afterwards.
+  bool is_woken = false;
   /// These tell whether it is still the same wait.
   Stance stance;
   std::uint64_t runs = 0;
@@ -47,6 +49,9 @@ struct WatchedThread {
   std::optional<SeenWait> seen;
   /// Its latest join, which is not worth a second walk.
   Stance passed_over;
+  Footprints footprints;
+  /// Readiness::sleeps when a footprint was last found.
+  std::uint64_t sleeps = 0;
 
   bool is_still_in(const SeenWait& wait) {
     return wait.runs != 0 ? task.runs() == wait.runs : task.stance() == wait.stance;

@@ -165,8 +165,10 @@ void Rounds::look_at(WatchedThread& thread) {
   thread.is_zombie = stance.kind == Stance::Kind::zombie;
   thread.is_gone = stance.kind == Stance::Kind::gone;
   if (thread.is_zombie || thread.is_gone) log_.end_life(thread.task.tid(), now_);
-  if (stance.kind == Stance::Kind::blocked) begin_wait(thread, stance, now_ - half);
   thread.was_running = stance.kind == Stance::Kind::running;
+  if (stance.kind == Stance::Kind::blocked) thread.seen = waits_.identify(thread, stance);
+  if (thread.was_running) thread.seen = waits_.identify_woken(thread);
+  if (thread.seen) begin_wait(thread, *thread.seen, now_ - half);
   has_runner_ = has_runner_ || thread.was_running;
   if (thread.was_running || thread.seen) thread.stirred_at = now_;
 }
@@ -180,14 +182,11 @@ void Rounds::give_life(WatchedThread& thread) {
                     std::min(record != nullptr ? record->life.started : thread.listed_at, now_));
 }
 
-void Rounds::begin_wait(WatchedThread& thread, const Stance& stance, Ticks since) {
-  thread.seen = waits_.identify(thread, stance);
-  if (!thread.seen) return;
+void Rounds::begin_wait(WatchedThread& thread, SeenWait& seen, Ticks since) {
   give_life(thread);
   const layout::Thread* const record = thread.own_record();
   since =
       std::max(since, std::min(record != nullptr ? record->life.started : thread.listed_at, now_));
-  SeenWait& seen = *thread.seen;
   seen.wait.serial = thread.serial;
   seen.wait.start = since;
   note_holder(seen);
@@ -202,8 +201,8 @@ void Rounds::go_on(SeenWait& seen, Ticks before, bool is_unchanged) {
   extend(seen, before, middle);
   if (!is_unchanged) note_holder(seen);
   extend(seen, middle, now_);
-  seen.is_shown = true;
-  log_.show_open(seen.wait, seen.hold, seen.has_deadline);
+  seen.is_shown = !seen.is_woken;
+  if (seen.is_shown) log_.show_open(seen.wait, seen.hold, seen.has_deadline);
   has_young_wait_ = has_young_wait_ || now_ - seen.wait.start < Roster::kLately;
 }
 

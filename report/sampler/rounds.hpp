@@ -36,7 +36,7 @@ class Rounds {
   void end_round();
   void look_at(WatchedThread& thread);
   void give_life(WatchedThread& thread);
-  void begin_wait(WatchedThread& thread, const Stance& stance, Ticks since);
+  void begin_wait(WatchedThread& thread, SeenWait& seen, Ticks since);
   void go_on(SeenWait& seen, Ticks before, bool is_unchanged);
   void end_wait(WatchedThread& thread);
   void note_holder(SeenWait& seen);

@@ -18,6 +18,8 @@ struct Registers {
   std::uint64_t next_instruction = 0;
   std::uint64_t stack_pointer = 0;
   std::optional<std::uint64_t> frame_pointer;
+  /// Where `next_instruction` was found.
+  std::uint64_t slot = 0;
 };
 
 class Walker {
@@ -33,7 +35,7 @@ class Walker {
     while (at && frames.size() < most) {
       AddressSpace::Module* const module = space_.module_of_code(at->next_instruction - 1);
       if (module == nullptr && !space_.is_code(at->next_instruction - 1)) break;
-      frames.push_back({at->next_instruction - 1, module});
+      frames.push_back({at->next_instruction - 1, module, at->slot});
       FrameRule rule = rule_for(*at);
       if (rule.is_outermost) break;
       if (!rule.return_address) {
@@ -70,10 +72,12 @@ class Walker {
 
   std::optional<Registers> caller_with_base(std::uint64_t base, const Registers& at,
                                             const FrameRule& rule) {
-    const auto address = rule.return_address ? word_at(base + *rule.return_address) : std::nullopt;
+    if (!rule.return_address) return std::nullopt;
+    const auto address = word_at(base + *rule.return_address);
     if (!address || *address == 0 || base <= at.stack_pointer) return std::nullopt;
     return Registers{*address, base,
-                     rule.frame_pointer ? word_at(base + *rule.frame_pointer) : at.frame_pointer};
+                     rule.frame_pointer ? word_at(base + *rule.frame_pointer) : at.frame_pointer,
+                     base + *rule.return_address};
   }
 
   std::optional<Registers> step(const Registers& at, const FrameRule& rule) {

@@ -13,6 +13,8 @@ struct WalkedFrame {
   std::uint64_t address = 0;
   /// Null for generated code.
   AddressSpace::Module* module = nullptr;
+  /// Where on the stack the return to it lies. Zero for the innermost.
+  std::uint64_t slot = 0;
 };
 
 /// Where a walk begins.

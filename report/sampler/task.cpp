@@ -99,8 +99,10 @@ Readiness Readiness::parse(std::string_view text) {
     std::string_view value = take_until(text, '\n');
     const std::string_view key = take_until(value, '\t');
     if (key == "State:" && !value.empty()) readiness.state = value[0];
-    if (std::uint64_t count = 0; key.ends_with("ctxt_switches:") && take_number(value, count))
+    if (std::uint64_t count = 0; key.ends_with("ctxt_switches:") && take_number(value, count)) {
       readiness.switches += count;
+      if (key.starts_with("voluntary")) readiness.sleeps = count;
+    }
   }
   return readiness;
 }

@@ -44,6 +44,8 @@ struct Readiness {
   char state = 0;
   /// How often it has left a CPU.
   std::uint64_t switches = 0;
+  /// Those of them in which it went to sleep.
+  std::uint64_t sleeps = 0;
 
   /// Of a `status` file.
   static Readiness parse(std::string_view text);

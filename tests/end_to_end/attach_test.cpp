@@ -391,7 +391,7 @@ TEST_F(Attach, EveryFormatAndNarrowingWorks) {
         << format;
   EXPECT_EQ(mutrace({"report", "saved", "--format=pprof"}).status, 0);
   EXPECT_THAT(mutrace({"report", "saved", "--format=classic"}).out, HasSubstr("post_entry"));
-  EXPECT_THAT(mutrace({"diff", "saved", "saved"}).out, HasSubstr("ledger_lock"));
+  EXPECT_THAT(mutrace({"diff", "saved", "saved"}).out, HasSubstr("These are samples from outside"));
   EXPECT_EQ(mutrace({"attach", id(), "--sample-rate=0"}).status, 2);
   if (native({kPython, "-c", "import jsonschema"}).status != 0)
     GTEST_SKIP() << "python3-jsonschema is not installed";

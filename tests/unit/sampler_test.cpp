@@ -161,6 +161,7 @@ TEST(Readiness, IsReadWhateverTheThreadIsCalled) {
                     names[random() % names.size()], state, left, taken));
     ASSERT_EQ(read.state, state);
     ASSERT_EQ(read.switches, left + taken);
+    ASSERT_EQ(read.sleeps, left);
   }
 }
 
