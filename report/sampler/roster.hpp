@@ -49,6 +49,12 @@ struct WatchedThread {
   std::optional<SeenWait> seen;
   /// Its latest join, which is not worth a second walk.
   Stance passed_over;
+  /// A wait that we may have caused. The next look decides for the time since then.
+  struct Doubt {
+    Ticks since;
+    std::uint64_t runs;
+  };
+  std::optional<Doubt> doubt;
   Footprints footprints;
   /// Readiness::sleeps when a footprint was last found.
   std::uint64_t sleeps = 0;

@@ -48,6 +48,7 @@ void Rounds::take_census() {
 
 bool Rounds::look_around() {
   if (header_.window.is_paused() && now_ == time()) return true;
+  began_ = Pace::Clock::now();
   const Ticks before = std::exchange(now_, std::max(now_, time()));
   const bool was_quiet = is_quiet_;
   notice_quiet();
@@ -130,6 +131,8 @@ void Rounds::notice_quiet() {
 void Rounds::end_round() {
   log_.end_round();
   holds_.clear();
+  displaced_holders_.clear();
+  began_ = {};
 }
 
 void Rounds::look_at(WatchedThread& thread) {
@@ -168,9 +171,37 @@ void Rounds::look_at(WatchedThread& thread) {
   thread.was_running = stance.kind == Stance::Kind::running;
   if (stance.kind == Stance::Kind::blocked) thread.seen = waits_.identify(thread, stance);
   if (thread.was_running) thread.seen = waits_.identify_woken(thread);
-  if (thread.seen) begin_wait(thread, *thread.seen, now_ - half);
+  const std::optional<WatchedThread::Doubt> doubt = std::exchange(thread.doubt, std::nullopt);
+  if (thread.seen) {
+    const Ticks since = doubt ? doubt->since : now_ - half;
+    const bool has_lasted = doubt && doubt->runs != 0 && doubt->runs == thread.seen->runs;
+    if (has_lasted || !has_displaced_holder(*thread.seen)) {
+      begin_wait(thread, *thread.seen, since);
+    } else {
+      thread.doubt = {since, thread.seen->runs};
+      thread.seen.reset();
+      thread.was_running = true;
+    }
+  }
   has_runner_ = has_runner_ || thread.was_running;
   if (thread.was_running || thread.seen) thread.stirred_at = now_;
+}
+
+/// Where no CPU is idle, we take one from some thread. If that holds a busy lock, the others run
+/// into it at once, and every such round would find waiting that is not there between the rounds.
+bool Rounds::has_displaced_holder(const SeenWait& seen) {
+  if (began_ == Pace::Clock::time_point{} || seen.awaited.seen_as() < layout::Futex::glibc_lock)
+    return false;
+  const auto [known, is_new] = displaced_holders_.try_emplace(seen.wait.address);
+  WatchedThread* const holder = is_new ? waits_.holder_of(seen.awaited) : nullptr;
+  if (holder == nullptr) return known->second;
+  const Readiness readiness = holder->task.readiness();
+  if (readiness.state != 'R' || holder->task.runs() != readiness.switches) return false;
+  constexpr std::chrono::microseconds kWaking{50};
+  const auto left = holder->task.last_run();
+  const auto since = Task(getpid(), gettid()).last_run() - left;
+  return known->second = left.count() != 0 && since.count() >= 0 &&
+                         since < Pace::Clock::now() - began_ + kWaking;
 }
 
 void Rounds::give_life(WatchedThread& thread) {

@@ -36,6 +36,7 @@ class Rounds {
   void end_round();
   void look_at(WatchedThread& thread);
   void give_life(WatchedThread& thread);
+  bool has_displaced_holder(const SeenWait& seen);
   void begin_wait(WatchedThread& thread, SeenWait& seen, Ticks since);
   void go_on(SeenWait& seen, Ticks before, bool is_unchanged);
   void end_wait(WatchedThread& thread);
@@ -63,6 +64,8 @@ class Rounds {
   int refusal_ = 0;
 
   // Of the present round.
+  Pace::Clock::time_point began_;
+  std::map<std::uint64_t, bool> displaced_holders_;
   bool has_runner_ = false;
   bool has_young_wait_ = false;
   bool has_read_ = false;

@@ -107,6 +107,26 @@ Readiness Readiness::parse(std::string_view text) {
   return readiness;
 }
 
+std::chrono::nanoseconds parse_last_run(std::string_view text) {
+  // The first line has the thread's name, which may be anything.
+  const std::size_t key = text.rfind("\nse.exec_start ");
+  if (key == std::string_view::npos) return {};
+  text.remove_prefix(key);
+  take_until(text, ':');
+  text.remove_prefix(std::min(text.find_first_not_of(' '), text.size()));
+  std::string_view whole = take_until(text, '.');
+  std::uint32_t fraction = 0;
+  std::uint64_t milliseconds = 0;
+  if (!take_number(whole, milliseconds) || !take_number(text, fraction)) return {};
+  return std::chrono::nanoseconds(milliseconds * 1'000'000 + fraction);
+}
+
+std::chrono::nanoseconds Task::last_run() {
+  std::array<char, 512> buffer;
+  Descriptor file;
+  return parse_last_run(read(file, "sched", buffer).value_or(""));
+}
+
 Readiness Task::readiness() {
   std::array<char, 8192> buffer;
   return Readiness::parse(read(status_, "status", buffer).value_or(""));

@@ -51,6 +51,9 @@ struct Readiness {
   static Readiness parse(std::string_view text);
 };
 
+/// Of a `sched` file: when the thread last ran, on a clock of its CPU's. Zero if it does not tell.
+std::chrono::nanoseconds parse_last_run(std::string_view text);
+
 class Task {
  public:
   Task(pid_t pid, pid_t tid) : pid_(pid), tid_(tid) {}
@@ -62,6 +65,7 @@ class Task {
   Schedule schedule();
   std::uint64_t runs() { return schedule().runs; }
   Readiness readiness();
+  std::chrono::nanoseconds last_run();
 
   /// The id that its own process knows it by, which differs in another pid namespace.
   [[nodiscard]] pid_t own_id() const;

@@ -148,6 +148,19 @@ TEST(RustNames, AnyPathLosesItsHashInBothManglings) {
       "app::Cache::drop");
 }
 
+TEST(LastRun, IsReadWhateverTheThreadIsCalledAndWhereverTheFileEnds) {
+  std::mt19937_64 random(5);
+  for (int i = 0; i < 1000; ++i) {
+    const std::uint64_t time = random() >> (2 + random() % 62);
+    const std::string text = fmt::format(
+        "{} (7, #threads: 2)\n-----\nse.exec_start      : {:14}.{:06}\nse.vruntime     :   "
+        "5.000001\n",
+        random() % 2 != 0 ? "worker" : "\nse.exec_start ", time / 1'000'000, time % 1'000'000);
+    ASSERT_EQ(parse_last_run(text).count(), time);
+    ASSERT_LE(parse_last_run(text.substr(0, random() % text.size())).count(), time);
+  }
+}
+
 TEST(Readiness, IsReadWhateverTheThreadIsCalled) {
   std::mt19937_64 random(4);
   for (int i = 0; i < 1000; ++i) {
