@@ -32,6 +32,8 @@ class AddressSpace {
     bool is_static = false;
     /// By return address, as the file has it.
     std::unordered_map<std::uint64_t, std::optional<CallTarget>> calls;
+    /// Likewise, the size that a frame was found to have there, and how often in a row.
+    std::unordered_map<std::uint64_t, std::pair<std::uint64_t, int>> frame_sizes;
     /// The jumps out of each function, likewise.
     std::unordered_map<std::uint64_t, std::vector<CallTarget>> exits;
   };

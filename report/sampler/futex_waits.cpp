@@ -78,6 +78,13 @@ std::optional<SeenWait> FutexWaits::identify(WatchedThread& thread, const Stance
   return placed(seen, thread.task.tid(), place);
 }
 
+bool FutexWaits::seems_to_be_for_lock(const Stance& stance) const {
+  const std::optional<FutexCall> call = FutexCall::of(stance);
+  if (!call) return false;
+  const auto known = known_.find(call->address);
+  return known != known_.end() ? known->second.seen_as() >= Futex::glibc_lock : call->is_plain;
+}
+
 std::optional<SeenWait> FutexWaits::identify_woken(WatchedThread& thread) {
   if (!thread.footprints.find(stacks_.space)) return std::nullopt;
   const Readiness readiness = thread.task.readiness();

@@ -16,8 +16,11 @@ class FutexWaits {
   /// Empty unless it is a futex wait that the recorder does not see. The times are left open.
   std::optional<SeenWait> identify(WatchedThread& thread, const Stance& stance);
 
-  /// The same for a thread that the kernel calls running. It may have been woken from a wait, and
-  /// have had no CPU since.
+  /// A guess that takes no system call.
+  [[nodiscard]] bool seems_to_be_for_lock(const Stance& stance) const;
+
+  /// As identify(), for a thread that the kernel calls running. It may have been woken from a wait,
+  /// and have had no CPU since.
   std::optional<SeenWait> identify_woken(WatchedThread& thread);
 
   /// Null if the lock names none.

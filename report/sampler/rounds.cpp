@@ -19,6 +19,7 @@ Rounds::Rounds(std::span<std::byte> arena, const layout::Process& process,
       stacks_(process, files, log_),
       waits_(process, std::min<std::uint64_t>(settings.number(Id::frames), layout::kMostFrames / 2),
              roster_, stacks_, log_),
+      own_doing_(roster_, waits_),
       holders_(arena, process, roster_, stacks_, waits_, log_),
       longest_gap_(std::max(Ticks::about_microseconds(250'000),
                             Ticks::about_microseconds(4'000'000) /
@@ -48,13 +49,13 @@ void Rounds::take_census() {
 
 bool Rounds::look_around() {
   if (header_.window.is_paused() && now_ == time()) return true;
-  began_ = Pace::Clock::now();
   const Ticks before = std::exchange(now_, std::max(now_, time()));
+  own_doing_.begin_round();
   const bool was_quiet = is_quiet_;
   notice_quiet();
   refusal_ = is_quiet_ ? refusal_ : roster_.refresh(now_);
   has_runner_ = has_young_wait_ = has_read_ = false;
-  for (WatchedThread* const thread : roster_.next_turn(now_)) look_at(*thread);
+  look_at_all(roster_.next_turn(now_));
   // A cycle must not be made of what a holder was doing at its last turn.
   std::vector<WatchedThread*> holders;
   for (const auto& [address, hold] : holds_) holders.push_back(roster_.find(hold.tid));
@@ -131,11 +132,29 @@ void Rounds::notice_quiet() {
 void Rounds::end_round() {
   log_.end_round();
   holds_.clear();
-  displaced_holders_.clear();
-  began_ = {};
+  own_doing_.end_round();
 }
 
-void Rounds::look_at(WatchedThread& thread) {
+/// The longer we keep a CPU, the less the process is as it would be without us. So we first note
+/// where all are, and put off every walk but that of a wait for a lock.
+void Rounds::look_at_all(const std::vector<WatchedThread*>& threads) {
+  constexpr Ticks kLongWait = Ticks::about_microseconds(100'000);
+  std::vector<std::pair<WatchedThread*, std::optional<Stance>>> later;
+  for (WatchedThread* const thread : threads) {
+    if (is_quiet_ || thread->is_in_recorded_wait() ||
+        (thread->seen && thread->looked_at - thread->seen->wait.start > kLongWait)) {
+      later.emplace_back(thread, std::nullopt);
+    } else if (const Stance stance = thread->task.stance(); waits_.seems_to_be_for_lock(stance)) {
+      look_at(*thread, stance);
+    } else {
+      later.emplace_back(thread, stance);
+    }
+  }
+  std::ranges::stable_partition(later, [](const auto& each) { return each.second == Stance{}; });
+  for (const auto& [thread, glance] : later) look_at(*thread, glance);
+}
+
+void Rounds::look_at(WatchedThread& thread, std::optional<Stance> glance) {
   const Ticks before = std::exchange(thread.looked_at, now_);
   const bool is_unchanged =
       is_quiet_ && before >= stirred_at_ && !thread.was_running && refusal_ == 0;
@@ -163,7 +182,7 @@ void Rounds::look_at(WatchedThread& thread) {
   thread.was_running = false;
   if (thread.is_in_recorded_wait()) return;
   has_read_ = true;
-  const Stance stance = thread.task.stance();
+  const Stance stance = glance ? *glance : thread.task.stance();
   if (stance.kind == Stance::Kind::refused) refusal_ = static_cast<int>(stance.number);
   thread.is_zombie = stance.kind == Stance::Kind::zombie;
   thread.is_gone = stance.kind == Stance::Kind::gone;
@@ -175,7 +194,7 @@ void Rounds::look_at(WatchedThread& thread) {
   if (thread.seen) {
     const Ticks since = doubt ? doubt->since : now_ - half;
     const bool has_lasted = doubt && doubt->runs != 0 && doubt->runs == thread.seen->runs;
-    if (has_lasted || !has_displaced_holder(*thread.seen)) {
+    if (has_lasted || !own_doing_.may_have_caused(*thread.seen)) {
       begin_wait(thread, *thread.seen, since);
     } else {
       thread.doubt = {since, thread.seen->runs};
@@ -185,23 +204,6 @@ void Rounds::look_at(WatchedThread& thread) {
   }
   has_runner_ = has_runner_ || thread.was_running;
   if (thread.was_running || thread.seen) thread.stirred_at = now_;
-}
-
-/// Where no CPU is idle, we take one from some thread. If that holds a busy lock, the others run
-/// into it at once, and every such round would find waiting that is not there between the rounds.
-bool Rounds::has_displaced_holder(const SeenWait& seen) {
-  if (began_ == Pace::Clock::time_point{} || seen.awaited.seen_as() < layout::Futex::glibc_lock)
-    return false;
-  const auto [known, is_new] = displaced_holders_.try_emplace(seen.wait.address);
-  WatchedThread* const holder = is_new ? waits_.holder_of(seen.awaited) : nullptr;
-  if (holder == nullptr) return known->second;
-  const Readiness readiness = holder->task.readiness();
-  if (readiness.state != 'R' || holder->task.runs() != readiness.switches) return false;
-  constexpr std::chrono::microseconds kWaking{50};
-  const auto left = holder->task.last_run();
-  const auto since = Task(getpid(), gettid()).last_run() - left;
-  return known->second = left.count() != 0 && since.count() >= 0 &&
-                         since < Pace::Clock::now() - began_ + kWaking;
 }
 
 void Rounds::give_life(WatchedThread& thread) {

@@ -2,6 +2,7 @@
 
 #include "preload/common/settings/values.hpp"
 #include "report/sampler/holder_sampler.hpp"
+#include "report/sampler/own_doing.hpp"
 
 namespace mutrace {
 
@@ -34,9 +35,10 @@ class Rounds {
   }
   void notice_quiet();
   void end_round();
-  void look_at(WatchedThread& thread);
+  void look_at_all(const std::vector<WatchedThread*>& threads);
+  /// `glance` is its stance from earlier in this round.
+  void look_at(WatchedThread& thread, std::optional<Stance> glance = std::nullopt);
   void give_life(WatchedThread& thread);
-  bool has_displaced_holder(const SeenWait& seen);
   void begin_wait(WatchedThread& thread, SeenWait& seen, Ticks since);
   void go_on(SeenWait& seen, Ticks before, bool is_unchanged);
   void end_wait(WatchedThread& thread);
@@ -50,6 +52,7 @@ class Rounds {
   SampleLog log_;
   StackReader stacks_;
   FutexWaits waits_;
+  OwnDoing own_doing_;
   HolderSampler holders_;
   HolderSampler::Queues queues_;
   /// What lies between two rounds beyond this counts as missed.
@@ -64,8 +67,6 @@ class Rounds {
   int refusal_ = 0;
 
   // Of the present round.
-  Pace::Clock::time_point began_;
-  std::map<std::uint64_t, bool> displaced_holders_;
   bool has_runner_ = false;
   bool has_young_wait_ = false;
   bool has_read_ = false;

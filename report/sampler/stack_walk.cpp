@@ -56,9 +56,13 @@ class Walker {
     if (const std::uint64_t copied = (address - start_.stack_pointer) / kWord;
         copied < start_.words.size())
       return start_.words[copied];
-    const auto [page, is_new] = pages_.try_emplace(address / sizeof(Page));
-    if (is_new) page->second = space_.read<Page>(page->first * sizeof(Page));
-    const std::optional<Page>& words = page->second;
+    if (const std::uint64_t number = address / sizeof(Page);
+        latest_ == pages_.end() || latest_->first != number) {
+      const auto [page, is_new] = pages_.try_emplace(number);
+      if (is_new) page->second = space_.read<Page>(number * sizeof(Page));
+      latest_ = page;
+    }
+    const std::optional<Page>& words = latest_->second;
     return words && address % kWord == 0 ? std::optional((*words)[address % sizeof(Page) / kWord])
                                          : std::nullopt;
   }
@@ -99,15 +103,9 @@ class Walker {
   /// A frame is full of return addresses that earlier calls left there. The right one follows a
   /// call to this very function or to one that jumps here, or failing that, a call through a
   /// pointer, and has callers all the way up.
-  std::optional<Registers> search(const Registers& at, const FrameRule& rule) {
+  std::optional<Registers> search_from(std::uint64_t here, const Registers& at,
+                                       const FrameRule& rule) {
     constexpr std::uint64_t kLargestFrame = 32 << 10;
-    AddressSpace::Module* const module = space_.module_at(at.next_instruction - 1);
-    const auto start =
-        module != nullptr
-            ? module->frames.image().function_start(at.next_instruction - 1 - module->loaded.bias)
-            : std::nullopt;
-    if (!start) return std::nullopt;
-    const std::uint64_t here = *start + module->loaded.bias;
     std::optional<Registers> by_pointer;
     std::optional<Registers> without_root;
     for (std::uint64_t base = at.stack_pointer + kWord;
@@ -129,11 +127,37 @@ class Walker {
     return without_root ? without_root : by_pointer;
   }
 
+  /// Most frames have one size, and a search for a call through a pointer is slow.
+  std::optional<Registers> search(const Registers& at, const FrameRule& rule) {
+    constexpr int kSure = 2;
+    AddressSpace::Module* const module = space_.module_at(at.next_instruction - 1);
+    if (module == nullptr) return std::nullopt;
+    const std::uint64_t in_file = at.next_instruction - module->loaded.bias;
+    const auto start = module->frames.image().function_start(in_file - 1);
+    if (!start) return std::nullopt;
+    const std::uint64_t here = *start + module->loaded.bias;
+    auto& [size, times] = module->frame_sizes[in_file];
+    if (times >= kSure) {
+      const std::optional<Registers> caller = caller_with_base(at.stack_pointer + size, at, rule);
+      const auto call = caller ? space_.call_before(caller->next_instruction) : std::nullopt;
+      if (call && (call->kind == CallTarget::Kind::unknown ? leads_to_the_root(caller)
+                                                           : space_.leads_to(call->address, here)))
+        return caller;
+    }
+    const std::optional<Registers> caller = search_from(here, at, rule);
+    if (caller) {
+      const std::uint64_t found = caller->stack_pointer - at.stack_pointer;
+      times = std::exchange(size, found) == found ? std::min(times + 1, kSure) : 1;
+    }
+    return caller;
+  }
+
   using Page = std::array<std::uint64_t, 4096 / kWord>;
 
   AddressSpace& space_;
   const Standpoint& start_;
   std::map<std::uint64_t, std::optional<Page>> pages_;
+  decltype(pages_)::iterator latest_ = pages_.end();
 };
 
 }  // namespace

@@ -120,11 +120,10 @@ TEST_F(RealPrograms, AttachingAndPreloadingAgreeOnOneRunOfRocksDb) {
   SKIP_WITHOUT("db_bench");
   const Command common{"db_bench", "--num=50000", "--compression_type=none", "--db=" + path("db")};
   ASSERT_EQ(native(common + Command{"--benchmarks=fillseq,compact"}).status, 0);
-  // Fewer threads than CPUs could not be had everywhere. With more, a woken waiter has to wait for
-  // a CPU.
+  // On a small machine, half of this waiting is that of woken threads for a CPU.
   const Child server(Command{kCommand} + common +
                          Command{"--benchmarks=readrandom", "--use_existing_db", "--duration=60",
-                                 "--threads=8", "--cache_numshardbits=0", "--cache_size=1000000"},
+                                 "--threads=16", "--cache_numshardbits=0", "--cache_size=1000000"},
                      {}, path(""));
   const std::string pid = std::to_string(server.pid());
   await("contention", [&] {

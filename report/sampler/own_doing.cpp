@@ -1,0 +1,56 @@
+#include "report/sampler/own_doing.hpp"
+
+#include <unistd.h>
+
+#include <thread>
+
+namespace mutrace {
+
+using namespace std::chrono_literals;
+
+bool OwnDoing::may_have_caused(const SeenWait& seen) {
+  if (seen.awaited.seen_as() < layout::Futex::glibc_lock) return false;
+  const auto [known, is_new] = displaced_.try_emplace(seen.wait.address);
+  if (is_new) known->second = has_displaced_holder(seen);
+  constexpr double kTelling = 0.15;
+  return known->second && shares_of_long_holds_[seen.wait.address] < kTelling;
+}
+
+/// It left our CPU when we came.
+bool OwnDoing::has_displaced_holder(const SeenWait& seen) {
+  WatchedThread* const holder = waits_.holder_of(seen.awaited);
+  if (holder == nullptr || !began_) return false;
+  const Readiness readiness = holder->task.readiness();
+  if (readiness.state != 'R' || holder->task.runs() != readiness.switches) return false;
+  constexpr auto kWaking = 50us;
+  const auto left = holder->task.last_run();
+  const auto since = Task(getpid(), gettid()).last_run() - left;
+  if (left == 0ns || since < 0ns || since > Pace::Clock::now() - *began_ + kWaking) return false;
+  trial_ = {seen, holder->task.tid(), readiness.switches};
+  return true;
+}
+
+/// A hold is long if it goes on after its thread has had the CPU back.
+void OwnDoing::try_hold(const Trial& trial) {
+  constexpr double kWeight = 0.2;
+  constexpr std::size_t kMostLocks = 4096;
+  std::this_thread::sleep_for(20us);
+  WatchedThread* const holder = roster_.find(trial.holder);
+  WatchedThread* const waiter = roster_.find(trial.seen.wait.tid);
+  if (holder == nullptr || waiter == nullptr || holder->task.runs() == trial.holders_runs) return;
+  const bool is_long = waits_.holder_of(trial.seen.awaited) == holder &&
+                       waiter->is_still_in(trial.seen) &&
+                       waiter->task.stance().kind == Stance::Kind::blocked;
+  if (shares_of_long_holds_.size() >= kMostLocks) shares_of_long_holds_.clear();
+  double& share = shares_of_long_holds_[trial.seen.wait.address];
+  share += ((is_long ? 1 : 0) - share) * kWeight;
+}
+
+void OwnDoing::end_round() {
+  if (trial_) try_hold(*trial_);
+  trial_.reset();
+  began_.reset();
+  displaced_.clear();
+}
+
+}  // namespace mutrace
