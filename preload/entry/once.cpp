@@ -12,6 +12,7 @@
 #include "preload/entry/calls.hpp"
 #include "preload/lifecycle/image.hpp"
 #include "preload/record/claims.hpp"
+#include "preload/record/timers.hpp"
 
 namespace mutrace {
 namespace {
@@ -32,6 +33,7 @@ struct OnceCall {
   pthread_once_t* control;
   void (*routine)();
   std::uintptr_t caller;
+  Ticks called_at = real_now();
   bool is_waiting = false;
   bool has_run = false;
 
@@ -66,8 +68,11 @@ struct OnceCall {
     const auto address = reinterpret_cast<std::uintptr_t>(control);
     has_run = true;
     if (std::exchange(is_waiting, false)) announce(kPassed);
-    if (const Visit visit(this_thread, __libc_single_threaded == 0 ? admit_thread : nullptr); visit)
+    if (const Visit visit(this_thread, __libc_single_threaded == 0 ? admit_thread : nullptr);
+        visit) {
       add_claim(*visit, address, visit.stack_from(caller), now());
+      if (real_now() - called_at > kNoticeable) start_timer_if_awaited(*visit, address);
+    }
     const Ticks start = real_now();
     routine();
     const Ticks length = real_now() - start;
@@ -87,7 +92,7 @@ constinit thread_local OnceCall* current_call [[gnu::tls_model("initial-exec")]]
   done_bit.store(kDone);
   OnceCall call{control, routine, caller};
   OnceCall* const interrupted = std::exchange(current_call, &call);
-  const Ticks start = real_now();
+  const Ticks start = call.called_at;
   call.is_waiting = (peek(*control) & kRunning) != 0;
   if (call.is_waiting) call.announce(kStillWaiting);
   const int result = real_pthread_once(control, [] { current_call->initialize(); });

@@ -197,6 +197,15 @@ void start_timers_for_wait(const Call& call, Ticks at) {
   });
 }
 
+void start_timer_if_awaited(Ledger& ledger, std::uintptr_t address) {
+  for_each_ledger([&](const Ledger& other) {
+    for (const layout::Wait& wait : other.waits) {
+      if (wait.phase.acquire() == layout::Wait::Phase::waiting && wait.address == address)
+        start_timer(ledger);
+    }
+  });
+}
+
 void deny_timer(Ledger& ledger) {
   ledger.stack_taker.was_cramped.store(1);
   stop_timer(ledger);

@@ -17,6 +17,9 @@ inline void start_timer(Ledger& ledger) {
 /// For a thread that begins to wait: the lock's holders need one, and so will this thread.
 void start_timers_for_wait(const Call& call, Ticks at);
 
+/// For a holder whose claim came so late that its waiters may have looked for it in vain.
+void start_timer_if_awaited(Ledger& ledger, std::uintptr_t address);
+
 /// For a thread whose signal stack is too small.
 void deny_timer(Ledger& ledger);
 

@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include <cmath>
 #include <thread>
 
 namespace mutrace {
@@ -10,10 +11,24 @@ using namespace std::chrono_literals;
 
 bool OwnDoing::may_have_caused(const SeenWait& seen) {
   if (seen.awaited.seen_as() < layout::Futex::glibc_lock) return false;
-  const auto [known, is_new] = displaced_.try_emplace(seen.wait.address);
-  if (is_new) known->second = has_displaced_holder(seen);
+  const auto [known, is_new] = doubted_.try_emplace(seen.wait.address);
+  if (is_new) known->second = has_displaced_holder(seen) && is_doubted(habits_[seen.wait.address]);
+  return known->second;
+}
+
+/// Without us, a brief hold has a waiter about as often as the lock is taken, which is as often as
+/// we displace its holder.
+bool OwnDoing::is_doubted(Habit& habit) const {
   constexpr double kTelling = 0.15;
-  return known->second && shares_of_long_holds_[seen.wait.address] < kTelling;
+  constexpr double kWeight = 1.0 / 32;
+  habit.share_of_rounds *=
+      std::pow(1 - kWeight, round_ - std::exchange(habit.latest_round, round_));
+  habit.share_of_rounds += kWeight;
+  if (habit.share_of_long_holds >= kTelling) return false;
+  habit.credit += habit.share_of_rounds;
+  if (habit.credit < 1) return true;
+  habit.credit -= 1;
+  return false;
 }
 
 /// It left our CPU when we came.
@@ -33,7 +48,6 @@ bool OwnDoing::has_displaced_holder(const SeenWait& seen) {
 /// A hold is long if it goes on after its thread has had the CPU back.
 void OwnDoing::try_hold(const Trial& trial) {
   constexpr double kWeight = 0.2;
-  constexpr std::size_t kMostLocks = 4096;
   std::this_thread::sleep_for(20us);
   WatchedThread* const holder = roster_.find(trial.holder);
   WatchedThread* const waiter = roster_.find(trial.seen.wait.tid);
@@ -41,8 +55,7 @@ void OwnDoing::try_hold(const Trial& trial) {
   const bool is_long = waits_.holder_of(trial.seen.awaited) == holder &&
                        waiter->is_still_in(trial.seen) &&
                        waiter->task.stance().kind == Stance::Kind::blocked;
-  if (shares_of_long_holds_.size() >= kMostLocks) shares_of_long_holds_.clear();
-  double& share = shares_of_long_holds_[trial.seen.wait.address];
+  double& share = habits_[trial.seen.wait.address].share_of_long_holds;
   share += ((is_long ? 1 : 0) - share) * kWeight;
 }
 
@@ -50,7 +63,10 @@ void OwnDoing::end_round() {
   if (trial_) try_hold(*trial_);
   trial_.reset();
   began_.reset();
-  displaced_.clear();
+  doubted_.clear();
+  ++round_;
+  constexpr std::size_t kMostLocks = 4096;
+  if (habits_.size() >= kMostLocks) habits_.clear();
 }
 
 }  // namespace mutrace

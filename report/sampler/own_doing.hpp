@@ -20,6 +20,13 @@ class OwnDoing {
   void end_round();
 
  private:
+  /// What the rounds that displaced a lock's holder have shown.
+  struct Habit {
+    double share_of_long_holds = 0;
+    double share_of_rounds = 0;
+    std::uint64_t latest_round = 0;
+    double credit = 0;
+  };
   struct Trial {
     SeenWait seen;
     pid_t holder = 0;
@@ -27,15 +34,17 @@ class OwnDoing {
   };
 
   bool has_displaced_holder(const SeenWait& seen);
+  bool is_doubted(Habit& habit) const;
   void try_hold(const Trial& trial);
 
   Roster& roster_;
   FutexWaits& waits_;
   std::optional<Pace::Clock::time_point> began_;
   /// These go by the lock's address, and the first is of the present round.
-  std::map<std::uint64_t, bool> displaced_;
-  std::map<std::uint64_t, double> shares_of_long_holds_;
+  std::map<std::uint64_t, bool> doubted_;
+  std::map<std::uint64_t, Habit> habits_;
   std::optional<Trial> trial_;
+  std::uint64_t round_ = 0;
 };
 
 }  // namespace mutrace
