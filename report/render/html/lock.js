@@ -58,7 +58,9 @@ function placeList(profile, lock, places) {
  * @param {Waiting} waiting
  */
 function insidePanel(profile, lock, { fullness, doing, insideNote }) {
-  const full = fullness ? [element("p", {}, `${fullness[0]?.toUpperCase()}${fullness.slice(1)}.`)] : [];
+  const full = fullness
+    ? [element("p", {}, `${fullness[0]?.toUpperCase()}${fullness.slice(1)}.`)]
+    : [];
   const note = insideNote ? [hint(insideNote)] : [];
   if (doing.length === 0) return [...full, ...note];
   const list = placeList(profile, lock, doing);
