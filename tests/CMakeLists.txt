@@ -48,6 +48,7 @@ add_tests(end_to_end_tests
   end_to_end/kinds_test.cpp
   end_to_end/live_test.cpp
   end_to_end/names_test.cpp
+  end_to_end/neighbours_test.cpp
   end_to_end/real_programs_test.cpp
   end_to_end/sampler_test.cpp
   end_to_end/saved_test.cpp

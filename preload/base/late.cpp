@@ -1,6 +1,7 @@
 #include "preload/base/late.hpp"
 
 #include <dlfcn.h>
+#include <gnu/libc-version.h>
 
 #include <cerrno>
 #include <cstdint>
@@ -84,6 +85,12 @@ void* look_up(const char* name, const link_map* caller) {
 }
 
 }  // namespace
+
+void* glibcs_own(const char* name) {
+  const link_map* const libc = library_at(gnu_get_libc_version());
+  const ElfW(Sym)* const symbol = libc != nullptr ? Exports(*libc).find(name) : nullptr;
+  return symbol != nullptr ? reinterpret_cast<void*>(libc->l_addr + symbol->st_value) : nullptr;
+}
 
 void* LateSymbol::address_for(const void* caller) {
   const link_map* const library = library_at(caller);

@@ -37,8 +37,16 @@ constexpr Ticks part_of(Ticks amount, Ticks part, Ticks whole) {
   return Ticks::wrap(static_cast<std::uint64_t>(share * static_cast<double>(amount.count)));
 }
 
-/// `set` is for tests, which say what time it is.
-enum class ClockSource : std::uint8_t { monotonic, cpu_counter, set };
+/// `set` is for tests, which say what time it is. `closed_counter` is the CPU's counter in a
+/// process that has turned it off.
+enum class ClockSource : std::uint8_t { monotonic, cpu_counter, set, closed_counter };
+
+/// The recorder puts its own here, since a program may have a mock clock, or no counter.
+struct ClockReaders {
+  int (*get_time)(clockid_t, timespec*) = clock_gettime;
+  Ticks (*closed_counter)() = nullptr;
+};
+inline constinit ClockReaders clock_readers;
 
 /// The length of a tick, unless it comes from the CPU's counter.
 inline constexpr std::int64_t kPlainTickNs = 4;
@@ -49,7 +57,7 @@ constexpr std::int64_t nanoseconds_in(const timespec& time) {
 
 inline std::int64_t read_nanoseconds(clockid_t clock) {
   timespec time{};
-  clock_gettime(clock, &time);
+  clock_readers.get_time(clock, &time);
   return nanoseconds_in(time);
 }
 
@@ -65,6 +73,7 @@ inline Ticks read_clock(ClockSource source) {
     return Ticks::wrap(shift >= 0 ? counter << shift : counter >> -shift);
 #endif
   }
+  if (source == ClockSource::closed_counter) return clock_readers.closed_counter();
   return {read_nanoseconds(CLOCK_MONOTONIC) / kPlainTickNs};
 }
 

@@ -10,6 +10,7 @@
 #include <cstdio>
 
 #include "preload/entry/export.hpp"
+#include "preload/lifecycle/image.hpp"
 #include "preload/lifecycle/threads.hpp"
 #include "preload/record/call.hpp"
 #include "preload/record/claims.hpp"
@@ -90,6 +91,7 @@ MUTRACE_EXPORT int prctl(int option, ...) noexcept {
   for (unsigned long& word : words) word = va_arg(list, unsigned long);
   va_end(list);
   if (option == PR_SET_PTRACER) this_process.has_own_tracer = true;
+  if (option == PR_SET_TSC && words[0] == PR_TSC_SIGSEGV && prepare_image()) do_without_counter();
   if (real_prctl.address == nullptr) real_prctl.resolve();
   return reinterpret_cast<int (*)(int, ...)>(real_prctl.address)(option, words[0], words[1],
                                                                  words[2], words[3]);

@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <cerrno>
 
+#include "preload/base/late.hpp"
 #include "preload/lifecycle/asked_files.hpp"
 #include "preload/lifecycle/launch.hpp"
 #include "preload/lifecycle/recording.hpp"
@@ -96,6 +97,10 @@ void apply_settings() {
 
 void prepare() {
   real_pthread_mutex_lock.resolve();
+  if (void* const own = glibcs_own("clock_gettime")) {
+    image.has_mock_clock = own != reinterpret_cast<void*>(clock_gettime);
+    clock_readers.get_time = reinterpret_cast<decltype(clock_readers.get_time)>(own);
+  }
   save_environment();
   image.settings.read(image.environment.data());
   name_program();

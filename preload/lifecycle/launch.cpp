@@ -111,6 +111,7 @@ void duplicate(int from, int to) {
 int become_reporter(void* argument) {
   auto& launch = *static_cast<Launch*>(argument);
   sys::call(SYS_setsid);
+  if (clock_readers.closed_counter != nullptr) sys::call(SYS_prctl, PR_SET_TSC, PR_TSC_ENABLE);
   // The destination does not stay at 2: the loader's complaints are not for the user.
   const int spare = launch.arena == STDERR_FILENO ? STDERR_FILENO + 1 : STDERR_FILENO;
   duplicate(launch.destination, spare);

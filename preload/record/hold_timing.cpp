@@ -43,7 +43,7 @@ struct Estimate {
 
 Estimate estimate_from_coarse_clock(std::uint64_t first, std::uint64_t last) {
   timespec step{};
-  clock_getres(CLOCK_MONOTONIC_COARSE, &step);
+  sys::call(SYS_clock_getres, CLOCK_MONOTONIC_COARSE, &step);
   const auto passed = static_cast<std::int64_t>(last - first);
   // Unlike ours, this clock has run on through a pause.
   const Ticks length = elapsed(arena.header().window.pause_length(real_now()), ticks_in(passed));

@@ -38,6 +38,7 @@ void note_taken(Call& call, Gate& gate, const Site& site, StackRef stack, Ticks 
 
 /// A condition variable does not say which clock it uses. The two are decades apart.
 Ticks time_past(const timespec& deadline) {
+  if (image.has_mock_clock) return {};
   const auto past = [&](clockid_t clock) {
     return read_nanoseconds(clock) - nanoseconds_in(deadline);
   };

@@ -1,6 +1,9 @@
 #include "preload/state/clock.hpp"
 
+#include <sys/prctl.h>
+
 #include <algorithm>
+#include <atomic>
 
 namespace mutrace {
 namespace {
@@ -9,7 +12,7 @@ using settings::Id;
 
 /// Measured again each time that the process has doubled its age, as it gets more exact with that.
 double tick_ns() {
-  if (image.clock != ClockSource::cpu_counter) return kPlainTickNs;
+  if (image.clock == ClockSource::monotonic || image.clock == ClockSource::set) return kPlainTickNs;
   if (real_now() >= this_process.tick_ns_valid_until.acquire()) {
     const ClockReading at = ClockReading::take(image.clock);
     this_process.tick_ns.store(at.tick_ns_since(image.started));
@@ -18,7 +21,28 @@ double tick_ns() {
   return this_process.tick_ns.load();
 }
 
+int ask_kernel_for_time(clockid_t clock, timespec* time) {
+  return static_cast<int>(sys::call(SYS_clock_gettime, clock, time));
+}
+
+/// The figures so far are on the counter, so we stay with it.
+Ticks read_closed_counter() {
+  const sys::SignalsBlocked blocked;
+  int mode = PR_TSC_ENABLE;
+  sys::call(SYS_prctl, PR_GET_TSC, &mode);
+  if (mode != PR_TSC_ENABLE && sys::call(SYS_prctl, PR_SET_TSC, PR_TSC_ENABLE) != 0) return {};
+  const Ticks ticks = read_clock(ClockSource::cpu_counter);
+  if (mode != PR_TSC_ENABLE) sys::call(SYS_prctl, PR_SET_TSC, mode);
+  return ticks;
+}
+
 }  // namespace
+
+void do_without_counter() {
+  clock_readers = {ask_kernel_for_time, read_closed_counter};
+  if (image.clock == ClockSource::cpu_counter)
+    std::atomic_ref(image.clock).store(ClockSource::closed_counter);
+}
 
 Ticks ticks_in(std::int64_t nanoseconds) {
   return {static_cast<std::int64_t>(static_cast<double>(nanoseconds) / tick_ns())};

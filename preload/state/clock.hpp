@@ -13,6 +13,9 @@ inline Ticks real_now() {
   return image.clock == ClockSource::set ? this_process.set_time : read_clock(image.clock);
 }
 
+/// For a process that is about to forbid itself the CPU's counter, which glibc's clocks read too.
+void do_without_counter();
+
 /// For a pthread_atfork prepare handler.
 void note_window_for_child();
 

@@ -16,7 +16,8 @@ bool create_recording(std::uint64_t capacity, std::int32_t pid, ClockReading sta
   }
   layout::Header& header = arena.header();
   header.process.pid = recording.pid = pid;
-  header.process.clock = image.clock;
+  header.process.clock =
+      image.clock == ClockSource::closed_counter ? ClockSource::cpu_counter : image.clock;
   header.process.started = started;
   header.process.name = arena.store_text(image.name.view());
   header.process.directory = arena.store_text(image.directory.view());

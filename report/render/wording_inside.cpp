@@ -43,7 +43,7 @@ std::string Wording::title_of(const InsidePart& part) const {
 std::string Wording::fullness(const Lock& lock) const {
   const std::optional<Fullness> full = fullness_of(profile_, lock);
   if (!full) return "";
-  const std::string held = fmt::format(
+  std::string held = fmt::format(
       "{}held {}{}{} of the run{}", lock.instances > 1 ? "each " : "",
       lock.shared.acquired > 0 || (lock.kind == Kind::rwlock && lock.locked_unknown) ? "by writers "
                                                                                      : "",

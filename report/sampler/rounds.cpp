@@ -150,7 +150,8 @@ void Rounds::look_at_all(const std::vector<WatchedThread*>& threads) {
       later.emplace_back(thread, stance);
     }
   }
-  std::ranges::stable_partition(later, [](const auto& each) { return each.second == Stance{}; });
+  std::stable_partition(later.begin(), later.end(),
+                        [](const auto& each) { return each.second == Stance{}; });
   for (const auto& [thread, glance] : later) look_at(*thread, glance);
 }
 

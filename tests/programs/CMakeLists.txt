@@ -4,10 +4,15 @@ target_compile_options(program_options INTERFACE -O2 -g -fomit-frame-pointer -Wn
 
 add_library(scenario_main OBJECT main.cpp)
 target_link_libraries(scenario_main PUBLIC program_options)
-foreach(program annotated blame counts endings hazards inside inside_hazards results stepped strain)
+foreach(program annotated blame counts endings hazards inside inside_hazards neighbours results
+                stepped strain)
   add_executable(${program} ${program}.cpp)
   target_link_libraries(${program} PRIVATE scenario_main)
 endforeach()
+
+add_executable(mock_clock neighbours.cpp)
+target_link_libraries(mock_clock PRIVATE scenario_main)
+target_compile_definitions(mock_clock PRIVATE WITH_MOCK_CLOCK)
 
 # The same program from each compiler, and with each kind of debug information.
 find_program(MUTRACE_GCC g++)
