@@ -5,7 +5,6 @@
 namespace mutrace {
 namespace {
 
-constexpr std::uint64_t kWord = sizeof(std::uint64_t);
 /// We read this much of a stack at most.
 constexpr std::uint64_t kReach = 16 << 10;
 

@@ -4,8 +4,6 @@
 
 namespace mutrace {
 
-using Event = layout::Ring::Event;
-
 FutexWaits::FutexWaits(const layout::Process& process, std::size_t most_frames, Roster& roster,
                        StackReader& stacks, SampleLog& log)
     : is_attached_(process.is_attached != 0),
@@ -110,7 +108,7 @@ std::optional<SeenWait> FutexWaits::placed(SeenWait seen, pid_t tid,
 
 /// A thread that is gone after one reading, and still the owner at the next, has ended with the
 /// lock.
-Event FutexWaits::abandoned_hold(const SeenWait& seen) {
+layout::Ring::Event FutexWaits::abandoned_hold(const SeenWait& seen) {
   constexpr int kMayBeAnotherProcess = layout::LockType::kProcessShared | layout::LockType::kRobust;
   const pid_t owner = glibc_.owner_of(seen.awaited);
   if (owner == 0 || (seen.awaited.type.traits & kMayBeAnotherProcess) != 0 ||
@@ -123,7 +121,7 @@ Event FutexWaits::abandoned_hold(const SeenWait& seen) {
           .traits = Event::kHold | Event::kStartUnknown | Event::kAbandoned};
 }
 
-Event FutexWaits::hold_behind(const SeenWait& seen) {
+layout::Ring::Event FutexWaits::hold_behind(const SeenWait& seen) {
   if (seen.awaited.seen_as() < Futex::glibc_lock) return {};
   WatchedThread* const owner = holder_of(seen.awaited);
   if (owner == nullptr || owner->is_zombie) return abandoned_hold(seen);

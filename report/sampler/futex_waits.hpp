@@ -33,6 +33,7 @@ class FutexWaits {
   layout::Ring::Event hold_behind(const SeenWait& seen);
 
  private:
+  using Event = layout::Ring::Event;
   using Futex = layout::Futex;
 
   std::optional<SleptOn> with_sure_stack(const FutexCall& call,

@@ -24,7 +24,6 @@ constexpr std::uint64_t kRegisters =
 
 /// The words of a sample. The stack's are followed by the number of its bytes that are valid.
 enum Word { kHeader, kAbi, kFramePointer, kStackPointer, kInstruction, kStackSize, kStack };
-constexpr std::size_t kWord = sizeof(std::uint64_t);
 constexpr std::size_t kCopiedBytes = 16 << 10;
 
 Descriptor open_event(pid_t tid, bool with_kernel) {

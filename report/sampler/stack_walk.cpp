@@ -9,8 +9,6 @@
 namespace mutrace {
 namespace {
 
-constexpr std::uint64_t kWord = sizeof(std::uint64_t);
-
 /// The frame record of both machines: the caller's frame pointer, and the return address above it.
 constexpr FrameRule kByFrameRecord{true, 2 * kWord, -std::int64_t{kWord}, -2 * std::int64_t{kWord}};
 

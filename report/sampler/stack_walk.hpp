@@ -8,6 +8,8 @@
 
 namespace mutrace {
 
+inline constexpr std::size_t kWord = sizeof(std::uint64_t);
+
 struct WalkedFrame {
   /// Inside the call.
   std::uint64_t address = 0;
