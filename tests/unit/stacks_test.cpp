@@ -177,11 +177,14 @@ TEST_F(Stacks, ASampleOfALeafHasItsCallers) {
   ualarm(0, 0);
   const auto frames = frames_of(sample);
   ASSERT_GT(frames.size(), 3);
-  // A sanitizer makes the leaf call a function of its own, where the signal may find it.
+  // A sanitizer makes the leaf call functions of its own, where the signal may find it.
   const auto is_return = [&](std::size_t frame, std::size_t which) {
     return frames[frame].address() + 1 == reinterpret_cast<std::uintptr_t>(return_addresses[which]);
   };
-  EXPECT_TRUE((is_return(1, 0) && is_return(2, 1)) || (is_return(2, 0) && is_return(3, 1)));
+  std::size_t caller = 1;
+  while (caller + 2 < frames.size() && !is_return(caller, 0)) ++caller;
+  EXPECT_TRUE(is_return(caller, 0));
+  EXPECT_TRUE(is_return(caller + 1, 1));
   walker = nullptr;
 }
 
