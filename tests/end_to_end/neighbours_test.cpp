@@ -5,6 +5,10 @@
 namespace mutrace::test {
 namespace {
 
+std::string preload_list(const std::string& first, const std::string& second) {
+  return first + ":" + second;
+}
+
 class Neighbours : public EndToEnd {
  protected:
   static void expect_true_wait(const Profiled& run) {
@@ -25,7 +29,8 @@ TEST_F(Neighbours, UnderLibfaketimeTheProgramExitsAndTheTimesAreTrue) {
   for (const char* const name : {"faketime/libfaketime.so.1", "faketime/libfaketimeMT.so.1"}) {
     const std::string library = system_library(name);
     SKIP_WITHOUT(library);
-    for (const std::string& order : {kLibrary + ":" + library, library + ":" + kLibrary}) {
+    for (const std::string& order :
+         {preload_list(kLibrary, library), preload_list(library, kLibrary)}) {
       SCOPED_TRACE(order);
       expect_true_wait(profile({program("neighbours"), "plain"},
                                {{"LD_PRELOAD", order}, {"FAKETIME", "-400d"}}));
