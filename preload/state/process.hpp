@@ -41,15 +41,15 @@ struct Image {
   enum class State : std::uint32_t { fresh, preparing, ready };
   Shared<State> state;
 
-  /// The exception: see do_without_counter().
+  /// The one member that can change later, in do_without_counter().
   ClockSource clock;
   bool is_profiled;
   /// A file was asked for, and no ancestor was given the same task.
   bool answers_for_files;
   bool may_stamp;
-  /// Whether we may do glibc's work on a plain mutex, and for a reader, ourselves.
   /// Something stands in front of glibc's clock, so the program's deadlines may be in another time.
   bool has_mock_clock;
+  /// Whether we may do glibc's work on a plain mutex, and for a reader, ourselves.
   bool may_inline;
   bool may_start_reporter;
   bool samples;
