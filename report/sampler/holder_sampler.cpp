@@ -48,6 +48,7 @@ double HolderSampler::look(const Moment& moment, const Queues& seen) {
   }
   samples_.clear();
   waiters_ = 0;
+  own_cpu_ = own_cpu_time();
   const Obstacles obstacles(arena_, roster_.records(), now_);
   for_some_of(obstacles.locks, kMostOfEach, [&](const auto& lock, double weight) {
     sample_holders(lock.first, lock.second, weight);
@@ -218,7 +219,7 @@ void HolderSampler::settle(const Moment& moment) {
   for (const Sample& sample : samples_) {
     const Inside what = sample.doing.what;
     if (sample.doing.is_off_cpu) {
-      undecided_.push_back({sample, length, throttled_});
+      undecided_.push_back({sample, length, throttled_, own_cpu_});
       continue;
     }
     count(sample, what, length - frozen);
@@ -230,7 +231,7 @@ void HolderSampler::settle(const Moment& moment) {
                 probe_.task(sample.tid).readiness().state != 'R')) {
       count(sample, what, frozen);
     } else {
-      undecided_.push_back({sample, frozen, throttled_, moment.late});
+      undecided_.push_back({sample, frozen, throttled_, own_cpu_, moment.late});
     }
   }
   decide(false);
@@ -243,9 +244,10 @@ void HolderSampler::settle(const Moment& moment) {
 }
 
 void HolderSampler::decide(bool is_last) {
-  // A look of ours keeps a thread off its CPU for less than this.
-  constexpr auto kOurDoing = 300us;
+  // We may have taken the thread's CPU ourselves: for as long as we ran, and to wake up.
+  constexpr auto kWakingUp = 300us;
   if (undecided_.empty()) return;
+  const std::chrono::nanoseconds own_cpu = own_cpu_time();
   std::map<pid_t, Schedule> schedules;
   std::optional<std::chrono::nanoseconds> throttled;
   std::erase_if(undecided_, [&](const Undecided& each) {
@@ -260,7 +262,7 @@ void HolderSampler::decide(bool is_last) {
       const Ticks part = times(each.length, std::clamp(1.0 * delay / each.frozen, 0.0, 1.0));
       count(sample, unplaced(Activity::throttled), part);
       count(sample, sample.doing.what, each.length - part);
-    } else if (delay < kOurDoing) {
+    } else if (delay < kWakingUp + (own_cpu - each.own_cpu_before)) {
       count(sample, sample.doing.what, each.length);
     } else {
       if (!throttled) throttled = throttling_.so_far();

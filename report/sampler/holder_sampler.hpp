@@ -52,6 +52,7 @@ class HolderSampler {
     Sample sample;
     Ticks length;
     std::chrono::nanoseconds throttled_before;
+    std::chrono::nanoseconds own_cpu_before;
     /// It was asleep, and a quota has stopped us since: for so long.
     std::chrono::nanoseconds frozen{};
   };
@@ -89,6 +90,8 @@ class HolderSampler {
   Pace::Clock::time_point cgroups_due_;
   /// At the latest look that found a waiter.
   std::chrono::nanoseconds throttled_{};
+  /// Our CPU time when the latest look began.
+  std::chrono::nanoseconds own_cpu_{};
 };
 
 }  // namespace mutrace

@@ -9,7 +9,8 @@
 namespace mutrace::test {
 namespace {
 
-double five_points(const Outcome& run) { return 0.05 + run.stolen; }
+/// A sanitized sampler is slow: it gets few looks, and each takes a CPU from the program for long.
+double five_points(const Outcome& run) { return (MUTRACE_IS_SANITIZED ? 0.2 : 0.05) + run.stolen; }
 
 /// The first lock's waiting, by what its holders were doing.
 class Shares {

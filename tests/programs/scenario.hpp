@@ -2,10 +2,12 @@
 
 // Each test program is a set of scenarios, chosen by its first argument.
 
+#include <fcntl.h>
 #include <pthread.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include <array>
 #include <atomic>
 #include <chrono>
 #include <csignal>
@@ -75,10 +77,15 @@ void in_threads(int count, Work work) {
 /// Whether the kernel has thread `tid` asleep on a futex inside `object`.
 template <typename T>
 bool sleeps_on(int tid, const T& object) {
-  std::ifstream call("/proc/self/task/" + std::to_string(tid) + "/syscall");
-  long number = 0;
-  std::uintptr_t address = 0;
-  call >> number >> std::hex >> address;
+  // A stream would set up the locale under a once, for which other threads might then wait.
+  std::array<char, 64> text{};
+  const int file = open(("/proc/self/task/" + std::to_string(tid) + "/syscall").c_str(), O_RDONLY);
+  const bool is_read = read(file, text.data(), text.size() - 1) > 0;
+  close(file);
+  if (!is_read) return false;
+  char* rest = nullptr;
+  const long number = std::strtol(text.data(), &rest, 10);
+  const std::uintptr_t address = std::strtoul(rest, nullptr, 16);
   return number == SYS_futex && address - reinterpret_cast<std::uintptr_t>(&object) < sizeof object;
 }
 
