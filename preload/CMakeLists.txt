@@ -1,38 +1,17 @@
 # The recorder runs inside other people's programs: no exceptions, RTTI, malloc or C++ runtime.
 
-include(CheckCXXSymbolExists)
-check_cxx_symbol_exists(_dl_find_object dlfcn.h MUTRACE_HAVE_DL_FIND_OBJECT)
-if(NOT MUTRACE_HAVE_DL_FIND_OBJECT)
-  message(FATAL_ERROR "mutrace needs glibc 2.35 or later. "
-                      "This C library has no _dl_find_object, the only way to find a library's "
-                      "unwind tables without taking the loader's lock.")
-endif()
-
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64)$")
-  set(unwind_architecture x86_64)
   set(MUTRACE_CONDITION_VERSION GLIBC_2.3.2)
 elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "^(aarch64|arm64)$")
-  set(unwind_architecture aarch64)
   set(MUTRACE_CONDITION_VERSION GLIBC_2.17)
 else()
   message(FATAL_ERROR "mutrace supports x86-64 and AArch64, not ${CMAKE_SYSTEM_PROCESSOR}.")
-endif()
-
-find_library(MUTRACE_UNWIND_LIBRARY unwind-${unwind_architecture})
-find_library(MUTRACE_UNWIND_CORE_LIBRARY unwind)
-if(NOT MUTRACE_UNWIND_LIBRARY OR NOT MUTRACE_UNWIND_CORE_LIBRARY)
-  message(FATAL_ERROR "libunwind was not found. Install libunwind-dev, or run ./dev build.")
 endif()
 
 find_path(MUTRACE_SDT_INCLUDE sys/sdt.h)
 if(NOT MUTRACE_SDT_INCLUDE)
   message(FATAL_ERROR "sys/sdt.h was not found. Install systemtap-sdt-dev, or run ./dev build.")
 endif()
-
-# libunwind exports _Unwind_*. Behind libgcc_s it takes over no C++ library's exceptions, which in a
-# C program would abort a throw and skip the destructors of a cancelled thread.
-set(MUTRACE_UNWIND_LINK -Wl,--push-state,--no-as-needed gcc_s ${MUTRACE_UNWIND_LIBRARY}
-                        ${MUTRACE_UNWIND_CORE_LIBRARY} -Wl,--pop-state CACHE INTERNAL "")
 
 # A library and a reporter work together only if they were built from the same layout.
 file(GLOB layout CONFIGURE_DEPENDS common/*.hpp common/layout/*.hpp)
@@ -50,6 +29,9 @@ add_library(mutrace_recorder SHARED ${sources})
 
 # The linker's optimizer does not see what assembly refers to.
 set_source_files_properties(entry/futex.cpp PROPERTIES COMPILE_OPTIONS -fno-lto)
+# Nor the calls that it makes up itself. And these loops must not be turned into such calls.
+set_source_files_properties(base/memory_functions.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON
+  COMPILE_OPTIONS "-fno-lto;-ffreestanding")
 
 set_target_properties(mutrace_recorder PROPERTIES
   OUTPUT_NAME mutrace
@@ -69,7 +51,8 @@ target_compile_definitions(mutrace_recorder PRIVATE
 # which strict aliasing forbids. A caller may pass the null that glibc's headers rule out.
 target_compile_options(mutrace_recorder PRIVATE
   -fno-exceptions -fno-rtti -fno-threadsafe-statics -fasynchronous-unwind-tables
-  -fno-strict-aliasing -fno-delete-null-pointer-checks -U_GLIBCXX_ASSERTIONS -fno-stack-protector)
+  -fno-strict-aliasing -fno-delete-null-pointer-checks -U_GLIBCXX_ASSERTIONS -fno-stack-protector
+  -U_FORTIFY_SOURCE)
 
 # bpftrace and perf follow frame pointers from a probe into the program.
 target_compile_options(mutrace_recorder PRIVATE -fno-omit-frame-pointer -momit-leaf-frame-pointer)
@@ -82,7 +65,11 @@ target_link_options(mutrace_recorder PRIVATE
   -Wl,-z,now,-z,nodelete,-z,defs,-Bsymbolic-functions,--as-needed)
 set_property(TARGET mutrace_recorder APPEND PROPERTY
   LINK_DEPENDS ${CMAKE_CURRENT_BINARY_DIR}/exports.map)
-target_link_libraries(mutrace_recorder PRIVATE mutrace_options Boost::headers ${MUTRACE_UNWIND_LINK})
+# It needs glibc alone, as any other library would take the place of a copy that the program bundles.
+# Before 2.34, glibc has the functions that we pass calls on to in libraries of their own.
+target_link_options(mutrace_recorder PRIVATE -static-libgcc)
+target_link_libraries(mutrace_recorder PRIVATE mutrace_options Boost::headers
+  -Wl,--push-state,--no-as-needed -l:libpthread.so.0 -l:libdl.so.2 -Wl,--pop-state)
 
 # The names that programs built before glibc 2.34 may use for the same functions.
 foreach(name mutex_init mutex_destroy mutex_lock mutex_trylock mutex_unlock rwlock_init

@@ -8,9 +8,6 @@
 
 namespace mutrace {
 
-/// glibc's own definition of a function, whatever stands in front of it. Null if it has none.
-void* glibcs_own(const char* name);
-
 /// A real function of a library that the program may load late, privately, twice over or never.
 /// So it is looked up for each calling library, at its first call.
 class LateSymbol {

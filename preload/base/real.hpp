@@ -1,32 +1,32 @@
 #pragma once
 
-// The definitions that ours stand in front of.
+// The definitions that ours stand in front of, and those of glibc's that we use ourselves.
 
-#include <dlfcn.h>
-#include <link.h>
+#include <cstdint>
 
 namespace mutrace {
 
-/// The loader's entry for the program or library at `address`, or null. Takes no lock.
-inline const link_map* library_at(const void* address) {
-  dl_find_object found;
-  return _dl_find_object(const_cast<void*>(address), &found) == 0 ? found.dlfo_link_map : nullptr;
-}
-
 /// One entry of a table that the linker puts together, so that each file declares its own.
 struct alignas(32) RealSymbol {
+  /// Whose definition it is: the one that would be used without us, glibc's whatever stands in
+  /// front of it, or the first of all, as for a variable of which the program may have the copy.
+  enum class From : std::uint8_t { next, glibc, first };
+
   void* address;
   const char* name;
-  /// For a function whose old version has other code. Before glibc 2.36, dlsym gave the old one.
-  const char* old_version;
-  const char* version;
+  From from;
 
-  /// Resolves this one and then all others, since a later dlsym could deadlock against a
-  /// constructor that joins its thread. Should dlsym lock, that call finds its own entry first.
-  void resolve();
+  /// Fills in the whole table. Takes no lock and allocates nothing.
+  static void resolve();
+
+  /// False if this glibc is too old to have it.
+  [[nodiscard]] bool exists() const {
+    if (address == nullptr) resolve();
+    return address != nullptr;
+  }
 
   /// False if another library stands between us and glibc, and so must see every call.
-  [[nodiscard]] bool is_glibcs();
+  [[nodiscard]] bool is_glibcs() const;
 };
 
 template <typename Signature>
@@ -34,7 +34,7 @@ struct Real;
 
 template <typename Result, typename... Arguments>
 struct Real<Result(Arguments...)> : RealSymbol {
-  [[gnu::always_inline]] Result operator()(Arguments... arguments) {
+  [[gnu::always_inline]] Result operator()(Arguments... arguments) const {
     if (address == nullptr) [[unlikely]] {
       resolve();
     }
@@ -53,8 +53,11 @@ Real<Result(Arguments...)> real_type_of(Result (*)(Arguments...));
 
 #define MUTRACE_REAL_TYPE(name) decltype(::mutrace::real_type_of(name))
 
-/// Defines `real_NAME`. The other arguments, if any, are the old and the current version.
-#define MUTRACE_REAL(name, ...)                                                               \
-  [[gnu::section("mutrace_real"), gnu::used]] constinit MUTRACE_REAL_TYPE(name) real_##name { \
-    { nullptr, #name, __VA_ARGS__ }                                                           \
+/// Goes before the definition of an entry of the table.
+#define MUTRACE_IN_TABLE [[gnu::section("mutrace_real"), gnu::used]] constinit
+
+/// Defines `real_NAME`.
+#define MUTRACE_REAL(name)                               \
+  MUTRACE_IN_TABLE MUTRACE_REAL_TYPE(name) real_##name { \
+    { nullptr, #name }                                   \
   }

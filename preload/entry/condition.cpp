@@ -3,6 +3,7 @@
 #include "preload/base/cancellation.hpp"
 #include "preload/entry/c11.hpp"
 #include "preload/entry/calls.hpp"
+#include "preload/entry/clock_calls.hpp"
 #include "preload/locks/mutex.hpp"
 
 namespace mutrace {
@@ -12,17 +13,12 @@ using Condition = Family<pthread_cond_t, Kind::condition>;
 
 // exports.map gives ours glibc's current version. A program built against the old one has a
 // condition variable of another layout, and must keep reaching glibc's old code.
-#if defined(__x86_64__)
-constexpr const char* kOld = "GLIBC_2.2.5";
-#else
-constexpr const char* kOld = nullptr;
-#endif
-MUTRACE_REAL(pthread_cond_init, kOld, "GLIBC_2.3.2");
-MUTRACE_REAL(pthread_cond_destroy, kOld, "GLIBC_2.3.2");
-MUTRACE_REAL(pthread_cond_signal, kOld, "GLIBC_2.3.2");
-MUTRACE_REAL(pthread_cond_broadcast, kOld, "GLIBC_2.3.2");
-MUTRACE_REAL(pthread_cond_wait, kOld, "GLIBC_2.3.2");
-MUTRACE_REAL(pthread_cond_timedwait, kOld, "GLIBC_2.3.2");
+MUTRACE_REAL(pthread_cond_init);
+MUTRACE_REAL(pthread_cond_destroy);
+MUTRACE_REAL(pthread_cond_signal);
+MUTRACE_REAL(pthread_cond_broadcast);
+MUTRACE_REAL(pthread_cond_wait);
+MUTRACE_REAL(pthread_cond_timedwait);
 MUTRACE_REAL(pthread_cond_clockwait);
 
 int await(pthread_cond_t* condition, pthread_mutex_t* mutex, std::uintptr_t caller,
@@ -101,7 +97,15 @@ MUTRACE_EXPORT int pthread_cond_timedwait(pthread_cond_t* condition, pthread_mut
 
 MUTRACE_EXPORT int pthread_cond_clockwait(pthread_cond_t* condition, pthread_mutex_t* mutex,
                                           clockid_t clock, const timespec* deadline) {
-  const auto call = [&] { return real_pthread_cond_clockwait(condition, mutex, clock, deadline); };
+  const auto call = [&] {
+    // Where glibc lacks the function, `__wrefs` says which clock the timed one goes by.
+    constexpr std::size_t kFlagsWord = 9;
+    const clockid_t own_clock =
+        (peek(reinterpret_cast<const unsigned*>(condition)[kFlagsWord]) & 2) != 0 ? CLOCK_MONOTONIC
+                                                                                  : CLOCK_REALTIME;
+    return call_by_clock(real_pthread_cond_clockwait, real_pthread_cond_timedwait, own_clock, clock,
+                         deadline, condition, mutex);
+  };
   return is_valid_deadline(clock, deadline)
              ? await(condition, mutex, MUTRACE_CALLER(), deadline, call)
              : call();

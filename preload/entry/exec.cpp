@@ -6,6 +6,7 @@
 
 #include <cstdarg>
 
+#include "preload/base/system.hpp"
 #include "preload/entry/export.hpp"
 #include "preload/lifecycle/ending.hpp"
 
@@ -67,7 +68,14 @@ MUTRACE_EXPORT int fexecve(int file, char* const* arguments, char* const* variab
 
 MUTRACE_EXPORT int execveat(int directory, const char* path, char* const* arguments,
                             char* const* variables, int flags) noexcept {
-  return exec_with(real_execveat, directory, path, arguments, variables, flags);
+  // glibc has it from 2.34 on, but a program that asks finds ours in any case.
+  const auto in_kernel = [](auto... all) {
+    errno = static_cast<int>(-sys::call(SYS_execveat, all...));
+    return -1;
+  };
+  return real_execveat.exists()
+             ? exec_with(real_execveat, directory, path, arguments, variables, flags)
+             : exec_with(in_kernel, directory, path, arguments, variables, flags);
 }
 
 MUTRACE_EXPORT int execl(const char* path, const char* first, ...) noexcept {

@@ -10,11 +10,7 @@ namespace mutrace {
 // NOLINTBEGIN(bugprone-reserved-identifier): these are libc's names
 
 MUTRACE_REAL(_exit);
-#if defined(__x86_64__)
-MUTRACE_REAL(quick_exit, "GLIBC_2.10", "GLIBC_2.24");
-#else
-MUTRACE_REAL(quick_exit, "GLIBC_2.17", "GLIBC_2.24");
-#endif
+MUTRACE_REAL(quick_exit);
 
 MUTRACE_EXPORT void _exit(int status) {
   end_process(status);

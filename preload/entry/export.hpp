@@ -2,7 +2,7 @@
 
 #include <cstdint>
 
-#include "preload/base/real.hpp"
+#include "preload/base/glibc.hpp"
 
 /// Marks a function that the library exports.
 #define MUTRACE_EXPORT extern "C" [[gnu::visibility("default")]]

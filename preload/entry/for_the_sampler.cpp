@@ -24,7 +24,7 @@ MUTRACE_REAL(ftrylockfile);
 MUTRACE_REAL(funlockfile);
 MUTRACE_REAL(dl_iterate_phdr);
 MUTRACE_REAL(sigaltstack);
-[[gnu::section("mutrace_real"), gnu::used]] constinit RealSymbol real_prctl{nullptr, "prctl"};
+MUTRACE_IN_TABLE RealSymbol real_prctl{nullptr, "prctl"};
 
 std::uintptr_t lock_of(const FILE* stream) {
   return reinterpret_cast<std::uintptr_t>(stream->_lock);
@@ -92,7 +92,7 @@ MUTRACE_EXPORT int prctl(int option, ...) noexcept {
   va_end(list);
   if (option == PR_SET_PTRACER) this_process.has_own_tracer = true;
   if (option == PR_SET_TSC && words[0] == PR_TSC_SIGSEGV && prepare_image()) do_without_counter();
-  if (real_prctl.address == nullptr) real_prctl.resolve();
+  RealSymbol::resolve();
   return reinterpret_cast<int (*)(int, ...)>(real_prctl.address)(option, words[0], words[1],
                                                                  words[2], words[3]);
 }

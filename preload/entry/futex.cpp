@@ -1,6 +1,5 @@
 // syscall(), through which Rust, Abseil, folly, oneTBB and libstdc++ reach their futexes.
 
-#include <sys/single_threaded.h>
 #include <unistd.h>
 
 #include "preload/entry/calls.hpp"
@@ -10,8 +9,7 @@ namespace mutrace {
 using SystemCall = long(long, long, long, long, long, long, long);
 
 extern "C" {
-[[gnu::section("mutrace_real"), gnu::used]] constinit RealSymbol mutrace_real_syscall{nullptr,
-                                                                                      "syscall"};
+MUTRACE_IN_TABLE RealSymbol mutrace_real_syscall{nullptr, "syscall"};
 SystemCall mutrace_syscall_before_start, mutrace_futex;
 }
 
@@ -35,7 +33,7 @@ asm(".pushsection .text\n .p2align 4\n .globl syscall\n .type syscall, %function
     "syscall:\n .cfi_startproc\n" MUTRACE_DISPATCH
     ".cfi_endproc\n .size syscall, . - syscall\n .popsection");
 
-/// An allocator that is starting up may call this, so it must not look glibc's up.
+/// For the time before glibc's has been looked up, which may be while the loader is still at work.
 long mutrace_syscall_before_start(long number, long a, long b, long c, long d, long e, long f) {
   const long result = sys::call(number, a, b, c, d, e, f);
   if (!sys::failed(result)) return result;
@@ -65,7 +63,7 @@ long mutrace_futex(long number, long address, long operation, long value, long t
   const auto real_call = [&] {
     return real(number, address, operation, value, timeout, second, third);
   };
-  const bool is_alone = __libc_single_threaded != 0 &&
+  const bool is_alone = is_single_threaded() &&
                         ((operation & FUTEX_PRIVATE_FLAG) != 0 || recording.epoch.load() == 0);
   if (real == mutrace_syscall_before_start || is_alone || !has_own_state()) return real_call();
 

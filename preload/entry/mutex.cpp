@@ -2,6 +2,7 @@
 
 #include "preload/entry/c11.hpp"
 #include "preload/entry/calls.hpp"
+#include "preload/entry/clock_calls.hpp"
 
 namespace mutrace {
 namespace {
@@ -46,8 +47,10 @@ MUTRACE_EXPORT int pthread_mutex_timedlock(pthread_mutex_t* mutex,
 
 MUTRACE_EXPORT int pthread_mutex_clocklock(pthread_mutex_t* mutex, clockid_t clock,
                                            const timespec* deadline) noexcept {
-  return lock_until<Mutex>(mutex, MUTRACE_CALLER(), is_lock_clock(clock),
-                           [&] { return real_pthread_mutex_clocklock(mutex, clock, deadline); });
+  return lock_until<Mutex>(mutex, MUTRACE_CALLER(), is_lock_clock(clock), [&] {
+    return call_by_clock(real_pthread_mutex_clocklock, real_pthread_mutex_timedlock, CLOCK_REALTIME,
+                         clock, deadline, mutex);
+  });
 }
 
 MUTRACE_EXPORT int pthread_mutex_unlock(pthread_mutex_t* mutex) noexcept {

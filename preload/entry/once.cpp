@@ -4,7 +4,6 @@
 // recorded when it has returned, and only if it lasted long enough to keep another thread waiting.
 
 #include <pthread.h>
-#include <sys/single_threaded.h>
 #include <threads.h>
 
 #include <utility>
@@ -68,8 +67,7 @@ struct OnceCall {
     const auto address = reinterpret_cast<std::uintptr_t>(control);
     has_run = true;
     if (std::exchange(is_waiting, false)) announce(kPassed);
-    if (const Visit visit(this_thread, __libc_single_threaded == 0 ? admit_thread : nullptr);
-        visit) {
+    if (const Visit visit(this_thread, !is_single_threaded() ? admit_thread : nullptr); visit) {
       add_claim(*visit, address, visit.stack_from(caller), now());
       if (real_now() - called_at > kNoticeable) start_timer_if_awaited(*visit, address);
     }
@@ -77,7 +75,7 @@ struct OnceCall {
     routine();
     const Ticks length = real_now() - start;
     if (const Visit visit(this_thread); visit) end_claim(*visit, address);
-    if (length > kNoticeable && __libc_single_threaded == 0) record_hold(length);
+    if (length > kNoticeable && !is_single_threaded()) record_hold(length);
   }
 };
 
@@ -85,8 +83,8 @@ constinit thread_local OnceCall* current_call [[gnu::tls_model("initial-exec")]]
 
 [[gnu::noinline]] int run_once_slowly(pthread_once_t* control, void (*routine)(),
                                       std::uintptr_t caller) {
-  if (this_thread.is_in_libunwind || image.state.acquire() != Image::State::ready ||
-      !image.is_profiled || (done_bit.load() == 0 && !real_pthread_once.is_glibcs())) {
+  if (image.state.acquire() != Image::State::ready || !image.is_profiled ||
+      (done_bit.load() == 0 && !real_pthread_once.is_glibcs())) {
     return real_pthread_once(control, routine);
   }
   done_bit.store(kDone);

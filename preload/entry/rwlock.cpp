@@ -1,6 +1,7 @@
 #include "preload/locks/rwlock.hpp"
 
 #include "preload/entry/calls.hpp"
+#include "preload/entry/clock_calls.hpp"
 
 namespace mutrace {
 namespace {
@@ -54,14 +55,16 @@ MUTRACE_EXPORT int pthread_rwlock_timedwrlock(pthread_rwlock_t* rwlock,
 MUTRACE_EXPORT int pthread_rwlock_clockrdlock(pthread_rwlock_t* rwlock, clockid_t clock,
                                               const timespec* deadline) noexcept {
   return lock_until<Reader>(rwlock, MUTRACE_CALLER(), is_valid_deadline(clock, deadline), [&] {
-    return real_pthread_rwlock_clockrdlock(rwlock, clock, deadline);
+    return call_by_clock(real_pthread_rwlock_clockrdlock, real_pthread_rwlock_timedrdlock,
+                         CLOCK_REALTIME, clock, deadline, rwlock);
   });
 }
 
 MUTRACE_EXPORT int pthread_rwlock_clockwrlock(pthread_rwlock_t* rwlock, clockid_t clock,
                                               const timespec* deadline) noexcept {
   return lock_until<Writer>(rwlock, MUTRACE_CALLER(), is_valid_deadline(clock, deadline), [&] {
-    return real_pthread_rwlock_clockwrlock(rwlock, clock, deadline);
+    return call_by_clock(real_pthread_rwlock_clockwrlock, real_pthread_rwlock_timedwrlock,
+                         CLOCK_REALTIME, clock, deadline, rwlock);
   });
 }
 

@@ -1,6 +1,7 @@
 #include <semaphore.h>
 
 #include "preload/entry/calls.hpp"
+#include "preload/entry/clock_calls.hpp"
 
 namespace mutrace {
 namespace {
@@ -19,7 +20,7 @@ using Semaphore = Family<sem_t, Kind::semaphore>;
 /// recorder leaves errno alone, so it is still the real call's on return.
 int await(sem_t* semaphore, std::uintptr_t caller, bool has_deadline, Callback real_call) {
   int value = 0;
-  sem_getvalue(semaphore, &value);
+  glibc_sem_getvalue(semaphore, &value);
   const auto call = [&] { return real_call() == 0 ? 0 : errno; };
   return sleep_on<Semaphore>(semaphore, caller, {call, has_deadline, value <= 0}) == 0 ? 0 : -1;
 }
@@ -49,8 +50,10 @@ MUTRACE_EXPORT int sem_timedwait(sem_t* semaphore, const timespec* deadline) {
 }
 
 MUTRACE_EXPORT int sem_clockwait(sem_t* semaphore, clockid_t clock, const timespec* deadline) {
-  return await(semaphore, MUTRACE_CALLER(), true,
-               [&] { return real_sem_clockwait(semaphore, clock, deadline); });
+  return await(semaphore, MUTRACE_CALLER(), true, [&] {
+    return call_by_clock(real_sem_clockwait, real_sem_timedwait, CLOCK_REALTIME, clock, deadline,
+                         semaphore);
+  });
 }
 
 MUTRACE_EXPORT int sem_trywait(sem_t* semaphore) noexcept {

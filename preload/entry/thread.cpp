@@ -58,14 +58,15 @@ int create_hidden_thread(pthread_t* thread, const pthread_attr_t* attributes,
 std::size_t stack_size_in(const pthread_attr_t* attributes) {
   // An attribute object that was given no size reports the default.
   pthread_attr_t defaults;
-  pthread_attr_init(&defaults);
+  glibc_pthread_attr_init(&defaults);
   std::size_t size = 0;
-  pthread_attr_getstacksize(attributes != nullptr ? attributes : &defaults, &size);
-  pthread_attr_destroy(&defaults);
+  glibc_pthread_attr_getstacksize(attributes != nullptr ? attributes : &defaults, &size);
+  glibc_pthread_attr_destroy(&defaults);
   return size;
 }
 
 Ledger* prepare_for_thread(const pthread_attr_t* attributes) {
+  note_second_thread();
   {
     const Visit visit(this_thread, admit_thread);
     if (!visit) return nullptr;

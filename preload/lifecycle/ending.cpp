@@ -1,11 +1,10 @@
 #include "preload/lifecycle/ending.hpp"
 
-#include <sys/single_threaded.h>
-
 #include <cstdio>
 #include <cstdlib>
 #include <utility>
 
+#include "preload/base/glibc.hpp"
 #include "preload/lifecycle/asked_files.hpp"
 #include "preload/lifecycle/image.hpp"
 #include "preload/lifecycle/launch.hpp"
@@ -33,7 +32,7 @@ using Stage = layout::Handshake::Stage;
 /// we wait for the report it would get long enough to print, or to crash on what was destroyed. So
 /// the other threads stop now: each that takes the signal passes it on, and never takes another.
 void freeze_other_threads() {
-  if (__libc_single_threaded != 0) return;
+  if (is_single_threaded()) return;
   static constexpr auto pass_on = [] { sys::call(SYS_kill, recording.pid, sys::kHiddenSignal); };
   constexpr unsigned long kHasRestorer = 0x0400'0000;
   sys::SignalAction action{[](int, siginfo_t*, void*) {
@@ -89,8 +88,7 @@ LaunchFailure get_report() {
     if (!reporter_has_died()) return await_report();
     arena.header().handshake.restarted = 1;
   }
-  if (__libc_single_threaded == 0)
-    sys::sleep_ms(2);  // Let the freeze spread before the arena moves.
+  if (!is_single_threaded()) sys::sleep_ms(2);  // Let the freeze spread before the arena moves.
   const LaunchFailure failure = launch_final_reporter();
   return failure ? failure : await_report();
 }
@@ -102,7 +100,7 @@ void at_exit(int status, void* /*unused*/) {
     // What exit() has left to do must come first: handlers that were registered behind our back,
     // as a sanitizer's are, and the flushing of stdio.
     __cxa_finalize(nullptr);
-    fcloseall();
+    glibc_fcloseall();
   }
   end_process(status);
 }

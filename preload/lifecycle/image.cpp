@@ -1,13 +1,12 @@
 #include "preload/lifecycle/image.hpp"
 
 #include <fcntl.h>
-#include <sys/auxv.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <cerrno>
 
-#include "preload/base/late.hpp"
+#include "preload/base/glibc.hpp"
 #include "preload/lifecycle/asked_files.hpp"
 #include "preload/lifecycle/launch.hpp"
 #include "preload/lifecycle/recording.hpp"
@@ -65,7 +64,7 @@ ClockSource choose_clock() {
 void name_program() {
   const char* const argument =
       *program_invocation_name != '\0' ? program_invocation_name : initial_arguments()[0];
-  const auto* const executable = reinterpret_cast<const char*>(getauxval(AT_EXECFN));
+  const auto* const executable = reinterpret_cast<const char*>(glibc_getauxval(AT_EXECFN));
   const std::string_view file = file_name(executable != nullptr ? executable : "");
   image.name << (argument != nullptr && *argument != '\0' ? file_name(argument) : file);
 
@@ -96,11 +95,10 @@ void apply_settings() {
 }
 
 void prepare() {
-  real_pthread_mutex_lock.resolve();
-  if (void* const own = glibcs_own("clock_gettime")) {
-    image.has_mock_clock = own != reinterpret_cast<void*>(clock_gettime);
-    clock_readers.get_time = reinterpret_cast<decltype(clock_readers.get_time)>(own);
-  }
+  RealSymbol::resolve();
+  clock_readers.get_time =
+      reinterpret_cast<decltype(clock_readers.get_time)>(glibc_clock_gettime.address);
+  image.has_mock_clock = clock_readers.get_time != clock_gettime;
   save_environment();
   image.settings.read(image.environment.data());
   name_program();

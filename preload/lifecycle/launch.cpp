@@ -14,7 +14,7 @@
 #include <cerrno>
 #include <utility>
 
-#include "preload/base/real.hpp"
+#include "preload/base/libraries.hpp"
 #include "preload/lifecycle/messages.hpp"
 #include "preload/lifecycle/recording.hpp"
 #include "preload/state/clock.hpp"

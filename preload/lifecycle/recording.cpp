@@ -6,11 +6,10 @@
 #include <algorithm>
 #include <array>
 #include <bit>
+#include <cstdio>
 #include <numeric>
 
-#include <cstdio>
 #include "preload/lifecycle/image.hpp"
-#include "preload/unwind/rule.hpp"
 
 // The streams themselves: a program may point `stdout` at another, and close that.
 // NOLINTNEXTLINE(bugprone-reserved-identifier,misc-non-copyable-objects)
@@ -40,7 +39,6 @@ void start(std::int32_t pid) {
   const ClockReading started = pid == image.pid            ? image.started
                                : pid == lineage.forked_pid ? lineage.forked_at
                                                            : ClockReading::take(image.clock);
-  reset_rule_reader();
   if (!create_recording(capacity(), pid, started)) {
     recording.failed_in.store(pid);
     return;

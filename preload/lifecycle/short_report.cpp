@@ -5,6 +5,7 @@
 #include <cstring>
 #include <utility>
 
+#include "preload/base/glibc.hpp"
 #include "preload/lifecycle/messages.hpp"
 #include "preload/record/ledger.hpp"
 
@@ -120,8 +121,10 @@ void print_first_line() {
 void print_short_report(LaunchFailure reason) {
   add_first_line();
   text << "\nThis is the short form, because " << reason.what;
-  if (const char* const error = reason.error != 0 ? strerrordesc_np(reason.error) : nullptr) {
-    text << ": " << error;
+  if (reason.error != 0) {
+    const char* const error =
+        glibc_strerrordesc_np.exists() ? glibc_strerrordesc_np(reason.error) : nullptr;
+    error != nullptr ? text << ": " << error : (text << ": error ").number(reason.error);
   }
   text << ".\n";
   for (const settings::Id id : settings::kFiles) {

@@ -7,6 +7,7 @@
 #include <cerrno>
 #include <csignal>
 
+#include "preload/base/glibc.hpp"
 #include "preload/lifecycle/ending.hpp"
 #include "preload/lifecycle/image.hpp"
 #include "preload/lifecycle/launch.hpp"
@@ -39,7 +40,7 @@ void listen_for_signal() {
   struct sigaction action {};
   action.sa_handler = report_so_far;
   action.sa_flags = SA_RESTART;
-  sigaction(signal, &action, nullptr);
+  glibc_sigaction(signal, &action, nullptr);
 }
 
 void load_lttng() {

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <climits>
 
+#include "preload/base/glibc.hpp"
 #include "preload/lifecycle/image.hpp"
 #include "preload/lifecycle/launch.hpp"
 #include "preload/lifecycle/recording.hpp"
@@ -16,7 +17,7 @@ namespace {
 /// Has end_thread() called in the given round of the thread's destructors.
 void watch_for_end(std::uintptr_t round) {
   if (const unsigned key = this_process.thread_end_key) {
-    pthread_setspecific(key - 1, reinterpret_cast<void*>(round));
+    glibc_pthread_setspecific(key - 1, reinterpret_cast<void*>(round));
   }
 }
 
@@ -43,6 +44,7 @@ void end_thread(void* round) {
 /// Returns when the thread began, as far as we know.
 Ticks enrol_this_thread() {
   enrol(this_thread, sys::thread_id());
+  if (this_thread.tid != recording.pid) note_second_thread();
   if (!this_thread.ended) watch_for_end(1);
   return this_thread.tid == recording.pid ? arena.header().process.started.ticks : now();
 }
@@ -83,7 +85,7 @@ void prepare_threads() {
   // glibc keeps the first 32 keys in the thread itself, and calls calloc for any other.
   constexpr pthread_key_t kInlineKeys = 32;
   pthread_key_t key = 0;
-  if (pthread_key_create(&key, end_thread) == 0 && key < kInlineKeys)
+  if (glibc_pthread_key_create(&key, end_thread) == 0 && key < kInlineKeys)
     this_process.thread_end_key = key + 1;
 
   // pthread_getattr_np would allocate, and parse /proc/self/maps.
@@ -124,7 +126,7 @@ void adopt(Ledger& ledger) {
   // The thread's descriptor is at the top of the block that holds its stack. The margin covers the
   // descriptor itself and the guard that some systems count as stack.
   constexpr std::size_t kMargin = 8 << 10;
-  const auto top = static_cast<std::uintptr_t>(pthread_self());
+  const auto top = static_cast<std::uintptr_t>(glibc_pthread_self());
   const auto here = reinterpret_cast<std::uintptr_t>(__builtin_frame_address(0));
   if (here < top && top - here < ledger.stack_size && ledger.stack_size > kMargin) {
     this_thread.stack = {top - ledger.stack_size + kMargin, top};

@@ -55,14 +55,9 @@ struct Mutex : Family<pthread_mutex_t, Kind::mutex> {
     return peek(mutex->__data.__owner) == tid;
   }
 
-  /// A fork may have left libunwind's own mutexes locked. They can be skipped, since we let one
-  /// thread in at a time.
-  static bool is_orphaned() {
-    return this_thread.is_in_libunwind && this_process.libunwind_is_orphaned;
-  }
   static int try_lock(Object* mutex) { return real_pthread_mutex_trylock(mutex); }
-  static int block(Object* mutex) { return is_orphaned() ? 0 : real_pthread_mutex_lock(mutex); }
-  static int unlock(Object* mutex) { return is_orphaned() ? 0 : real_pthread_mutex_unlock(mutex); }
+  static int block(Object* mutex) { return real_pthread_mutex_lock(mutex); }
+  static int unlock(Object* mutex) { return real_pthread_mutex_unlock(mutex); }
 
   static Occupancy inspect(std::uintptr_t address);
   static LockView describe_any(Object* mutex, int bits);

@@ -22,7 +22,7 @@ class Visit {
     thread.depth.store(level_ + 1);
     thread.quick_epoch = ThreadState::kClosed;
     signal_fence();
-    if (!thread.is_in_libunwind && !thread.is_hidden) {
+    if (!thread.is_hidden) {
       const bool is_usual = level_ == 0 && thread.epoch == recording.open_epoch.load() &&
                             thread.ledgers[0] != nullptr;
       ledger_ = is_usual ? thread.ledgers[0] : admit != nullptr ? admit(level_) : nullptr;

@@ -4,7 +4,6 @@
 
 #include "preload/record/claims.hpp"
 #include "preload/record/timers.hpp"
-#include "preload/unwind/rule.hpp"
 
 namespace mutrace {
 namespace {
@@ -77,17 +76,6 @@ void log_for_sampler(Ledger& ledger, const WakeLog::Entry& entry) {
   log.written.release(log.written.load() + 1);
 }
 
-/// libunwind takes a mutex of its own, which the interrupted code may have.
-bool holds_libunwinds_lock(const Ledger& ledger) {
-  const auto is_libunwinds = [](const Hold& hold) {
-    return hold.address.load() != 0 && is_in_libunwind(hold.address.load());
-  };
-  constexpr std::size_t kMostChecked = 32;
-  const std::span<Hold> more = ledger.held.overflow();
-  return std::ranges::any_of(ledger.holds, is_libunwinds) ||
-         std::ranges::any_of(more.first(std::min(more.size(), kMostChecked)), is_libunwinds);
-}
-
 }  // namespace
 
 bool may_keep_out(Ledger& ledger, std::uintptr_t address) {
@@ -106,7 +94,7 @@ bool record_tick(const Visit& visit, Registers interrupted, Ticks length) {
   const Ticks at = now();
   const Obstruction obstruction(ledger, at);
   const bool is_for_sampler = is_waker && obstruction.has_sleepers;
-  if ((obstruction.locks.empty() && !is_for_sampler) || holds_libunwinds_lock(ledger)) return false;
+  if (obstruction.locks.empty() && !is_for_sampler) return false;
 
   const StackRef stack =
       ledger.stack_taker.take_sample(interrupted, visit.thread.stack, ledger.slab);

@@ -172,9 +172,6 @@ struct ProcessState {
   /// Changes around each dlclose. Whatever was learned about an address in an earlier epoch must be
   /// checked again, since another library may lie there now.
   Shared<std::uint32_t> code_epoch;
-  /// Whether a thread is inside libunwind, and whether one was at a fork.
-  Shared<std::uint32_t> libunwind_in_use;
-  bool libunwind_is_orphaned;
   /// Null unless it is loaded. Written once, by the library's constructor.
   Shared<const mutrace_lttng_module*> lttng;
   std::array<Shared<const int*>, 8> lttng_states;

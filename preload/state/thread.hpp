@@ -37,10 +37,9 @@ struct ThreadState {
   Shared<std::uint8_t> depth{};
   /// Our TLS destructor has run. Later ones may still lock, and borrow a ledger to do so.
   bool ended = false;
-  /// Calls are not the program's while the thread prepares the image, is inside libunwind, or is
-  /// hidden: inside LTTng on our behalf, or one of LTTng's own.
+  /// Calls are not the program's while the thread prepares the image, or is hidden: inside LTTng on
+  /// our behalf, or one of LTTng's own.
   bool is_preparing = false;
-  bool is_in_libunwind = false;
   bool is_hidden = false;
   bool is_ready_for_lttng = false;
   /// A signal might find too little room on the stack that it would be handled on.

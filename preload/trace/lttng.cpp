@@ -7,7 +7,8 @@
 #include <cerrno>
 #include <cstdlib>
 
-#include "preload/base/real.hpp"
+#include "preload/base/glibc.hpp"
+#include "preload/base/libraries.hpp"
 #include "preload/state/thread.hpp"
 #include "preload/trace/probes.hpp"
 
@@ -19,11 +20,11 @@ template <typename Call>
 void call_unseen(Call call) {
   const int saved_errno = errno;
   int cancellation = 0;
-  pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancellation);
+  glibc_pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancellation);
   this_thread.is_hidden = true;
   call();
   this_thread.is_hidden = false;
-  pthread_setcancelstate(cancellation, nullptr);
+  glibc_pthread_setcancelstate(cancellation, nullptr);
   errno = saved_errno;
 }
 
@@ -33,13 +34,13 @@ const mutrace_lttng_module* open_module() {
   const link_map* const self = library_at(path.data());
   if (self == nullptr) return nullptr;
   std::string_view directory =
-      realpath(self->l_name, target.data()) != nullptr ? target.data() : self->l_name;
+      glibc_realpath(self->l_name, target.data()) != nullptr ? target.data() : self->l_name;
   directory.remove_suffix(file_name(directory).size());
   path << directory << "libmutrace-lttng.so";
   // Local, so that it takes over none of the program's symbols.
-  void* const module = dlopen(path.data(), RTLD_NOW | RTLD_LOCAL | RTLD_NODELETE);
+  void* const module = glibc_dlopen(path.data(), RTLD_NOW | RTLD_LOCAL | RTLD_NODELETE);
   return module != nullptr
-             ? static_cast<const mutrace_lttng_module*>(dlsym(module, MUTRACE_LTTNG_MODULE))
+             ? static_cast<const mutrace_lttng_module*>(glibc_dlsym(module, MUTRACE_LTTNG_MODULE))
              : nullptr;
 }
 
@@ -50,13 +51,13 @@ const char* load_lttng() {
   call_unseen([&] {
     const mutrace_lttng_module* const module = open_module();
     if (module == nullptr) {
-      const char* const reason = dlerror();
+      const char* const reason = glibc_dlerror();
       failure = reason != nullptr ? reason : "its module was not found";
       return;
     }
     module->prepare_thread();
     this_thread.is_ready_for_lttng = true;
-    this_process.allocator = library_at(dlsym(RTLD_DEFAULT, "malloc"));
+    this_process.allocator = library_at(glibc_dlsym(RTLD_DEFAULT, "malloc"));
     this_process.lttng.release(module);
     for (std::size_t probe = 0; probe < kSemaphores.size(); ++probe) {
       this_process.lttng_states[probe].release(module->state_of(static_cast<int>(probe)));

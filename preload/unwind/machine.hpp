@@ -17,6 +17,15 @@ struct Registers {
   std::uintptr_t link;
 };
 
+/// Their numbers in the unwind tables. On x86-64 the return address is in no register.
+#if defined(__x86_64__)
+enum DwarfRegister : std::uint8_t { kFramePointer = 6, kStackPointer = 7, kProgramCounter = 16 };
+inline constexpr bool kHasLinkRegister = false;
+#else
+enum DwarfRegister : std::uint8_t { kFramePointer = 29, kStackPointer = 31, kProgramCounter = 32 };
+inline constexpr bool kHasLinkRegister = true;
+#endif
+
 inline Registers registers_in(const ucontext_t& context) {
   const mcontext_t& machine = context.uc_mcontext;
 #if defined(__x86_64__)
@@ -52,8 +61,5 @@ inline bool is_after_system_call(const ucontext_t& context) {
 
 /// A saved return address without its pointer-authentication code.
 constexpr std::uintptr_t plain_address(std::uintptr_t saved) { return saved << 16 >> 16; }
-
-/// Calls `function(argument)` on the stack that ends at `top`. Signals must be blocked.
-extern "C" void mutrace_call_on_stack(void* argument, void (*function)(void*), void* top);
 
 }  // namespace mutrace

@@ -1,9 +1,7 @@
 #include "preload/unwind/modules.hpp"
 
-#include <dlfcn.h>
 #include <fcntl.h>
 #include <link.h>
-#include <sys/auxv.h>
 #include <sys/stat.h>
 
 #include <algorithm>
@@ -12,6 +10,8 @@
 #include <span>
 #include <string_view>
 
+#include "preload/base/glibc.hpp"
+#include "preload/base/libraries.hpp"
 #include "preload/base/system.hpp"
 
 namespace mutrace {
@@ -20,28 +20,15 @@ namespace {
 
 using Bytes = std::span<const std::uint8_t>;
 
-bool is_program(const link_map& map) { return map.l_name == nullptr || map.l_name[0] == '\0'; }
-std::string_view loader_name(const link_map& map) { return is_program(map) ? "" : map.l_name; }
-
-std::span<const ElfW(Phdr)> segments(const dl_find_object& found) {
-  if (is_program(*found.dlfo_link_map)) {
-    return {reinterpret_cast<const ElfW(Phdr)*>(getauxval(AT_PHDR)), getauxval(AT_PHNUM)};
-  }
-  const auto* file = static_cast<const ElfW(Ehdr)*>(found.dlfo_map_start);
-  constexpr std::size_t kFirstPage = 4096;
-  if (std::memcmp(file->e_ident, ELFMAG, SELFMAG) != 0 ||
-      file->e_phoff + file->e_phnum * sizeof(ElfW(Phdr)) > kFirstPage) {
-    return {};
-  }
-  const auto* bytes = static_cast<const std::byte*>(found.dlfo_map_start);
-  return {reinterpret_cast<const ElfW(Phdr)*>(bytes + file->e_phoff), file->e_phnum};
+std::string_view loader_name(const Library& library) {
+  return library.is_program() ? "" : library.map->l_name;
 }
 
-Bytes build_id(const dl_find_object& found) {
-  for (const ElfW(Phdr) & segment : segments(found)) {
+Bytes build_id(const Library& library) {
+  for (const ElfW(Phdr) & segment : library.segments()) {
     if (segment.p_type != PT_NOTE) continue;
     const auto* notes =
-        reinterpret_cast<const std::uint8_t*>(found.dlfo_link_map->l_addr + segment.p_vaddr);
+        reinterpret_cast<const std::uint8_t*>(library.map->l_addr + segment.p_vaddr);
     const std::size_t slack = segment.p_align == 8 ? 7 : 3;
     for (std::size_t at = 0; at + sizeof(ElfW(Nhdr)) < segment.p_memsz;) {
       const auto& note = *reinterpret_cast<const ElfW(Nhdr)*>(notes + at);
@@ -59,25 +46,25 @@ Bytes build_id(const dl_find_object& found) {
 }
 
 /// Run as `ld.so PROGRAM`, a process has the loader for its executable.
-bool started_by_kernel() { return getauxval(AT_BASE) != 0; }
+bool started_by_kernel() { return glibc_getauxval(AT_BASE) != 0; }
 
-const char* file_to_ask(const link_map& map) {
-  if (!is_program(map)) return map.l_name;
+const char* file_to_ask(const Library& library) {
+  if (!library.is_program()) return library.map->l_name;
   const char* const own = "/proc/self/exe";
   if (started_by_kernel() && sys::call(SYS_faccessat, AT_FDCWD, own, F_OK) == 0) return own;
-  return reinterpret_cast<const char*>(getauxval(AT_EXECFN));
+  return reinterpret_cast<const char*>(glibc_getauxval(AT_EXECFN));
 }
 
-layout::FileVersion file_version(const link_map& map) {
+layout::FileVersion file_version(const Library& library) {
   struct stat status {};
-  sys::call(SYS_newfstatat, AT_FDCWD, file_to_ask(map), &status, 0);
+  sys::call(SYS_newfstatat, AT_FDCWD, file_to_ask(library), &status, 0);
   return {status.st_ino, status.st_size, nanoseconds_in(status.st_mtim)};
 }
 
 /// A relative path is left as it is unless it leads somewhere from the present directory; the
 /// reporter then tries the one that the process started in.
-Ref<layout::Text> store_path(const link_map& map, Slab& slab) {
-  const std::string_view name = file_to_ask(map);
+Ref<layout::Text> store_path(const Library& library, Slab& slab) {
+  const std::string_view name = file_to_ask(library);
   const bool is_link = name == "/proc/self/exe";
   if (!is_link &&
       (name.starts_with('/') || sys::call(SYS_faccessat, AT_FDCWD, name.data(), F_OK) != 0)) {
@@ -99,33 +86,34 @@ Ref<layout::Text> store_path(const link_map& map, Slab& slab) {
 }
 
 /// A library loaded again in its old place is the old module, so that reloading costs no memory.
-bool is_same_file(const KnownModule& module, const dl_find_object& found) {
-  const link_map& map = *found.dlfo_link_map;
-  if (module.bias != map.l_addr || arena.text(module.loader_name) != loader_name(map)) return false;
-  const Bytes id = build_id(found);
+bool is_same_file(const KnownModule& module, const Library& library) {
+  const link_map& map = *library.map;
+  if (module.bias != map.l_addr || arena.text(module.loader_name) != loader_name(library))
+    return false;
+  const Bytes id = build_id(library);
   if (!std::ranges::equal(id, Bytes(module.build_id.data(), module.build_id_length))) return false;
-  return !id.empty() || module.is_program != 0 || module.file == file_version(map);
+  return !id.empty() || module.is_program != 0 || module.file == file_version(library);
 }
 
-Placed<KnownModule> describe(const dl_find_object& found, Slab& slab) {
+Placed<KnownModule> describe(const Library& library, Slab& slab) {
   constexpr std::uint32_t kMostModules = layout::Sampling::kFirstModule - 1024;
   if (recording.module_count.load() >= kMostModules) return {};
   const auto module = slab.make<KnownModule>();
   if (!module) return {};
-  const link_map& map = *found.dlfo_link_map;
-  const Bytes id = build_id(found);
+  const link_map& map = *library.map;
+  const Bytes id = build_id(library);
   module->number = recording.module_count.fetch_add(1) + 1;
-  module->path = store_path(map, slab);
+  module->path = store_path(library, slab);
   module->bias = map.l_addr;
-  module->is_program = is_program(map) ? 1 : 0;
+  module->is_program = library.is_program() ? 1 : 0;
   module->build_id_length = id.size();
   std::ranges::copy(id, module->build_id.begin());
-  module->file = file_version(map);
+  module->file = file_version(library);
   module->dynamic_section = reinterpret_cast<std::uintptr_t>(map.l_ld);
-  module->loader_name = arena.store_text(loader_name(map));
-  module->is_recorder = map.l_ld == _DYNAMIC && !is_program(map);
+  module->loader_name = arena.store_text(loader_name(library));
+  module->is_recorder = map.l_ld == _DYNAMIC && !library.is_program();
   module->is_vdso =
-      reinterpret_cast<std::uintptr_t>(found.dlfo_map_start) == getauxval(AT_SYSINFO_EHDR);
+      reinterpret_cast<std::uintptr_t>(library.memory.data()) == glibc_getauxval(AT_SYSINFO_EHDR);
   module->seen_in.store(this_process.code_epoch.load());
   publish<layout::Module>(arena.header().modules, {module.ref.granules}, *module.pointer);
   return module;
@@ -134,20 +122,19 @@ Placed<KnownModule> describe(const dl_find_object& found, Slab& slab) {
 }  // namespace
 
 const KnownModule* module_at(std::uintptr_t address, Slab& slab) {
-  // Unlike dl_iterate_phdr and dladdr, this takes no lock.
-  dl_find_object found;
-  if (_dl_find_object(reinterpret_cast<void*>(address), &found) != 0) return nullptr;
-  const auto dynamic_section = reinterpret_cast<std::uintptr_t>(found.dlfo_link_map->l_ld);
+  const Library library = find_library(address);
+  if (library.map == nullptr) return nullptr;
+  const auto dynamic_section = reinterpret_cast<std::uintptr_t>(library.map->l_ld);
   const std::uint32_t epoch = this_process.code_epoch.acquire();
   const auto matches = [&](KnownModule& module) {
     if (module.dynamic_section != dynamic_section) return false;
     if (module.seen_in.load() == epoch) return true;
-    if (!is_same_file(module, found)) return false;
+    if (!is_same_file(module, library)) return false;
     module.seen_in.store(epoch);
     return true;
   };
   return recording.modules
-      .intern(scramble(dynamic_section), slab, matches, [&] { return describe(found, slab); })
+      .intern(scramble(dynamic_section), slab, matches, [&] { return describe(library, slab); })
       .pointer;
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <span>
 
 namespace mutrace {
 
@@ -20,20 +21,17 @@ struct Rule {
   Location saved_pc;
   /// `none` if the function leaves the frame pointer alone.
   Location saved_fp;
+  /// Added to a stack pointer that is saved.
+  std::int16_t sp_addend;
   bool sp_is_saved;
   /// The caller was interrupted: its pc is no return address, and it may be on another stack.
   bool is_signal_frame;
 };
 
-/// Has libunwind interpret the unwind tables for `address`, which takes some microseconds. Returns
-/// false if that cannot be done just now. An address without usable tables gets a rule that ends
-/// the stack. Async-signal-safe, and needs little of the caller's stack.
-bool read_rule(std::uintptr_t address, Rule& rule);
-
-/// Whether that is in libunwind's code or data. The program may be using it too.
-bool is_in_libunwind(std::uintptr_t address);
-
-/// To be called in a forked child, where a thread that was inside libunwind no longer exists.
-void reset_rule_reader();
+/// The rule for `address`, from the library whose .eh_frame_hdr is at `index`. Nothing outside of
+/// `library` is read. An address without usable tables gets a rule that ends the stack.
+/// Async-signal-safe, and needs little stack.
+Rule read_rule(std::uintptr_t address, const std::uint8_t* index,
+               std::span<const std::uint8_t> library);
 
 }  // namespace mutrace

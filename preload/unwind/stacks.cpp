@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "preload/base/libraries.hpp"
 #include "preload/unwind/modules.hpp"
 #include "preload/unwind/rule.hpp"
 
@@ -38,10 +39,12 @@ const KnownCode* code_at(std::uintptr_t address, Slab& slab, KnownCode* scratch)
     const KnownModule* const module = module_at(address, slab);
     if (module == nullptr) return {};
     const auto code = scratch != nullptr ? Placed<KnownCode>{{}, scratch} : slab.make<KnownCode>();
-    if (!code || !read_rule(address, code->rule)) {
+    if (!code) {
       arena.header().losses.stacks.fetch_add(1);
       return {};
     }
+    const Library library = find_library(address);
+    code->rule = read_rule(address, library.unwind_index, library.memory);
     code->address = address;
     code->module = module;
     return code;
@@ -81,6 +84,7 @@ class Walk {
     if (rule.sp.base == Rule::Base::none) return false;
     std::uintptr_t caller_sp = locate(rule.sp, 0);
     if (rule.sp_is_saved && !read_deciding(caller_sp, caller_sp)) return false;
+    caller_sp += rule.sp_addend;
     std::uintptr_t pc = std::exchange(now_.link, 0);
     if (rule.saved_pc.base != Rule::Base::link &&
         ((caller_sp <= now_.sp && !rule.is_signal_frame) ||

@@ -20,7 +20,7 @@ namespace {
 
 using Addresses = std::vector<std::uintptr_t>;
 
-/// The plain name would be libunwind's here, and this one goes through libgcc.
+/// The plain name may be a sanitizer's, which adds a frame.
 const auto glibc_backtrace =
     reinterpret_cast<decltype(&backtrace)>(dlsym(dlopen(LIBC_SO, RTLD_LAZY), "backtrace"));
 
