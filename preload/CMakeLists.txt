@@ -90,7 +90,7 @@ if(MUTRACE_BUILD_LTTNG AND MUTRACE_LTTNG_INCLUDE AND MUTRACE_LTTNG_LIBRARY)
   target_include_directories(mutrace_lttng SYSTEM PRIVATE ${MUTRACE_LTTNG_INCLUDE})
   target_link_libraries(mutrace_lttng PRIVATE mutrace_options ${MUTRACE_LTTNG_LIBRARY} ${CMAKE_DL_LIBS})
   add_dependencies(mutrace_recorder mutrace_lttng)
-  install(TARGETS mutrace_lttng LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR})
+  install(TARGETS mutrace_lttng LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR} COMPONENT lttng)
 endif()
 
 install(TARGETS mutrace_recorder LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR})

@@ -9,7 +9,7 @@ find_library(MUTRACE_ELF_LIBRARY elf REQUIRED)
 find_library(MUTRACE_IBERTY_LIBRARY iberty REQUIRED)
 
 file(GLOB sources CONFIGURE_DEPENDS */*.cpp)
-list(FILTER sources EXCLUDE REGEX "/cli/(main|write_manual)\\.cpp$")
+list(FILTER sources EXCLUDE REGEX "/cli/(main|static_loading|write_manual)\\.cpp$")
 add_library(mutrace_report STATIC ${sources})
 file(RELATIVE_PATH libdir_from_bindir ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
 target_compile_definitions(mutrace_report PRIVATE
@@ -26,7 +26,8 @@ if(MUTRACE_BUILD_QUICKLY)
   target_compile_options(mutrace_report PUBLIC -Og)
 endif()
 target_link_libraries(mutrace_report
-  PUBLIC mutrace_options mutrace_sanitizers fmt::fmt
+  PUBLIC mutrace_options mutrace_sanitizers
+         $<IF:$<BOOL:${MUTRACE_BUILD_ARCHIVE}>,fmt::fmt-header-only,fmt::fmt>
   PRIVATE nlohmann_json::nlohmann_json ZLIB::ZLIB ${CURSES_LIBRARIES} ${MUTRACE_DW_LIBRARY}
           ${MUTRACE_ELF_LIBRARY} ${MUTRACE_IBERTY_LIBRARY})
 target_include_directories(mutrace_report SYSTEM PRIVATE
@@ -40,6 +41,19 @@ list(SORT system_calls)
 list(TRANSFORM system_calls REPLACE " SYS_(.*) " "{SYS_\\1, \"\\1\"},\n")
 string(JOIN "" system_calls ${system_calls})
 file(CONFIGURE OUTPUT generated/system_calls.inc CONTENT "${system_calls}")
+
+# What libc exports tells its functions from a static program's own.
+foreach(library libc.so.6 libpthread.so.0)
+  execute_process(COMMAND ${CMAKE_CXX_COMPILER} -print-file-name=${library}
+    OUTPUT_VARIABLE path OUTPUT_STRIP_TRAILING_WHITESPACE)
+  execute_process(COMMAND ${CMAKE_NM} --dynamic --defined-only ${path}
+    OUTPUT_VARIABLE symbols COMMAND_ERROR_IS_FATAL ANY)
+  string(REGEX MATCHALL " [TWi] [a-z][a-z0-9_]*" symbols "${symbols}")
+  list(APPEND libc_exports ${symbols})
+endforeach()
+list(TRANSFORM libc_exports REPLACE " . (.*)" "\"\\1\",\n")
+string(JOIN "" libc_exports ${libc_exports})
+file(CONFIGURE OUTPUT generated/libc_exports.inc CONTENT "${libc_exports}")
 
 # The HTML report's sources go into the program. Its modules become one script, each after those
 # that it imports. This is done when configuring, so that the linters find the header too.
@@ -63,6 +77,30 @@ add_executable(mutrace cli/main.cpp)
 target_link_libraries(mutrace PRIVATE mutrace_report)
 set_target_properties(mutrace PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 install(TARGETS mutrace RUNTIME DESTINATION ${CMAKE_INSTALL_BINDIR})
+
+# The same program with all of its libraries inside, glibc too, beside the library.
+if(MUTRACE_BUILD_ARCHIVE)
+  set(archive ${PROJECT_BINARY_DIR}/archive/mutrace)
+  add_executable(mutrace_static cli/main.cpp cli/static_loading.cpp)
+  add_dependencies(mutrace_static mutrace_report mutrace_recorder)
+  set_target_properties(mutrace_static PROPERTIES OUTPUT_NAME mutrace RUNTIME_OUTPUT_DIRECTORY ${archive}
+    LINK_DEPENDS $<TARGET_FILE:mutrace_report>)
+  target_link_libraries(mutrace_static PRIVATE mutrace_options fmt::fmt-header-only
+    $<TARGET_FILE:mutrace_report> -ldw -lelf -liberty -lncursesw -ltinfo -lz -lzstd -llzma -lbz2)
+  target_link_options(mutrace_static PRIVATE -static-pie -s -Wl,--wrap=dlopen,--wrap=__libc_dlopen_mode)
+  target_compile_options(mutrace_static PRIVATE -fPIE)
+  add_custom_target(archive
+    COMMAND ${CMAKE_STRIP} -o ${archive}/libmutrace.so $<TARGET_FILE:mutrace_recorder>
+    COMMAND ${CMAKE_COMMAND} -E copy ${PROJECT_SOURCE_DIR}/preload/include/mutrace.h
+            ${PROJECT_SOURCE_DIR}/README.md ${archive}
+    COMMAND ${CMAKE_COMMAND} -E copy_directory ${PROJECT_SOURCE_DIR}/docs ${archive}/docs
+    COMMAND tar -czf ../mutrace-${PROJECT_VERSION}-${CMAKE_SYSTEM_PROCESSOR}-portable.tar.gz
+            --owner=0 --group=0 mutrace
+    WORKING_DIRECTORY ${archive}/..
+    DEPENDS mutrace_static VERBATIM)
+else()
+  add_library(static_loading_checked OBJECT EXCLUDE_FROM_ALL cli/static_loading.cpp)
+endif()
 
 if(NOT CMAKE_CROSSCOMPILING OR CMAKE_CROSSCOMPILING_EMULATOR)
   set(manual ${PROJECT_BINARY_DIR}/manual)

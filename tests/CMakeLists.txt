@@ -41,6 +41,7 @@ add_tests(end_to_end_tests
   end_to_end/attach_test.cpp
   end_to_end/blame_test.cpp
   end_to_end/command_test.cpp
+  end_to_end/containers_test.cpp
   end_to_end/damage_test.cpp
   end_to_end/diff_test.cpp
   end_to_end/endings_test.cpp

@@ -37,9 +37,17 @@ long keep_to_this_process(long address, std::uint64_t size) {
   return sys::call(SYS_madvise, address, size, MADV_DONTFORK);
 }
 
-/// Turns a lack of memory into an error now, instead of SIGBUS later. Older kernels say EINVAL.
+/// Turns a lack of memory or disk into an error now, instead of SIGBUS later.
 int populate(const std::byte* address, std::uint64_t size) {
-  const long result = sys::call(SYS_madvise, address, size, kPopulateWrite);
+  long result = sys::call(SYS_madvise, address, size, kPopulateWrite);
+  // An older kernel will still add zero to a word of each page for us.
+  constexpr std::uint64_t kPage = 4096;
+  const bool is_unknown = result == -EINVAL;
+  for (std::uint64_t at = 0; is_unknown && at < size && result != -EFAULT; at += kPage) {
+    const std::uint32_t nobodys = 0;
+    result = sys::call(SYS_futex, &nobodys, FUTEX_WAKE_OP_PRIVATE, 0, 0, address + at,
+                       FUTEX_OP(FUTEX_OP_ADD, 0, FUTEX_OP_CMP_EQ, 1));
+  }
   return result == -ENOMEM || result == -EFAULT ? ENOMEM : 0;
 }
 
@@ -155,6 +163,40 @@ int Arena::move_into(int descriptor, std::uint64_t largest_file) {
     limit_.store(std::min(limit_.load(), size));
   }
   return error;
+}
+
+Arena Arena::copy_for_child() const {
+  Arena copy{};
+  const std::uint64_t used = header().used.load();
+  for (std::size_t chunk = 0; chunk < kChunks; ++chunk) {
+    if (chunks_[chunk].acquire() == nullptr) continue;
+    const long address = map(chunk_size(chunk), MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (sys::failed(address)) break;
+    copy.chunks_[chunk].store(reinterpret_cast<std::byte*>(address));
+    const std::uint64_t start = std::min(chunk_start(chunk), used);
+    std::memcpy(copy.chunks_[chunk].load(), chunks_[chunk].load(),
+                std::min(chunk_size(chunk), used - start));
+  }
+  return copy;
+}
+
+void Arena::replace_by(const Arena& copy) {
+  for (std::size_t chunk = 0; chunk < kChunks; ++chunk) {
+    if (copy.chunks_[chunk].load() == nullptr) {
+      chunks_[chunk].store(nullptr);
+    } else {
+      sys::call(SYS_mremap, copy.chunks_[chunk].load(), chunk_size(chunk), chunk_size(chunk),
+                MREMAP_MAYMOVE | MREMAP_FIXED, chunks_[chunk].load());
+    }
+  }
+  in_file_ = false;
+}
+
+void Arena::unmap() const {
+  for (std::size_t chunk = 0; chunk < kChunks; ++chunk) {
+    if (chunks_[chunk].load() != nullptr)
+      sys::call(SYS_munmap, chunks_[chunk].load(), chunk_size(chunk));
+  }
 }
 
 Ref<layout::Text> Arena::store_text(std::string_view text) {

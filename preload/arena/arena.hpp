@@ -39,6 +39,12 @@ class Arena {
   /// an errno. No other thread may write meanwhile. The descriptor is not needed afterwards.
   int move_into(int descriptor, std::uint64_t largest_file);
 
+  /// The contents in memory that a forked child inherits. The child moves that to where the arena
+  /// was with replace_by(), and the parent unmaps it.
+  [[nodiscard]] Arena copy_for_child() const;
+  void replace_by(const Arena& copy);
+  void unmap() const;
+
   [[nodiscard]] layout::Header& header() const {
     return *reinterpret_cast<layout::Header*>(chunks_[0].load());
   }

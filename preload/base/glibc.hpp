@@ -8,6 +8,7 @@
 #include <pthread.h>
 #include <semaphore.h>
 #include <sys/auxv.h>
+#include <unistd.h>
 
 #include <csignal>
 #include <cstdio>
@@ -34,17 +35,19 @@ int sem_clockwait(sem_t*, clockid_t, const timespec*);
 const char* strerrordesc_np(int) noexcept;
 #endif
 #if !__GLIBC_PREREQ(2, 34)
+pid_t _Fork() noexcept;
 int execveat(int, const char*, char* const*, char* const*, int) noexcept;
 #endif
 }
 
-#define MUTRACE_FOR_EACH_OF_GLIBC(apply)                                                   \
-  apply(_pthread_cleanup_pop) apply(_pthread_cleanup_push) apply(clock_gettime)            \
-      apply(dl_iterate_phdr) apply(dlerror) apply(dlopen) apply(dlsym) apply(fcloseall)    \
-          apply(getauxval) apply(pthread_attr_destroy) apply(pthread_attr_getstacksize)    \
-              apply(pthread_attr_init) apply(pthread_key_create) apply(pthread_self)       \
-                  apply(pthread_setcancelstate) apply(pthread_setspecific) apply(realpath) \
-                      apply(sem_getvalue) apply(sigaction) apply(strerrordesc_np)
+#define MUTRACE_FOR_EACH_OF_GLIBC(apply)                                                       \
+  apply(_pthread_cleanup_pop) apply(_pthread_cleanup_push) apply(clock_gettime)                \
+      apply(dl_iterate_phdr) apply(dlerror) apply(dlopen) apply(dlsym) apply(fcloseall)        \
+          apply(getauxval) apply(pthread_attr_destroy) apply(pthread_attr_getstacksize)        \
+              apply(pthread_attr_init) apply(pthread_key_create)                               \
+                  apply(pthread_mutexattr_getpshared) apply(pthread_self)                      \
+                      apply(pthread_setcancelstate) apply(pthread_setspecific) apply(realpath) \
+                          apply(sem_getvalue) apply(sigaction) apply(strerrordesc_np)
 // NOLINTEND(bugprone-reserved-identifier,readability-redundant-declaration)
 
 namespace mutrace {

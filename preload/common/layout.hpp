@@ -105,6 +105,8 @@ struct Process {
   std::array<std::uint64_t, 3> stream_locks;
   /// The arena is the watcher's own, and has only what the sampler finds.
   std::uint32_t is_attached;
+  /// The library has seen that mutexes and rwlocks are glibc's, and name their owners.
+  std::uint32_t locks_name_owners;
 };
 
 /// The start of every arena, and the only part that is the same in all builds.
@@ -131,6 +133,23 @@ struct Crowding {
   Shared<std::uint32_t> millicpus;
 };
 
+/// For an arena in a file that the user has named. Whoever reads that may have other clocks.
+struct Keeping {
+  std::uint32_t is_kept;
+  /// What has killed the program, if the reporter lived to find out.
+  std::int32_t signal;
+  /// When the program was last known to run. The writer may be killed at any instruction.
+  Shared<std::uint32_t> turn;
+  std::array<Sighting, 2> sightings;
+
+  void note(Sighting now) {
+    const std::uint32_t next = turn.load() + 1;
+    sightings[next % 2] = now;
+    turn.release(next);
+  }
+  [[nodiscard]] Sighting latest() const { return sightings[turn.acquire() % 2]; }
+};
+
 struct Header {
   Tag tag;
   std::uint64_t capacity;
@@ -149,6 +168,7 @@ struct Header {
   Shared<std::uint32_t> wants_standings;
   Crowding crowding;
   Sampling sampling;
+  Keeping keeping;
   alignas(kCacheLine) WallTime wall;
 };
 
@@ -156,6 +176,11 @@ struct Header {
 inline constexpr int kArenaDescriptor = 0;
 inline constexpr int kDestinationDescriptor = 1;
 inline constexpr int kProcessDescriptor = 2;  // a pidfd, where the kernel has them
+inline constexpr long kPidfdOpen = 434;       // the system call, which older headers lack
 inline constexpr const char* kReporterArgument = "--be-reporter";
+
+/// Our processes, as /proc/PID/comm has them: see lifecycle/spawn.cpp for the keeper.
+inline constexpr const char* kReporterName = "mutrace";
+inline constexpr const char* kKeeperName = "mutrace-keeper";
 
 }  // namespace mutrace::layout

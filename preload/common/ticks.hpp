@@ -104,6 +104,16 @@ struct ClockReading {
   }
 };
 
+/// An instant on the calendar too.
+struct Sighting {
+  ClockReading clock;
+  std::int64_t realtime_ns;
+
+  static Sighting take(ClockSource source) {
+    return {ClockReading::take(source), read_nanoseconds(CLOCK_REALTIME)};
+  }
+};
+
 /// The histogram bucket of a length: four to each doubling.
 constexpr std::uint8_t bucket_of(Ticks length) {
   const std::uint64_t n = length.bits();

@@ -5,8 +5,8 @@
 #include <unistd.h>
 
 #include <cstdarg>
+#include <tuple>
 
-#include "preload/base/system.hpp"
 #include "preload/entry/export.hpp"
 #include "preload/lifecycle/ending.hpp"
 
@@ -20,9 +20,13 @@ MUTRACE_REAL(execveat);
 
 template <typename Function, typename... Arguments>
 int exec_with(Function& function, Arguments... arguments) {
-  note_exec(true);
+  const char* path = nullptr;
+  if constexpr (std::is_same_v<Function, decltype(real_execve)>) {
+    if (&function == &real_execve) path = std::get<0>(std::tuple(arguments...));
+  }
+  note_exec(path);
   const int result = function(arguments...);
-  note_exec(false);
+  note_failed_exec();
   return result;
 }
 

@@ -3,6 +3,7 @@
 #include "preload/entry/c11.hpp"
 #include "preload/entry/calls.hpp"
 #include "preload/entry/clock_calls.hpp"
+#include "preload/lifecycle/image.hpp"
 
 namespace mutrace {
 namespace {
@@ -25,7 +26,11 @@ MUTRACE_EXPORT int pthread_mutex_init(pthread_mutex_t* mutex,
   if (attributes == nullptr && quick::skips_inits(this_thread)) {
     return real_pthread_mutex_init.resolved(mutex, attributes);
   }
-  return created<Mutex>(real_pthread_mutex_init(mutex, attributes), mutex, MUTRACE_CALLER());
+  const int result = real_pthread_mutex_init(mutex, attributes);
+  if (result == 0 && (Mutex::bits_of(mutex) & Mutex::kRobust) != 0 && prepare_image() &&
+      image.may_stamp)
+    Mutex::mark_if_private(mutex, attributes);
+  return created<Mutex>(result, mutex, MUTRACE_CALLER());
 }
 
 MUTRACE_EXPORT int pthread_mutex_destroy(pthread_mutex_t* mutex) noexcept {

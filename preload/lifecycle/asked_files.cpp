@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "preload/lifecycle/messages.hpp"
+#include "preload/lifecycle/proc_files.hpp"
 #include "preload/state/process.hpp"
 
 namespace mutrace {
@@ -15,22 +16,6 @@ constinit TextBuffer<PATH_MAX> path;
 
 bool is_asked_for(Id id) {
   return image.settings.given(id) && !settings::descriptor_named_by(image.settings.text(id));
-}
-
-bool parents_environment_has(std::string_view text) {
-  (path.resize(0) << "/proc/").number(image.parent) << "/environ";
-  const long file = sys::call(SYS_openat, AT_FDCWD, path.data(), O_RDONLY | O_CLOEXEC);
-  if (file < 0) return false;
-  // Each piece overlaps the one before by enough for `text`.
-  const auto whole = static_cast<long>(path.capacity());
-  bool has_it = false;
-  for (long at = 0, length = whole; !has_it && length == whole;
-       at += whole - static_cast<long>(text.size())) {
-    length = sys::call(SYS_pread64, file, path.data(), whole, at);
-    has_it = path.resize(std::max(length, 0L)).view().find(text) != std::string_view::npos;
-  }
-  sys::call(SYS_close, file);
-  return has_it;
 }
 
 /// By a process that this one started.
@@ -46,8 +31,8 @@ bool was_written(std::string_view file) {
 
 bool is_first_to_be_asked_for_files() {
   return std::ranges::any_of(settings::kFiles, [](Id id) {
-    return is_asked_for(id) && !(parents_environment_has("libmutrace") &&
-                                 parents_environment_has(settings::describe(id).variable));
+    return is_asked_for(id) && !(environment_has(image.parent, "libmutrace") &&
+                                 environment_has(image.parent, settings::describe(id).variable));
   });
 }
 

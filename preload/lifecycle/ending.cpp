@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "preload/base/glibc.hpp"
+#include "preload/lifecycle/adoption.hpp"
 #include "preload/lifecycle/asked_files.hpp"
 #include "preload/lifecycle/image.hpp"
 #include "preload/lifecycle/launch.hpp"
@@ -115,16 +116,33 @@ void register_exit_handlers() {
   real___cxa_at_quick_exit([](void*) { end_process(this_process.quick_exit_status); }, nullptr);
 }
 
-void note_exec(bool under_way) {
+void note_exec(const char* path) {
   if (reporter_state() != ReporterState::running || !owns_recording()) return;
+  // Shells and Python try each directory of PATH in turn.
+  if (path != nullptr && sys::call(SYS_faccessat, AT_FDCWD, path, F_OK) == -ENOENT) return;
   layout::Handshake& handshake = arena.header().handshake;
-  handshake.ended = under_way ? read_clock(image.clock) : Ticks{};
-  handshake.ending = under_way ? layout::Ending::exec : layout::Ending::unknown;
+  handshake.ended = read_clock(image.clock);
+  handshake.ending = layout::Ending::exec;
+  // The next program would get a SIGCHLD from the keeper, and its zombie.
+  if (recording.keeper_pid == 0) return;
+  const sys::SignalsBlocked blocked;
+  await_report();
+  see_reporter_out();
+}
+
+void note_failed_exec() {
+  if (reporter_state() != ReporterState::running || !owns_recording()) return;
+  arena.header().handshake.ended = {};
+  arena.header().handshake.ending = layout::Ending::unknown;
 }
 
 void end_process(int status) {
+  await_adopted_reporters();
   if (recording.failed_in.load() != 0 && recording.failed_in.load() == sys::process_id()) {
-    return say("mutrace: nothing could be recorded: the system refused the memory for it\n");
+    return say(
+        recording.has_parents_copy
+            ? "mutrace: a child was not recorded: a signal handler forked it during a lock call\n"
+            : "mutrace: nothing could be recorded: the system refused the memory for it\n");
   }
   if (!has_something_to_report()) return explain_unwritten_files();
   const auto thread = sys::thread_id();
@@ -140,8 +158,12 @@ void end_process(int status) {
   header.handshake.ended = read_clock(image.clock);
   header.handshake.exit_status = status & 0xff;
   header.handshake.ending = layout::Ending::exited;
+  // A plugin that binds to glibc directly has started threads, and nothing has watched them.
+  if (!header.sampling.wanted_since && !is_single_threaded() && recording.pid == image.pid &&
+      !image.uses_lttng)
+    header.sampling.wanted_since = header.process.started.ticks;
   if (reporter_state() == ReporterState::not_needed_yet && !image.settings.asks_for_full_report() &&
-      header.losses.calls.load() == 0) {
+      !header.sampling.wanted_since && header.losses.calls.load() == 0) {
     print_first_line();
     return;
   }

@@ -16,8 +16,9 @@ extern Real<int(void (*)(int, void*), void*)> real_on_exit;
 /// Registers our exit and quick_exit handlers. Done before anyone else's, so that they run last.
 void register_exit_handlers();
 
-/// Tells the reporter that an exec is under way, or that it has failed.
-void note_exec(bool under_way);
+/// Tells the reporter that an exec is under way. `path` is null unless the file is known.
+void note_exec(const char* path);
+void note_failed_exec();
 
 /// Has the report made before the process ends, so that it precedes the shell's prompt. May end the
 /// process itself, with `status`. Async-signal-safe.

@@ -37,12 +37,14 @@ bool concerns_us(std::string_view entry) {
 void save_environment() {
   static std::array<char, 32 << 10> storage;
   std::size_t used = 0;
-  std::size_t count = 0;
+  std::size_t count = 1;
+  image.environment[0] = "";
   for (char** entry = environment(); *entry != nullptr; ++entry) {
     const std::string_view text = *entry;
-    if (!concerns_us(text) || text.size() >= storage.size() - used) continue;
+    const bool is_library_path = text.starts_with("LD_LIBRARY_PATH=");
+    if ((!is_library_path && !concerns_us(text)) || text.size() >= storage.size() - used) continue;
     if (count + 1 == image.environment.size()) break;
-    image.environment[count++] = &storage[used];
+    image.environment[is_library_path ? 0 : count++] = &storage[used];
     std::ranges::copy(text, &storage[used]);
     used += text.size() + 1;
   }
@@ -80,8 +82,10 @@ void apply_settings() {
       saved_variable("GLIBC_TUNABLES").find("elision.enable=1") != std::string_view::npos;
   image.may_stamp = !values.enabled(Id::no_stamps) && !may_elide;
   this_thread.tid = sys::thread_id();
-  image.may_inline =
-      image.may_stamp && PlainMutex::passes_self_test() && LoneReader::passes_self_test();
+  if (image.may_stamp && PlainMutex::is_glibcs() && LoneReader::is_glibcs()) {
+    image.has_unknown_locks = !PlainMutex::passes_self_test() || !LoneReader::passes_self_test();
+    image.may_inline = image.may_stamp = !image.has_unknown_locks;
+  }
   image.may_start_reporter = values.text(Id::reporter) != "none";
   image.samples = image.may_start_reporter && values.enabled(Id::sample_rate);
   image.times_every_hold = values.enabled(Id::time_every_hold);

@@ -5,6 +5,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "preload/base/glibc.hpp"
+#include "preload/base/libraries.hpp"
 #include "preload/lifecycle/image.hpp"
 
 namespace mutrace {
@@ -57,7 +59,19 @@ void say_or_save(std::string_view text) {
   sys::call(SYS_close, file);
 }
 
-void warn_of_invalid_settings() {
+TextBuffer<64> error_text(int error) {
+  TextBuffer<64> text;
+  const char* const words = glibc_strerrordesc_np.exists() ? glibc_strerrordesc_np(error) : nullptr;
+  return words != nullptr ? text << words : (text << "error ").number(error);
+}
+
+void give_warnings() {
+  if (image.has_unknown_locks) {
+    say("mutrace: the locks of this glibc are not as we know them, so we leave their bytes alone, "
+        "as with MUTRACE_NO_STAMPS\n");
+  }
+  if (!can_find_libraries())
+    say("mutrace: the loader of this glibc is not as we know it, so there will be no stacks\n");
   static TextBuffer<1024> line;
   for (const settings::Setting& setting : settings::kTable) {
     if (!image.settings.invalid(setting.id)) continue;

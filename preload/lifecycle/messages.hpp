@@ -4,6 +4,8 @@
 
 #include <string_view>
 
+#include "preload/base/text_buffer.hpp"
+
 namespace mutrace {
 
 /// Whether descriptor 2 is still the one that the program started with. If it is not, it may by now
@@ -19,6 +21,10 @@ void say(std::string_view text);
 /// The same, but with no stderr it goes to a new private file in the temporary directory.
 void say_or_save(std::string_view text);
 
-void warn_of_invalid_settings();
+/// For an errno.
+TextBuffer<64> error_text(int error);
+
+/// Of invalid settings, and of a glibc that is not as we expect.
+void give_warnings();
 
 }  // namespace mutrace

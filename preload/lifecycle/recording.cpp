@@ -48,6 +48,7 @@ void start(std::int32_t pid) {
   process.image_parent = image.parent;
   process.forked_from_recording = lineage.took_lock ? 1 : 0;
   process.image_started_realtime_ns = image.started_realtime_ns;
+  process.locks_name_owners = image.may_inline ? 1 : 0;
   process.cpus = count_cpus();
   process.library = reinterpret_cast<std::uintptr_t>(&start);
   std::ranges::transform(
@@ -77,15 +78,6 @@ bool start_recording() {
 
 bool owns_recording() {
   return recording.epoch.acquire() != 0 && recording.pid == sys::process_id();
-}
-
-void note_fork_in_child() {
-  if (!image.is_profiled) return;
-  lineage.forked_pid = sys::process_id();
-  lineage.forked_at = ClockReading::take(image.clock);
-  // Kernels before 4.14, and some emulators, do not wipe the page.
-  if (recording.pid != 0 && recording.pid != lineage.forked_pid) recording = Recording{};
-  recording.pid = lineage.forked_pid;
 }
 
 }  // namespace mutrace

@@ -15,7 +15,4 @@ bool start_recording();
 /// Whether the caller is the recording process itself, and not a vfork child in its memory.
 bool owns_recording();
 
-/// For a pthread_atfork child handler.
-void note_fork_in_child();
-
 }  // namespace mutrace

@@ -2,10 +2,8 @@
 
 #include <algorithm>
 #include <boost/container/static_vector.hpp>
-#include <cstring>
 #include <utility>
 
-#include "preload/base/glibc.hpp"
 #include "preload/lifecycle/messages.hpp"
 #include "preload/record/ledger.hpp"
 
@@ -121,11 +119,7 @@ void print_first_line() {
 void print_short_report(LaunchFailure reason) {
   add_first_line();
   text << "\nThis is the short form, because " << reason.what;
-  if (reason.error != 0) {
-    const char* const error =
-        glibc_strerrordesc_np.exists() ? glibc_strerrordesc_np(reason.error) : nullptr;
-    error != nullptr ? text << ": " << error : (text << ": error ").number(reason.error);
-  }
+  if (reason.error != 0) text << ": " << error_text(reason.error).view();
   text << ".\n";
   for (const settings::Id id : settings::kFiles) {
     if (image.settings.given(id)) text << settings::describe(id).variable << " was not written.\n";

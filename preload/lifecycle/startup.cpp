@@ -9,12 +9,12 @@
 
 #include "preload/base/glibc.hpp"
 #include "preload/lifecycle/ending.hpp"
+#include "preload/lifecycle/forks.hpp"
 #include "preload/lifecycle/image.hpp"
 #include "preload/lifecycle/launch.hpp"
 #include "preload/lifecycle/messages.hpp"
 #include "preload/lifecycle/recording.hpp"
 #include "preload/lifecycle/short_report.hpp"
-#include "preload/state/clock.hpp"
 #include "preload/trace/lttng.hpp"
 
 namespace mutrace {
@@ -51,16 +51,11 @@ void load_lttng() {
   say((message << ". The module is built where liblttng-ust-dev is installed.\n").view());
 }
 
-void prepare_for_fork() {
-  note_whether_orphans_are_adopted();
-  note_window_for_child();
-}
-
 [[gnu::constructor]] void start_library() {
   const int saved_errno = errno;
   register_exit_handlers();
   if (prepare_image() && image.is_profiled) {
-    pthread_atfork(prepare_for_fork, nullptr, note_fork_in_child);
+    pthread_atfork(prepare_for_fork, after_fork_in_parent, after_fork_in_child);
     listen_for_signal();
     if (image.uses_lttng) load_lttng();
   }

@@ -2,6 +2,8 @@
 
 #include <cstring>
 
+#include "preload/base/glibc.hpp"
+
 namespace mutrace {
 
 MUTRACE_REAL(pthread_mutex_lock);
@@ -20,12 +22,20 @@ Occupancy Mutex::inspect(std::uintptr_t address) {
           .may_have_sleepers = (word & (has_owner_in_word ? FUTEX_WAITERS : 2U)) != 0};
 }
 
+void Mutex::mark_if_private(Object* mutex, const pthread_mutexattr_t* attributes) {
+  int sharing = PTHREAD_PROCESS_SHARED;
+  glibc_pthread_mutexattr_getpshared(attributes, &sharing);
+  if (sharing == PTHREAD_PROCESS_PRIVATE) mutex->__data.__spins = kPrivateMark;
+}
+
 LockView Mutex::describe_any(Object* mutex, int bits) {
   using Type = layout::LockType;
   const auto when = [&](int mask, int value) { return (bits & mask) != 0 ? value : 0; };
   const int type = bits & kTypeMask;
-  const int traits = when(kInherits, Type::kInherits) | when(kProtects, Type::kProtects) |
-                     when(kRobust, Type::kRobust) | when(kProcessShared, Type::kProcessShared);
+  const int traits =
+      when(kInherits, Type::kInherits) | when(kProtects, Type::kProtects) |
+      when(kRobust, Type::kRobust) |
+      (is_marked_private(mutex, bits) ? 0 : when(kProcessShared, Type::kProcessShared));
   const bool checks_owner = type == PTHREAD_MUTEX_RECURSIVE || type == PTHREAD_MUTEX_ERRORCHECK ||
                             (bits & (kRobust | kInherits | kProtects)) != 0;
   // A failed try on an unrecoverable robust mutex leaves it locked, and a second attempt on a
@@ -41,11 +51,12 @@ LockView Mutex::describe_any(Object* mutex, int bits) {
           inspect};
 }
 
+bool PlainMutex::is_glibcs() {
+  return real_pthread_mutex_lock.is_glibcs() && real_pthread_mutex_trylock.is_glibcs() &&
+         real_pthread_mutex_unlock.is_glibcs();
+}
+
 bool PlainMutex::passes_self_test() {
-  if (!real_pthread_mutex_lock.is_glibcs() || !real_pthread_mutex_trylock.is_glibcs() ||
-      !real_pthread_mutex_unlock.is_glibcs()) {
-    return false;
-  }
   Object theirs = PTHREAD_MUTEX_INITIALIZER;
   Object ours = PTHREAD_MUTEX_INITIALIZER;
   const auto same = [&] { return std::memcmp(theirs.__size, ours.__size, sizeof ours) == 0; };

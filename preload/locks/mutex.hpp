@@ -36,6 +36,14 @@ struct Mutex : Family<pthread_mutex_t, Kind::mutex> {
   /// The default mutex, which is also std::mutex.
   static bool is_inlined(int bits) { return (bits & ~kNeverElided) == 0 && image.may_inline; }
 
+  /// glibc calls every robust mutex process-shared. It has no use for the `__spins` of one, so that
+  /// is where we note what its attributes said.
+  static constexpr short kPrivateMark = 0x6d75;
+  static void mark_if_private(Object* mutex, const pthread_mutexattr_t* attributes);
+  static bool is_marked_private(const Object* mutex, int bits) {
+    return (bits & kRobust) != 0 && mutex->__data.__spins == kPrivateMark;
+  }
+
   /// `__list` links robust mutexes only. `__spins` is for adaptive ones, which need no `__count`.
   static Notes notes_in(Object* mutex, int bits) {
     using Holder = Shared<layout::Ref<layout::Stack>>;
@@ -102,8 +110,10 @@ struct PlainMutex : Mutex {
     return 0;
   }
 
-  /// Whether the real functions are glibc's, and do to a mutex, byte for byte, what the two above
-  /// do. `this_thread.tid` must be set.
+  /// Whether the real functions are glibc's.
+  static bool is_glibcs();
+  /// Whether they do to a mutex, byte for byte, what the two above do. `this_thread.tid` must be
+  /// set.
   static bool passes_self_test();
 };
 

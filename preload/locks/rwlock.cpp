@@ -25,9 +25,11 @@ LockView Rwlock::describe(Object* rwlock) {
           inspect};
 }
 
+bool LoneReader::is_glibcs() {
+  return real_pthread_rwlock_rdlock.is_glibcs() && real_pthread_rwlock_unlock.is_glibcs();
+}
+
 bool LoneReader::passes_self_test() {
-  if (!real_pthread_rwlock_rdlock.is_glibcs() || !real_pthread_rwlock_unlock.is_glibcs())
-    return false;
   Object theirs{.__size = {}};
   Object ours{.__size = {}};
   const auto same = [&] { return std::memcmp(theirs.__size, ours.__size, sizeof ours) == 0; };

@@ -80,7 +80,8 @@ struct LoneReader : Reader {
                : real_pthread_rwlock_unlock.resolved(rwlock);
   }
 
-  /// Whether the real functions are glibc's, and do what the two above do, byte for byte.
+  /// As for PlainMutex.
+  static bool is_glibcs();
   static bool passes_self_test();
 };
 

@@ -48,6 +48,10 @@ struct LockView {
   Occupancy (*inspect)(std::uintptr_t address) = nullptr;
 
   [[nodiscard]] bool has(Rule rule) const { return (rules & rule) != 0; }
+  /// With other processes. A spinlock does not say.
+  [[nodiscard]] bool may_be_shared() const {
+    return (type.traits & layout::LockType::kProcessShared) != 0 || type.kind == Kind::spinlock;
+  }
   [[nodiscard]] Occupancy occupancy() const {
     return inspect != nullptr ? inspect(address) : Occupancy{};
   }

@@ -65,8 +65,26 @@ Hold* find_unmatched_hold(Call& call) {
 
 void end_without_unlock(Ledger& ledger, Hold& hold) {
   const std::uint64_t beat = current_beat();
-  if (hold.site && is_worth_recording(hold, beat)) record_hold(ledger, hold, now(), beat);
+  if (hold.site && hold.is_open() && is_worth_recording(hold, beat))
+    record_hold(ledger, hold, now(), beat);
   ledger.held.remove(hold);
+}
+
+/// Shared memory can be mapped anew while its lock is held, and is then unlocked at another address
+/// than it was locked at. The hold that has ended is one whose own address is gone, or is free now.
+void end_moved_holds(Call& call) {
+  const LockView& lock = call.lock;
+  for (Hold& hold : call->holds) {
+    const std::uintptr_t address = hold.address.load();
+    if (address == 0 || !hold.site || arena[arena[hold.site].key.group()].type != lock.type)
+      continue;
+    const Occupancy occupancy = !sys::is_readable(address & ~std::uintptr_t{7})
+                                    ? Occupancy{.is_free = true}
+                                : lock.inspect != nullptr ? lock.inspect(address)
+                                                          : Occupancy{};
+    if (occupancy.is_free || occupancy.is_anothers(call.thread.tid))
+      end_without_unlock(*call, hold);
+  }
 }
 
 /// Readers hold together, so each takes its share of the waiting that it overlapped, and the last
@@ -168,11 +186,14 @@ void record(Call& call, const EndedHold& ended) {
 
 int release(Call& call, Callback unlock) {
   EndedHold ended;
+  const bool may_have_moved =
+      call && call.lock.may_be_shared() && call->held.find(call.lock.address) == nullptr;
   const bool has_ended = call && end_hold(call, ended);
   const int result = unlock();
   if (!call) return result;
   settle_waits(*call);
   if (has_ended) record(call, ended);
+  if (may_have_moved && !has_ended && result == 0) end_moved_holds(call);
   return result;
 }
 

@@ -51,6 +51,8 @@ struct Image {
   bool has_mock_clock;
   /// Whether we may do glibc's work on a plain mutex, and for a reader, ourselves.
   bool may_inline;
+  /// glibc has failed our test of its locks.
+  bool has_unknown_locks;
   bool may_start_reporter;
   bool samples;
   bool times_every_hold;
@@ -74,7 +76,8 @@ struct Image {
   std::int64_t started_realtime_ns;
   sys::FileIdentity standard_error;
   settings::Values settings;
-  /// The variables that the reporter gets. Copies, as programs overwrite theirs.
+  /// The variables that the reporter gets. Copies, as programs overwrite theirs. The first is
+  /// LD_LIBRARY_PATH, which it gets only if it cannot start without; or an empty text.
   std::array<const char*, 64> environment;
   TextBuffer<256> name;
   TextBuffer<PATH_MAX> directory;
@@ -111,8 +114,10 @@ struct alignas(kLargestPage) Recording {
   /// Whose page this is. Zero in a child that has run no atfork handler, until it records.
   std::int32_t pid;
   Shared<std::uint32_t> starting;
-  /// The process that could not get an arena.
+  /// The process that could not get an arena, and whether that is for the sake of an interrupted
+  /// call: see lifecycle/forks.cpp.
   Shared<std::int32_t> failed_in;
+  bool has_parents_copy;
   /// The first thread's depth in the recorder, until it ends; and whether it is waiting for the
   /// arena to move.
   Shared<const Shared<std::uint8_t>*> first_threads_depth;
@@ -120,7 +125,7 @@ struct alignas(kLargestPage) Recording {
   /// The thread that is ending the process.
   Shared<std::int32_t> ending_thread;
   std::int32_t reporter_pid;
-  std::int32_t attendant_pid;
+  std::int32_t keeper_pid;
   sys::FileIdentity arena_file;
   /// When the schedule passed from a silent reporter to us, on the real clock.
   Shared<Ticks> took_over;

@@ -48,6 +48,18 @@ inline bool is_after_system_call(const ucontext_t& context) {
 #endif
 }
 
+/// Whether the instruction at `pc` is a system call that is to be made again, or follows one.
+inline bool is_at_system_call(std::uintptr_t pc) {
+#if defined(__x86_64__)
+  constexpr std::uint16_t kInstruction = 0x050f;
+#else
+  constexpr std::uint32_t kInstruction = 0xd400'0001;
+#endif
+  const auto* const code = reinterpret_cast<const std::byte*>(pc);
+  return __builtin_memcmp(code, &kInstruction, sizeof kInstruction) == 0 ||
+         __builtin_memcmp(code - sizeof kInstruction, &kInstruction, sizeof kInstruction) == 0;
+}
+
 [[gnu::always_inline]] inline Registers current_registers() {
   Registers now{};
 #if defined(__x86_64__)

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "preload/base/glibc.hpp"
 #include "preload/base/libraries.hpp"
 #include "preload/unwind/modules.hpp"
 #include "preload/unwind/rule.hpp"
@@ -225,6 +226,28 @@ StackRef intern_stack(std::span<const Frame> frames, Slab& slab) {
       recording.stacks.intern(hash_of(frames), slab, has_frames(frames), make).ref;
   if (!stack) arena.header().losses.stacks.fetch_add(1);
   return stack;
+}
+
+bool has_interrupted_library(StackBounds bounds) {
+  constexpr int kMostFrames = 256;
+  const link_map* const own = library_at(&this_process);
+  const std::array<const link_map*, 3> callees{library_at(glibc_clock_gettime.address),
+                                               library_at(glibc_pthread_key_create.address),
+                                               find_library(glibc_getauxval(AT_SYSINFO_EHDR)).map};
+  Walk walk(current_registers(), bounds, nullptr);
+  bool was_signal_frame = false;
+  bool may_be_our_call = false;
+  for (int i = 0; i < kMostFrames; ++i) {
+    const Library library = find_library(walk.address());
+    if (library.map == nullptr) break;
+    if (library.map == own && (was_signal_frame || may_be_our_call)) return true;
+    may_be_our_call = std::ranges::count(callees, library.map) > 0 &&
+                      (was_signal_frame ? !is_at_system_call(walk.address()) : may_be_our_call);
+    const Rule rule = read_rule(walk.address(), library.unwind_index, library.memory);
+    was_signal_frame = rule.is_signal_frame;
+    if (!walk.step(rule)) break;
+  }
+  return false;
 }
 
 StackRef StackTaker::take(std::uintptr_t return_address, StackBounds bounds, Slab& slab) {

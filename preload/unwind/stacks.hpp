@@ -17,6 +17,10 @@ std::span<const layout::Frame> frames_of(StackRef stack);
 /// The one Ref that all threads use for these frames. Empty if memory has run out.
 StackRef intern_stack(std::span<const layout::Frame> frames, Slab& slab);
 
+/// Whether the caller is in a signal handler that has interrupted the library, or a call of the
+/// library's into glibc that is not asleep in the kernel. It uses no arena.
+bool has_interrupted_library(StackBounds bounds);
+
 /// A finished walk, and the words of the stack that decided it. While those words are unchanged,
 /// walking from the same place again would give the same frames.
 struct Trail {

@@ -8,6 +8,7 @@
 
 #include "report/analysis/function_names.hpp"
 #include "report/analysis/lock_words.hpp"
+#include "report/base/glibc_files.hpp"
 
 namespace mutrace {
 namespace {
@@ -140,8 +141,7 @@ bool starts_with_any(std::string_view text, std::initializer_list<std::string_vi
 }
 
 bool is_in_glibc(const Frame& frame) {
-  return frame.in_static_libc ||
-         starts_with_any(file_name(frame.module), {"libc.so", "libc-2.", "libpthread", "ld-linux"});
+  return frame.in_static_libc || is_file_of_glibc(frame.module);
 }
 
 bool is_standard(const Frame& frame, std::string_view name) {

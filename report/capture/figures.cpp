@@ -68,6 +68,7 @@ struct Figures {
     mutrace::add(group.holds_from[to.stack(holds.acquired_at)], {count, total});
   }
   void add(measure::Blame blame) {
+    if (group.has_unseen_holds && !blame.released_at) blame.acquired_at = {};
     mutrace::add(group.blame[{to.stack(blame.acquired_at), to.stack(blame.released_at)}],
                  {count, total});
   }
@@ -181,7 +182,9 @@ void add_open_holds_and_waits(Translation& to) {
     const auto hold = hold_on.find(wait.event.address);
     const bool is_held = hold != hold_on.end();
     if (wait.role == Wait::Role::sleep && !is_held) continue;
-    figures.group.open_blame[is_held ? hold->second->stack : to.stack(wait.holder)] +=
+    figures.group.open_blame[is_held                          ? hold->second->stack
+                             : figures.group.has_unseen_holds ? StackId::unknown
+                                                              : to.stack(wait.holder)] +=
         figures.total;
     const auto next = is_held ? wait_of.find(hold->second->tid) : wait_of.end();
     if (next == wait_of.end() || next->second->address == wait.event.address) continue;

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 #include <sys/ioctl.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -12,6 +13,7 @@
 #include <filesystem>
 #include <fstream>
 #include <iterator>
+#include <map>
 #include <sstream>
 #include <thread>
 #include <vector>
@@ -71,6 +73,14 @@ std::string name_of_thread(pid_t pid, pid_t tid) {
   const std::string name = read_process_file(pid, fmt::format("task/{}/comm", tid));
   return name.substr(0, name.rfind('\n'));
 }
+
+pid_t own_id_of(pid_t pid, pid_t tid) {
+  const std::string ids =
+      status_field(read_process_file(pid, fmt::format("task/{}/status", tid)), "NSpid");
+  return static_cast<pid_t>(std::strtol(ids.c_str() + (ids.rfind('\t') + 1), nullptr, 10));
+}
+
+pid_t own_thread_id() { return static_cast<pid_t>(syscall(SYS_gettid)); }
 
 pid_t living_thread_of(pid_t pid) {
   const auto is_alive = [pid](pid_t thread) {
@@ -160,7 +170,14 @@ std::optional<bool> still_has_descriptor(pid_t pid, int descriptor, int copy) {
 }
 
 void refresh_thread_names(Profile& profile) {
+  // The recorder knows threads by their ids in the process's own namespace.
+  std::map<pid_t, pid_t> our_ids;
+  if (!profile.is_attached && own_id_of(profile.pid, profile.pid) != profile.pid) {
+    for (const pid_t tid : numbers_in(fmt::format("/proc/{}/task", profile.pid)))
+      our_ids[own_id_of(profile.pid, tid)] = tid;
+  }
   const auto refresh = [&](std::int32_t tid, std::string& name) {
+    if (our_ids.size() > our_ids.count(0)) tid = our_ids[tid];
     if (std::string current = name_of_thread(profile.pid, tid); !current.empty())
       name = std::move(current);
   };

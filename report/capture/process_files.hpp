@@ -29,6 +29,11 @@ std::string read_process_file(pid_t pid, std::string_view name);
 std::string status_field(const std::string& status, std::string_view name);
 std::string name_of_thread(pid_t pid, pid_t tid);
 
+/// The id that a thread has in its own pid namespace. Zero if it has ended.
+pid_t own_id_of(pid_t pid, pid_t tid);
+/// Ours. glibc has gettid() only from 2.30 on.
+pid_t own_thread_id();
+
 /// An id under which /proc shows the process's memory and files. A main thread that has called
 /// pthread_exit shows none. Zero if no thread is alive.
 pid_t living_thread_of(pid_t pid);

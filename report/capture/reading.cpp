@@ -278,7 +278,7 @@ class Reader {
   }
 
   void add_hold(const layout::Thread& thread, const layout::Hold& hold) {
-    const auto site = hold.address.load() != 0 ? arena_.read(hold.site) : std::nullopt;
+    const auto site = hold.is_open() ? arena_.read(hold.site) : std::nullopt;
     if (!site || group(site->key.group()) == nullptr) return;
     Ring::Event event = by(thread, Ring::Event::of(hold, site->key, start_of(hold), reading_.at));
     event.traits |= Ring::Event::kOpen;

@@ -9,7 +9,7 @@
 namespace mutrace {
 namespace {
 
-void add_process(Translation& to, Ticks real_end) {
+void add_process(Translation& to, const Moment& moment) {
   Profile& profile = to.snapshot.profile;
   const layout::Header& header = to.reading.header;
   const layout::Process& process = header.process;
@@ -21,13 +21,13 @@ void add_process(Translation& to, Ticks real_end) {
   profile.runtime = to.time(to.reading.at - std::max(process.started.ticks, to.reading.since));
   profile.is_attached = process.is_attached != 0;
   // An attached process's window is shut only while the sampler prepares.
-  const Ticks end = profile.is_attached ? to.reading.at : real_end;
+  const Ticks end = profile.is_attached ? to.reading.at : moment.end;
   profile.left_out = less(to.time(end - process.started.ticks), profile.runtime);
   profile.is_paused = header.window.is_paused();
-  const std::uint64_t age_ns = static_cast<std::uint64_t>(read_nanoseconds(CLOCK_MONOTONIC)) -
+  const std::uint64_t age_ns = static_cast<std::uint64_t>(moment.seen.clock.monotonic_ns) -
                                static_cast<std::uint64_t>(process.started.monotonic_ns);
   profile.started_ms =
-      less(static_cast<std::uint64_t>(read_nanoseconds(CLOCK_REALTIME)), age_ns) / 1'000'000;
+      less(static_cast<std::uint64_t>(moment.seen.realtime_ns), age_ns) / 1'000'000;
   profile.thread_count = header.threads_started.load();
   to.snapshot.directory = to.arena.read_text(process.directory);
 
@@ -125,7 +125,8 @@ void add_locks(Translation& to) {
          .family_wall = to.time(record.family_wall.total.load()),
          .refs = {ref},
          .addresses = {lock.address},
-         .seen_as = record.type.seen_as});
+         .seen_as = record.type.seen_as,
+         .has_unseen_holds = record.has_unseen_holds.load() != 0});
   }
 }
 
@@ -205,19 +206,19 @@ Snapshot take_snapshot(std::span<const std::byte> bytes, Moment moment, Reading*
   const layout::Header& header = reading.header;
   arena.check(header.tag.is_ours());
   arena.check(header.used.load() >= sizeof header && header.used.load() <= bytes.size());
-  const double rate = moment.clock.tick_ns_since(header.process.started);
+  const double rate = moment.seen.clock.tick_ns_since(header.process.started);
   const bool is_measured =
       arena.check(rate > 0.1 && rate < 100) && header.process.clock == ClockSource::cpu_counter;
 
   Translation to{arena, reading, is_measured ? rate : kPlainTickNs};
-  add_process(to, moment.end);
+  add_process(to, moment);
   add_modules(to);
   add_sampling(to);
   add_threads(to);
   add_locks(to);
   add_figures(to);
   add_times(to);
-  add_timeline(to, moment.clock);
+  add_timeline(to, moment.seen.clock);
   to.snapshot.profile.stacks.resize(to.snapshot.stacks.size());
   to.snapshot.profile.losses.damaged_records = arena.damage();
   return std::move(to.snapshot);

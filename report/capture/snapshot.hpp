@@ -54,6 +54,7 @@ struct Snapshot {
     /// Of the members that were slept on.
     std::vector<std::uint64_t> addresses;
     layout::Futex seen_as{};
+    bool has_unseen_holds = false;
   };
 
   /// One lock for each of the recorder's groups, without names or holders. Its stacks are empty.
@@ -75,7 +76,7 @@ struct Moment {
   /// When the program ended, or now.
   Ticks end;
   /// Any reading well after the start, to measure the length of a tick against.
-  ClockReading clock;
+  Sighting seen;
 };
 
 /// Never fails: what is damaged is skipped, and counted in the profile's losses.

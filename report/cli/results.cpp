@@ -11,6 +11,7 @@
 #include "report/analysis/promotion.hpp"
 #include "report/analysis/ranking.hpp"
 #include "report/base/printable.hpp"
+#include "report/live/kept_recording.hpp"
 #include "report/output/progress.hpp"
 #include "report/output/write.hpp"
 #include "report/render/quantities.hpp"
@@ -72,6 +73,7 @@ void write_result(std::string_view path, std::string_view text) {
 Profile read_profile(const std::string& path, const Options& options) {
   const Progress progress(path == "-" && isatty(STDIN_FILENO) != 0 ? -1 : STDERR_FILENO,
                           "reading " + path);
+  if (auto kept = read_kept_recording(path, options.values())) return std::move(*kept);
   Profile profile = load_profile(path);
   if (const auto wrappers = options.settings.find(Id::wrappers);
       wrappers != options.settings.end()) {

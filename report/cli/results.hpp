@@ -24,7 +24,7 @@ void write_result(std::string_view path, std::string_view text);
 /// The descriptor that write_result() would use, or -1 for a file.
 int descriptor_for(std::string_view path);
 
-/// With the wrappers that `options` gives, if any.
+/// A saved profile or a kept recording. With the wrappers that `options` gives, if any.
 Profile read_profile(const std::string& path, const Options& options);
 
 /// Throws if locks were asked for by name and not `found`: a misspelt name must not pass a

@@ -1,6 +1,7 @@
 // mutrace [OPTIONS] PROGRAM...
 
 #include <fmt/format.h>
+#include <sys/auxv.h>
 #include <sys/stat.h>
 #include <sys/xattr.h>
 #include <unistd.h>
@@ -32,6 +33,7 @@ constexpr int kCannotRun = 126;
 constexpr int kNotFound = 127;
 
 constexpr const char* kIsStatic = "is statically linked";
+constexpr const char* kUsesMusl = "uses musl and not glibc";
 
 void add_to_list(const char* name, const std::string& first, const std::string& second) {
   setenv(name, (first + (first.empty() || second.empty() ? "" : ":") + second).c_str(), 1);
@@ -40,7 +42,9 @@ void add_to_list(const char* name, const std::string& first, const std::string& 
 /// Beside us in the build tree, or in the lib directory of an installed tree, wherever it is now.
 std::optional<fs::path> find_library() {
   std::error_code error;
-  const fs::path directory = fs::read_symlink("/proc/self/exe", error).parent_path();
+  fs::path self = fs::read_symlink("/proc/self/exe", error);
+  if (error) self = fs::canonical(reinterpret_cast<const char*>(getauxval(AT_EXECFN)), error);
+  const fs::path directory = self.parent_path();
   for (const fs::path& candidate :
        {directory, directory / MUTRACE_LIBDIR_FROM_BINDIR, fs::path(MUTRACE_INSTALLED_LIBDIR)}) {
     fs::path library = fs::canonical(candidate / "libmutrace.so", error);
@@ -68,7 +72,9 @@ std::string file_behind(const std::string& program) {
 std::optional<std::string> obstacle_to_preloading(const std::string& file,
                                                   const Executable& program,
                                                   const Executable& library) {
+  if (program.word_size != library.word_size) return "is a 32-bit program";
   if (!program.is_for_machine_of(library)) return "is built for another architecture than mutrace";
+  if (file_name(program.interpreter).starts_with("ld-musl")) return kUsesMusl;
   struct stat status {};
   stat(file.c_str(), &status);
   if ((status.st_mode & S_ISUID) != 0 && status.st_uid != getuid()) return "is setuid";
@@ -79,18 +85,23 @@ std::optional<std::string> obstacle_to_preloading(const std::string& file,
   return program.is_static() ? std::optional<std::string>(kIsStatic) : std::nullopt;
 }
 
-/// Returns whether the program is to be watched from outside.
-bool prepare_for(const std::string& program, const fs::path& library) {
+enum class Plan : std::uint8_t { preload, watch, leave_alone };
+
+Plan prepare_for(const std::string& program, const fs::path& library) {
   const std::string file = file_behind(program);
   const auto executable = read_executable(file);
   const auto own = read_executable(library);
-  if (!executable || !own) return false;
+  if (!executable || !own) return Plan::preload;
   if (const auto obstacle = obstacle_to_preloading(file, *executable, *own)) {
     const bool is_watched =
         obstacle == kIsStatic && wants_static_watch(settings::Values().read(environ), file);
     say(fmt::format("{} {}, so the library cannot be preloaded into it. It will {}.", file,
                     *obstacle, is_watched ? "be watched from outside" : "run without a report"));
-    return is_watched;
+    if (is_watched) return Plan::watch;
+    // Its loader would complain of the library, or refuse to start. Other programs ignore it, and
+    // may start some that do not.
+    const bool is_foreign = !executable->is_for_machine_of(*own) || obstacle == kUsesMusl;
+    return is_foreign ? Plan::leave_alone : Plan::preload;
   }
   for (const std::string& needed : executable->needed) {
     // Dynamic ASan refuses to start unless it is the first library.
@@ -98,7 +109,7 @@ bool prepare_for(const std::string& program, const fs::path& library) {
       add_to_list("ASAN_OPTIONS", "verify_asan_link_order=0", variable("ASAN_OPTIONS"));
     }
   }
-  return false;
+  return Plan::preload;
 }
 
 /// The loader splits LD_PRELOAD at spaces and colons, but LD_LIBRARY_PATH at colons only.
@@ -118,9 +129,10 @@ bool preload(const fs::path& library) {
 
 /// A child that starts in another directory must mean the same file.
 std::string anchored(Id id, const std::string& value) {
-  const bool is_file = std::ranges::count(settings::kFiles, id) > 0
-                           ? !settings::descriptor_named_by(value)
-                           : id == Id::reporter && value != "none";
+  const bool is_file =
+      std::ranges::count(settings::kFiles, id) > 0
+          ? !settings::descriptor_named_by(value)
+          : id == Id::recording || id == Id::pprof_dir || (id == Id::reporter && value != "none");
   return is_file ? fs::absolute(value).native() : value;
 }
 
@@ -157,12 +169,16 @@ int run_command(const Options& options) {
   for (const auto& [id, value] : options.settings) {
     setenv(std::string(settings::describe(id).variable).c_str(), anchored(id, value).c_str(), 1);
   }
-  const bool is_watched = prepare_for(options.operands[0], *library);
-  if (!preload(*library)) return kOurFailure;
-  if (!is_watched) return become(options.operands);
-  return stand_in_for(
-      [&] { return become(options.operands); },
-      [](pid_t pid, int ending) { watch_static(pid, ending, settings::Values().read(environ)); });
+  const Plan plan = prepare_for(options.operands[0], *library);
+  if (plan != Plan::leave_alone && !preload(*library)) return kOurFailure;
+  const auto run = [&] { return become(options.operands); };
+  if (plan == Plan::watch) {
+    return stand_in_for(run, [](pid_t pid, int ending) {
+      watch_static(pid, ending, settings::Values().read(environ));
+    });
+  }
+  // When the first process of a container dies, the kernel kills its reporter too.
+  return plan == Plan::preload && getpid() == 1 ? stand_in_for(run, {}) : run();
 }
 
 }  // namespace mutrace

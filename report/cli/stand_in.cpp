@@ -10,6 +10,7 @@
 #include <csignal>
 #include <optional>
 #include <system_error>
+#include <thread>
 #include <tuple>
 
 #include "report/base/descriptor.hpp"
@@ -18,6 +19,8 @@
 
 namespace mutrace {
 namespace {
+
+using namespace std::chrono_literals;
 
 struct Pipe {
   Pipe() {
@@ -48,6 +51,34 @@ bool is_meant_for(pid_t program, const siginfo_t& signal) {
   return signal.si_code <= SI_USER && signal.si_pid != program && signal.si_pid != getpid();
 }
 
+/// Before Linux 6.15, a reporter learns what killed its program only from the zombie.
+void leave_time_to_see_signal(pid_t program) {
+  siginfo_t child{};
+  if (waitid(P_PID, program, &child, WEXITED | WNOHANG | WNOWAIT) == 0 && child.si_pid != 0 &&
+      child.si_code != CLD_EXITED)
+    std::this_thread::sleep_for(100ms);
+}
+
+/// With us, the kernel would kill all that is left in the namespace. We do so for it, but spare the
+/// reporters until they have finished.
+void see_reporters_out() {
+  const bool can_tell = has_own_proc();
+  const auto limit = std::chrono::steady_clock::now() + (can_tell ? 60s : 5s);
+  sigset_t wakers;
+  sigemptyset(&wakers);
+  sigaddset(&wakers, SIGCHLD);
+  sigaddset(&wakers, SIGINT);
+  for (const timespec nap{0, 50'000'000}; std::chrono::steady_clock::now() < limit;) {
+    for (const pid_t pid : can_tell ? numbers_in("/proc") : std::vector<pid_t>()) {
+      if (pid != 1 && !is_our_helper(pid)) kill(pid, SIGKILL);
+    }
+    pid_t child = 0;
+    while ((child = waitpid(-1, nullptr, WNOHANG)) > 0) {
+    }
+    if (child < 0 || sigtimedwait(&wakers, nullptr, &nap) == SIGINT) return;
+  }
+}
+
 /// Returns the program's wait status once both have ended.
 int relay_signals(pid_t program, pid_t watcher, Descriptor to_watcher) {
   sigset_t all;
@@ -63,6 +94,7 @@ int relay_signals(pid_t program, pid_t watcher, Descriptor to_watcher) {
     if (ending && number == SIGINT) break;
     if (number == SIGTSTP || number == SIGTTIN || number == SIGTTOU) asked_to_stop = number;
     int status = 0;
+    if (getpid() == 1) leave_time_to_see_signal(program);
     for (pid_t child = 0; (child = waitpid(-1, &status, WNOHANG | WUNTRACED | WCONTINUED)) > 0;) {
       if (child == program) is_stopped = WIFSTOPPED(status);
       if (WIFSTOPPED(status) || WIFCONTINUED(status)) continue;
@@ -105,7 +137,7 @@ int stand_in_for(const std::function<int()>& become, const std::function<void(pi
   std::ignore = read(exec_is_done.reader.get(), &nothing, 1);
   exec_is_done.reader = {};
 
-  const pid_t watcher = fork();
+  const pid_t watcher = watch ? fork() : -1;
   if (watcher == 0) {
     // Like a reporter, it outlives whatever ends the job.
     setsid();
@@ -117,6 +149,7 @@ int stand_in_for(const std::function<int()>& become, const std::function<void(pi
   // A pipe must end when the program closes it.
   close_all_but({ending.reader.get(), ending.writer.get()});
   const int status = relay_signals(program, watcher, std::move(ending.writer));
+  if (getpid() == 1) see_reporters_out();
   if (WIFEXITED(status)) return WEXITSTATUS(status);
   // Our core must not replace the program's.
   prctl(PR_SET_DUMPABLE, 0);

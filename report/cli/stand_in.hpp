@@ -6,11 +6,12 @@
 
 namespace mutrace {
 
-/// Runs a program that cannot have the library, and so cannot wait for its own report. We stay as
-/// its parent, pass signals on, and end as it did once the report is out.
+/// Runs a program that cannot have the library, and so cannot wait for its own report; or one whose
+/// reporter would die with it if it were the first of its pid namespace. We stay as its parent,
+/// pass signals on, and end as it did once the report is out.
 ///
-/// `become` execs it, in a child. `watch` runs in another, with the program's id and a descriptor
-/// that gives its wait status, or nothing if we are killed first.
+/// `become` execs it, in a child. `watch`, if there is one, runs in another, with the program's id
+/// and a descriptor that gives its wait status, or nothing if we are killed first.
 int stand_in_for(const std::function<int()>& become, const std::function<void(pid_t, int)>& watch);
 
 }  // namespace mutrace

@@ -71,15 +71,20 @@ std::string process_text(pid_t pid) {
   return name.empty() ? fmt::format("process {}", pid) : fmt::format("process {} ({})", pid, name);
 }
 
+bool is_our_helper(pid_t pid) {
+  const std::string name = name_of_thread(pid, pid);
+  return name == layout::kReporterName || name == layout::kKeeperName;
+}
+
 pid_t process_meant_by(pid_t id) {
   const std::string process = status_field(read_process_file(id, "status"), "Tgid");
   if (!process.empty() && process != std::to_string(id))
     throw std::runtime_error(fmt::format("{} is a thread of process {}; give that", id, process));
   if (name_of_thread(id, id) != kStandInName) return id;
-  // Its other child is the watcher, which has a session of its own.
+  // Its other children are the watcher, and younger orphans.
   for (const pid_t child : numbers_in("/proc")) {
     const auto status = status_of(child);
-    if (status && status->parent == id && name_of_thread(child, child) != "mutrace") return child;
+    if (status && status->parent == id && !is_our_helper(child)) return child;
   }
   return id;
 }

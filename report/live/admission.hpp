@@ -10,8 +10,12 @@
 
 namespace mutrace {
 
-/// The name of the process that stays behind when `mutrace` starts a static program.
+/// The name of the process that stays behind when `mutrace` starts a static program, or is the
+/// first of a container.
 inline constexpr const char* kStandInName = "mutrace-parent";
+
+/// Whether it is a reporter, a keeper or a watcher.
+bool is_our_helper(pid_t pid);
 
 /// The process that the user means by `id`: that one, or the program for which it stands in. Throws
 /// std::runtime_error if `id` is a thread's.

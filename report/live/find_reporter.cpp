@@ -20,15 +20,18 @@
 namespace mutrace {
 namespace {
 
-/// The inode of the arena among `maps`, or 0.
-std::uint64_t arena_in(const std::string& maps) {
-  const std::size_t name = maps.find("/memfd:mutrace ");
-  if (name == std::string::npos) return 0;
-  std::istringstream line(maps.substr(maps.rfind('\n', name) + 1, 200));
-  std::string skipped;
-  std::uint64_t inode = 0;
-  line >> skipped >> skipped >> skipped >> skipped >> inode;
-  return inode;
+/// The inodes of the files among `maps` that could be an arena.
+std::set<std::uint64_t> shared_files_in(const std::string& maps) {
+  std::set<std::uint64_t> inodes;
+  std::istringstream lines(maps);
+  for (std::string line; std::getline(lines, line);) {
+    if (line.find(" rw-s 00000000 ") == std::string::npos) continue;
+    std::string skipped;
+    std::uint64_t inode = 0;
+    std::istringstream(line) >> skipped >> skipped >> skipped >> skipped >> inode;
+    inodes.insert(inode);
+  }
+  return inodes;
 }
 
 struct Reporter {
@@ -68,7 +71,7 @@ std::string why_not(pid_t pid, const std::string& maps, const std::vector<Report
   }
   if (status.find("\nState:\tZ") != std::string::npos && maps.empty())
     return process + " has ended";
-  if (arena_in(maps) != 0)
+  if (maps.find("/memfd:mutrace ") != std::string::npos)
     return process + " is profiled, but its reporter has died or is another user's";
 
   std::set<pid_t> children;
@@ -87,8 +90,8 @@ std::string why_not(pid_t pid, const std::string& maps, const std::vector<Report
   }
   return fmt::format(
       "{} has the library, but no reporter to watch it through. It gets one with its second thread "
-      "or its first wait, unless it is PID 1 or a subreaper, or --only or --reporter rule that "
-      "out. mutrace attach {} needs none{}",
+      "or its first wait, unless --only or --reporter rule that out. mutrace attach {} needs "
+      "none{}",
       process, pid, hint);
 }
 
@@ -102,11 +105,14 @@ pid_t find_reporter(pid_t pid) {
   for (;; std::this_thread::sleep_for(std::chrono::milliseconds(20))) {
     const auto status = status_of(pid);
     const std::string maps = read_process_file(living_thread_of(pid), "maps");
-    const std::uint64_t arena = arena_in(maps);
+    const std::set<std::uint64_t> files = shared_files_in(maps);
+    const pid_t own_id = own_id_of(pid, pid);
     const std::vector<Reporter> reporters = reporters_that_we_may_read();
     for (const Reporter& reporter : reporters) {
-      // Ids differ between namespaces, so they serve only for a process that hides its mappings.
-      if (maps.empty() ? reporter.program == pid && status : reporter.arena == arena)
+      // Each namespace has its own ids, and each file system its own inodes.
+      if (maps.empty()
+              ? reporter.program == pid && status
+              : files.contains(reporter.arena) && (own_id == 0 || reporter.program == own_id))
         return reporter.pid;
     }
     // A script may ask on the line after the one that started the program.

@@ -11,7 +11,7 @@ namespace mutrace {
 WatchedProcess::WatchedProcess(pid_t pid)
     : files_(living_thread_of(pid)),
       pid_(pid),
-      pidfd_(static_cast<int>(syscall(SYS_pidfd_open, pid, 0))) {}
+      pidfd_(static_cast<int>(syscall(layout::kPidfdOpen, pid, 0))) {}
 
 WatchedProcess::~WatchedProcess() { munmap(arena_.data(), arena_.size()); }
 
@@ -38,7 +38,7 @@ Snapshot WatchedProcess::snapshot(Reading* latest) {
   const Ticks end = end_        ? end_->second
                     : is_let_go ? header().handshake.ended
                                 : read_clock(process.clock);
-  Snapshot snapshot = take_snapshot(arena_, {end, ClockReading::take(process.clock)}, latest);
+  Snapshot snapshot = take_snapshot(arena_, {end, Sighting::take(process.clock)}, latest);
   snapshot.profile.pid = pid_;
   snapshot.profile.ending = end_ ? end_->first : Ending{Ending::Kind::running, 0};
   if (!end_) refresh_thread_names(snapshot.profile);

@@ -13,6 +13,7 @@
 #include <system_error>
 #include <utility>
 
+#include "preload/common/settings/values.hpp"
 #include "report/base/descriptor.hpp"
 
 namespace mutrace {
@@ -33,12 +34,16 @@ void write_in_place(const std::filesystem::path& path, std::string_view text, Pa
 
 std::string with_process_id(std::string_view pattern, std::int32_t pid) {
   std::string path;
-  while (!pattern.empty()) {
-    const bool is_pid = pattern.starts_with("%p");
-    path += is_pid ? std::to_string(pid) : std::string(1, pattern[0]);
-    pattern.remove_prefix(is_pid || pattern.starts_with("%%") ? 2 : 1);
-  }
+  settings::expand_process_id(pattern, pid, [&](std::string_view part) { path += part; });
   return path;
+}
+
+std::string as_file_name(std::string_view program) {
+  constexpr std::size_t kLongest = 64;
+  std::string name(program.substr(0, kLongest));
+  std::ranges::replace_if(
+      name, [](char c) { return c <= ' ' || c == '/' || c == '\x7f'; }, '_');
+  return name;
 }
 
 void write_all(int descriptor, std::string_view text, Patience* patience) {

@@ -15,6 +15,9 @@ namespace mutrace {
 /// A file's name with `%p` and `%%` replaced.
 std::string with_process_id(std::string_view pattern, std::int32_t pid);
 
+/// A program's name as a part of a file's.
+std::string as_file_name(std::string_view program);
+
 /// With `patience`, which must be in a spell, it fails once that is spent.
 void write_all(int descriptor, std::string_view text, Patience* patience = nullptr);
 

@@ -4,6 +4,7 @@
 
 #include "report/analysis/findings.hpp"
 #include "report/analysis/function_names.hpp"
+#include "report/base/glibc_files.hpp"
 #include "report/render/cells.hpp"
 #include "report/render/text_report.hpp"
 
@@ -133,7 +134,7 @@ void TextReport::add_missing_symbols() {
                                       ? "was replaced during the run"
                                       : "could not be opened"));
     } else if (module.symbols != Module::Symbols::lines &&
-               modules_without_lines_.contains(module.path) && !name.starts_with("libc.so")) {
+               modules_without_lines_.contains(module.path) && !is_file_of_glibc(name)) {
       bare.insert(name);
     }
   }

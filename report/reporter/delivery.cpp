@@ -57,13 +57,10 @@ Delivery::Delivery(const settings::Values& settings, const layout::Process& proc
 }
 
 Delivery::Text Delivery::render(const Profile& profile, const Format& format, bool colour) const {
-  constexpr std::size_t kLongestName = 64;
-  std::string name = profile.program.substr(0, kLongestName);
-  std::ranges::replace_if(
-      name, [](char c) { return c <= ' ' || c == '/' || c == '\x7f'; }, '_');
   return std::make_shared<const Rendering>(
       Rendering{format.render(profile, {settings_, colour}), format,
-                fmt::format("{}/mutrace.{}.{}.", temporary_directory_, name, profile.pid),
+                fmt::format("{}/mutrace.{}.{}.", temporary_directory_,
+                            as_file_name(profile.program), profile.pid),
                 profile.ending.kind == Ending::Kind::exec});
 }
 

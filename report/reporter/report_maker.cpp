@@ -20,7 +20,9 @@ ReportMaker::ReportMaker(std::span<std::byte> arena, const layout::Process& proc
       files_(process.pid),
       delivery_(settings, process, directory_, stream),
       spikes_(arena),
-      awaits_window_end_(settings.given(Id::duration) && header_.window.has_changes_to_come()) {}
+      awaits_window_end_(settings.given(Id::duration) && header_.window.has_changes_to_come()) {
+  if (settings.given(Id::pprof_dir)) intervals_.emplace(settings, directory_, stream);
+}
 
 void ReportMaker::do_what_is_due() {
   if (!lane_.is_idle()) return;
@@ -38,6 +40,8 @@ void ReportMaker::do_what_is_due() {
   }
   if (!delivery_.is_writing_spike() && spikes_.take())
     lane_.post([this] { delivery_.deliver_spike(profile_so_far(Defaults::ours)); });
+  if (intervals_ && intervals_->take_turn())
+    lane_.post([this] { report_interval(read_clock(process_.clock)); });
   if (header_.wants_standings.load() != 0 && Lane::Clock::now() >= standings_due_.load())
     lane_.post([this] { settle_standings(); });
   // A server runs on after its window, and its files need not wait for its end.
@@ -46,6 +50,14 @@ void ReportMaker::do_what_is_due() {
     if (delivery_.has_files())
       lane_.post([this] { delivery_.deliver_files(profile_so_far(std::nullopt)); });
   }
+}
+
+void ReportMaker::report_interval(Ticks end) {
+  Snapshot snapshot = take_snapshot(arena_, {end, Sighting::take(process_.clock)}, &latest_);
+  snapshot.profile.pid = process_.pid;
+  if (!interval_symbols_)
+    interval_symbols_.emplace(directory_, files_, symbol_options(settings_, std::nullopt));
+  intervals_->add(build_profile(std::move(snapshot), *interval_symbols_, settings_, std::nullopt));
 }
 
 void ReportMaker::settle_standings() {
@@ -62,6 +74,7 @@ void ReportMaker::settle_standings() {
 void ReportMaker::report_end(Ending ending, Ticks end) {
   lane_.post(
       [this, ending, end, has_spike = spikes_.take(true)] { report(ending, end, has_spike); });
+  if (intervals_) lane_.post([this, end] { report_interval(end); });
 }
 
 void ReportMaker::report(Ending ending, Ticks end, bool has_spike) {
@@ -86,7 +99,7 @@ Profile ReportMaker::profile_so_far(std::optional<Defaults> only_for) {
 
 Profile ReportMaker::profile_at(Ending ending, Ticks end, std::optional<Defaults> only_for,
                                 Standings* standings) {
-  Snapshot snapshot = take_snapshot(arena_, {end, ClockReading::take(process_.clock)});
+  Snapshot snapshot = take_snapshot(arena_, {end, Sighting::take(process_.clock)});
   snapshot.profile.pid = process_.pid;
   snapshot.profile.ending = ending;
   if (ending.kind == Ending::Kind::running || header_.handshake.stage.load() == Stage::requested)

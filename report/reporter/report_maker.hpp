@@ -7,6 +7,7 @@
 
 #include "report/analysis/build_profile.hpp"
 #include "report/reporter/delivery.hpp"
+#include "report/reporter/interval_files.hpp"
 #include "report/reporter/spikes.hpp"
 #include "report/symbols/module_files.hpp"
 
@@ -19,8 +20,8 @@ class ReportMaker {
   ReportMaker(std::span<std::byte> arena, const layout::Process& process,
               const settings::Values& settings, Stream& stream);
 
-  /// Starts what a signal, a spike, the end of the window or a new library asks for. Whatever would
-  /// have to queue stays due instead.
+  /// Starts what a signal, a spike, the end of an interval or of the window, or a new library asks
+  /// for. Whatever would have to queue stays due instead.
   void do_what_is_due();
 
   ModuleFiles& files() { return files_; }
@@ -29,7 +30,8 @@ class ReportMaker {
 
   /// These wait until then. For settled, see Delivery.
   [[nodiscard]] bool has_settled(Lane::Clock::time_point until) const {
-    return lane_.is_idle(until) && delivery_.has_settled(until);
+    return lane_.is_idle(until) && delivery_.has_settled(until) &&
+           (!intervals_ || intervals_->is_idle(until));
   }
   [[nodiscard]] bool is_done(Lane::Clock::time_point until) const {
     return lane_.is_idle(until) && delivery_.is_idle(until);
@@ -37,6 +39,7 @@ class ReportMaker {
 
  private:
   void report(Ending ending, Ticks end, bool has_spike);
+  void report_interval(Ticks end);
   /// Tells the recorder which of its futexes and condition variables are locks.
   void settle_standings();
   Profile profile_at(Ending ending, Ticks end, std::optional<Defaults> only_for,
@@ -52,6 +55,10 @@ class ReportMaker {
   ModuleFiles files_;
   Delivery delivery_;
   Spikes spikes_;
+  std::optional<IntervalFiles> intervals_;
+  /// Both last from one interval to the next.
+  Reading latest_;
+  std::optional<Symbolizer> interval_symbols_;
   bool awaits_window_end_;
   std::uint32_t interim_reports_ = 0;
   layout::Ref<layout::Module> pinned_{};

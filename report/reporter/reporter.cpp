@@ -7,6 +7,7 @@
 #include <pthread.h>
 #include <sched.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 
@@ -14,6 +15,7 @@
 #include <cstdio>
 #include <cstring>
 
+#include "preload/common/settings/values.hpp"
 #include "report/capture/process_files.hpp"
 #include "report/reporter/watcher.hpp"
 
@@ -65,18 +67,21 @@ Descriptor take_over(int number) {
 
 int be_reporter() {
   struct stat status {};
-  if (fcntl(layout::kArenaDescriptor, F_GET_SEALS) < 0 ||
+  const bool is_kept = settings::Values().read(environ).given(settings::Id::recording);
+  if ((!is_kept && fcntl(layout::kArenaDescriptor, F_GET_SEALS) < 0) ||
       fstat(layout::kArenaDescriptor, &status) != 0 ||
       static_cast<std::size_t>(status.st_size) < sizeof(layout::Header)) {
     std::fprintf(stderr, "mutrace: %s is for libmutrace.so to use\n", layout::kReporterArgument);
     return 2;
   }
   become_ordinary();
+  prctl(PR_SET_NAME, layout::kReporterName);
 
   Descriptor stream = take_over(layout::kDestinationDescriptor);
   Descriptor pidfd = take_over(layout::kProcessDescriptor);
-  // The descriptor that we were given shares the program's flock. One that we open does not.
-  Descriptor arena_file(open("/proc/self/fd/0", O_RDWR | O_CLOEXEC));
+  // The descriptor that we were given shares the program's flock. One that we open does not. But on
+  // overlayfs a mapping keeps no lock alive, so that of a kept recording has to be ours.
+  Descriptor arena_file(is_kept ? -1 : open("/proc/self/fd/0", O_RDWR | O_CLOEXEC));
   const bool has_own_open = static_cast<bool>(arena_file);
   if (has_own_open) dup2(arena_file.get(), layout::kArenaDescriptor);
   arena_file = Descriptor(layout::kArenaDescriptor);

@@ -53,6 +53,7 @@ class Watcher {
     sampler_.reset();
     const auto [ending, end] =
         end_of(process_, handshake, read_clock(process_.clock), own_.pidfd.get());
+    if (ending.kind == Ending::Kind::killed) header_.keeping.signal = ending.code;
     maker_.report_end(ending, end);
     see_report_out();
   }
@@ -60,7 +61,7 @@ class Watcher {
  private:
   [[nodiscard]] bool program_is_gone() const {
     if (own_.has_own_open) return flock(own_.arena_file.get(), LOCK_SH | LOCK_NB) == 0;
-    // Without /proc we share the program's lock on the file, and have to watch the process.
+    // Here we share the program's lock on the file, and have to watch the process.
     if (header_.handshake.ending == layout::Ending::exec &&
         read_clock(process_.clock) - header_.handshake.ended >
             Ticks::about_microseconds(1'000'000)) {
@@ -78,6 +79,7 @@ class Watcher {
       if (stage == Stage::requested || stage == Stage::abandoned) return;
       keep_time();
       if (program_is_gone()) return;
+      if (header_.keeping.is_kept != 0) header_.keeping.note(Sighting::take(process_.clock));
       maker_.do_what_is_due();
       do_chores();
       const timespec period{0, nap_ns()};

@@ -10,6 +10,7 @@
 #include <sstream>
 
 #include "preload/common/layout/sampling.hpp"
+#include "report/base/glibc_files.hpp"
 #include "report/capture/process_files.hpp"
 #include "report/symbols/memory_copy.hpp"
 
@@ -114,8 +115,7 @@ std::unique_ptr<AddressSpace::Module> AddressSpace::open_module(std::uint64_t ba
   const std::string_view name = std::string_view(path).substr(path.rfind('/') + 1);
   module->is_loader = name.starts_with("ld-linux") || name.starts_with("ld-2");
   module->is_static = is_program && !module->is_loader && module->frames.image().is_static();
-  module->is_glibc = module->is_loader || name.starts_with("libc.so") ||
-                     name.starts_with("libc-2") || name.starts_with("libpthread");
+  module->is_glibc = is_file_of_glibc(name);
   kept_files_.adopt(module->number, std::move(file));
   return module;
 }

@@ -7,6 +7,8 @@
 #include <algorithm>
 #include <cstdio>
 
+#include "report/capture/process_files.hpp"
+
 namespace mutrace {
 namespace {
 
@@ -36,7 +38,7 @@ constexpr std::uint32_t kContended = 2;
 std::optional<std::uint64_t> find_tid_offset() {
   constexpr std::size_t kSearched = 256;
   const std::span words(reinterpret_cast<const pid_t*>(pthread_self()), kSearched);
-  const auto found = std::ranges::find(words, gettid());
+  const auto found = std::ranges::find(words, own_thread_id());
   return found != words.end() ? std::optional((found - words.begin()) * sizeof(pid_t))
                               : std::nullopt;
 }
@@ -285,11 +287,25 @@ std::optional<SleptOn> GlibcLocks::without_recorder(const FutexCall& call,
   return described(call, seen_as, names);
 }
 
+/// Whether code outside glibc has called one of pthread's functions there. A plugin does so past
+/// the library if it was opened with RTLD_DEEPBIND, or in another namespace.
+bool GlibcLocks::is_direct_call(std::span<const WalkedFrame> frames) {
+  const auto caller = std::ranges::find_if(frames, [](const WalkedFrame& frame) {
+    return frame.module == nullptr || !frame.module->is_glibc;
+  });
+  if (caller == frames.begin() || caller == frames.end()) return false;
+  const auto call = space_.call_before(caller->address + 1);
+  const Names::Function* function = call ? function_at(call->address) : nullptr;
+  if (function == nullptr) function = function_at(std::prev(caller)->address);
+  return function != nullptr && function->sleeps_for >= Futex::condition &&
+         function->sleeps_for != Futex::glibc_lock;
+}
+
 std::optional<SleptOn> GlibcLocks::awaited_by(const FutexCall& call,
                                               std::span<const WalkedFrame> frames) {
   const AddressSpace::Module* const module = call.address != 0 ? frames[0].module : nullptr;
   if (module == nullptr || (!module->is_glibc && !module->is_static)) return SleptOn{call.address};
-  if (is_attached_) return without_recorder(call, frames);
+  if (is_attached_ || is_direct_call(frames)) return without_recorder(call, frames);
   if (!call.is_plain && !call.is_private) return std::nullopt;
   return described(call, call.is_plain ? class_of_own_lock(call.address) : Futex::glibc_sleep, {});
 }

@@ -69,6 +69,7 @@ class GlibcLocks {
   const Names::Function* function_among(std::span<const WalkedFrame> frames);
   std::optional<SleptOn> without_recorder(const FutexCall& call,
                                           std::span<const WalkedFrame> frames);
+  bool is_direct_call(std::span<const WalkedFrame> frames);
   Futex by_memory(const FutexCall& call);
   Futex class_of_own_lock(std::uint64_t address);
   SleptOn described(const FutexCall& call, Futex seen_as, const Names& names);

@@ -29,6 +29,7 @@ HolderSampler::HolderSampler(std::span<std::byte> arena, const layout::Process& 
       waits_(waits),
       log_(log),
       probe_(process, roster, stacks, log),
+      owners_(arena, process, roster, stacks.space, waits),
       wakers_(arena) {}
 
 void HolderSampler::for_some_of(const auto& items, std::size_t most, auto function) {
@@ -49,6 +50,10 @@ double HolderSampler::look(const Moment& moment, const Queues& seen) {
   samples_.clear();
   waiters_ = 0;
   own_cpu_ = own_cpu_time();
+  if (const auto at = Pace::Clock::now(); at >= owners_due_) {
+    owners_due_ = at + 100ms;
+    owners_chore_.do_if_affordable([this] { owners_.void_ended_holds(); });
+  }
   const Obstacles obstacles(arena_, roster_.records(), now_);
   for_some_of(obstacles.locks, kMostOfEach, [&](const auto& lock, double weight) {
     sample_holders(lock.first, lock.second, weight);
@@ -68,6 +73,7 @@ double HolderSampler::look(const Moment& moment, const Queues& seen) {
 void HolderSampler::finish(Ticks now) {
   settle({.now = now});
   decide(true);
+  owners_.void_ended_holds();
 }
 
 void HolderSampler::sample_holders(std::uint64_t address, const Obstacles::Lock& lock,
@@ -84,7 +90,10 @@ void HolderSampler::sample_holders(std::uint64_t address, const Obstacles::Lock&
     if (!grip->is_shared) break;
   }
   waiters_ += lock.waiters * weight;
-  if (holders.empty()) return sample_handover(lock, weight);
+  if (holders.empty()) {
+    if (!sample_unrecorded_holder(address, lock, weight)) sample_handover(lock, weight);
+    return;
+  }
 
   const double share = lock.waiters * weight / static_cast<double>(holders.size());
   for_some_of(holders, kMostOfEach, [&](const auto& holder, double stride) {
@@ -96,7 +105,21 @@ void HolderSampler::sample_holders(std::uint64_t address, const Obstacles::Lock&
   });
 }
 
-/// A hold that was not recorded looks like none, but then all of the waiters stay asleep.
+bool HolderSampler::sample_unrecorded_holder(std::uint64_t address, const Obstacles::Lock& lock,
+                                             double weight) {
+  WatchedThread* const holder = owners_.unrecorded_holder(address, lock.type);
+  const auto still_holds = [&] { return owners_.unrecorded_holder(address, lock.type) == holder; };
+  if (holder == nullptr || !still_holds()) return false;
+  const pid_t tid = holder->task.tid();
+  const Doing doing = probe_.look_at({tid, holder->own_record(), true, still_holds});
+  // One that has lost its CPU may be between our record of a hold and the hold itself.
+  if (doing.is_off_cpu || !still_holds()) return false;
+  owners_.count_look(lock.group, true);
+  samples_.push_back({tid, doing, lock.group, nullptr, lock.waiters * weight, {}, now_});
+  return true;
+}
+
+/// Readers that were not recorded look like no holder, but then all of the waiters stay asleep.
 void HolderSampler::sample_handover(const Obstacles::Lock& lock, double weight) {
   constexpr std::size_t kMostChecked = 16;
   const auto is_astir = [&](const layout::Thread* waiter) {
@@ -111,6 +134,7 @@ void HolderSampler::sample_handover(const Obstacles::Lock& lock, double weight) 
   const bool is_handover =
       (lock.type.traits & layout::LockType::kProcessShared) == 0 &&
       (lock.sure_waiters.size() > kMostChecked || std::ranges::any_of(lock.sure_waiters, is_astir));
+  owners_.count_look(lock.group, !is_handover && lock.type.kind == Kind::rwlock);
   samples_.push_back({0,
                       {{.activity = is_handover ? Activity::handover : Activity::unsampled}},
                       lock.group,

@@ -3,6 +3,7 @@
 #include "report/capture/cgroups.hpp"
 #include "report/sampler/futex_waits.hpp"
 #include "report/sampler/holder_probe.hpp"
+#include "report/sampler/owner_check.hpp"
 #include "report/sampler/waker_samples.hpp"
 
 namespace mutrace {
@@ -58,6 +59,7 @@ class HolderSampler {
   };
 
   void sample_holders(std::uint64_t address, const Obstacles::Lock& lock, double weight);
+  bool sample_unrecorded_holder(std::uint64_t address, const Obstacles::Lock& lock, double weight);
   void sample_handover(const Obstacles::Lock& lock, double weight);
   void sample_glibc_holders(const Queues& seen);
   void sample_wakers(const Obstacles& obstacles);
@@ -75,6 +77,9 @@ class HolderSampler {
   FutexWaits& waits_;
   SampleLog& log_;
   HolderProbe probe_;
+  OwnerCheck owners_;
+  Chore owners_chore_;
+  Pace::Clock::time_point owners_due_;
   WakerSamples wakers_;
   std::minstd_rand random_;
 

@@ -22,7 +22,7 @@ std::optional<Grip> hold_on(std::span<const std::byte> arena, const layout::Thre
     if (hold == table + size) return std::nullopt;
   }
   const layout::Site* const site = peek(arena, hold->site);
-  if (site == nullptr) return std::nullopt;
+  if (site == nullptr || !hold->is_open()) return std::nullopt;
   return Grip{hold->acquired_at, site->acquisitions.load(), site->key.mode() == Mode::shared};
 }
 

@@ -5,6 +5,8 @@
 #include <cmath>
 #include <thread>
 
+#include "report/capture/process_files.hpp"
+
 namespace mutrace {
 
 using namespace std::chrono_literals;
@@ -39,7 +41,7 @@ bool OwnDoing::has_displaced_holder(const SeenWait& seen) {
   if (readiness.state != 'R' || holder->task.runs() != readiness.switches) return false;
   constexpr auto kWaking = 50us;
   const auto left = holder->task.last_run();
-  const auto since = Task(getpid(), gettid()).last_run() - left;
+  const auto since = Task(getpid(), own_thread_id()).last_run() - left;
   if (left == 0ns || since < 0ns || since > Pace::Clock::now() - *began_ + kWaking) return false;
   trial_ = {seen, holder->task.tid(), readiness.switches};
   return true;

@@ -63,14 +63,7 @@ Stance Task::stance() {
   return {is_gone ? Stance::Kind::gone : Stance::Kind::refused, error};
 }
 
-pid_t Task::own_id() const {
-  const std::string ids =
-      status_field(read_process_file(pid_, fmt::format("task/{}/status", tid_)), "NSpid");
-  std::string_view last = std::string_view(ids).substr(ids.rfind('\t') + 1);
-  pid_t id = 0;
-  take_number(last, id);
-  return id;
-}
+pid_t Task::own_id() const { return own_id_of(pid_, tid_); }
 
 bool Task::is_being_killed() const {
   constexpr std::uint64_t kSignalled = 0x400;  // PF_SIGNALED

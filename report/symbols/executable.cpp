@@ -2,6 +2,8 @@
 
 #include <gelf.h>
 
+#include <array>
+#include <climits>
 #include <memory>
 
 #include "report/symbols/module_files.hpp"
@@ -37,7 +39,11 @@ std::optional<Executable> read_executable(const std::string& path) {
                         .machine = header.e_machine};
   GElf_Phdr segment;
   for (int i = 0; gelf_getphdr(elf.get(), i, &segment) != nullptr; ++i) {
-    executable.has_interpreter = executable.has_interpreter || segment.p_type == PT_INTERP;
+    if (segment.p_type != PT_INTERP) continue;
+    std::array<char, PATH_MAX> name{};
+    const bool is_read =
+        pread(file.get(), name.data(), name.size() - 1, static_cast<off_t>(segment.p_offset)) > 0;
+    executable.interpreter = is_read && name[0] != '\0' ? name.data() : "?";
   }
   read_dynamic_section(elf.get(), executable);
   return executable;

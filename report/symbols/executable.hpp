@@ -10,12 +10,13 @@ namespace mutrace {
 struct Executable {
   int word_size = 0;
   int machine = 0;
-  bool has_interpreter = false;
+  /// The loader. Empty if it has none.
+  std::string interpreter;
   /// Only libraries have one, the loader among them.
   bool has_soname = false;
   std::vector<std::string> needed;
 
-  [[nodiscard]] bool is_static() const { return !has_interpreter && !has_soname; }
+  [[nodiscard]] bool is_static() const { return interpreter.empty() && !has_soname; }
   [[nodiscard]] bool is_for_machine_of(const Executable& other) const {
     return machine == other.machine && word_size == other.word_size;
   }

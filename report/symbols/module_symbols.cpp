@@ -1,16 +1,16 @@
 #include "report/symbols/module_symbols.hpp"
 
-#include <dlfcn.h>
 #include <fmt/format.h>
 #include <fmt/ranges.h>
-#include <gnu/lib-names.h>
 #include <sys/stat.h>
 
 #include <algorithm>
 #include <cstring>
+#include <unordered_set>
 
 #include "preload/common/settings/values.hpp"
 #include "preload/common/ticks.hpp"
+#include "report/base/glibc_files.hpp"
 #include "report/symbols/calls.hpp"
 #include "report/symbols/module_files.hpp"
 
@@ -25,13 +25,6 @@ layout::FileVersion version_of(const Descriptor& file) {
 
 std::string hex_of(const std::vector<std::uint8_t>& bytes) {
   return fmt::format("{:02x}", fmt::join(bytes, ""));
-}
-
-/// Reading libc's DWARF takes longer than all the rest of a small report, for frames that no user
-/// can change. Its symbol table names them well enough.
-bool is_c_library(const std::string& path) {
-  const std::string_view name = file_name(path);
-  return name.starts_with("libc.so") || name.starts_with("ld-linux");
 }
 
 }  // namespace
@@ -128,15 +121,19 @@ bool ModuleSymbols::is_of_static_libc(const Symbol& function) const {
   constexpr std::string_view kOthers =
       "start_thread clone3 do_futex_wait new_do_write sysmalloc systrim arena_get2 tcache_init "
       "malloc_consolidate unlink_chunk buffered_vfprintf futex_wait execute_native_thread_routine";
-  static void* const own_libc = dlopen(LIBC_SO, RTLD_LAZY | RTLD_NOLOAD);
+  static constexpr std::initializer_list<const char*> kExports{
+#include "libc_exports.inc"
+  };
+  static const std::unordered_set<std::string_view> exports(kExports.begin(), kExports.end());
   // Its exported names are weak or global there too.
   return position_in(kOthers, name.substr(0, name.find('.'))) ||
-         (function.preference >= 2 && own_libc != nullptr &&
-          dlsym(own_libc, function.name) != nullptr);
+         (function.preference >= 2 && exports.contains(name));
 }
 
+/// Reading glibc's takes longer than all the rest of a small report, for frames that no user can
+/// change. Its symbol table names them well enough.
 DwarfIndex* ModuleSymbols::dwarf() {
-  if (!std::exchange(dwarf_was_sought_, true) && !problem_ && !is_c_library(loaded_.path)) {
+  if (!std::exchange(dwarf_was_sought_, true) && !problem_ && !is_file_of_glibc(loaded_.path)) {
     Dwarf_Addr bias = 0;
     if (Dwarf* const debug_info = dwfl_module_getdwarf(module_, &bias)) {
       dwarf_.emplace(debug_info, session_bias_ - bias);

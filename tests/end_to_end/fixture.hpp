@@ -8,6 +8,7 @@
 
 #include <chrono>
 #include <cstdint>
+#include <cstdlib>
 #include <filesystem>
 #include <functional>
 #include <map>
@@ -36,7 +37,11 @@ inline const std::string kSample = kSource + "/tests/samples/profile-v1.json";
 inline const std::string kPython = "/usr/bin/python3";
 inline const std::string kFirstLine = "mutrace: report for ";
 
-inline std::string program(const std::string& name) { return kBuild + "/tests/programs/" + name; }
+/// MUTRACE_TEST_PROGRAMS names a directory with builds for another glibc.
+inline std::string program(const std::string& name) {
+  const char* const other = std::getenv("MUTRACE_TEST_PROGRAMS");
+  return (other != nullptr ? other : kBuild + "/tests/programs") + "/" + name;
+}
 
 inline std::string system_library(const std::string& name) {
   return "/usr/lib/" MUTRACE_LIBRARY_ARCHITECTURE "/" + name;

@@ -1,5 +1,10 @@
 // Other software in the process.
 
+#include <dlfcn.h>
+#include <pthread.h>
+
+#include <regex>
+
 #include "tests/end_to_end/fixture.hpp"
 
 namespace mutrace::test {
@@ -46,6 +51,160 @@ TEST_F(Neighbours, AProgramMayTurnTheCpusCounterOff) {
     expect_true_wait(run);
     EXPECT_EQ(run.told("counter_is_off"), 1);
   }
+}
+
+TEST_F(Neighbours, TheLibraryTakesFromTheLoaderNothingThatCouldBeReplacedOrMissing) {
+  const std::string imports = native({"nm", "-D", "-u", "--format=just-symbols", kLibrary}).out;
+  EXPECT_THAT(imports, HasSubstr("_r_debug"));
+  // clock_gettime is only compared with glibc's.
+  const std::regex allowed(
+      R"((_IO_2_1_std\w+|_ITM_\w+|__gmon_start__|__clone|__cxa_finalize|(__)?environ|)"
+      R"(__errno_location|__libc_stack_end|__progname_full|program_invocation_name|)"
+      R"(__register_atfork|_r_debug|clock_gettime)(@GLIBC_2\.(2\.5|3\.2|17))?\n)");
+  EXPECT_EQ(std::regex_replace(imports, allowed, ""), "");
+}
+
+TEST_F(Neighbours, APluginGetsTheLibrariesThatItBundles) {
+  EXPECT_EQ(expect_same_as_native({program("c_host"), program("libbundling_plugin.so")}).out,
+            "own 3\n");
+}
+
+TEST_F(Neighbours, ThreadSanitizerFindsNothingInUs) {
+  for (const char* const name : {"bare_gcc_tsan", "bare_clang_tsan"}) {
+    SKIP_WITHOUT(program(name));
+    // Old runtimes cannot cope with the address randomization of new kernels.
+    const Outcome run = expect_same_as_native({"setarch", "--addr-no-randomize", program(name)});
+    EXPECT_EQ(run.status, 0);
+    EXPECT_THAT(run.err, Not(HasSubstr("ThreadSanitizer")));
+    EXPECT_THAT(run.err, HasSubstr("#1 cache_lock"));
+  }
+}
+
+TEST_F(Neighbours, APrivateRobustMutexHasAllItsBlamePlaced) {
+  const Profiled run = profile({program("neighbours"), "robust"});
+  const Json& lock = run.lock("robust_lock");
+  expect_figures(lock, {{"robust", true}, {"process_shared", false}});
+  EXPECT_GT(run.blame(lock, "robust"), 0.99 * lock["wait_ns"].get<double>());
+  expect_figures(profile({program("neighbours"), "robust", "shared"}).lock("robust_lock"),
+                 {{"robust", true}, {"process_shared", true}});
+}
+
+TEST_F(Neighbours, ALockThatIsMappedAnewLeavesNoOpenHold) {
+  for (const Command& old_mapping : {Command{}, Command{"stays"}}) {
+    const Profiled run = profile(Command{program("neighbours"), "mapped_anew"} + old_mapping);
+    EXPECT_THAT(run.profile["locks"], Not(IsEmpty()));
+    EXPECT_THAT(run.profile["open_holds"], IsEmpty());
+  }
+}
+
+TEST_F(Neighbours, AChildMayReturnFromTheSignalHandlerThatForkedIt) {
+  const Outcome run =
+      preloaded({program("neighbours"), "forks_in_a_handler"}, {{"MUTRACE_SAMPLE_RATE", "0"}});
+  EXPECT_EQ(run.status, 0);
+  EXPECT_EQ(run.told("failures"), 0);
+}
+
+TEST_F(Neighbours, AGlibcWhoseLocksAreOtherwiseIsSaidToBe) {
+  // In this copy's table of exports, the reader's try leads to the writer's.
+  Dl_info libc{};
+  const auto entry = [&](void* function) {
+    dladdr(function, &libc);
+    const std::ptrdiff_t offset = static_cast<char*>(function) - static_cast<char*>(libc.dli_fbase);
+    return std::string(reinterpret_cast<const char*>(&offset), sizeof offset);
+  };
+  void* const own = dlopen("libc.so.6", RTLD_NOW);
+  const std::string reader = entry(dlsym(own, "pthread_rwlock_tryrdlock"));
+  const std::string writer = entry(dlsym(own, "pthread_rwlock_trywrlock"));
+  std::string bytes = read_file(libc.dli_fname);
+  for (std::size_t at = 0; (at = bytes.find(reader, at)) < (256 << 10);)
+    bytes.replace(at, writer.size(), writer);
+  write("libc.so.6", bytes);
+  const Profiled run = profile({program("bare")}, {{"LD_LIBRARY_PATH", path("")}});
+  EXPECT_THAT(run.err, HasSubstr("the locks of this glibc are not as we know them"));
+  EXPECT_EQ(run.lock("cache_lock")["locked"], 200);
+}
+
+TEST_F(Neighbours, AMuslProgramRunsAfterOneLine) {
+  SKIP_WITHOUT(program("bare_musl"));
+  const Outcome run = mutrace({program("bare_musl")});
+  EXPECT_EQ(run.status, 0);
+  EXPECT_EQ(run.out, "served\n");
+  EXPECT_THAT(run.err, HasSubstr("uses musl and not glibc"));
+  EXPECT_EQ(occurrences(run.err, "\n"), 1);
+}
+
+TEST_F(Neighbours, A32BitProgramRunsAfterOneLine) {
+  const std::string libc = "/usr/lib32/libc.so.6";
+  SKIP_WITHOUT(libc);
+  const Outcome expected = native({libc});
+  if (expected.status != 0) GTEST_SKIP() << "this kernel runs no 32-bit program";
+  const Outcome run = mutrace({libc});
+  EXPECT_EQ(run.out, expected.out);
+  EXPECT_THAT(run.err, HasSubstr("is a 32-bit program"));
+  EXPECT_EQ(occurrences(run.err, "\n"), 1);
+}
+
+class ReportersLibraries : public EndToEnd {
+ protected:
+  void SetUp() override { std::filesystem::create_directory(path("lib")); }
+
+  void expect_report(const std::string& reporter) {
+    EXPECT_THAT(preloaded({program("bare")},
+                          {{"LD_LIBRARY_PATH", path("lib")}, {"MUTRACE_REPORTER", reporter}})
+                    .err,
+                HasSubstr("#1 cache_lock"));
+  }
+};
+
+TEST_F(ReportersLibraries, AreFoundThroughTheLibraryPath) {
+  SKIP_WITHOUT("patchelf");
+  std::filesystem::copy_file(kCommand, path("reporter"));
+  std::filesystem::copy_file(system_library("libz.so.1"), path("lib/libown.so.1"));
+  native({"patchelf", "--add-needed", "libown.so.1", "reporter"});
+  ASSERT_EQ(native({"./reporter", "--version"}).status, 127);
+  expect_report(path("reporter"));
+}
+
+TEST_F(ReportersLibraries, AreNotReplacedByTheProgramsOwn) {
+  write("lib/libdw.so.1", "not for the reporter");
+  expect_report(kCommand);
+}
+
+/// The parameter is how the plugin is opened.
+class DirectPlugin : public EndToEndWith<std::string> {
+ protected:
+  static Command scenario(const std::string& name) {
+    return {program("neighbours"), name, program("libdirect_plugin.so"), GetParam()};
+  }
+};
+
+TEST_P(DirectPlugin, ItsHoldIsBlamedOnNoBystander) {
+  const Profiled run = profile(scenario("plugin_holds"));
+  const Json& lock = run.lock("cache_lock");
+  EXPECT_GT(lock["wait_ns"], 200e6);
+  EXPECT_EQ(run.blame(lock, "bystander"), 0);
+  EXPECT_THAT(mutrace({"report", "profile"}).out, HasSubstr("plugin_keeper"));
+}
+
+TEST_P(DirectPlugin, ItsWaitIsSeen) {
+  const Profiled run = profile(scenario("plugin_waits"));
+  const Json& lock = run.profile["locks"][0];
+  expect_figures(lock, {{"name", "cache_lock"}, {"kind", "mutex"}});
+  EXPECT_THAT(lock["wait_ns"].get<double>(), IsWithin(0.3 + run.stolen, 330e6));
+}
+
+TEST_P(DirectPlugin, ItsUnlockLeavesNoOpenHold) {
+  EXPECT_THAT(profile(scenario("plugin_unlocks")).profile["open_holds"], IsEmpty());
+}
+
+INSTANTIATE_TEST_SUITE_P(Neighbours, DirectPlugin, ::testing::Values("deepbind", "dlmopen"),
+                         [](const auto& each) { return each.param; });
+
+TEST_F(Neighbours, ThreadsThatNobodyWatchedGetNoAllClear) {
+  const Outcome run = preloaded({program("neighbours"), "plugin_has_the_threads",
+                                 program("libdirect_plugin.so"), "deepbind"});
+  EXPECT_THAT(run.err, StartsWith(kFirstLine));
+  EXPECT_THAT(run.err, Not(ContainsRegex("[Nn]o contention")));
 }
 
 }  // namespace

@@ -19,7 +19,7 @@ inline std::string report_on_arena(std::span<const std::byte> arena) {
   const Ticks end = start.ticks + Ticks::about_microseconds(100'000'000);
   const auto end_ns =
       static_cast<std::int64_t>(static_cast<std::uint64_t>(start.monotonic_ns) + 100'000'000'000);
-  Snapshot snapshot = take_snapshot(arena, {end, {end, end_ns}});
+  Snapshot snapshot = take_snapshot(arena, {end, {{end, end_ns}, 0}});
   snapshot.modules.clear();
 
   const settings::Values defaults;

@@ -1,10 +1,10 @@
 add_library(program_options INTERFACE)
-target_link_libraries(program_options INTERFACE mutrace_options)
+target_link_libraries(program_options INTERFACE mutrace_options -pthread ${CMAKE_DL_LIBS})
 target_compile_options(program_options INTERFACE -O2 -g -fomit-frame-pointer -Wno-unused-result)
 
 add_library(scenario_main OBJECT main.cpp)
 target_link_libraries(scenario_main PUBLIC program_options)
-foreach(program annotated blame counts endings hazards inside inside_hazards neighbours results
+foreach(program annotated blame containers counts endings hazards inside inside_hazards neighbours results
                 stepped strain)
   add_executable(${program} ${program}.cpp)
   target_link_libraries(${program} PRIVATE scenario_main)
@@ -58,6 +58,24 @@ target_link_libraries(c_host PRIVATE program_options)
 target_compile_options(c_host PRIVATE -fno-pie)
 target_link_options(c_host PRIVATE -no-pie)
 
+add_executable(bare bare.c)
+target_link_libraries(bare PRIVATE program_options)
+add_library(direct_plugin MODULE direct_plugin.c)
+target_link_libraries(direct_plugin PRIVATE program_options)
+
+add_library(bundling_plugin MODULE bundled.c)
+foreach(library IN ITEMS "gcc_s;1" "lzma;5" "unwind;8")
+  list(GET library 0 name)
+  list(GET library 1 version)
+  add_library(bundled_${name} SHARED bundled.c)
+  target_compile_definitions(bundled_${name} PRIVATE BUNDLED_NAME=bundled_${name})
+  set_target_properties(bundled_${name} PROPERTIES OUTPUT_NAME ${name} SOVERSION ${version}
+    LIBRARY_OUTPUT_DIRECTORY bundled)
+  target_link_libraries(bundling_plugin PRIVATE bundled_${name})
+endforeach()
+
+add_executable(refusing refusing.cpp)
+target_link_libraries(refusing PRIVATE program_options)
 add_executable(sandboxed sandboxed.cpp)
 target_link_libraries(sandboxed PRIVATE program_options)
 
@@ -90,6 +108,21 @@ find_package(TBB QUIET)
 if(TBB_FOUND)
   add_lock_program(onetbb libraries.cpp OPTIONS -DWITH_TBB LIBRARIES TBB::tbb)
 endif()
+
+# A program that cannot be built, for want of a runtime, is left out. Its test is then skipped.
+function(add_optional_program name compiler source)
+  if(compiler)
+    add_custom_command(OUTPUT ${name}.tried
+      COMMAND ${compiler} -O1 -g ${ARGN} ${CMAKE_CURRENT_SOURCE_DIR}/${source} -o ${name} || true
+      COMMAND ${CMAKE_COMMAND} -E touch ${name}.tried
+      DEPENDS ${source})
+    add_custom_target(${name}_program ALL DEPENDS ${name}.tried)
+  endif()
+endfunction()
+find_program(MUTRACE_MUSL musl-gcc)
+add_optional_program(bare_musl "${MUTRACE_MUSL}" bare.c)
+add_optional_program(bare_gcc_tsan "${MUTRACE_GCC}" bare.c -x c -fsanitize=thread)
+add_optional_program(bare_clang_tsan "${MUTRACE_CLANG}" bare.c -x c -fsanitize=thread)
 
 # GCC comes with libgomp, and Clang calls LLVM's runtime in a way of its own.
 function(add_openmp_program name compiler)

@@ -13,8 +13,8 @@
 
 namespace mutrace::layout {
 
-/// What the sampler could tell of a futex. It knows pthread's objects only in an attached process,
-/// since the recorder has them otherwise.
+/// What the sampler could tell of a futex. It knows pthread's objects only where a call did not
+/// reach the recorder, as in an attached process.
 enum class Futex : std::uint8_t {
   outside_glibc,
   /// The way in which glibc sleeps for its rwlocks, and for things that are no locks.
@@ -174,6 +174,9 @@ struct alignas(kCacheLine) Group {
   Shared<Standing> standing;
   /// A thread that has slept on a member has also woken one.
   Shared<std::uint8_t> has_peers;
+  /// The sampler has found members held by calls that did not reach the library. So waiting that no
+  /// release was charged with need not be the doing of the latest hold that we know.
+  Shared<std::uint8_t> has_unseen_holds;
 
   alignas(kCacheLine) WallTime wall;
   /// The same with the static locks of this origin, which become one row if they have no names.

@@ -32,6 +32,14 @@ struct alignas(kCacheLine) Hold {
   /// How many holds this one stands for; zero if it is not in the sample.
   std::uint32_t weight;
   std::uint32_t relocks;
+  /// Written by the sampler alone, for a hold that has ended without a call that we saw. It means
+  /// nothing to the slot's next hold, so nobody has to clear it.
+  Shared<std::uint32_t> void_mark;
+
+  [[nodiscard]] std::uint32_t mark() const {
+    return static_cast<std::uint32_t>(first_beat() ^ address.load()) | 1U << 31;
+  }
+  [[nodiscard]] bool is_open() const { return address.load() != 0 && void_mark.load() != mark(); }
 
   [[nodiscard]] std::uint64_t first_beat() const {
     return beat == kDetailed ? detailed_beat : beat;

@@ -41,6 +41,7 @@ enum class Id : std::uint8_t {
   hash_size,
   no_stamps,
   reporter,
+  recording,
   delay,
   duration,
   paused,
@@ -49,6 +50,9 @@ enum class Id : std::uint8_t {
   timeline_min,
   timeline_trigger,
   lttng,
+  pprof_dir,
+  pprof_every,
+  pprof_keep,
 };
 
 enum class Kind : std::uint8_t { toggle, number, bytes, time, choice, path, text };
@@ -196,6 +200,10 @@ inline constexpr std::array kTable{
           .variable = "MUTRACE_REPORTER", .flag = "reporter", .value_name = "PATH",
           .help = "The mutrace program that makes the report, if it is not beside the library. "
                   "With none, no process is started and the library prints a short table."},
+  Setting{.id = Id::recording, .topic = Topic::recording, .kind = Kind::path,
+          .variable = "MUTRACE_RECORDING", .flag = "recording", .value_name = "FILE",
+          .help = "Keep the recording in FILE, so that mutrace report FILE works even after the "
+                  "whole container was killed. %p as in --output."},
 
   Setting{.id = Id::delay, .topic = Topic::window, .kind = Kind::time,
           .variable = "MUTRACE_DELAY", .flag = "delay", .value_name = "TIME",
@@ -228,6 +236,18 @@ inline constexpr std::array kTable{
   Setting{.id = Id::lttng, .topic = Topic::tracing, .kind = Kind::toggle,
           .variable = "MUTRACE_LTTNG", .flag = "lttng",
           .help = "Load the module that gives the events to LTTng."},
+  Setting{.id = Id::pprof_dir, .topic = Topic::tracing, .kind = Kind::path,
+          .variable = "MUTRACE_PPROF_DIR", .flag = "pprof-dir", .value_name = "DIR",
+          .help = "Write a pprof file into DIR for each interval, for Pyroscope or Parca to take."},
+  Setting{.id = Id::pprof_every, .topic = Topic::tracing, .kind = Kind::time,
+          .variable = "MUTRACE_PPROF_EVERY", .flag = "pprof-every", .value_name = "TIME",
+          .fallback = "60s",
+          .help = "The length of those intervals.",
+          .least = 1},
+  Setting{.id = Id::pprof_keep, .topic = Topic::tracing, .kind = Kind::number,
+          .variable = "MUTRACE_PPROF_KEEP", .flag = "pprof-keep", .value_name = "N", .fallback = "60",
+          .help = "Keep the files of the latest N intervals.",
+          .least = 1, .most = 1'000'000},
 };
 // clang-format on
 

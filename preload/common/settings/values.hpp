@@ -124,6 +124,18 @@ void describe_ignored_variable(const Setting& setting, std::string_view value, A
   append(!setting.fallback.empty() ? setting.fallback : setting.kind == Kind::time ? "none" : "0");
 }
 
+/// Passes a file's name to `append` in pieces, with `%p` and `%%` replaced.
+template <typename Append>
+void expand_process_id(std::string_view pattern, std::int32_t pid, Append append) {
+  std::array<char, 12> digits{};
+  const std::string_view id(digits.data(), std::to_chars(digits.begin(), digits.end(), pid).ptr);
+  while (!pattern.empty()) {
+    const bool is_pid = pattern.starts_with("%p");
+    append(is_pid ? id : std::string_view(pattern.data(), 1));
+    pattern.remove_prefix(is_pid || pattern.starts_with("%%") ? 2 : 1);
+  }
+}
+
 /// For /dev/stdout and its like, which the reporter cannot open: they would be its own.
 inline std::optional<int> descriptor_named_by(std::string_view path) {
   if (path == "/dev/stdout" || path == "-") return 1;

@@ -1,0 +1,77 @@
+#include "preload/lifecycle/adoption.hpp"
+
+#include <sys/prctl.h>
+#include <sys/wait.h>
+
+#include <charconv>
+
+#include "preload/lifecycle/proc_files.hpp"
+#include "preload/state/process.hpp"
+
+namespace mutrace {
+namespace {
+
+bool has_name(int pid, std::string_view name) {
+  std::array<char, 20> buffer{};
+  std::string_view text = read_process_file(pid, "comm", buffer);
+  return take_until(text, '\n') == name;
+}
+
+/// Of one thread. Orphans go to the first.
+template <typename Function>
+void for_each_child(int thread, Function function) {
+  TextBuffer<32> name;
+  (name << "task/").number(thread) << "/children";
+  std::array<char, 512> buffer{};
+  for (std::string_view rest = read_process_file(sys::process_id(), name.view(), buffer);
+       !rest.empty();) {
+    const std::string_view word = take_until(rest, ' ');
+    int child = 0;
+    std::from_chars(word.begin(), word.end(), child);
+    if (child > 0 && child != recording.keeper_pid) function(child);
+  }
+}
+
+}  // namespace
+
+bool adopts_orphans() {
+  int is_subreaper = 0;
+  sys::call(SYS_prctl, PR_GET_CHILD_SUBREAPER, &is_subreaper);
+  return is_subreaper != 0 || sys::process_id() == 1;
+}
+
+bool orphans_are_adopted() {
+  return this_process.lineage.adopts_orphans || adopts_orphans() ||
+         environment_has(1, "libmutrace");
+}
+
+void note_whether_orphans_are_adopted() {
+  if (image.may_start_reporter && adopts_orphans()) this_process.lineage.adopts_orphans = true;
+}
+
+bool is_process_of_ours(int child) {
+  if (has_name(child, layout::kKeeperName)) return true;
+  // The command has that name too, but no session of its own, unless the program gave it one.
+  return has_name(child, layout::kReporterName) && sys::call(SYS_getsid, child) == child;
+}
+
+bool has_only_keeper() {
+  bool has_other = false;
+  for_each_child(sys::thread_id(), [&](int) { has_other = true; });
+  return !has_other;
+}
+
+void await_adopted_reporters() {
+  constexpr int kStepMs = 5;
+  constexpr int kPatienceMs = 20'000;
+  if (!image.may_start_reporter || sys::process_id() != 1) return;
+  int waited_ms = 0;
+  for_each_child(1, [&](int child) {
+    if (!has_name(child, layout::kKeeperName)) return;
+    for (; waited_ms < kPatienceMs && sys::call(SYS_wait4, child, nullptr, WNOHANG, nullptr) == 0;
+         waited_ms += kStepMs)
+      sys::sleep_ms(kStepMs);
+  });
+}
+
+}  // namespace mutrace
