@@ -12,8 +12,8 @@ file(GLOB sources CONFIGURE_DEPENDS */*.cpp)
 list(FILTER sources EXCLUDE REGEX "/cli/(main|static_loading|write_manual)\\.cpp$")
 add_library(mutrace_report STATIC ${sources})
 file(RELATIVE_PATH libdir_from_bindir ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
-target_compile_definitions(mutrace_report PRIVATE
-  MUTRACE_VERSION="${PROJECT_VERSION}"
+target_compile_definitions(mutrace_report PRIVATE MUTRACE_VERSION="${PROJECT_VERSION}")
+set_property(SOURCE cli/run.cpp PROPERTY COMPILE_DEFINITIONS
   MUTRACE_LIBDIR_FROM_BINDIR="${libdir_from_bindir}"
   MUTRACE_INSTALLED_LIBDIR="${CMAKE_INSTALL_FULL_LIBDIR}")
 if(MUTRACE_BUILD_QUICKLY)

@@ -96,6 +96,15 @@ LaunchFailure get_report() {
 
 bool has_something_to_report() { return recording.took_lock.load() != 0 && owns_recording(); }
 
+/// glibc starts threads of its own, and so can a plugin whose calls do not reach us.
+void note_unseen_threads(layout::Header& header) {
+  if (is_single_threaded() || recording.pid != image.pid || image.uses_lttng) return;
+  if (header.threads_started.load() < 2) header.threads_started.store(2);
+  if (header.sampling.wanted_since) return;
+  header.sampling.wanted_since = header.process.started.ticks;
+  header.sampling.state.store(layout::Sampling::State::no_reporter);
+}
+
 void at_exit(int status, void* /*unused*/) {
   if (has_something_to_report()) {
     // What exit() has left to do must come first: handlers that were registered behind our back,
@@ -158,10 +167,7 @@ void end_process(int status) {
   header.handshake.ended = read_clock(image.clock);
   header.handshake.exit_status = status & 0xff;
   header.handshake.ending = layout::Ending::exited;
-  // A plugin that binds to glibc directly has started threads, and nothing has watched them.
-  if (!header.sampling.wanted_since && !is_single_threaded() && recording.pid == image.pid &&
-      !image.uses_lttng)
-    header.sampling.wanted_since = header.process.started.ticks;
+  note_unseen_threads(header);
   if (reporter_state() == ReporterState::not_needed_yet && !image.settings.asks_for_full_report() &&
       !header.sampling.wanted_since && header.losses.calls.load() == 0) {
     print_first_line();

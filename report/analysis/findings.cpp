@@ -128,8 +128,10 @@ Found work_of_kind(const Subject& subject, const char* kind, const InsideTest& t
   if (parts.empty() || share_of(parts[0].wait, subject.lock.wait()) < kTellingShare) return {};
   const InsidePart& part = parts[0];
   if (part.frames.empty() && part.activity == Activity::running) return {};
-  // From outside, it is not known which of the calls are under the lock.
-  const std::size_t calls = subject.profile.is_attached ? 0 : part.frames.size();
+  // Unless we have seen the hold begin, it is not known which of the calls are under the lock.
+  const bool knows_start = !subject.profile.is_attached && !subject.holders.empty() &&
+                           !subject.holders[0].frames.empty();
+  const std::size_t calls = knows_start ? part.frames.size() : 0;
   Finding finding{kind,
                   {{"share", share_of(part.wait, subject.lock.wait())},
                    {"function", subject.line_of(part.frames)},

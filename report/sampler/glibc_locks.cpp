@@ -244,7 +244,14 @@ SleptOn GlibcLocks::described(const FutexCall& call, Futex seen_as, const Names&
   LockType& type = awaited.type;
   const std::uint64_t pair = call.address - call.address % sizeof(std::uint64_t);
   if (seen_as == Futex::barrier) awaited.address = pair;
-  if (seen_as == Futex::condition) awaited.address = pair - (names.is_from_2_41 ? 32 : 40);
+  if (seen_as == Futex::condition) {
+    // Distributions have taken the new layout back into older versions. In the old one a sleeper
+    // expects zero, and is counted in `__g_refs`, above one bit.
+    constexpr std::uint64_t kToCount = 24;
+    const bool is_old = !names.is_from_2_41 && call.expected == 0 &&
+                        space_.read<std::uint32_t>(call.address - kToCount).value_or(0) > 1;
+    awaited.address = pair - (is_old ? 40 : 32);
+  }
   if (seen_as == Futex::mutex) {
     const int kind =
         space_.read<pthread_mutex_t>(call.address).value_or(pthread_mutex_t{}).__data.__kind;

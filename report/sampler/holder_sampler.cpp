@@ -286,12 +286,16 @@ void HolderSampler::decide(bool is_last) {
       const Ticks part = times(each.length, std::clamp(1.0 * delay / each.frozen, 0.0, 1.0));
       count(sample, unplaced(Activity::throttled), part);
       count(sample, sample.doing.what, each.length - part);
+      return true;
+    }
+    if (!throttled) throttled = throttling_.so_far();
+    // From Linux 6.18 on, a throttled thread is on no queue, and so that time is not in its delay.
+    if (*throttled - each.throttled_before > std::max<std::chrono::nanoseconds>(delay / 2, 1ms)) {
+      count(sample, unplaced(Activity::throttled), each.length);
     } else if (delay < kWakingUp + (own_cpu - each.own_cpu_before)) {
       count(sample, sample.doing.what, each.length);
     } else {
-      if (!throttled) throttled = throttling_.so_far();
-      const bool is_quotas = *throttled - each.throttled_before > delay / 2;
-      count(sample, unplaced(is_quotas ? Activity::throttled : Activity::preempted), each.length);
+      count(sample, unplaced(Activity::preempted), each.length);
     }
     return true;
   });

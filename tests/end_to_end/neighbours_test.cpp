@@ -183,7 +183,9 @@ TEST_P(DirectPlugin, ItsHoldIsBlamedOnNoBystander) {
   const Json& lock = run.lock("cache_lock");
   EXPECT_GT(lock["wait_ns"], 200e6);
   EXPECT_EQ(run.blame(lock, "bystander"), 0);
-  EXPECT_THAT(mutrace({"report", "profile"}).out, HasSubstr("plugin_keeper"));
+  const std::string report = on_one_line(mutrace({"report", "profile"}).out);
+  EXPECT_THAT(report, HasSubstr("plugin_keeper"));
+  EXPECT_THAT(report, Not(HasSubstr("Move the call of")));
 }
 
 TEST_P(DirectPlugin, ItsWaitIsSeen) {
@@ -197,14 +199,18 @@ TEST_P(DirectPlugin, ItsUnlockLeavesNoOpenHold) {
   EXPECT_THAT(profile(scenario("plugin_unlocks")).profile["open_holds"], IsEmpty());
 }
 
+TEST_P(DirectPlugin, ItsOwnThreadsAreWatched) {
+  const Profiled run = profile(scenario("plugin_has_the_threads"));
+  EXPECT_THAT(run.profile["locks"][0]["wait_ns"].get<double>(), IsWithin(0.3 + run.stolen, 330e6));
+}
+
 INSTANTIATE_TEST_SUITE_P(Neighbours, DirectPlugin, ::testing::Values("deepbind", "dlmopen"),
                          [](const auto& each) { return each.param; });
 
 TEST_F(Neighbours, ThreadsThatNobodyWatchedGetNoAllClear) {
-  const Outcome run = preloaded({program("neighbours"), "plugin_has_the_threads",
-                                 program("libdirect_plugin.so"), "deepbind"});
-  EXPECT_THAT(run.err, StartsWith(kFirstLine));
-  EXPECT_THAT(run.err, Not(ContainsRegex("[Nn]o contention")));
+  const Outcome run = preloaded({program("neighbours"), "glibc_has_a_thread"});
+  EXPECT_THAT(on_one_line(run.err), HasSubstr("The sampler did not run"));
+  EXPECT_THAT(run.err, Not(ContainsRegex("no contention|No thread waited")));
 }
 
 }  // namespace

@@ -1,5 +1,5 @@
 add_library(program_options INTERFACE)
-target_link_libraries(program_options INTERFACE mutrace_options -pthread ${CMAKE_DL_LIBS})
+target_link_libraries(program_options INTERFACE mutrace_options -pthread rt ${CMAKE_DL_LIBS})
 target_compile_options(program_options INTERFACE -O2 -g -fomit-frame-pointer -Wno-unused-result)
 
 add_library(scenario_main OBJECT main.cpp)

@@ -185,3 +185,12 @@ SCENARIO(forks_in_a_handler) {
   }
   tell("failures", failures);
 }
+
+SCENARIO(glibc_has_a_thread) {
+  bystander();
+  sigevent event{};
+  event.sigev_notify = SIGEV_THREAD;
+  event.sigev_notify_function = [](sigval) {};
+  timer_t timer{};
+  timer_create(CLOCK_MONOTONIC, &event, &timer);
+}
