@@ -41,6 +41,8 @@ void HolderSampler::for_some_of(const auto& items, std::size_t most, auto functi
 }
 
 double HolderSampler::look(const Moment& moment, const Queues& seen) {
+  // First of all, since a quota can stop us in the middle of a look.
+  const auto throttled = samples_.empty() ? std::nullopt : std::optional(throttling_.so_far());
   settle(moment);
   if (std::exchange(probe_.is_process_stopped, moment.is_stopped) == moment.is_stopped &&
       moment.is_still) {
@@ -62,11 +64,12 @@ double HolderSampler::look(const Moment& moment, const Queues& seen) {
   sample_wakers(obstacles);
   if (samples_.empty()) return waiters_;
 
-  if (Pace::Clock::now() >= cgroups_due_) {
+  const bool is_new = Pace::Clock::now() >= cgroups_due_;
+  if (is_new) {
     cgroups_due_ = Pace::Clock::now() + 2s;
     throttling_ = Throttling(read_process_file(pid_, "cgroup"));
   }
-  throttled_ = throttling_.so_far();
+  throttled_ = throttled && !is_new ? *throttled : throttling_.so_far();
   return waiters_;
 }
 
