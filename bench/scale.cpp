@@ -1,5 +1,6 @@
-// Programs that are large in one way: `scale locks|threads|stacks|idle N`, or `scale soak SECONDS`.
-// Each prints the memory that the recorder uses, in KiB; the soak does so once a second.
+// Programs that are large in one way: `scale locks|threads|stacks|waits|names|idle N`, or `scale
+// soak SECONDS`. Each prints the memory that the recorder uses, in KiB; the soak does so once a
+// second.
 
 #include <pthread.h>
 #include <sys/wait.h>
@@ -17,6 +18,8 @@
 #include <string_view>
 #include <thread>
 #include <vector>
+
+#include "preload/include/mutrace.h"
 
 namespace {
 
@@ -61,12 +64,14 @@ void many_threads(long count, int acquisitions) {
   });
 }
 
+void (*at_the_bottom)() = nullptr;
+
 /// Each base-4 digit of `path` picks one of four calls, so each path is another stack.
 [[gnu::noinline]] void descend(long path, int depth) {
   static volatile int way = 0;
   if (depth == 0) {
-    const auto mutex = std::make_unique<std::mutex>();
-    const std::lock_guard lock(*mutex);
+    at_the_bottom();
+    way = 4;
   } else if (path % 4 == 0) {
     descend(path / 4, depth - 1);
     way = 0;
@@ -80,6 +85,29 @@ void many_threads(long count, int acquisitions) {
     descend(path / 4, depth - 1);
     way = way + 3;
   }
+}
+
+/// So many short-lived locks, each with a name of its own.
+void many_names(long count) {
+  for (long i = 0; i < count; ++i) {
+    pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
+    pthread_mutex_init(&mutex, nullptr);
+    mutrace_name(&mutex, ("session " + std::to_string(i)).c_str());
+    pthread_mutex_lock(&mutex);
+    pthread_mutex_unlock(&mutex);
+    pthread_mutex_destroy(&mutex);
+  }
+}
+
+/// A wait that gives up at once, for a lock that another thread holds.
+void wait_in_vain() {
+  const timespec past{};
+  pthread_mutex_timedlock(shared_mutex.native_handle(), &past);
+}
+
+void lock_a_new_one() {
+  const auto mutex = std::make_unique<std::mutex>();
+  const std::lock_guard lock(*mutex);
 }
 
 void churn_once() {
@@ -116,7 +144,14 @@ int main(int argc, char** argv) {
     many_locks(count);
   } else if (kind == "threads" || kind == "idle") {
     many_threads(count, kind == "idle" ? 1 : 10'000);
-  } else if (kind == "stacks") {
+  } else if (kind == "names") {
+    in_threads(1, [&] { many_names(count); });
+  } else if (kind == "sleep") {
+    many_threads(2, 1000);
+    sleep(count);
+  } else if (kind == "stacks" || kind == "waits") {
+    at_the_bottom = kind == "stacks" ? lock_a_new_one : wait_in_vain;
+    const std::lock_guard lock(shared_mutex);
     in_threads(1, [&] {
       for (long path = 0; path < count; ++path) descend(path, 10);
     });
@@ -126,7 +161,7 @@ int main(int argc, char** argv) {
     const std::lock_guard lock(shared_mutex);
     return 0;
   } else {
-    std::fputs("usage: scale locks|threads|idle|stacks|soak|lone N\n", stderr);
+    std::fputs("usage: scale locks|threads|idle|stacks|waits|names|sleep|soak|lone N\n", stderr);
     return 2;
   }
   std::printf("%ld\n", recorder_kib());

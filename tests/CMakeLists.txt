@@ -22,6 +22,8 @@ add_tests(recorder_tests unit/libraries_test.cpp unit/recorder_test.cpp unit/rul
   unit/stacks_test.cpp unit/tables_test.cpp ${recorder})
 target_include_directories(recorder_tests SYSTEM PRIVATE ${MUTRACE_SDT_INCLUDE})
 target_link_libraries(recorder_tests PRIVATE Boost::headers)
+# Gaps between the segments, as on AArch64, change what glibc says of a program.
+target_link_options(recorder_tests PRIVATE -Wl,-z,max-page-size=0x200000)
 target_compile_options(recorder_tests PRIVATE -fno-strict-aliasing)
 
 if(NOT MUTRACE_BUILD_REPORTER)

@@ -1,5 +1,6 @@
 #include "preload/base/libraries.hpp"
 
+#include <algorithm>
 #include <array>
 
 #include "preload/base/glibc.hpp"
@@ -71,7 +72,24 @@ Library find_library(std::uintptr_t address) {
   if (!glibc_find_object.exists()) return search_loaders_list(address);
   FoundObject found;
   if (glibc_find_object.resolved(address, &found) != 0) return {};
+  Library library{found.map, {found.start, found.end}, found.unwind_index};
+  if (!library.is_program()) return library;
+  // Of a program with gaps between its segments, glibc gives the one segment.
+  for (const ElfW(Phdr) & segment : library.segments()) {
+    const auto* const start =
+        reinterpret_cast<const std::uint8_t*>(found.map->l_addr + segment.p_vaddr);
+    if (segment.p_type != PT_LOAD) continue;
+    found.start = std::min(found.start, start);
+    found.end = std::max(found.end, start + segment.p_memsz);
+  }
   return {found.map, {found.start, found.end}, found.unwind_index};
+}
+
+const link_map* library_at(const void* address) {
+  const auto number = reinterpret_cast<std::uintptr_t>(address);
+  if (!glibc_find_object.exists()) return search_loaders_list(number).map;
+  FoundObject found;
+  return glibc_find_object.resolved(number, &found) == 0 ? found.map : nullptr;
 }
 
 Library search_loaders_list(std::uintptr_t address) {

@@ -27,9 +27,7 @@ Library find_library(std::uintptr_t address);
 /// The same without glibc's help, which came with 2.35.
 Library search_loaders_list(std::uintptr_t address);
 
-inline const link_map* library_at(const void* address) {
-  return find_library(reinterpret_cast<std::uintptr_t>(address)).map;
-}
+const link_map* library_at(const void* address);
 
 /// False if neither way works with this glibc, and so no address is in any library.
 bool can_find_libraries();

@@ -13,6 +13,9 @@ class alignas(sizeof(T)) Shared {
 
  public:
   [[nodiscard]] T load() const { return read<__ATOMIC_RELAXED>(); }
+  /// A plain read, which the compiler may fold into another instruction. For the one thread that
+  /// writes the word, or for the first read in a call into the library.
+  [[nodiscard]] T own() const { return value_; }
   [[nodiscard]] T acquire() const { return read<__ATOMIC_ACQUIRE>(); }
   void store(T value) { __atomic_store(&value_, &value, __ATOMIC_RELAXED); }
   void release(T value) { __atomic_store(&value_, &value, __ATOMIC_RELEASE); }

@@ -31,28 +31,34 @@ template <typename Family, Patience kPatience, typename Block>
 [[gnu::noinline]] int take_slowly(ObjectOf<Family>* lock, std::uintptr_t caller, quick::Tried tried,
                                   Block block) {
   using quick::Tried;
-  Ticks busy_since{};
-  if constexpr (HasInlined<Family> && kPatience == Patience::endless) {
-    if (tried == Tried::busy) {
-      busy_since = now();
-      if (quick::try_again<typename Family::Inlined>(this_thread, lock, caller, busy_since))
-        return 0;
-    }
+  if constexpr (HasInlined<Family>) {
+    using Inlined = typename Family::Inlined;
+    if (tried == Tried::not_yet)
+      tried = quick::acquire<Inlined, kPatience == Patience::endless>(this_thread, lock, caller);
   }
   if constexpr (Family::kHasNotes) {
     if (tried == Tried::not_yet) tried = quick::acquire<Family>(this_thread, lock, caller);
     if (tried == Tried::acquired) return 0;
   }
+  const auto wait = [&] {
+    if constexpr (requires { requires Family::Inlined::kBlocksInline; }) {
+      if (tried == Tried::marked) return Family::Inlined::block(lock);
+    }
+    return block(lock);
+  };
+  const bool found_busy = tried != Tried::not_yet;
+  const Ticks busy_since = found_busy && kPatience != Patience::none ? now() : Ticks{};
   Call call = call_to<Family>(Act::acquire, lock, caller);
-  return acquire(call, {Family::kMode, kPatience, [&] { return Family::try_lock(lock); },
-                        [&] { return block(lock); }, tried == Tried::busy, busy_since});
+  return acquire(call, {Family::kMode, kPatience, [&] { return Family::try_lock(lock); }, wait,
+                        found_busy, busy_since});
 }
 
 template <typename Family, Patience kPatience, typename Block>
 [[gnu::always_inline]] inline int take(ObjectOf<Family>* lock, std::uintptr_t caller, Block block) {
   quick::Tried tried = quick::Tried::not_yet;
   if constexpr (HasInlined<Family>) {
-    tried = quick::acquire<typename Family::Inlined>(this_thread, lock, caller);
+    tried = quick::acquire<typename Family::Inlined, kPatience == Patience::endless, true>(
+        this_thread, lock, caller);
     if (tried == quick::Tried::acquired) [[likely]] {
       return 0;
     }
@@ -97,13 +103,22 @@ template <typename Family>
   return unlock_slowly<Family>(lock, caller);
 }
 
-/// For the `result` of an init call, which it returns.
 template <typename Family>
-[[gnu::noinline]] int created(int result, ObjectOf<Family>* lock, std::uintptr_t caller) {
-  if (result != 0) return result;
+[[gnu::noinline]] void create_slowly(ObjectOf<Family>* lock, std::uintptr_t caller) {
   Call call = call_to<Family>(Act::create, lock, caller);
   record_init(call);
-  return result;
+}
+
+/// For the `result` of an init call, which it returns.
+template <typename Family>
+[[gnu::always_inline]] inline int created(int result, ObjectOf<Family>* lock,
+                                          std::uintptr_t caller) {
+  if (result != 0) return result;
+  if constexpr (Family::kHasNotes) {
+    if (quick::create(this_thread, Family::describe(lock), caller)) return 0;
+  }
+  create_slowly<Family>(lock, caller);
+  return 0;
 }
 
 template <typename Family, typename Destroy>
@@ -117,9 +132,16 @@ template <typename Family, typename Destroy>
 [[gnu::always_inline]] inline int destroy(ObjectOf<Family>* lock, std::uintptr_t caller,
                                           Destroy& real_destroy) {
   if constexpr (Family::kHasNotes) {
-    const bool was_never_seen = quick::is_open(this_thread) && Family::has_notes(lock) &&
-                                Family::notes_in(lock).stamp->load().bits == 0;
-    if (was_never_seen) return real_destroy(lock);
+    if (quick::is_open(this_thread) && Family::has_notes(lock)) {
+      const Notes notes = Family::notes_in(lock);
+      if (notes.stamp->load().bits == 0) return real_destroy(lock);
+      if (Sum* const deaths = quick::deaths_of<Family>(this_thread, lock)) {
+        deaths->count.increment();
+        notes.stamp->store({});
+        notes.holder->store({});
+        return real_destroy(lock);
+      }
+    }
   }
   return destroy_slowly<Family>(lock, caller, real_destroy);
 }

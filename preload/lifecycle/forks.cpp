@@ -64,8 +64,9 @@ void after_fork_in_child() {
   if (bequest != nullptr) {
     arena.replace_by(bequest->arena);
     recording = bequest->recording;
-    for (auto* const epoch : {&recording.epoch, &recording.open_epoch, &recording.quick_epoch})
-      epoch->store(0);
+    recording.epoch.store(0);
+    recording.open_epoch.store(0);
+    set_quick_epoch(0);
     recording.reporter.store(ReporterState::unavailable);
     recording.keeper_pid = 0;
     recording.failed_in.store(pid);

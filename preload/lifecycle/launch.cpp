@@ -68,6 +68,7 @@ LaunchFailure spawn(int file) {
   header.handshake.stage.store(layout::Handshake::Stage::running);
   header.handshake.reporter.store(0);
   header.beat.advance(now());
+  header.window.set_dozing(false);
   Launch launch{reporter_path.data(), file, header.process.destination, recording.pid,
                 orphans_are_adopted()};
   spawn_reporter(launch);

@@ -64,7 +64,7 @@ void share_arena_with_first_thread() {
   // The first sleep also lets a call that is on the quick path finish.
   constexpr int kPatience = 25;
   for (int attempt = 0; attempt < kPatience; ++attempt) {
-    recording.quick_epoch.store(0);
+    set_quick_epoch(0);
     sys::sleep_ms(2);
     if (first_thread_is_still()) return on_occasion(Occasion::second_thread);
   }

@@ -21,6 +21,7 @@ namespace mutrace {
 /// locks have bytes to spare opens the quick path by setting `kHasNotes`, and adds:
 ///
 ///     notes_in         where the notes lie
+///     is_free          whether it may be destroyed
 ///     may_go_quickly   whether they do lie there in this lock, and nobody needs to be blamed
 template <typename Type, Kind kKind>
 struct Family {
@@ -30,6 +31,9 @@ struct Family {
 
   /// The family of those of its locks that we can take without a call, if there are any.
   using Inlined = void;
+  /// Whether this is such a family; and whether it then has `mark_as_awaited` and `block` too.
+  static constexpr bool kIsInlined = false;
+  static constexpr bool kBlocksInline = false;
 
   static LockView describe(Object* lock) {
     return {reinterpret_cast<std::uintptr_t>(lock), {kKind}};

@@ -34,7 +34,7 @@ struct Mutex : Family<pthread_mutex_t, Kind::mutex> {
   /// Private, of any type, with no protocol.
   static bool is_simple(int bits) { return (bits & ~(kNeverElided | kTypeMask)) == 0; }
   /// The default mutex, which is also std::mutex.
-  static bool is_inlined(int bits) { return (bits & ~kNeverElided) == 0 && image.may_inline; }
+  static bool is_plain(int bits) { return (bits & ~kNeverElided) == 0; }
 
   /// glibc calls every robust mutex process-shared. It has no use for the `__spins` of one, so that
   /// is where we note what its attributes said.
@@ -56,7 +56,12 @@ struct Mutex : Family<pthread_mutex_t, Kind::mutex> {
   static bool has_notes(const Object* mutex) { return is_simple(bits_of(mutex)); }
 
   static bool may_go_quickly(Object* mutex) {
-    return has_notes(mutex) && !is_inlined(bits_of(mutex)) && !notes_in(mutex).waiters->any();
+    return has_notes(mutex) && !(is_plain(bits_of(mutex)) && image.may_inline) &&
+           !notes_in(mutex).waiters->any();
+  }
+  /// Not even a condition wait is using it, so its destruction will succeed.
+  static bool is_free(Object* mutex) {
+    return (mutex->__data.__lock | mutex->__data.__nusers) == 0;
   }
   /// A mutex that another thread took may have a hold in that thread's tables.
   static bool may_be_held_by(Object* mutex, std::int32_t tid) {
@@ -71,7 +76,7 @@ struct Mutex : Family<pthread_mutex_t, Kind::mutex> {
   static LockView describe_any(Object* mutex, int bits);
   static LockView describe(Object* mutex) {
     const int bits = bits_of(mutex);
-    if ((bits & ~kNeverElided) != 0) return describe_any(mutex, bits);
+    if (!is_plain(bits)) return describe_any(mutex, bits);
     return {reinterpret_cast<std::uintptr_t>(mutex),
             {Kind::mutex},
             LockView::kAnyoneMayUnlock,
@@ -84,18 +89,47 @@ struct Mutex : Family<pthread_mutex_t, Kind::mutex> {
 /// of them finds it taken, the lock word says so at the release, and if none does, this hold kept
 /// nobody waiting.
 struct PlainMutex : Mutex {
+  static constexpr bool kIsInlined = true;
+  static constexpr bool kBlocksInline = true;
   static constexpr bool kMayBeRetaken = false;
+  /// The lock word.
+  enum Word : int { kFree, kTaken, kAwaited };
 
   static Notes notes_in(Object* mutex) { return Mutex::notes_in(mutex, 0); }
-  static bool may_go_quickly(Object* mutex) { return is_inlined(bits_of(mutex)); }
-  static bool has_sleepers(Object* mutex) { return peek(mutex->__data.__lock) != 1; }
+  static bool may_go_quickly(Object* mutex) { return is_plain(mutex->__data.__kind); }
+  /// A thread that has waited leaves the word at kAwaited, though it may have been the last. Those
+  /// that retake the mutex after a condition wait are among its users, and not among its waiters.
+  static bool has_sleepers(Object* mutex) {
+    return peek(mutex->__data.__lock) != kTaken &&
+           (notes_in(mutex).waiters->any() || mutex->__data.__nusers != 1);
+  }
 
   [[gnu::always_inline]] static int try_lock(Object* mutex) {
-    int expected = 0;
-    if (!__atomic_compare_exchange_n(&mutex->__data.__lock, &expected, 1, false, __ATOMIC_ACQUIRE,
-                                     __ATOMIC_RELAXED)) [[unlikely]] {
+    int expected = kFree;
+    if (!__atomic_compare_exchange_n(&mutex->__data.__lock, &expected, kTaken, false,
+                                     __ATOMIC_ACQUIRE, __ATOMIC_RELAXED)) [[unlikely]] {
       return EBUSY;
     }
+    return become_owner(mutex);
+  }
+
+  /// What glibc does straight after a failed try. Anything in between would be a spin that it does
+  /// not make, and would spare both threads the kernel. If this fails too, block() must follow.
+  [[gnu::always_inline]] static int mark_as_awaited(Object* mutex) {
+    return peek(mutex->__data.__lock) != kAwaited &&
+                   __atomic_exchange_n(&mutex->__data.__lock, kAwaited, __ATOMIC_ACQUIRE) == kFree
+               ? become_owner(mutex)
+               : EBUSY;
+  }
+
+  static int block(Object* mutex) {
+    do {
+      sys::call(SYS_futex, &mutex->__data.__lock, FUTEX_WAIT_PRIVATE, kAwaited, nullptr);
+    } while (__atomic_exchange_n(&mutex->__data.__lock, kAwaited, __ATOMIC_ACQUIRE) != kFree);
+    return become_owner(mutex);
+  }
+
+  [[gnu::always_inline]] static int become_owner(Object* mutex) {
     mutex->__data.__owner = this_thread.tid;
     ++mutex->__data.__nusers;
     return 0;
@@ -104,7 +138,7 @@ struct PlainMutex : Mutex {
   [[gnu::always_inline]] static int unlock(Object* mutex) {
     mutex->__data.__owner = 0;
     --mutex->__data.__nusers;
-    if (__atomic_exchange_n(&mutex->__data.__lock, 0, __ATOMIC_RELEASE) > 1) [[unlikely]] {
+    if (__atomic_exchange_n(&mutex->__data.__lock, kFree, __ATOMIC_RELEASE) > kTaken) [[unlikely]] {
       sys::call(SYS_futex, &mutex->__data.__lock, FUTEX_WAKE_PRIVATE, 1);
     }
     return 0;
@@ -112,8 +146,8 @@ struct PlainMutex : Mutex {
 
   /// Whether the real functions are glibc's.
   static bool is_glibcs();
-  /// Whether they do to a mutex, byte for byte, what the two above do. `this_thread.tid` must be
-  /// set.
+  /// Whether they do to a mutex, byte for byte, what try_lock() and unlock() do. `this_thread.tid`
+  /// must be set.
   static bool passes_self_test();
 };
 

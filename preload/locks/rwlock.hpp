@@ -35,6 +35,9 @@ struct Rwlock : Family<pthread_rwlock_t, Kind::rwlock> {
   static bool may_go_quickly(Object* rwlock) {
     return has_notes(rwlock) && !notes_in(rwlock).waiters->any();
   }
+  static bool is_free(Object* rwlock) {
+    return rwlock->__data.__readers < kOneReader && rwlock->__data.__cur_writer == 0;
+  }
   static int unlock(Object* rwlock) { return real_pthread_rwlock_unlock(rwlock); }
 
   static LockView describe(Object* rwlock);
@@ -54,9 +57,7 @@ struct Reader : Rwlock {
 
 /// While no writer has a part in the lock, we do glibc's work for a reader ourselves.
 struct LoneReader : Reader {
-  static bool may_go_quickly(Object* rwlock) {
-    return Rwlock::may_go_quickly(rwlock) && image.may_inline;
-  }
+  static constexpr bool kIsInlined = true;
 
   /// Gives EAGAIN where glibc has to decide.
   [[gnu::always_inline]] static int try_lock(Object* rwlock) {

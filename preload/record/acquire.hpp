@@ -44,7 +44,8 @@ int acquire(Call& call, const Request& request);
 [[gnu::always_inline]] inline void note_owner(const ThreadState& thread, Shared<Stamp>& stamp,
                                               Site& site) {
   const Stamp seen = stamp.load();
-  if (seen.owner() == thread.owner) [[likely]] {
+  if (((static_cast<std::uint32_t>(seen.bits) ^ thread.owner) & Stamp::kOwnerMask) == 0)
+      [[likely]] {
     return;
   }
   if (seen.owner() != 0) site.owner_changes.increment();

@@ -13,6 +13,7 @@ void Visit::return_borrowed_ledger() {
 void Call::decide(Act act) {
   if (!image.may_stamp) lock.notes = {};
   if (lock.has(LockView::kIsInvalid) || trace::is_lttng_code(caller)) return leave();
+  if (!is_paused() && arena.header().window.is_dozing()) watch_reporter(now());
   // Only we are left to end a pause if the reporter has died.
   if (is_paused() &&
       (recording.has_no_beat.load() != 0 || arena.header().handshake.has_dead_reporter()))

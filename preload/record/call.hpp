@@ -17,7 +17,7 @@ class Visit {
   using Admit = Ledger* (*)(std::size_t level);
 
   /// Without `admit`, such a thread is turned away.
-  explicit Visit(ThreadState& state, Admit admit = nullptr)
+  [[gnu::always_inline]] explicit Visit(ThreadState& state, Admit admit = nullptr)
       : thread(state), level_(state.depth.load()) {
     thread.depth.store(level_ + 1);
     thread.quick_epoch = ThreadState::kClosed;
@@ -76,7 +76,9 @@ class Call : public Visit {
   [[gnu::always_inline]] Call(ThreadState& state, Admit admit, Act act, Describe describe,
                               std::uintptr_t return_address)
       : Visit(state, admit), lock(describe()), caller(return_address) {
-    if (*this && (image.is_unusual || lock.has(LockView::kIsInvalid) || is_paused())) decide(act);
+    if (*this && (image.is_unusual || lock.has(LockView::kIsInvalid) || is_paused() ||
+                  recording.header->window.is_dozing()))
+      decide(act);
   }
 
   [[nodiscard]] StackRef stack() const { return stack_from(caller); }

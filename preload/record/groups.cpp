@@ -63,6 +63,15 @@ Placed<Group> intern_group(const GroupKey& key, Frame member, Ref<Group> parent,
   return own ? own.ref : of_origin.ref;
 }
 
+void note_birthplace(Ledger& ledger, StackRef origin, const Group& group) {
+  Ledger::Birthplace& place = ledger.birthplace_for(origin);
+  Sum* const births = ledger.sum_table.find(Sum::Key::of(group.self, measure::Births{}));
+  const bool is_on_heap =
+      group.place.bits == 0 && group.static_members.load() == 0 && births != nullptr;
+  const std::uint32_t before = place.group == group.self ? place.on_heap : 0;
+  place = {origin, group.type, group.self, is_on_heap ? before + 1 : 0, births};
+}
+
 /// Gives a lock its group. Several threads may find a lock new at once: one stamp wins.
 Ref<Group> stamp_anew(Call& call, bool initialized) {
   const LockView& lock = call.lock;
@@ -76,8 +85,12 @@ Ref<Group> stamp_anew(Call& call, bool initialized) {
 
   const Placed<AddressRecord> record = record_if_any(lock.address);
   const Ref<layout::Text> name = record ? record->next_name.load() : Ref<layout::Text>{};
-  const Ref<Group> group =
-      group_for({call.stack(), lock.type, initialized, {}, name}, lock.address, call->slab);
+  const StackRef origin = call.stack();
+  const Ledger::Birthplace* const usual =
+      name ? nullptr : call->usual_birthplace(origin, lock.type);
+  const Ref<Group> group = usual != nullptr ? usual->group
+                                            : group_for({origin, lock.type, initialized, {}, name},
+                                                        lock.address, call->slab);
   const Stamp stamp = group ? Stamp::of(group, lock.address, recording.epoch.load()) : Stamp{};
   const bool is_inside = !record || lock.notes.waiters != &record->waiters;
   if (is_inside && inherited_waiters != 0) lock.notes.waiters->clear_if(inherited_waiters);
@@ -98,6 +111,7 @@ Ref<Group> stamp_anew(Call& call, bool initialized) {
     record->next_name.store({});
   }
   call->tally(group, measure::Births{});
+  if (usual == nullptr && !name) note_birthplace(*call, origin, arena[group]);
   if (trace::is_on(trace::Probe::lock_create) && !call.is_in_pause) {
     trace::fire(trace::Probe::lock_create, lock.address, lock.type.kind,
                 {.caller = call.caller, .detail = initialized ? 1U : 0U});

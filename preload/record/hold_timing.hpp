@@ -27,7 +27,7 @@ struct Sample {
   std::uint8_t next_level;
 };
 
-inline bool sample_is_due(const Site& site) { return site.acquisitions.load() >= site.sample_due; }
+inline bool sample_is_due(const Site& site) { return site.acquisitions.own() >= site.sample_due; }
 
 Sample plan_sample(Ledger& ledger, const Site& site);
 

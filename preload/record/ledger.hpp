@@ -53,6 +53,16 @@ struct Ledger : layout::Thread {
   std::array<Slept, 8> slept{};
   Slept latest_sleep{};
   Ticks slept_until{};
+  /// The origins of its latest new locks.
+  struct Birthplace {
+    StackRef origin;
+    layout::LockType type;
+    Ref<Group> group;
+    /// How many of them in a row were not static.
+    std::uint32_t on_heap;
+    Sum* births;
+  };
+  std::array<Birthplace, 16> birthplaces{};
   /// Of its timer: all ticks, and those since a thread last waited for it.
   std::uint32_t ticks = 0;
   std::uint32_t idle_ticks = 0;
@@ -79,6 +89,18 @@ struct Ledger : layout::Thread {
     sum->count.add(count);
     sum->total.add(total);
     sum->longest.raise_to(longest);
+  }
+
+  Birthplace& birthplace_for(StackRef origin) {
+    return birthplaces[origin.granules * 0x13c6'ef37U >> 28];
+  }
+  /// Null unless that origin has made so many locks on the heap that the next is taken to be there
+  /// too. To ask the loader costs more than all the rest of a birth.
+  Birthplace* usual_birthplace(StackRef origin, layout::LockType type) {
+    constexpr std::uint32_t kMany = 64;
+    Birthplace& place = birthplace_for(origin);
+    return place.origin == origin && place.type == type && place.on_heap >= kMany ? &place
+                                                                                  : nullptr;
   }
 
   /// Null, and counted as lost, if memory has run out.

@@ -9,115 +9,78 @@
 #include <cstdint>
 
 #include "preload/record/acquire.hpp"
+#include "preload/record/addresses.hpp"
 #include "preload/record/hold_timing.hpp"
 #include "preload/record/waits.hpp"
 #include "preload/trace/probes.hpp"
 
 namespace mutrace::quick {
 
-enum class Tried { not_yet, busy, acquired };
+/// After `marked`, the inlined family's block() must follow.
+enum class Tried { not_yet, busy, marked, acquired };
 
 /// Also false after a fork, when the thread's pointers lead into the parent's arena. All else in
 /// this file needs the path to be open.
-[[gnu::always_inline]] inline bool is_open(const ThreadState& thread) {
-  return thread.quick_epoch == recording.quick_epoch.load();
+[[gnu::always_inline]] inline bool is_open(const ThreadState& thread, bool for_inlined = false) {
+  return thread.quick_epoch == (for_inlined ? recording.inline_epoch : recording.quick_epoch).own();
 }
 
 [[gnu::always_inline]] inline bool is_paused() { return recording.header->window.is_paused(); }
 
-/// Where an acquisition will be recorded, found before the lock is taken.
 template <typename Family>
-class Entry {
- public:
-  [[gnu::always_inline]] Entry(const ThreadState& thread, typename Family::Object* lock,
-                               std::uintptr_t caller)
-      : address_(reinterpret_cast<std::uintptr_t>(lock)), notes_(Family::notes_in(lock)) {
-    const std::uint64_t group = notes_.stamp->load().group_key(address_, thread.quick_epoch);
-    Ledger& ledger = *thread.ledgers[0];
-    site = ledger.site_table.find(
-        {group | std::uint64_t(Family::kMode) << Site::Key::kModeShift, caller});
-    hold_ = &home_slot(ledger, address_);
-  }
-
-  [[gnu::always_inline]] explicit operator bool() const {
-    return site != nullptr && !sample_is_due(*site) && hold_->address.load() == 0;
-  }
-
-  [[gnu::always_inline]] void commit(const ThreadState& thread) {
-    hold_->address.store(address_);
-    signal_fence();
-    hold_->beat = recording.header->beat.latest.load();
-    hold_->site = site->self;
-    notes_.holder->store(hold_->acquired_at = site->call);
-    site->acquisitions.increment();
-    if (Family::kMode == Mode::exclusive) note_owner(thread, *notes_.stamp, *site);
-  }
-
-  Site* site;
-
- private:
-  std::uintptr_t address_;
-  Notes notes_;
-  Hold* hold_;
-};
-
-template <typename Family>
-[[gnu::always_inline]] inline Tried acquire(const ThreadState& thread,
-                                            typename Family::Object* lock, std::uintptr_t caller) {
-  if (!is_open(thread) || !Family::may_go_quickly(lock)) [[unlikely]] {
+[[gnu::always_inline]] inline Tried acquire_in_pause(const ThreadState& thread,
+                                                     typename Family::Object* lock) {
+  // A hold from before the pause has to know if it is taken again.
+  const auto address = reinterpret_cast<std::uintptr_t>(lock);
+  if ((Family::kMayBeRetaken && thread.ledgers[0]->held.may_have(address)) ||
+      recording.header->handshake.has_dead_reporter() || Family::try_lock(lock) != 0) {
     return Tried::not_yet;
   }
-  if (is_paused()) [[unlikely]] {
-    // A hold from before the pause has to know if it is taken again.
-    const auto address = reinterpret_cast<std::uintptr_t>(lock);
-    if ((Family::kMayBeRetaken && thread.ledgers[0]->held.may_have(address)) ||
-        recording.header->handshake.has_dead_reporter() || Family::try_lock(lock) != 0) {
-      return Tried::not_yet;
-    }
-    Family::notes_in(lock).forget_holder();
-    return Tried::acquired;
-  }
-  Entry<Family> entry(thread, lock, caller);
-  if (!entry) [[unlikely]] {
-    return Tried::not_yet;
-  }
-  if (const int result = Family::try_lock(lock); result != 0) [[unlikely]] {
-    return result == EBUSY ? Tried::busy : Tried::not_yet;
-  }
-  entry.commit(thread);
+  Family::notes_in(lock).forget_holder();
   return Tried::acquired;
 }
 
-/// For a lock found taken at `start`, where holds are so brief that it is probably free by the time
-/// we have the stack. A wait that ends at this second try joins no waiters, is charged to the call
-/// that last acquired, and adds nothing to the critical section but a few stores.
-template <typename Family>
-[[gnu::always_inline]] inline bool try_again(ThreadState& thread, typename Family::Object* lock,
-                                             std::uintptr_t caller, Ticks start) {
-  if (!is_open(thread)) return false;
-  Entry<Family> entry(thread, lock, caller);
-  if (!entry || !entry.site->is_brief || entry.site->sample_level == 0 ||
-      trace::is_watching_waits()) {
-    return false;
+/// `kFirstTry` is the one in the exported function itself, which gives up where a site is not in
+/// its home slot, and so needs no loop and no saved register.
+template <typename Family, bool kWillBlock = false, bool kFirstTry = false>
+[[gnu::always_inline]] inline Tried acquire(const ThreadState& thread,
+                                            typename Family::Object* lock, std::uintptr_t caller) {
+  if (!is_open(thread, Family::kIsInlined) || !Family::may_go_quickly(lock)) [[unlikely]] {
+    return Tried::not_yet;
   }
-  const Visit visit(thread);
-  if (!visit || visit->open_waits > 0) return false;
-  settle_waits(*visit);
-  Wait& wait = visit->waits[0];
-  wait.stack = visit.stack_from(caller);
-  wait.group.store(entry.site->key.group());
-  wait.address = reinterpret_cast<std::uintptr_t>(lock);
-  wait.mode = Family::kMode;
-  wait.role.store(Wait::Role::contention);
-  wait.start.store(start);
-  wait.end.store(now());
-  wait.blame = elapsed(start, wait.end.load());
-  if (Family::try_lock(lock) != 0) return false;
-  wait.holder = Family::notes_in(lock).holder->load();
-  entry.commit(thread);
-  wait.phase.release(Wait::Phase::acquired);
-  visit->has_ended_waits = true;
-  return true;
+  const layout::Header& header = *recording.header;
+  if (header.window.is_paused_or_dozing()) [[unlikely]] {
+    return is_paused() ? acquire_in_pause<Family>(thread, lock) : Tried::not_yet;
+  }
+  const auto address = reinterpret_cast<std::uintptr_t>(lock);
+  const Notes notes = Family::notes_in(lock);
+  Ledger& ledger = *thread.ledgers[0];
+  const Site::Key key{notes.stamp->load().group_key(address, thread.quick_epoch) |
+                          std::uint64_t(Family::kMode) << Site::Key::kModeShift,
+                      caller};
+  Site* const site = kFirstTry ? ledger.site_table.find_at_home(key) : ledger.site_table.find(key);
+  Hold& hold = home_slot(ledger, address);
+  if (site == nullptr || sample_is_due(*site) || hold.address.own() != 0) [[unlikely]] {
+    return Tried::not_yet;
+  }
+  if (const int result = Family::try_lock(lock); result != 0) [[unlikely]] {
+    if constexpr (kWillBlock && Family::kBlocksInline) {
+      if (Family::mark_as_awaited(lock) != 0) return Tried::marked;
+    } else {
+      return result == EBUSY ? Tried::busy : Tried::not_yet;
+    }
+  }
+  hold.address.store(address);
+  signal_fence();
+  hold.beat = header.beat.latest.load();
+  static_assert(offsetof(Site, call) - offsetof(Site, self) == sizeof site->self &&
+                offsetof(Hold, acquired_at) - offsetof(Hold, site) == sizeof hold.site);
+  __builtin_memcpy(reinterpret_cast<std::byte*>(&hold) + offsetof(Hold, site),
+                   reinterpret_cast<std::byte*>(site) + offsetof(Site, self), 2 * sizeof hold.site);
+  notes.holder->store(site->call);
+  site->acquisitions.increment();
+  if (Family::kMode == Mode::exclusive) note_owner(thread, *notes.stamp, *site);
+  return Tried::acquired;
 }
 
 /// Ends a hold that has nothing to record, or finds that a pause has left it unrecorded. If this is
@@ -125,13 +88,13 @@ template <typename Family>
 template <typename Family>
 [[gnu::always_inline]] inline bool release(const ThreadState& thread,
                                            typename Family::Object* lock) {
-  if (!is_open(thread) || !Family::may_go_quickly(lock) || Family::has_sleepers(lock))
-      [[unlikely]] {
+  if (!is_open(thread, Family::kIsInlined) || !Family::may_go_quickly(lock) ||
+      Family::has_sleepers(lock)) [[unlikely]] {
     return false;
   }
   const auto address = reinterpret_cast<std::uintptr_t>(lock);
   Hold& hold = home_slot(*thread.ledgers[0], address);
-  if (hold.address.load() != address) [[unlikely]] {
+  if (hold.address.own() != address) [[unlikely]] {
     return is_paused() && !thread.ledgers[0]->held.has_overflowed() &&
            Family::may_be_held_by(lock, thread.tid);
   }
@@ -155,6 +118,35 @@ template <typename Family>
     return unlock_and_settle<Family>(lock, thread);
   }
   return Family::unlock(lock);
+}
+
+/// Records the init of a lock with its notes inside, if it is one more of many at that stack.
+[[gnu::always_inline]] inline bool create(ThreadState& thread, const LockView& lock,
+                                          std::uintptr_t caller) {
+  if (!is_open(thread) || lock.notes.stamp == nullptr || is_paused() || image.is_unusual ||
+      trace::is_on(trace::Probe::lock_create) || thread.ledgers[0]->held.may_have(lock.address) ||
+      record_if_any(lock.address))
+    return false;
+  const Visit visit(thread);
+  const Ledger::Birthplace* const place =
+      visit ? visit->usual_birthplace(visit.stack_from(caller), lock.type) : nullptr;
+  if (place == nullptr) return false;
+  lock.notes.stamp->store(Stamp::of(place->group, lock.address, thread.epoch));
+  place->births->count.increment();
+  return true;
+}
+
+/// The count that the destruction of a free lock adds to, if the thread has one for its group.
+template <typename Family>
+[[gnu::always_inline]] inline Sum* deaths_of(const ThreadState& thread,
+                                             typename Family::Object* lock) {
+  const std::uint64_t key = Family::notes_in(lock).stamp->load().group_key(
+      reinterpret_cast<std::uintptr_t>(lock), thread.quick_epoch);
+  if (key >> Stamp::kGroupBits != 0 || !Family::is_free(lock) ||
+      trace::is_on(trace::Probe::lock_destroy))
+    return nullptr;
+  return thread.ledgers[0]->sum_table.find(
+      Sum::Key::of(Ref<Group>::at(key * layout::kCacheLine), measure::Deaths{}));
 }
 
 /// Whether the init of a lock with its notes inside can go unrecorded, as Call would decide.

@@ -28,11 +28,18 @@ class TallyTable {
       if (record == nullptr) [[unlikely]] {
         return nullptr;
       }
-      if (words(record->key)[0] == words(key)[0] && words(record->key)[1] == words(key)[1])
-          [[likely]] {
+      if (has_key(*record, key)) [[likely]] {
         return record;
       }
     }
+  }
+
+  /// Looks in one slot only. That is where most are, as the index is never half full.
+  [[gnu::always_inline]] [[nodiscard]] T* find_at_home(Key key) const {
+    const std::uint64_t mask = mask_;
+    signal_fence();
+    T* const record = index_[hash(key) & mask];
+    return record != nullptr && has_key(*record, key) ? record : nullptr;
   }
 
   /// Adds a zeroed record for a key that is not there, and publishes it on `list` once `prepare`
@@ -55,11 +62,19 @@ class TallyTable {
   [[nodiscard]] std::uint64_t slots() const { return mask_ + 1; }
 
  private:
-  static std::array<std::uint64_t, 2> words(Key key) {
-    return std::bit_cast<std::array<std::uint64_t, 2>>(key);
+  [[gnu::always_inline]] static bool has_key(const T& record, const Key& key) {
+    if constexpr (std::is_same_v<T, layout::Site>) {
+      return record.key.group_and_mode == key.group_and_mode &&
+             record.key.return_address == key.return_address;
+    }
+    return __builtin_memcmp(&record.key, &key, sizeof key) == 0;
   }
   static std::uint64_t hash(Key key) {
-    const auto [first, second] = words(key);
+    std::array<std::uint64_t, 2> words;
+    __builtin_memcpy(&words, &key, sizeof words);
+    const auto [first, second] = words;
+    // A site's key has all that matters in its low bits, and there each instruction counts.
+    if constexpr (std::is_same_v<T, layout::Site>) return (first * 8 + second) * 0x4f1b'bcdd >> 16;
     return (first ^ std::rotl(second, 19)) * 0x9e37'79b9'7f4a'7c15 >> 36;
   }
 

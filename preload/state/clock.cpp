@@ -98,6 +98,11 @@ void follow_schedule() {
 void watch_reporter(Ticks at) {
   if (recording.reporter.acquire() != ReporterState::running) return;
   layout::Header& header = *recording.header;
+  if (header.window.is_dozing()) {
+    header.beat.advance(at);
+    header.window.set_dozing(false);
+    sys::futex_wake_all(&header.handshake.stage);
+  }
   const bool is_silent = header.handshake.has_dead_reporter() || header.beat.is_overdue(at);
   const std::uint32_t before = is_silent ? 0 : 1;
   if (recording.has_no_beat.load() != before ||

@@ -25,8 +25,9 @@ void start_window(layout::Header& header);
 /// For a process that has a schedule, and no reporter to keep it.
 void follow_schedule();
 
-/// Takes over the beat and the schedule from a reporter that has died or fallen silent, and hands
-/// them back to one that runs again. The quick path is closed in between.
+/// Wakes a reporter that dozes. Takes over the beat and the schedule from a reporter that has died
+/// or fallen silent, and hands them back to one that runs again. The quick path is closed in
+/// between.
 void watch_reporter(Ticks at);
 
 /// The process must have an arena, here and below.

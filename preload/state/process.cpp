@@ -49,7 +49,7 @@ void open_recording() {
   };
   // Another thread may change the answer meanwhile, and store its own before ours.
   for (bool quick = may_go_quickly();; quick = !quick) {
-    recording.quick_epoch.release(quick ? epoch : 0);
+    set_quick_epoch(quick ? epoch : 0);
     if (quick == may_go_quickly()) break;
   }
   recording.open_epoch.release(epoch);

@@ -93,6 +93,8 @@ struct alignas(kLargestPage) Recording {
   Shared<std::uint64_t> open_epoch;
   /// The epoch while the quick path may be used, else zero.
   Shared<std::uint64_t> quick_epoch;
+  /// The same, but always zero unless Image::may_inline.
+  Shared<std::uint64_t> inline_epoch;
   /// The arena's, which a fork takes away just as it does this.
   layout::Header* header;
   /// The window has changes to come, and no reporter to make them.
@@ -202,6 +204,11 @@ struct ProcessState {
 extern constinit ProcessState this_process;
 inline constexpr Recording& recording = this_process.recording;
 inline constexpr Image& image = this_process.image;
+
+inline void set_quick_epoch(std::uint64_t epoch) {
+  recording.quick_epoch.release(epoch);
+  recording.inline_epoch.release(image.may_inline ? epoch : 0);
+}
 
 inline void note_first_lock() {
   if (recording.took_lock.load() == 0) image.on_occasion(Occasion::first_lock);

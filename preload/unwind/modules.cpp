@@ -122,19 +122,20 @@ Placed<KnownModule> describe(const Library& library, Slab& slab) {
 }  // namespace
 
 const KnownModule* module_at(std::uintptr_t address, Slab& slab) {
-  const Library library = find_library(address);
-  if (library.map == nullptr) return nullptr;
-  const auto dynamic_section = reinterpret_cast<std::uintptr_t>(library.map->l_ld);
+  const link_map* const map = library_at(reinterpret_cast<void*>(address));
+  if (map == nullptr) return nullptr;
+  const auto dynamic_section = reinterpret_cast<std::uintptr_t>(map->l_ld);
   const std::uint32_t epoch = this_process.code_epoch.acquire();
   const auto matches = [&](KnownModule& module) {
     if (module.dynamic_section != dynamic_section) return false;
     if (module.seen_in.load() == epoch) return true;
-    if (!is_same_file(module, library)) return false;
+    if (!is_same_file(module, find_library(address))) return false;
     module.seen_in.store(epoch);
     return true;
   };
   return recording.modules
-      .intern(scramble(dynamic_section), slab, matches, [&] { return describe(library, slab); })
+      .intern(scramble(dynamic_section), slab, matches,
+              [&] { return describe(find_library(address), slab); })
       .pointer;
 }
 

@@ -61,11 +61,24 @@ __attribute__((no_sanitize("address", "thread"))) std::uintptr_t load_word(std::
   return *reinterpret_cast<const std::uintptr_t*>(address);
 }
 
-/// Checks in the order of the walk, so that it reads nothing that a walk would not.
-bool still_holds(Trail& trail, Registers start) {
+/// On a stack whose end is not known it goes in the order of the walk, and so reads nothing that a
+/// walk would not.
+bool still_holds(Trail& trail, Registers start, StackBounds bounds) {
   if (trail.sp != start.sp || (trail.fp != 0 && trail.fp != start.fp)) return false;
-  for (const std::uint64_t word : std::span(words_of(trail), trail.length)) {
-    if (plain_address(load_word(start.sp + (word >> 48) * 8) ^ word) != 0) return false;
+  const auto change_in = [&](std::uint64_t word) {
+    return load_word(start.sp + (word >> 48) * 8) ^ word;
+  };
+  const std::uint64_t* word = words_of(trail);
+  const std::uint64_t* const end = word + trail.length;
+  if (start.sp >= bounds.low && start.sp + trail.reach < bounds.high) {
+    for (; end - word >= 4; word += 4) {
+      if (plain_address(change_in(word[0]) | change_in(word[1]) | change_in(word[2]) |
+                        change_in(word[3])) != 0)
+        return false;
+    }
+  }
+  for (; word != end; ++word) {
+    if (plain_address(change_in(*word)) != 0) return false;
   }
   return trail.code_epoch == this_process.code_epoch.load();
 }
@@ -136,6 +149,7 @@ class Walk {
     if (distance > 0xffff || trail_->length == longest_trail()) {
       trail_ = nullptr;
     } else {
+      trail_->reach = std::max<std::uint32_t>(trail_->reach, distance * 8);
       words_of(*trail_)[trail_->length++] = distance << 48 | plain_address(value);
     }
   }
@@ -254,7 +268,7 @@ StackRef StackTaker::take(std::uintptr_t return_address, StackBounds bounds, Sla
   const Registers start = current_registers();
   Set& set = trails_[(return_address ^ start.sp << 20) * 0x9e37'79b9'7f4a'7c15 >> (64 - kSetBits)];
   for (const Ref<Trail> trail : set) {
-    if (trail && still_holds(arena[trail], start)) return arena[trail].stack;
+    if (trail && still_holds(arena[trail], start, bounds)) return arena[trail].stack;
   }
   const StackRef stack = walk(start, bounds, set, slab);
   signal_fence();  // The walk starts in this frame, so that must be no tail call.

@@ -30,6 +30,8 @@ struct Trail {
   StackRef stack;
   std::uint32_t code_epoch;
   std::uint32_t length;
+  /// How far above `sp` the last of those words lies.
+  std::uint32_t reach;
   // `length` words follow: the distance from `sp` in words, above 48 bits of the value.
 };
 

@@ -7,6 +7,7 @@
 #include "report/analysis/lock_names.hpp"
 #include "report/analysis/ranking.hpp"
 #include "report/model/adding.hpp"
+#include "report/saved/json.hpp"
 
 namespace mutrace {
 namespace {
@@ -82,6 +83,9 @@ void Merger::add_run(const Profile& part) {
 }
 
 void Merger::add(Profile part) {
+  if (!can_add_up({&sum_, &part}))
+    throw std::runtime_error(
+        "the profiles cannot be merged: their figures are too large to add up");
   adopt_stacks(part);
   const std::vector<LockId> ids = find_rows(part);
   for_each_member<LockId>(part, [&](LockId& id) { id = ids[position(id)]; });

@@ -87,4 +87,15 @@ Stack frames_of(const Event& event, const Wrappers& wrappers) {
   return frames.empty() ? wrappers.best_frames(event.stack) : frames;
 }
 
+void keep_latest_events(Profile& profile, std::size_t most) {
+  std::vector<Event>& events = profile.events;
+  if (!profile.timeline || events.size() <= most) return;
+  std::ranges::stable_sort(events, {}, &Event::end);
+  const auto first_kept = events.end() - static_cast<std::ptrdiff_t>(most);
+  profile.timeline->overwritten += events.size() - most;
+  profile.timeline->complete_from = std::max(profile.timeline->complete_from, first_kept[-1].end());
+  events.erase(events.begin(), first_kept);
+  std::ranges::stable_sort(events, {}, &Event::start);
+}
+
 }  // namespace mutrace

@@ -21,4 +21,7 @@ std::vector<std::optional<std::size_t>> causes_of_waits(const Profile& profile);
 /// Where the thread waited, or took the lock.
 Stack frames_of(const Event& event, const Wrappers& wrappers);
 
+/// Keeps the `most` events that ended last, and counts the others as overwritten.
+void keep_latest_events(Profile& profile, std::size_t most);
+
 }  // namespace mutrace

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <deque>
 
 #include "report/model/units.hpp"
 
@@ -15,8 +16,13 @@ using Key = layout::Sum::Key;
 
 class Reader {
  public:
-  Reader(ArenaView& arena, Ticks end) : arena_(arena), reading_{arena.header()} {
+  Reader(ArenaView& arena, Ticks end, const Thinning& thinning)
+      : arena_(arena), thinning_(thinning), reading_{arena.header()} {
     reading_.at = reading_.header.window.time_at(end);
+    reading_.shortened_stacks = thinning.shortened_stacks;
+    if (layout::Header& header = reading_.header;
+        header.window.is_dozing() && !header.handshake.ended)
+      header.sampling.covered.add(header.beat.silence(reading_.at));
     // The slack is for threads that were still going at the end.
     longest_possible_ = elapsed(started(), end) * 2 + Ticks::about_microseconds(120'000'000);
   }
@@ -43,6 +49,14 @@ class Reader {
     auto record = arena_.read(ref);
     if (!arena_.check(record && record->self == ref && position(record->type.kind) < kKinds.size()))
       return nullptr;
+    if (const auto rest = thinning_.rests.find(ref); rest != thinning_.rests.end()) {
+      Reading::Group& row = reading_.groups[ref] = {{.self = ref, .type = {record->type.kind}}};
+      row.record.wall.total.store(rest->second.wall);
+      row.folded = rest->second.groups;
+      return &row;
+    }
+    record->parent =
+        thinning_.row_of(record->parent) == record->parent ? record->parent : Ref<layout::Group>{};
     const auto parent = arena_.read(record->parent);
     if (!parent || !arena_.check(!parent->parent) || group(record->parent) == nullptr)
       record->parent = {};
@@ -54,11 +68,14 @@ class Reader {
     return &added;
   }
 
+  /// Moves `ref` to its row. False if that is damaged.
+  bool find_row(Ref<layout::Group>& ref) { return group(ref = thinning_.row_of(ref)) != nullptr; }
+
   /// What a thread has finished and what it is in the middle of, with nothing in both.
   struct ThreadCopy {
     layout::Thread thread;
     std::vector<layout::Hold> more_holds;
-    std::vector<std::pair<Ref<layout::Sum>, layout::Sum>> sums;
+    std::deque<std::pair<Ref<layout::Sum>, layout::Sum>> sums;
     std::optional<layout::WaitLog> log;
   };
 
@@ -102,7 +119,8 @@ class Reader {
       arena_.for_each(
           copy.thread.sums.load(),
           [&](auto place, const layout::Sum& sum) {
-            if (group(sum.key.group) != nullptr) copy.sums.emplace_back(place, sum);
+            if (group(thinning_.row_of(sum.key.group)) != nullptr)
+              copy.sums.emplace_back(place, sum);
           },
           listed);
       listed = copy.thread.sums.load();
@@ -121,8 +139,7 @@ class Reader {
     const ThreadCopy copy = copy_thread(place, first_look);
     const layout::Thread& thread = copy.thread;
     arena_.for_each(thread.sites.load(), [&](auto ref, const layout::Site& site) {
-      if (arena_.check(site.self == ref) && group(site.key.group()) != nullptr)
-        reading_.sites[ref] = site;
+      if (arena_.check(site.self == ref)) add_site(site);
     });
     for (const auto& [ref, sum] : copy.sums) add_sum(ref, sum);
     if (thread.life.serial != 0) add_life(thread.life);
@@ -211,7 +228,23 @@ class Reader {
     }
   }
 
-  void add_sum(Ref<layout::Sum> ref, const layout::Sum& sum) {
+  void add_site(layout::Site site) {
+    Ref<layout::Group> row = site.key.group();
+    if (!find_row(row)) return;
+    if (thinning_.rests.contains(row)) {
+      site.key = layout::Site::Key::of(row, site.key.mode(), 0);
+      site.self = rest_sites_.try_emplace(site.key.group_and_mode, site.self).first->second;
+      site.call = {};
+    }
+    const auto [known, is_new] = reading_.sites.try_emplace(site.self, site);
+    if (is_new) return;
+    known->second.acquisitions.add(site.acquisitions.load());
+    known->second.owner_changes.add(site.owner_changes.load());
+    known->second.skips_holds.raise_to(site.skips_holds.load());
+  }
+
+  void add_sum(Ref<layout::Sum> ref, layout::Sum sum) {
+    sum.key = thinning_.key_for(sum.key);
     const bool is_sound = sum.self == ref && sum.longest.load() <= longest_possible_ &&
                           sum.key.number < std::variant_size_v<layout::measure::Any>;
     if (!arena_.check(is_sound) || group(sum.key.group) == nullptr) return;
@@ -240,9 +273,9 @@ class Reader {
   void add_wait(const layout::Thread& thread, const Wait& wait) {
     const Wait::Phase phase = wait.phase.load();
     if (phase == Wait::Phase::none || phase == Wait::Phase::settling) return;
-    const Ring::Event event = by(thread, Ring::Event::of(wait, wait.end_or(reading_.at)));
+    Ring::Event event = by(thread, Ring::Event::of(wait, wait.end_or(reading_.at)));
     if (!arena_.check(phase < Wait::Phase::settling && event.start >= started()) ||
-        group(event.group) == nullptr)
+        !find_row(event.group))
       return;
     const Ticks length = elapsed(event.start, event.end);
     const layout::measure::Waits measure = thread.measure_of(wait, event.end);
@@ -279,8 +312,9 @@ class Reader {
 
   void add_hold(const layout::Thread& thread, const layout::Hold& hold) {
     const auto site = hold.is_open() ? arena_.read(hold.site) : std::nullopt;
-    if (!site || group(site->key.group()) == nullptr) return;
+    if (!site) return;
     Ring::Event event = by(thread, Ring::Event::of(hold, site->key, start_of(hold), reading_.at));
+    if (!find_row(event.group)) return;
     event.traits |= Ring::Event::kOpen;
     reading_.open_holds.push_back({event});
   }
@@ -304,8 +338,8 @@ class Reader {
         std::min(end, less(arena_.read(ref).value_or(*ring).written.load(), ring->slots - 1));
     if (slots.empty() || !arena_.check(end - first <= slots.size())) return;
     for (std::uint64_t i = first; i < end; ++i) {
-      if (group(slots[i % ring->slots].group) != nullptr)
-        reading_.events.push_back(slots[i % ring->slots]);
+      if (Ring::Event event = slots[i % ring->slots]; find_row(event.group))
+        reading_.events.push_back(event);
     }
     if (first > 0)
       reading_.overwritten.push_back(
@@ -315,7 +349,7 @@ class Reader {
   void merge_wall_times() {
     std::ranges::sort(unmerged_, {}, &layout::WaitLog::Entry::start);
     for (const layout::WaitLog::Entry& wait : unmerged_) {
-      Reading::Group* const target = group(wait.group);
+      Reading::Group* const target = group(thinning_.row_of(wait.group));
       if (target == nullptr) continue;
       target->unmerged.push_back(wait);
       target->record.wall.cover(wait.start, wait.end);
@@ -326,7 +360,9 @@ class Reader {
   }
 
   ArenaView& arena_;
+  const Thinning& thinning_;
   Reading reading_;
+  std::map<std::uint64_t, Ref<layout::Site>> rest_sites_;
   Ticks longest_possible_;
   std::vector<layout::WaitLog::Entry> unmerged_;
   /// By address.
@@ -337,6 +373,8 @@ class Reader {
 
 }  // namespace
 
-Reading read_arena(ArenaView& arena, Ticks end) { return Reader(arena, end).read(); }
+Reading read_arena(ArenaView& arena, Ticks end, const Thinning& thinning) {
+  return Reader(arena, end, thinning).read();
+}
 
 }  // namespace mutrace

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "report/capture/arena_view.hpp"
+#include "report/capture/thinning.hpp"
 
 namespace mutrace {
 
@@ -31,6 +31,8 @@ struct Reading {
     std::vector<layout::Series> series;
     /// The waits that are not in the series yet.
     std::vector<layout::WaitLog::Entry> unmerged;
+    /// For a row of Thinning's: how many groups it has.
+    std::uint64_t folded = 0;
   };
 
   struct Life {
@@ -76,6 +78,7 @@ struct Reading {
   std::vector<layout::Ring::Event> events;
   std::vector<layout::Ring::Event> unlogged_events;
   std::vector<Overwritten> overwritten;
+  std::uint64_t shortened_stacks = 0;
 
   [[nodiscard]] std::string name_of(std::uint32_t thread) const {
     return threads.contains(thread) ? threads.at(thread).name : "";
@@ -83,6 +86,6 @@ struct Reading {
 };
 
 /// The figures up to `end`, which is on the real clock. What is damaged is skipped.
-Reading read_arena(ArenaView& arena, Ticks end);
+Reading read_arena(ArenaView& arena, Ticks end, const Thinning& thinning);
 
 }  // namespace mutrace

@@ -1,5 +1,7 @@
 #include "report/capture/snapshot.hpp"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <cstring>
 
@@ -39,7 +41,8 @@ void add_process(Translation& to, const Moment& moment) {
                     .memory_cap = header.capacity,
                     .system_error = error != 0 ? std::strerror(error) : "",
                     .reporter_restarted = header.handshake.restarted != 0,
-                    .unwatched = to.time(header.beat.missed.load())};
+                    .unwatched = to.time(header.beat.missed.load()),
+                    .shortened_stacks = to.reading.shortened_stacks};
 }
 
 /// The recorder and the sampler number the modules apart. The recorder's number stands for both.
@@ -115,6 +118,11 @@ void add_locks(Translation& to) {
     lock.id = position(to.locks.at(ref));
     lock.origin = to.stack(record.origin);
     lock.name = to.arena.read_text(record.name);
+    if (group.folded != 0) {
+      lock.name = fmt::format("(the rest, of kind {})", kKinds[position(lock.kind)].in_profiles);
+      lock.wall_estimated = true;
+      to.snapshot.profile.losses.folded_rows += group.folded;
+    }
     if (!lock.name.empty()) lock.naming = Lock::Naming::given;
     lock.wall = to.time(record.wall.total.load());
     to.snapshot.groups.push_back(
@@ -198,7 +206,8 @@ LoadedModules read_modules(ArenaView& arena) {
 Snapshot take_snapshot(std::span<const std::byte> bytes, Moment moment, Reading* latest) {
   if (bytes.size() < sizeof(layout::Header)) return {{.losses = {.damaged_records = 1}}};
   ArenaView arena(bytes);
-  Reading reading = read_arena(arena, moment.end);
+  // Two readings can be subtracted only if they have the same rows.
+  Reading reading = read_arena(arena, moment.end, latest == nullptr ? Thinning(arena) : Thinning());
   if (latest != nullptr) {
     const Reading earlier = std::exchange(*latest, std::move(reading));
     reading = interval_between(earlier, *latest);

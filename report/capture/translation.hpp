@@ -29,9 +29,12 @@ struct Translation {
 
   StackId stack(layout::Ref<layout::Stack> ref) {
     const auto [known, is_new] = stacks.try_emplace(ref.granules, StackId::unknown);
+    const bool is_shortened = (ref.granules & Thinning::kShortened) != 0;
+    ref.granules &= ~Thinning::kShortened;
     const auto record = is_new ? arena.read(ref) : std::nullopt;
     if (record && record->depth > 0 && arena.check(record->depth <= layout::kMostFrames)) {
-      auto frames = arena.read_array<layout::Frame>(ref.offset() + sizeof *record, record->depth);
+      auto frames = arena.read_array<layout::Frame>(
+          ref.offset() + sizeof *record, is_shortened ? Thinning::kShortDepth : record->depth);
       if (frames.empty()) return StackId::unknown;
       for (layout::Frame& each : frames) each = frame(each);
       known->second = static_cast<StackId>(snapshot.stacks.size());

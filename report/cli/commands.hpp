@@ -49,16 +49,18 @@ inline constexpr Command kRun{
     run_command};
 
 inline constexpr std::array kCommands{
-    Command{"report", "FILE... | --pid=PID",
-            "Reports on a saved profile, on several merged, or on a running process, to stdout.",
-            "output format view save wrappers as-lock debug-dir debuginfod duration timeline", true,
-            report_command},
-    Command{"attach", "PID",
-            "Watches a process that was started without mutrace, for 10 s or until Ctrl-C, and "
-            "reports to stdout. It neither stops nor changes the process.",
-            "output format view save wrappers as-lock debug-dir debuginfod frames sample-rate "
-            "duration timeline",
-            true, attach_command},
+    Command{
+        "report", "FILE... | --pid=PID",
+        "Reports on a saved profile, on several merged, or on a running process, to stdout.",
+        "output format view save compact wrappers as-lock debug-dir debuginfod duration timeline",
+        true, report_command},
+    Command{
+        "attach", "PID",
+        "Watches a process that was started without mutrace, for 10 s or until Ctrl-C, and "
+        "reports to stdout. It neither stops nor changes the process.",
+        "output format view save compact wrappers as-lock debug-dir debuginfod frames sample-rate "
+        "duration timeline",
+        true, attach_command},
     Command{"diff", "BEFORE AFTER", "Compares two saved profiles, as text or json.",
             "output format max wrappers as-lock", false, diff_command},
     Command{"top", "PID",

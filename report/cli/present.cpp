@@ -48,7 +48,7 @@ int present(const Options& options, const std::string& source,
   check_files(options);
   const Threshold threshold(options);
   const settings::Values settings = options.values();
-  const Format& format = format_named(settings.text(Id::format));
+  const Format& format = format_named(settings.text(Id::format), settings.text(Id::output));
   const int descriptor = descriptor_for(settings.text(Id::output));
   if (format.is_binary && isatty(descriptor) != 0) {
     throw UsageError(fmt::format("{} is not for a terminal; give --output=FILE", format.name));
@@ -65,7 +65,7 @@ int present(const Options& options, const std::string& source,
     write_result(with_process_id(settings.text(file), profile.pid),
                  form.render(profile, {settings, colour}));
   };
-  if (settings.given(Id::save)) write(Id::save, format_named("json"));
+  if (settings.given(Id::save)) write(Id::save, format_named("json", settings.text(Id::save)));
   narrow(profile, narrowing);
   require_locks(options, !profile.locks.empty());
   if (settings.given(Id::timeline)) write(Id::timeline, format_named("timeline"));

@@ -14,10 +14,10 @@ class FrameTable {
   explicit FrameTable(std::vector<Frame>& frames) : frames_(frames) {}
 
   FrameId add(const Frame& frame) {
-    const std::string key = frame.function + '\0' + frame.file + '\0' + frame.module + '\0' +
-                            std::to_string(frame.line) + (frame.inlined ? 'i' : ' ') +
-                            std::to_string(frame.offset);
-    const auto [known, is_new] = ids_.try_emplace(key, static_cast<FrameId>(frames_.size()));
+    key_.assign(frame.function).append(1, '\0').append(frame.file).append(1, '\0');
+    key_.append(frame.module).append(1, '\0').append(std::to_string(frame.line));
+    key_.append(frame.inlined ? "i" : " ").append(std::to_string(frame.offset));
+    const auto [known, is_new] = ids_.try_emplace(key_, static_cast<FrameId>(frames_.size()));
     if (is_new) frames_.push_back(frame);
     if (!frame.source.empty()) frames_[position(known->second)].source = frame.source;
     return known->second;
@@ -25,6 +25,7 @@ class FrameTable {
 
  private:
   std::vector<Frame>& frames_;
+  std::string key_;
   std::unordered_map<std::string, FrameId> ids_;
 };
 

@@ -214,6 +214,9 @@ struct Losses {
   bool reporter_restarted = false;
   /// The time for which long holds may have been missed, as the reporter did not run.
   Nanoseconds unwatched{};
+  /// To save memory: the rows that were put together, and the stacks that lost their outer frames.
+  std::uint64_t folded_rows = 0;
+  std::uint64_t shortened_stacks = 0;
 
   static void fields(auto&& io, auto&... losses) {
     io({"calls", kAdds}, losses.calls...);
@@ -225,6 +228,8 @@ struct Losses {
     io({"system_error", kAdds}, losses.system_error...);
     io({"reporter_restarted", kAdds}, losses.reporter_restarted...);
     io({"unwatched_ns", kIfSet | kAdds}, losses.unwatched...);
+    io({"folded_rows", kIfSet | kAdds}, losses.folded_rows...);
+    io({"shortened_stacks", kIfSet | kAdds}, losses.shortened_stacks...);
   }
 };
 

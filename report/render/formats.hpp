@@ -33,7 +33,7 @@ struct Format {
   bool names_process = true;
 };
 
-/// `name` is one of the format setting's choices.
-const Format& format_named(std::string_view name);
+/// `name` is one of the format setting's choices. JSON for a `file` that ends in .gz is compressed.
+const Format& format_named(std::string_view name, std::string_view file = {});
 
 }  // namespace mutrace

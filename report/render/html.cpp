@@ -3,12 +3,15 @@
 
 #include <fmt/format.h>
 
+#include <boost/archive/iterators/base64_from_binary.hpp>
+#include <boost/archive/iterators/transform_width.hpp>
 #include <nlohmann/json.hpp>
 
 #include "html_sources.hpp"
 #include "report/analysis/deadlocks.hpp"
 #include "report/analysis/function_names.hpp"
 #include "report/analysis/timeline.hpp"
+#include "report/base/gzip.hpp"
 #include "report/render/text_report.hpp"
 
 namespace mutrace {
@@ -16,17 +19,18 @@ namespace {
 
 using Json = nlohmann::json;
 
-/// Safe in an element and inside a script alike, given that a script holds JSON.
-std::string escaped(std::string_view text, bool in_script) {
+std::string escaped(std::string_view text) {
   std::string result;
-  for (const char c : text) {
-    if (c != '<' && c != '>' && c != '&') {
-      result += c;
-    } else {
-      result += in_script ? fmt::format("\\u{:04x}", c) : fmt::format("&#{:d};", c);
-    }
-  }
+  for (const char c : text)
+    result += c == '<' || c == '>' || c == '&' ? fmt::format("&#{:d};", c) : std::string(1, c);
   return result;
+}
+
+/// A browser's atob() needs no padding.
+std::string base64(const std::string& bytes) {
+  using namespace boost::archive::iterators;
+  using Digits = base64_from_binary<transform_width<std::string::const_iterator, 6, 8>>;
+  return {Digits(bytes.begin()), Digits(bytes.end())};
 }
 
 Json lines_of(const std::vector<std::string>& lines) {
@@ -240,13 +244,12 @@ std::string render_html(const Profile& profile, const RenderOptions& options) {
                                .gather()
                                .dump(-1, ' ', true, Json::error_handler_t::replace);
   const std::map<std::string_view, std::string> parts{
-      {"title",
-       escaped(printable(fmt::format("{} (pid {})", profile.program, profile.pid)), false)},
+      {"title", escaped(printable(fmt::format("{} (pid {})", profile.program, profile.pid)))},
       {"style", fmt::format("<style>\n{}</style>", html::kStyle)},
-      {"text", escaped(render_text(profile, {options.settings}), false)},
-      {"script", fmt::format("<script type=\"application/json\" id=\"data\">{}</script>\n<script "
+      {"text", escaped(render_text(profile, {options.settings}))},
+      {"script", fmt::format("<script type=\"application/gzip\" id=\"data\">{}</script>\n<script "
                              "type=\"module\">\n{}</script>",
-                             escaped(data, true), html::kScript)}};
+                             base64(gzipped(data)), html::kScript)}};
   // The page has `@name@` for each part. What is put in is never searched again.
   std::string page;
   for (std::string_view rest = html::kPage; !rest.empty();) {

@@ -1,7 +1,6 @@
 // pprof's profile.proto, gzipped, with the two values of Go's mutex profile.
 
 #include <fmt/format.h>
-#include <zlib.h>
 
 #include <array>
 #include <map>
@@ -10,6 +9,7 @@
 #include <unordered_map>
 
 #include "report/analysis/places.hpp"
+#include "report/base/gzip.hpp"
 #include "report/render/formats.hpp"
 #include "report/render/wording.hpp"
 
@@ -32,23 +32,6 @@ enum Field : protozero::pbf_tag_type {
   kPeriod = 12,
   kComment = 13,
 };
-
-std::string gzipped(std::string bytes) {
-  z_stream stream{};
-  if (deflateInit2(&stream, Z_DEFAULT_COMPRESSION, Z_DEFLATED, 16 + MAX_WBITS, 8,
-                   Z_DEFAULT_STRATEGY) != Z_OK)
-    throw std::bad_alloc();
-  std::string packed(deflateBound(&stream, bytes.size()), '\0');
-  stream.next_in = reinterpret_cast<Bytef*>(bytes.data());
-  stream.avail_in = static_cast<uInt>(bytes.size());
-  stream.next_out = reinterpret_cast<Bytef*>(packed.data());
-  stream.avail_out = static_cast<uInt>(packed.size());
-  const int result = deflate(&stream, Z_FINISH);
-  packed.resize(stream.total_out);
-  deflateEnd(&stream);
-  if (result != Z_STREAM_END) throw std::runtime_error("the profile could not be compressed");
-  return packed;
-}
 
 class PprofWriter {
  public:

@@ -105,8 +105,7 @@ std::vector<std::string> loss_notes(const Losses& losses) {
                     counted(losses.damaged_records, "record")));
   }
   if (losses.calls + losses.figures + losses.stacks > 0) {
-    std::string cause =
-        "Signal handlers nested too deeply, or a stopped thread held up the unwinder.";
+    std::string cause = "Signal handlers or waits nested too deeply.";
     if (!losses.system_error.empty()) {
       cause = fmt::format("The system refused the recorder more than {}: {}.",
                           size_text(losses.memory_used), printable(losses.system_error));
@@ -127,6 +126,16 @@ std::vector<std::string> loss_notes(const Losses& losses) {
         fmt::format("The reporter did not run for {}, so long holds in that time may be missing "
                     "from the hold times. Counts and waits are whole.",
                     duration_text(losses.unwatched)));
+  }
+  if (losses.folded_rows > 0) {
+    notes.push_back(fmt::format(
+        "To save memory, the {} that matter least are shown as \"the rest\". Totals are whole.",
+        counted(losses.folded_rows, "row")));
+  }
+  if (losses.shortened_stacks > 0) {
+    notes.push_back(
+        fmt::format("To save memory, the {} with the least waiting have lost their outer frames.",
+                    counted(losses.shortened_stacks, "stack")));
   }
   return notes;
 }

@@ -41,7 +41,7 @@ struct Delivery::Rendering {
 Delivery::Delivery(const settings::Values& settings, const layout::Process& process,
                    const std::string& directory, Stream& stream)
     : settings_(settings),
-      format_(format_named(settings.text(Id::format))),
+      format_(format_named(settings.text(Id::format), settings.text(Id::output))),
       stream_(stream),
       temporary_directory_(variable("TMPDIR").empty() ? "/tmp" : variable("TMPDIR")),
       has_output_file_(settings.given(Id::output) &&
@@ -50,7 +50,7 @@ Delivery::Delivery(const settings::Values& settings, const layout::Process& proc
   const auto add = [&](Id id, const Format& format) -> File& {
     return files_.emplace_back(RunFile(settings, id, directory, process), format, id == Id::output);
   };
-  if (settings.given(Id::save)) add(Id::save, format_named("json"));
+  if (settings.given(Id::save)) add(Id::save, format_named("json", settings.text(Id::save)));
   if (settings.given(Id::timeline))
     timeline_ = add(Id::timeline, format_named("timeline")).place.path();
   if (has_output_file_) add(Id::output, format_);

@@ -1,6 +1,7 @@
 #include "report/reporter/report_maker.hpp"
 
 #include "report/analysis/build_profile.hpp"
+#include "report/analysis/timeline.hpp"
 #include "report/capture/process_files.hpp"
 #include "report/output/progress.hpp"
 
@@ -39,7 +40,7 @@ void ReportMaker::do_what_is_due() {
     lane_.post([this] { report({Ending::Kind::running, 0}, read_clock(process_.clock), false); });
   }
   if (!delivery_.is_writing_spike() && spikes_.take())
-    lane_.post([this] { delivery_.deliver_spike(profile_so_far(Defaults::ours)); });
+    lane_.post([this] { report_spike({Ending::Kind::running, 0}, read_clock(process_.clock)); });
   if (intervals_ && intervals_->take_turn())
     lane_.post([this] { report_interval(read_clock(process_.clock)); });
   if (header_.wants_standings.load() != 0 && Lane::Clock::now() >= standings_due_.load())
@@ -58,6 +59,11 @@ void ReportMaker::report_interval(Ticks end) {
   if (!interval_symbols_)
     interval_symbols_.emplace(directory_, files_, symbol_options(settings_, std::nullopt));
   intervals_->add(build_profile(std::move(snapshot), *interval_symbols_, settings_, std::nullopt));
+}
+
+void ReportMaker::report_spike(Ending ending, Ticks end) {
+  constexpr std::size_t kMostEvents = 20'000;
+  delivery_.deliver_spike(profile_at(ending, end, Defaults::ours, nullptr, kMostEvents));
 }
 
 void ReportMaker::settle_standings() {
@@ -86,7 +92,7 @@ void ReportMaker::report(Ending ending, Ticks end, bool has_spike) {
   const bool has_locked = !profile.locks.empty() || header_.sampling.wanted_since ||
                           (header_.handshake.took_lock != 0 && profile.left_out > Nanoseconds{});
   if (has_locked || profile.losses.calls + profile.losses.damaged_records > 0) {
-    if (has_spike) delivery_.deliver_spike(profile);
+    if (has_spike) report_spike(ending, end);
     delivery_.deliver(profile);
   } else if (ending.kind == Ending::Kind::killed) {
     delivery_.explain_unwritten_files(profile);
@@ -98,12 +104,13 @@ Profile ReportMaker::profile_so_far(std::optional<Defaults> only_for) {
 }
 
 Profile ReportMaker::profile_at(Ending ending, Ticks end, std::optional<Defaults> only_for,
-                                Standings* standings) {
+                                Standings* standings, std::size_t most_events) {
   Snapshot snapshot = take_snapshot(arena_, {end, Sighting::take(process_.clock)});
   snapshot.profile.pid = process_.pid;
   snapshot.profile.ending = ending;
   if (ending.kind == Ending::Kind::running || header_.handshake.stage.load() == Stage::requested)
     refresh_thread_names(snapshot.profile);
+  keep_latest_events(snapshot.profile, most_events);
   Progress progress(stream_.terminal(), "making the report");
   SymbolOptions options = symbol_options(settings_, only_for);
   options.on_module = [&](const std::string& path) { progress.set_module(path); };

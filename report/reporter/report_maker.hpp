@@ -39,11 +39,12 @@ class ReportMaker {
 
  private:
   void report(Ending ending, Ticks end, bool has_spike);
+  void report_spike(Ending ending, Ticks end);
   void report_interval(Ticks end);
   /// Tells the recorder which of its futexes and condition variables are locks.
   void settle_standings();
   Profile profile_at(Ending ending, Ticks end, std::optional<Defaults> only_for,
-                     Standings* standings = nullptr);
+                     Standings* standings = nullptr, std::size_t most_events = SIZE_MAX);
   Profile profile_so_far(std::optional<Defaults> only_for);
 
   std::span<std::byte> arena_;

@@ -11,6 +11,7 @@
 
 #include "report/capture/crowding.hpp"
 #include "report/capture/process_files.hpp"
+#include "report/reporter/doze.hpp"
 #include "report/reporter/report_maker.hpp"
 #include "report/sampler/sampler.hpp"
 
@@ -39,7 +40,8 @@ class Watcher {
         settings_(settings::Values().read(environ)),
         stream_(std::move(own_.stream), process_.pid, process_.destination),
         maker_(own_.arena, process_, settings_, stream_),
-        crowding_(own_.arena, process_.pid) {}
+        crowding_(own_.arena, process_.pid),
+        doze_(header_, process_.pid) {}
 
   void run() {
     layout::Handshake& handshake = header_.handshake;
@@ -77,22 +79,47 @@ class Watcher {
     for (;;) {
       const Stage stage = handshake.stage.acquire();
       if (stage == Stage::requested || stage == Stage::abandoned) return;
-      keep_time();
+      const bool dozes = doze();
+      keep_time(dozes);
       if (program_is_gone()) return;
       if (header_.keeping.is_kept != 0) header_.keeping.note(Sighting::take(process_.clock));
       maker_.do_what_is_due();
-      do_chores();
-      const timespec period{0, nap_ns()};
+      if (!dozes) do_chores();
+      const timespec period{0, nap_ns(dozes)};
       syscall(SYS_futex, &handshake.stage, FUTEX_WAIT, stage, &period);
     }
   }
 
+  bool doze() {
+    const bool dozes = doze_.update(!sampler_ || sampler_->is_idle(),
+                                    header_.window.time_at(read_clock(process_.clock)));
+    if (sampler_) sampler_->set_dozing(dozes);
+    if (dozes && !std::exchange(has_sentry_, true)) post_sentry();
+    return dozes;
+  }
+
+  /// A thread that ends our nap when the program is killed. It needs nothing that ends before we
+  /// do.
+  void post_sentry() const {
+    try {
+      std::thread([file = own_.has_own_open ? dup(own_.arena_file.get()) : -1,
+                   process = pollfd{dup(own_.pidfd.get()), POLLIN, 0},
+                   word = &header_.handshake.stage]() mutable {
+        file >= 0 ? flock(file, LOCK_SH) : poll(&process, 1, -1);
+        syscall(SYS_futex, word, FUTEX_WAKE, INT32_MAX);
+      }).detach();
+    } catch (const std::system_error&) {
+      return;  // We then notice after the nap.
+    }
+  }
+
   /// Advances the beat, and opens and closes the window when that is due.
-  void keep_time() {
+  void keep_time(bool dozes) {
     layout::Window& window = header_.window;
     const Ticks now = read_clock(process_.clock);
     if (!header_.handshake.ended)
       window.follow_schedule(read_nanoseconds(CLOCK_MONOTONIC), [&](std::int64_t) { return now; });
+    if (dozes) return;
     header_.beat.count_silence(window.time_at(now));
     if (!window.is_paused() || header_.beat.is_overdue(window.time_at(now)))
       header_.beat.advance(window.time_at(now));
@@ -110,10 +137,12 @@ class Watcher {
       crowding_lane_.post([this] { crowding_.sample(); });
   }
 
-  [[nodiscard]] std::int64_t nap_ns() const {
+  [[nodiscard]] std::int64_t nap_ns(bool dozes) const {
     constexpr std::int64_t kIdleNs = 10'000'000;
-    const std::int64_t usual =
-        header_.beat.wanted.load() != 0 && !header_.window.is_paused() ? Beat::kPeriodNs : kIdleNs;
+    const std::int64_t usual = dozes ? doze_.nap().count()
+                               : header_.beat.wanted.load() != 0 && !header_.window.is_paused()
+                                   ? Beat::kPeriodNs
+                                   : kIdleNs;
     const std::int64_t change = header_.window.next_change_ns();
     return change <= 0 ? usual
                        : std::clamp(change - read_nanoseconds(CLOCK_MONOTONIC),
@@ -153,6 +182,8 @@ class Watcher {
   Stream stream_;
   ReportMaker maker_;
   CrowdingSampler crowding_;
+  Doze doze_;
+  bool has_sentry_ = false;
   Lane crowding_lane_;
   std::optional<Sampler> sampler_;
   Lane::Clock::time_point follow_due_;

@@ -92,7 +92,8 @@ double Rounds::look_at_holders(Pace::Length passed, Pace::Length planned) {
 }
 
 void Rounds::finish() {
-  now_ = std::max(now_, time());
+  const Ticks before = std::exchange(now_, std::max(now_, time()));
+  if (is_quiet_ && refusal_ == 0) header_.sampling.covered.add(now_ - before);
   notice_quiet();
   std::vector<WatchedThread*> waiting;
   roster_.for_each([&](WatchedThread& thread) {

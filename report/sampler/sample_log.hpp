@@ -53,6 +53,7 @@ class SampleLog {
 
   /// For waits that have lasted from one look to another. `hold` may be empty.
   void show_open(const Event& wait, const Event& hold, bool has_deadline);
+  [[nodiscard]] bool has_open_waits() const { return !open_.empty(); }
   void close(const Event& wait, const Event& hold);
 
  private:

@@ -26,8 +26,13 @@ Sampler::~Sampler() {
     const std::lock_guard lock(mutex_);
     is_stopped_ = true;
   }
-  stopped_.notify_one();
+  changed_.notify_one();
   if (thread_.joinable()) thread_.join();
+}
+
+void Sampler::set_dozing(bool dozes) {
+  const std::lock_guard lock(mutex_);
+  if (std::exchange(is_dozing_, dozes) && !dozes) changed_.notify_one();
 }
 
 void Sampler::run(std::uint64_t rate) {
@@ -53,10 +58,13 @@ void Sampler::run(std::uint64_t rate) {
   const auto rest_for = [&](Pace::Length length) {
     planned += length;
     std::unique_lock lock(mutex_);
-    return !stopped_.wait_for(lock, length, [this] { return is_stopped_; });
+    changed_.wait_for(lock, length, [this] { return is_stopped_; });
+    changed_.wait(lock, [this] { return is_stopped_ || !is_dozing_; });
+    return !is_stopped_;
   };
   for (bool goes_on = true; goes_on;) {
     const bool is_idle = rounds.look_around() && !holder_pace.is_needed();
+    is_idle_ = is_idle && !rounds.has_open_waits();
     const auto now = Pace::Clock::now();
     const auto rest =
         pace.rest_after(now - std::exchange(last_round, now), cost_since_last(), is_idle);

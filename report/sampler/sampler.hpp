@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <condition_variable>
 #include <cstddef>
 #include <memory>
@@ -27,13 +28,20 @@ class Sampler {
   Sampler(const Sampler&) = delete;
   Sampler& operator=(const Sampler&) = delete;
 
+  /// No thread runs, and none is in a wait that only we can time.
+  [[nodiscard]] bool is_idle() const { return is_idle_; }
+  /// It takes no look while the caller sees to it that no thread runs.
+  void set_dozing(bool dozes);
+
  private:
   void run(std::uint64_t rate);
 
   std::unique_ptr<Rounds> rounds_;
   std::mutex mutex_;
-  std::condition_variable stopped_;
+  std::condition_variable changed_;
   bool is_stopped_ = false;
+  bool is_dozing_ = false;
+  std::atomic<bool> is_idle_ = false;
   std::thread thread_;
 };
 

@@ -32,7 +32,10 @@ class Checker {
       if (event.end() < event.start) fail("ends beyond the range of the clock");
     }
     subject_ = "the profile";
-    if (stated_wait && !is_damaged) check_sum("locks", profile_.wait(), *stated_wait);
+    if (is_damaged) return;
+    check_wall(profile_.wall);
+    if (!can_add_up({&profile_})) fail("has figures that are too large to add up");
+    if (stated_wait) check_sum("locks", profile_.wait(), *stated_wait);
   }
 
  private:
@@ -64,7 +67,16 @@ class Checker {
     }
   }
 
+  void check_wall(Nanoseconds wall) const {
+    // A running process is not read at one instant. A file need not give the run's length.
+    const Nanoseconds run = profile_.runtime;
+    if (run > Nanoseconds{} &&
+        less(wall, run) > std::max<Nanoseconds>(run / 10, std::chrono::seconds(1)))
+      fail(fmt::format("has a waited_wall_ns of {}, in a run of {}", wall.count(), run.count()));
+  }
+
   void check_figures(const Lock& lock) const {
+    check_wall(lock.wall);
     if (lock.shared.wait > lock.wait() || lock.shared.hold > lock.hold()) {
       fail("has more time for its readers than in all");
     }
@@ -93,6 +105,24 @@ class Checker {
 };
 
 }  // namespace
+
+bool can_add_up(std::initializer_list<const Profile*> profiles) {
+  long double counts = 0;
+  long double times = 0;
+  for (const Profile* const profile : profiles) {
+    counts += profile->thread_count;
+    times += profile->runtime.count();
+    for (const Lock& lock : profile->locks) {
+      for (const Usage& usage : {lock.exclusive, lock.shared}) {
+        counts += static_cast<long double>(std::max(usage.acquired, usage.contended));
+        times += static_cast<long double>(std::max(usage.wait, usage.hold).count());
+      }
+      counts += std::max({lock.instances, lock.owner_changes, lock.failed_tries, lock.timeouts,
+                          lock.wakes.signals, lock.wakes.broadcasts});
+    }
+  }
+  return std::max(counts, times) < 0x1p64L;
+}
 
 void check_consistency(const Profile& profile, std::optional<Nanoseconds> stated_wait) {
   Checker(profile).check(stated_wait);

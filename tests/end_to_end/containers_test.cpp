@@ -136,11 +136,11 @@ TEST_F(Container, ItWorksWithAReadOnlyRootNoTmpNoNameAndDockersFilter) {
                             SYS_unshare, SYS_setns, SYS_userfaultfd, SYS_bpf, SYS_pidfd_getfd})
     refused.push_back(std::to_string(number));
   const Command sandbox = Command{program("refusing")} + refused + Command{"--"};
-  const Command bare{"bwrap",     "--unshare-all", "--as-pid-1", "--uid",     "4242",
-                     "--gid",     "4242",          "--ro-bind",  "/usr",      "/usr",
-                     "--ro-bind", kBuild,          kBuild,       "--symlink", "usr/lib",
-                     "/lib",      "--symlink",     "usr/lib64",  "/lib64",    "--proc",
-                     "/proc",     "--remount-ro",  "/",          "--chdir",   "/"};
+  const Command bare{
+      "bwrap",     "--unshare-all", "--as-pid-1", "--uid",        "4242", "--gid",     "4242",
+      "--ro-bind", "/usr",          "/usr",       "--ro-bind",    kBuild, kBuild,      "--ro-bind",
+      kSource,     kSource,         "--symlink",  "usr/lib",      "/lib", "--symlink", "usr/lib64",
+      "/lib64",    "--proc",        "/proc",      "--remount-ro", "/",    "--chdir",   "/"};
   for (const Command& command :
        {preloading({program("bare")}), Command{kCommand, program("bare")}}) {
     const Outcome run = native(bare + sandbox + command);

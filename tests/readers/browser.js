@@ -34,6 +34,7 @@ async function openReport() {
     (request) => request.url() !== url && problems.push(`asked for ${request.url()}`),
   );
   await page.goto(url);
+  await page.locator("#details").waitFor();
 }
 
 /** What speedscope exports after it has read the file. */

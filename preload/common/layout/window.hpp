@@ -30,30 +30,44 @@ class Window {
     Shared<std::int64_t> duration_ns;
   };
 
-  [[nodiscard]] bool is_paused() const { return (state_.load() & 1) != 0; }
-  [[nodiscard]] bool has_ever_paused() const { return state_.load() != 0; }
+  [[nodiscard]] bool is_paused() const { return (state_.load() & kPaused) != 0; }
+  [[nodiscard]] bool has_ever_paused() const { return (state_.load() & ~kDozing) != 0; }
+
+  /// The program has been idle, and the reporter has stopped the beat. The next lock call must wake
+  /// it. That is noted here because each call reads this word anyway.
+  [[nodiscard]] bool is_dozing() const { return (state_.load() & kDozing) != 0; }
+  [[nodiscard]] bool is_paused_or_dozing() const {
+    return (state_.own() & (kPaused | kDozing)) != 0;
+  }
+  void set_dozing(bool dozes) {
+    for (std::uint64_t state = state_.load();
+         !state_.replace(state, dozes ? state | kDozing : state & ~kDozing);) {
+    }
+  }
 
   /// Our clock, for a reading of the real one that is not from before the latest change.
   [[nodiscard]] Ticks time_at(Ticks real) const {
     const std::uint64_t state = state_.load();
-    return (state & 1) != 0 ? value_in(state) : real - value_in(state);
+    return (state & kPaused) != 0 ? value_in(state) : real - value_in(state);
   }
 
   /// These return whether they changed anything.
   bool pause(Ticks real) {
-    const std::uint64_t state = state_.load();
-    if ((state & 1) != 0) return false;
-    paused_at_.store(real);
-    return state_.replace_if(state, (real - value_in(state)).bits() << 1 | 1);
+    for (std::uint64_t state = state_.load(); (state & kPaused) == 0;) {
+      paused_at_.store(real);
+      if (state_.replace(state, with_value(state, real - value_in(state)) | kPaused)) return true;
+    }
+    return false;
   }
   bool resume(Ticks real) {
-    const std::uint64_t state = state_.load();
-    if ((state & 1) == 0) return false;
-    const Ticks lag = elapsed(value_in(state), real);
-    resumptions_[count_.load() % kRemembered] = {value_in(state), lag};
-    if (!state_.replace_if(state, lag.bits() << 1)) return false;
-    count_.fetch_add(1);
-    return true;
+    for (std::uint64_t state = state_.load(); (state & kPaused) != 0;) {
+      const Ticks lag = elapsed(value_in(state), real);
+      resumptions_[count_.load() % kRemembered] = {value_in(state), lag};
+      if (!state_.replace(state, with_value(state, lag))) continue;
+      count_.fetch_add(1);
+      return true;
+    }
+    return false;
   }
 
   /// Makes the changes that are due at `now_ns`. `real_time_of` gives the real clock for one of
@@ -103,9 +117,15 @@ class Window {
   Schedule& schedule() { return schedule_; }
 
  private:
-  static Ticks value_in(std::uint64_t state) { return Ticks::wrap(state >> 1); }
+  static constexpr std::uint64_t kPaused = 1;
+  static constexpr std::uint64_t kDozing = 2;
 
-  /// The low bit is set in a pause. Above it is the time where our clock stands, or else its lag.
+  static Ticks value_in(std::uint64_t state) { return Ticks::wrap(state >> 2); }
+  static std::uint64_t with_value(std::uint64_t state, Ticks value) {
+    return value.bits() << 2 | (state & kDozing);
+  }
+
+  /// Above the two flags is the time where our clock stands, or else its lag.
   Shared<std::uint64_t> state_;
   Schedule schedule_;
   Shared<Ticks> paused_at_;

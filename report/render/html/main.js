@@ -3,8 +3,16 @@ import { detailsOf } from "./lock.js";
 import { Table } from "./table.js";
 import { count, duration, percent } from "./words.js";
 
-/** @type {Profile} */
-const profile = JSON.parse(document.getElementById("data")?.textContent ?? "");
+/** @returns {Promise<Profile>} */
+function unpack() {
+  const packed = atob(document.getElementById("data")?.textContent ?? "");
+  const bytes = new Uint8Array(packed.length);
+  for (let i = 0; i < bytes.length; ++i) bytes[i] = packed.charCodeAt(i);
+  const stream = new Response(bytes).body?.pipeThrough(new DecompressionStream("gzip"));
+  return new Response(stream).json();
+}
+
+const profile = await unpack();
 
 /** @param {LockRow} lock */
 function functionsOf(lock) {
