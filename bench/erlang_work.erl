@@ -1,7 +1,7 @@
 %% Message passing, a shared ETS table and file work, on as many schedulers as the VM was given.
 %% Prints a checksum that does not depend on timing.
 -module(erlang_work).
--export([main/1]).
+-export([main/1, steady/1]).
 
 main([Directory, RoundsText]) ->
     Rounds = list_to_integer(RoundsText),
@@ -49,3 +49,20 @@ copy(Path, Left) ->
     {ok, Data} = file:read_file(Path),
     ok = file:delete(Path),
     copy(Path, Left - 1).
+
+%% Heavy on locks, and steady: on each scheduler, two processes hand a message back and forth, which
+%% takes the run queue's mutex several times, and one counts in a table that all share.
+steady([RoundsText]) ->
+    Rounds = list_to_integer(RoundsText),
+    Table = ets:new(shared, [public, {write_concurrency, true}]),
+    Monitors = [spawn_opt(Job, [monitor, {scheduler, N}])
+                || N <- lists:seq(1, erlang:system_info(schedulers_online)),
+                   Job <- [fun() -> rally(spawn_opt(fun() -> sink(0) end, [{scheduler, N}]), Rounds) end,
+                           fun() -> count(Table, Rounds div 4) end]],
+    [receive {'DOWN', Ref, _, _, Reason} -> normal = Reason end || {_, Ref} <- Monitors],
+    halt().
+
+rally(_, 0) -> ok;
+rally(Partner, Left) ->
+    Partner ! {ping, self()},
+    receive pong -> rally(Partner, Left - 1) end.

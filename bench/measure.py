@@ -1,7 +1,10 @@
 """Running a workload with and without a tool, in turns, and summing up the ratios."""
 
 import contextlib
+import ctypes
+import math
 import os
+import resource
 import statistics
 import subprocess
 import time
@@ -63,12 +66,43 @@ def in_turns(workload: Workload, tools: Sequence[Tool], rounds: int) -> list[lis
     return results
 
 
+def median_with_interval(values: Sequence[float]) -> tuple[float, float, float]:
+    """The median, and the ranks around it that have the true one between them 19 times in 20."""
+    ordered = sorted(values)
+    rank = max(0, round((len(ordered) - 1.96 * math.sqrt(len(ordered))) / 2) - 1)
+    return statistics.median(ordered), ordered[rank], ordered[-1 - rank]
+
+
 def spread(values: Sequence[float], unit: str) -> str:
-    """The median, and the quartiles."""
     if len(values) < 2:
         return f"{values[0]:.0f}{unit}" if values else f"over {LONGEST_RUN_SECONDS} s"
-    low, middle, high = statistics.quantiles(values, n=4)
+    middle, low, high = median_with_interval(values)
     return f"{middle:.2f}{unit} ({low:.2f}-{high:.2f})"
+
+
+def ratios(values: Sequence[float], bases: Sequence[float]) -> list[float]:
+    return [value / base for value, base in zip(values, bases)]
+
+
+def adopt_orphans() -> None:
+    """Reporters then become our children, so that what they use can be counted."""
+    set_child_subreaper = 36
+    ctypes.CDLL(None).prctl(set_child_subreaper, 1, 0, 0, 0)
+
+
+def collect_orphans() -> list[resource.struct_rusage]:
+    """Waits for every child that is left."""
+    used = []
+    with contextlib.suppress(ChildProcessError):
+        while True:
+            used.append(os.wait4(-1, 0)[2])
+    return used
+
+
+def cpu_seconds_of_children() -> float:
+    collect_orphans()
+    used = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return used.ru_utime + used.ru_stime
 
 
 def print_row(title: str, cells: Sequence[str]) -> None:

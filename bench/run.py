@@ -2,15 +2,28 @@
 
 import argparse
 import json
+import os
 import re
 import shutil
 import statistics
 import tempfile
+import time
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
 
-from measure import NATIVE, Tool, Workload, in_turns, print_row, spread
+from measure import (
+    NATIVE,
+    Tool,
+    Workload,
+    adopt_orphans,
+    collect_orphans,
+    cpu_seconds_of_children,
+    in_turns,
+    print_row,
+    ratios,
+    spread,
+)
 from workloads import Workloads
 
 SMALL = {
@@ -40,6 +53,22 @@ def installed_peers() -> list[Tool]:
     return peers
 
 
+def with_cpu_time(workload: Workload, cpu: dict[str, list[float]], tool: Tool) -> float:
+    """Notes the CPU time of all processes of a run: the program, its clients and its reporters."""
+    before = cpu_seconds_of_children()
+    result = workload(tool)
+    cpu.setdefault(tool.name, []).append(cpu_seconds_of_children() - before)
+    return result
+
+
+def cpu_seconds_of_reporters() -> float:
+    """Of those that we have adopted, and that still run."""
+    children = Path(f"/proc/self/task/{os.getpid()}/children").read_text().split()
+    reporters = [pid for pid in children if Path(f"/proc/{pid}/comm").read_text() == "mutrace\n"]
+    threads = [path for pid in reporters for path in Path(f"/proc/{pid}/task").glob("*/schedstat")]
+    return sum(int(path.read_text().split()[0]) for path in threads) / 1e9
+
+
 class Bench:
     def __init__(self, build: Path, scratch: Path, others: Sequence[Path], rounds: int) -> None:
         self.workloads = Workloads(build / "bench", scratch)
@@ -52,29 +81,26 @@ class Bench:
         self.peers: list[Tool] = []
         self.paused_tool = self.variant("paused", MUTRACE_PAUSED="1")
 
-    def print_ratios(self, title: str, workload: Workload, unit: str, rounds: int) -> None:
-        tools = self.tools + self.peers
-        quick = [tool for tool in tools if not tool.is_slow]
-        native, *results = in_turns(workload, [NATIVE, *quick], rounds)
-        if unit == " ns":
-            results += in_turns(workload, tools[len(quick) :], 1)
-        cells = [spread([a / b for a, b in zip(own, native)], "x") for own in results]
-        print_row(title, [f"{statistics.median(native):.2f}{unit}", *cells])
-
-    def print_heading(self, title: str) -> None:
-        print()
-        print_row(title, ["native", *(tool.name for tool in self.tools + self.peers)])
-
     def small(self) -> None:
-        self.print_heading("Time over native")
+        print()
+        quick = [tool for tool in self.tools + self.peers if not tool.is_slow]
+        slow = [tool for tool in self.peers if tool.is_slow]
+        names = [tool.name for tool in quick + slow]
+        print_row("Time over native", ["native", *names, "mutrace over bare"])
         for title, name in SMALL.items():
-            self.print_ratios(title, partial(self.workloads.small, name), " ns", self.rounds)
+            workload = partial(self.workloads.small, name)
+            native, *results = in_turns(workload, [NATIVE, *quick], self.rounds)
+            cells = [spread(ratios(own, native), "x") for own in results + in_turns(workload, slow, 1)]
+            over_bare = spread(ratios(results[0], results[1]), "x")
+            print_row(title, [f"{statistics.median(native):.2f} ns", *cells, over_bare])
 
     def real_programs(self) -> Iterator[tuple[str, Workload]]:
         for title, program, workload in [
             ("Erlang VM", "erl", self.workloads.erlang),
             ("RocksDB db_bench", "db_bench", self.workloads.rocksdb),
             ("memcached", "memcached", self.workloads.memcached),
+            ("MariaDB", "sysbench", self.workloads.mariadb),
+            ("Apache", "apache2", self.workloads.apache),
         ]:
             if shutil.which(program):
                 yield title, workload
@@ -82,9 +108,17 @@ class Bench:
                 print_row(title, [f"skipped: no {program}"])
 
     def real(self) -> None:
-        self.print_heading("Time over native")
+        print()
+        tools = self.tools + [tool for tool in self.peers if not tool.is_slow]
+        print_row("Time over native", ["native", *(tool.name for tool in tools), "mutrace's CPU time"])
         for title, workload in self.real_programs():
-            self.print_ratios(title, workload, " s", (self.rounds + 1) // 2)
+            cpu: dict[str, list[float]] = {}
+            timed = partial(with_cpu_time, workload, cpu)
+            workload(NATIVE)
+            native, *results = in_turns(timed, [NATIVE, *tools], self.rounds)
+            cells = [spread(ratios(own, native), "x") for own in results]
+            cells.append(spread(ratios(cpu[self.ours.name], cpu[NATIVE.name]), "x"))
+            print_row(title, [f"{statistics.median(native):.2f} s", *cells])
 
     def variant(self, name: str, **variables: str) -> Tool:
         return Tool(name, {**self.ours.environment, **variables})
@@ -95,7 +129,7 @@ class Bench:
         tools = [self.ours, self.variant("timeline", MUTRACE_TIMELINE=str(self.scratch / "trace"))]
         for title, workload in self.real_programs():
             usual, own = in_turns(workload, tools, self.rounds)
-            print_row(title, [spread([a / b for a, b in zip(own, usual)], "x")])
+            print_row(title, [spread(ratios(own, usual), "x")])
 
     def paused(self) -> None:
         print()
@@ -104,7 +138,7 @@ class Bench:
         for title, name in SMALL.items():
             workload = partial(self.workloads.small, name)
             native, *results = in_turns(workload, [NATIVE, *tools], (self.rounds + 1) // 2)
-            print_row(title, [spread([a / b for a, b in zip(own, native)], "x") for own in results])
+            print_row(title, [spread(ratios(own, native), "x") for own in results])
 
     def count_instructions(self, tool: Tool, name: str, iterations: int) -> int:
         counts = self.scratch / "callgrind.out"
@@ -166,15 +200,14 @@ class Bench:
 
     def distortion(self) -> None:
         print()
-        print_row("Contended share", ["bare wrapper", "mutrace", "ratio of medians", "time"])
+        print_row("Contended share", ["bare wrapper", "mutrace", "ratio", "time", "the wrapper's time"])
         for title, name in LOADS.items():
             share = partial(self.contended_share, name)
             bare, ours = in_turns(share, [self.bare, self.ours], self.rounds)
-            ratio = statistics.median(ours) / max(statistics.median(bare), 1e-9)
-            time = partial(self.workloads.small, name)
-            native, profiled = in_turns(time, [NATIVE, self.ours], self.rounds)
-            slowdown = spread([a / b for a, b in zip(profiled, native)], "x")
-            print_row(title, [spread(bare, "%"), spread(ours, "%"), f"{ratio:.2f}", slowdown])
+            workload = partial(self.workloads.small, name)
+            native, *others = in_turns(workload, [NATIVE, self.ours, self.bare], self.rounds)
+            cells = [spread(bare, "%"), spread(ours, "%"), spread(ratios(ours, bare), "")]
+            print_row(title, cells + [spread(ratios(own, native), "x") for own in others])
 
     def run_scale(self, tool: Tool, kind: str, count: int) -> tuple[float, list[int]]:
         seconds, output = tool.run([str(self.workloads.programs / "scale"), kind, str(count)])
@@ -190,8 +223,52 @@ class Bench:
                 seconds, memory = min(self.run_scale(self.ours, kind, count) for _ in range(3))
                 cells = [f"{native:.2f} s", f"{seconds:.2f} s", f"{memory[0]:,} KiB"]
                 print_row(f"{count:,} {kind}", cells)
-        times = in_turns(lambda tool: self.run_scale(tool, "lone", 0)[0], [NATIVE, self.ours], 101)
-        print_row("start and exit, 1 thread", [f"{statistics.median(t) * 1e3:.2f} ms" for t in times])
+        for title, kind in (("start and exit, 1 thread", "lone"), ("the same, 2 threads", "pair")):
+            workload = partial(self.seconds_of_scale, kind)
+            times = in_turns(workload, [NATIVE, self.ours], 101)
+            print_row(title, [f"{statistics.median(own) * 1e3:.2f} ms" for own in times])
+
+    def seconds_of_scale(self, kind: str, tool: Tool) -> float:
+        return self.run_scale(tool, kind, 0)[0]
+
+    def reporter(self) -> None:
+        print()
+        print_row("Peak memory", ["recorder", "reporter"])
+        for kind, count in (("names", 1_000_000), ("waits", 200_000), ("stacks", 100_000)):
+            collect_orphans()
+            arena = self.run_scale(self.ours, kind, count)[1][0]
+            peak = max(used.ru_maxrss for used in collect_orphans())
+            print_row(f"{count:,} {kind}", [f"{arena // 1024} MiB", f"{peak // 1024} MiB"])
+        self.profile_sizes()
+        self.idle_reporters()
+
+    def profile_sizes(self) -> None:
+        print()
+        print_row("16,000 rows, saved", ["size", "reading and a report", "peak memory"])
+        full = self.scratch / "full.json"
+        self.run_scale(self.variant("saving", MUTRACE_SAVE=str(full)), "rows", 16_000)
+        for name, flags in (("full.json", []), ("full.json.gz", []), ("compact.json", ["--compact"])):
+            path = self.scratch / name
+            if path != full:
+                NATIVE.run([self.command, "report", str(full), f"--save={path}", *flags])
+            collect_orphans()
+            started = time.perf_counter()
+            NATIVE.start([self.command, "report", str(path), "--output=/dev/null"])
+            peak = collect_orphans()[0].ru_maxrss
+            seconds = time.perf_counter() - started
+            print_row(name, [f"{path.stat().st_size / 1e6:.1f} MB", f"{seconds:.2f} s", f"{peak // 1024} MiB"])
+
+    def idle_reporters(self) -> None:
+        workers, settling, seconds = 50, 5, 5
+        command = [str(self.workloads.programs / "scale"), "sleep", str(settling + seconds + 2)]
+        programs = [self.ours.start(command) for _ in range(workers)]
+        time.sleep(settling)
+        before = cpu_seconds_of_reporters()
+        time.sleep(seconds)
+        share = (cpu_seconds_of_reporters() - before) / seconds
+        for program in programs:
+            program.communicate()
+        print(f"\nThe reporters of {workers} idle programs take {share:.2%} of a CPU.")
 
     def soak(self) -> None:
         memory = self.run_scale(self.ours, "soak", 20)[1]
@@ -208,6 +285,7 @@ PARTS: dict[str, Callable[[Bench], None]] = {
     "sampler": Bench.sampler,
     "distortion": Bench.distortion,
     "scale": Bench.scale,
+    "reporter": Bench.reporter,
     "soak": Bench.soak,
 }
 
@@ -223,6 +301,7 @@ def main() -> None:
     for library in arguments.libraries:
         if not library.is_file():
             parser.error(f"{library} is no file")
+    adopt_orphans()
     with tempfile.TemporaryDirectory(prefix="mutrace-bench-") as scratch:
         bench = Bench(arguments.build, Path(scratch), arguments.libraries, arguments.rounds)
         if not arguments.no_peers:

@@ -89,10 +89,11 @@ void (*at_the_bottom)() = nullptr;
 
 /// So many short-lived locks, each with a name of its own.
 void many_names(long count) {
+  static long named = 0;
   for (long i = 0; i < count; ++i) {
     pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
     pthread_mutex_init(&mutex, nullptr);
-    mutrace_name(&mutex, ("session " + std::to_string(i)).c_str());
+    mutrace_name(&mutex, ("session " + std::to_string(++named)).c_str());
     pthread_mutex_lock(&mutex);
     pthread_mutex_unlock(&mutex);
     pthread_mutex_destroy(&mutex);
@@ -146,6 +147,15 @@ int main(int argc, char** argv) {
     many_threads(count, kind == "idle" ? 1 : 10'000);
   } else if (kind == "names") {
     in_threads(1, [&] { many_names(count); });
+  } else if (kind == "rows") {
+    // Each has a name, and a stack of its own.
+    at_the_bottom = [] { many_names(1); };
+    in_threads(1, [&] {
+      for (long path = 0; path < count; ++path) descend(path, 10);
+    });
+  } else if (kind == "pair") {
+    many_threads(1, 1);
+    return 0;
   } else if (kind == "sleep") {
     many_threads(2, 1000);
     sleep(count);
@@ -161,7 +171,8 @@ int main(int argc, char** argv) {
     const std::lock_guard lock(shared_mutex);
     return 0;
   } else {
-    std::fputs("usage: scale locks|threads|idle|stacks|waits|names|sleep|soak|lone N\n", stderr);
+    std::fputs("usage: scale locks|threads|idle|stacks|waits|names|rows|sleep|soak|lone|pair N\n",
+               stderr);
     return 2;
   }
   std::printf("%ld\n", recorder_kib());

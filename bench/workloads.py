@@ -1,12 +1,42 @@
 """The timed workloads. Each returns a time for one run under the given tool."""
 
+import contextlib
 import json
+import re
 import shutil
+import socket
 import time
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from measure import NATIVE, Tool
+from measure import LONGEST_RUN_SECONDS, NATIVE, Tool
+
+
+@contextlib.contextmanager
+def serving(tool: Tool, command: Sequence[str], is_ready: Callable[[], bool]) -> Iterator[None]:
+    server = tool.start(command)
+    try:
+        deadline = time.monotonic() + LONGEST_RUN_SECONDS
+        while not is_ready():
+            if server.poll() is not None or time.monotonic() > deadline:
+                raise RuntimeError(f"{command[0]} did not start under {tool.name}")
+            time.sleep(0.02)
+        time.sleep(0.1)
+        yield
+    finally:
+        server.terminate()
+        server.communicate()
+
+
+def free_port() -> int:
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return int(listener.getsockname()[1])
+
+
+def listens(port: int) -> bool:
+    with socket.socket() as client:
+        return client.connect_ex(("127.0.0.1", port)) == 0
 
 
 @dataclass(frozen=True)
@@ -28,28 +58,55 @@ class Workloads:
         if not (self.scratch / "erlang_work.beam").exists():
             source = Path(__file__).with_name("erlang_work.erl")
             NATIVE.run(["erlc", "-o", str(self.scratch), str(source)])
-        work = ["-run", "erlang_work", "main", str(self.scratch), "80000"]
+        work = ["-run", "erlang_work", "steady", "1500000"]
         # Idle schedulers that spin would take the CPUs from those with work.
-        schedulers = ["+S", "4:4", "+sbwt", "none", "+sbwtdcpu", "none", "+sbwtdio", "none"]
+        schedulers = ["+S", "2:2", "+sbwt", "none", "+sbwtdcpu", "none", "+sbwtdio", "none"]
         return tool.run(["erl", *schedulers, "-noshell", "-pa", str(self.scratch), *work])[0]
 
     def rocksdb(self, tool: Tool) -> float:
         database = self.scratch / "rocksdb"
         shutil.rmtree(database, ignore_errors=True)
-        options = ["--benchmarks=fillseq,readrandom", "--threads=4", "--num=100000", "--seed=1"]
+        options = ["--benchmarks=fillseq,readrandom", "--threads=4", "--num=40000", "--seed=1"]
         return tool.run(["db_bench", *options, "--compression_type=none", f"--db={database}"])[0]
 
     def memcached(self, tool: Tool) -> float:
         """Timed at the client: the server only notices a signal on its one-second tick."""
-        socket = self.scratch / "memcached.socket"
-        socket.unlink(missing_ok=True)
-        server = tool.start(["memcached", "-t", "4", "-u", self.scratch.owner(), "-s", str(socket)])
-        try:
-            while not socket.exists() and server.poll() is None:
-                time.sleep(0.02)
-            time.sleep(0.1)
-            _, output = NATIVE.run([str(self.programs / "memcached_client"), str(socket), "4000"])
-        finally:
-            server.terminate()
-            server.communicate()
+        path = self.scratch / "memcached.socket"
+        path.unlink(missing_ok=True)
+        command = ["memcached", "-t", "4", "-u", self.scratch.owner(), "-s", str(path)]
+        with serving(tool, command, path.exists):
+            _, output = NATIVE.run([str(self.programs / "memcached_client"), str(path), "2000"])
         return float(output.split()[1])
+
+    def mariadb(self, tool: Tool) -> float:
+        """Eight clients update and read one small table."""
+        data, path = self.scratch / "mariadb", self.scratch / "mariadb.socket"
+        options = ["--no-defaults", f"--datadir={data}", f"--user={self.scratch.owner()}"]
+        server = ["mariadbd", *options, f"--socket={path}", "--skip-networking"]
+        server += ["--skip-grant-tables", "--innodb-flush-log-at-trx-commit=0"]
+        client = ["sysbench", "oltp_read_write", f"--mysql-socket={path}", "--mysql-db=test"]
+        if not data.exists():
+            NATIVE.run(["mariadb-install-db", *options])
+            with serving(NATIVE, server, path.exists):
+                NATIVE.run([*client, "prepare"])
+        with serving(tool, server, path.exists):
+            return NATIVE.run([*client, "--threads=8", "--events=3000", "--time=0", "run"])[0]
+
+    def apache(self, tool: Tool) -> float:
+        """One process, whose listener hands each request to one of 16 threads."""
+        port = free_port()
+        (self.scratch / "page").write_text("served")
+        self.scratch.chmod(0o755)
+        configuration = self.scratch / "apache.conf"
+        modules = "/usr/lib/apache2/modules"
+        configuration.write_text(
+            f"LoadModule mpm_event_module {modules}/mod_mpm_event.so\n"
+            f"LoadModule authz_core_module {modules}/mod_authz_core.so\n"
+            f"ServerName localhost\nListen 127.0.0.1:{port}\nDocumentRoot {self.scratch}\n"
+            "PidFile pid\nErrorLog log\nUser nobody\nMaxKeepAliveRequests 0\n"
+            "ServerLimit 1\nThreadsPerChild 16\nMaxRequestWorkers 16\n"
+        )
+        command = ["apache2", "-DFOREGROUND", "-d", str(self.scratch), "-f", str(configuration)]
+        with serving(tool, command, lambda: listens(port)):
+            _, output = NATIVE.run(["ab", "-k", "-c8", "-n50000", f"http://127.0.0.1:{port}/page"])
+        return float(re.findall(r"Time taken for tests: +([0-9.]+)", output)[0])

@@ -59,6 +59,7 @@ add_tests(end_to_end_tests
   end_to_end/real_programs_test.cpp
   end_to_end/sampler_test.cpp
   end_to_end/saved_test.cpp
+  end_to_end/scale_test.cpp
   end_to_end/sleep_test.cpp
   end_to_end/static_test.cpp
   end_to_end/strain_test.cpp

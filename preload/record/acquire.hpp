@@ -43,11 +43,11 @@ int acquire(Call& call, const Request& request);
 /// An exclusive holder notes that the lock is its own. The first owner is no change.
 [[gnu::always_inline]] inline void note_owner(const ThreadState& thread, Shared<Stamp>& stamp,
                                               Site& site) {
-  const Stamp seen = stamp.load();
-  if (((static_cast<std::uint32_t>(seen.bits) ^ thread.owner) & Stamp::kOwnerMask) == 0)
+  if (((static_cast<std::uint32_t>(stamp.own().bits) ^ thread.owner) & Stamp::kOwnerMask) == 0)
       [[likely]] {
     return;
   }
+  const Stamp seen = stamp.load();
   if (seen.owner() != 0) site.owner_changes.increment();
   stamp.store(seen.owned_by(thread.owner));
 }

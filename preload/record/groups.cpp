@@ -65,7 +65,7 @@ Placed<Group> intern_group(const GroupKey& key, Frame member, Ref<Group> parent,
 
 void note_birthplace(Ledger& ledger, StackRef origin, const Group& group) {
   Ledger::Birthplace& place = ledger.birthplace_for(origin);
-  Sum* const births = ledger.sum_table.find(Sum::Key::of(group.self, measure::Births{}));
+  Sum* const births = ledger.sum_of(group.self, measure::Births{});
   const bool is_on_heap =
       group.place.bits == 0 && group.static_members.load() == 0 && births != nullptr;
   const std::uint32_t before = place.group == group.self ? place.on_heap : 0;

@@ -79,13 +79,25 @@ struct Ledger : layout::Thread {
   std::size_t stack_size = 0;
   StackTaker stack_taker;
 
+  /// Null if there is none. It makes the words of a Sum::Key without storing its bytes, since to
+  /// load a word from several stores stalls the processor.
+  template <typename Measure>
+  [[gnu::always_inline]] [[nodiscard]] Sum* sum_of(Ref<Group> group, Measure measure) const {
+    std::array<std::uint32_t, 3> parts{};
+    if constexpr (!std::is_empty_v<Measure>)
+      __builtin_memcpy(parts.data(), &measure, sizeof measure);
+    const std::uint64_t last = (parts[2] & 0xff'ffff) | std::uint32_t{measure::kNumber<Measure>}
+                                                            << 24;
+    return sum_table.find(TallyTable<Sum>::Words{group.granules | std::uint64_t{parts[0]} << 32,
+                                                 parts[1] | last << 32});
+  }
+
   /// Adds to the Sum of a measure. If memory has run out, that is counted as a loss.
   template <typename Measure>
   void tally(Ref<Group> group, Measure measure, std::uint64_t count = 1, Ticks total = {},
              Ticks longest = {}) {
-    const auto key = Sum::Key::of(group, measure);
-    Sum* sum = sum_table.find(key);
-    if (sum == nullptr && (sum = add_sum(key)) == nullptr) return;
+    Sum* sum = sum_of(group, measure);
+    if (sum == nullptr && (sum = add_sum(Sum::Key::of(group, measure))) == nullptr) return;
     sum->count.add(count);
     sum->total.add(total);
     sum->longest.raise_to(longest);
@@ -99,8 +111,11 @@ struct Ledger : layout::Thread {
   Birthplace* usual_birthplace(StackRef origin, layout::LockType type) {
     constexpr std::uint32_t kMany = 64;
     Birthplace& place = birthplace_for(origin);
-    return place.origin == origin && place.type == type && place.on_heap >= kMany ? &place
-                                                                                  : nullptr;
+    return place.origin == origin &&
+                   std::bit_cast<std::uint32_t>(place.type) == std::bit_cast<std::uint32_t>(type) &&
+                   place.on_heap >= kMany
+               ? &place
+               : nullptr;
   }
 
   /// Null, and counted as lost, if memory has run out.

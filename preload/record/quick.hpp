@@ -145,8 +145,7 @@ template <typename Family>
   if (key >> Stamp::kGroupBits != 0 || !Family::is_free(lock) ||
       trace::is_on(trace::Probe::lock_destroy))
     return nullptr;
-  return thread.ledgers[0]->sum_table.find(
-      Sum::Key::of(Ref<Group>::at(key * layout::kCacheLine), measure::Deaths{}));
+  return thread.ledgers[0]->sum_of(Ref<Group>::at(key * layout::kCacheLine), measure::Deaths{});
 }
 
 /// Whether the init of a lock with its notes inside can go unrecorded, as Call would decide.

@@ -19,27 +19,39 @@ class TallyTable {
  public:
   using Key = typename T::Key;
 
-  [[gnu::always_inline]] [[nodiscard]] T* find(Key key) const {
+  /// A key as two words, which stay in registers.
+  struct Words {
+    std::uint64_t first;
+    std::uint64_t second;
+
+    [[gnu::always_inline]] static Words of(const Key& key) {
+      Words words;
+      __builtin_memcpy(&words, &key, sizeof words);
+      return words;
+    }
+  };
+
+  [[gnu::always_inline]] [[nodiscard]] T* find(const Key& key) const {
+    return find(Words::of(key));
+  }
+  [[gnu::always_inline]] [[nodiscard]] T* find(Words key) const {
     const std::uint64_t mask = mask_;
     signal_fence();
     T* const* const index = index_;
     for (std::uint64_t slot = hash(key);; ++slot) {
       T* const record = index[slot & mask];
-      if (record == nullptr) [[unlikely]] {
-        return nullptr;
-      }
-      if (has_key(*record, key)) [[likely]] {
+      if (record == nullptr || has_key(*record, key)) [[likely]] {
         return record;
       }
     }
   }
 
-  /// Looks in one slot only. That is where most are, as the index is never half full.
-  [[gnu::always_inline]] [[nodiscard]] T* find_at_home(Key key) const {
-    const std::uint64_t mask = mask_;
+  /// Looks in one slot only. That is where most are, as the index is never more than half full.
+  [[gnu::always_inline]] [[nodiscard]] T* find_at_home(const Key& key) const {
+    const std::uint64_t slot = hash(Words::of(key)) & mask_;
     signal_fence();
-    T* const record = index_[hash(key) & mask];
-    return record != nullptr && has_key(*record, key) ? record : nullptr;
+    T* const record = index_[slot];
+    return record != nullptr && has_key(*record, Words::of(key)) ? record : nullptr;
   }
 
   /// Adds a zeroed record for a key that is not there, and publishes it on `list` once `prepare`
@@ -62,24 +74,19 @@ class TallyTable {
   [[nodiscard]] std::uint64_t slots() const { return mask_ + 1; }
 
  private:
-  [[gnu::always_inline]] static bool has_key(const T& record, const Key& key) {
-    if constexpr (std::is_same_v<T, layout::Site>) {
-      return record.key.group_and_mode == key.group_and_mode &&
-             record.key.return_address == key.return_address;
-    }
-    return __builtin_memcmp(&record.key, &key, sizeof key) == 0;
+  [[gnu::always_inline]] static bool has_key(const T& record, Words key) {
+    const Words own = Words::of(record.key);
+    return own.first == key.first && own.second == key.second;
   }
-  static std::uint64_t hash(Key key) {
-    std::array<std::uint64_t, 2> words;
-    __builtin_memcpy(&words, &key, sizeof words);
-    const auto [first, second] = words;
+  [[gnu::always_inline]] static std::uint64_t hash(Words key) {
+    const auto [first, second] = key;
     // A site's key has all that matters in its low bits, and there each instruction counts.
     if constexpr (std::is_same_v<T, layout::Site>) return (first * 8 + second) * 0x4f1b'bcdd >> 16;
     return (first ^ std::rotl(second, 19)) * 0x9e37'79b9'7f4a'7c15 >> 36;
   }
 
   static void insert(T** index, std::uint64_t mask, T* record) {
-    std::uint64_t slot = hash(record->key);
+    std::uint64_t slot = hash(Words::of(record->key));
     while (index[slot & mask] != nullptr) ++slot;
     index[slot & mask] = record;
   }

@@ -96,7 +96,7 @@ void record_member_wait(Ledger& ledger, Ref<Group> group, std::uintptr_t address
   const bool may_add = ledger.member_sums < kMostMemberSums || length > kLong;
   const measure::MemberWaits member = member_at(ledger, address, may_add);
   if (!member.place) return;
-  if (ledger.sum_table.find(Sum::Key::of(group, member)) == nullptr) {
+  if (ledger.sum_of(group, member) == nullptr) {
     if (!may_add) return;
     ++ledger.member_sums;
   }

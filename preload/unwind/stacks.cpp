@@ -63,7 +63,7 @@ __attribute__((no_sanitize("address", "thread"))) std::uintptr_t load_word(std::
 
 /// On a stack whose end is not known it goes in the order of the walk, and so reads nothing that a
 /// walk would not.
-bool still_holds(Trail& trail, Registers start, StackBounds bounds) {
+[[gnu::always_inline]] inline bool still_holds(Trail& trail, Registers start, StackBounds bounds) {
   if (trail.sp != start.sp || (trail.fp != 0 && trail.fp != start.fp)) return false;
   const auto change_in = [&](std::uint64_t word) {
     return load_word(start.sp + (word >> 48) * 8) ^ word;
@@ -267,31 +267,39 @@ bool has_interrupted_library(StackBounds bounds) {
 StackRef StackTaker::take(std::uintptr_t return_address, StackBounds bounds, Slab& slab) {
   const Registers start = current_registers();
   Set& set = trails_[(return_address ^ start.sp << 20) * 0x9e37'79b9'7f4a'7c15 >> (64 - kSetBits)];
-  for (const Ref<Trail> trail : set) {
-    if (trail && still_holds(arena[trail], start, bounds)) return arena[trail].stack;
+  // The latest is tried first, since a place mostly has one stack.
+  if (set[0] != nullptr && still_holds(*set[0], start, bounds)) [[likely]] {
+    return set[0]->stack;
   }
-  const StackRef stack = walk(start, bounds, set, slab);
+  const StackRef stack = search_or_walk(start.pc, start.sp, start.fp, bounds, set, slab);
   signal_fence();  // The walk starts in this frame, so that must be no tail call.
   return stack;
 }
 
-StackRef StackTaker::walk(Registers start, StackBounds bounds, Set& set, Slab& slab) {
+StackRef StackTaker::search_or_walk(std::uintptr_t pc, std::uintptr_t sp, std::uintptr_t fp,
+                                    StackBounds bounds, Set& set, Slab& slab) {
+  const Registers start{pc, sp, fp};
+  for (Trail*& trail : std::span(set).subspan(1)) {
+    if (trail == nullptr || !still_holds(*trail, start, bounds)) continue;
+    std::swap(trail, set[0]);
+    return set[0]->stack;
+  }
   if (frames_ == nullptr) frames_ = slab.make<Frame>(image.most_frames * sizeof(Frame)).pointer;
   if (frames_ == nullptr) {
     arena.header().losses.stacks.fetch_add(1);
     return {};
   }
   if (start.sp < bounds.low + kRoomForSignal || start.sp >= bounds.high) was_cramped.store(1);
-  auto* victim = std::ranges::find(set, Ref<Trail>{});
+  auto* victim = std::ranges::find(set, nullptr);
   if (victim == set.end()) {
     victim = &set[scramble(++walks_) % kWays];
   } else {
-    *victim = slab.make<Trail>(sizeof(Trail) + longest_trail() * sizeof(std::uint64_t)).ref;
+    *victim = slab.make<Trail>(sizeof(Trail) + longest_trail() * sizeof(std::uint64_t)).pointer;
   }
 
   const std::uint32_t epoch = this_process.code_epoch.acquire();
   const std::uint64_t losses = arena.header().losses.stacks.load();
-  Walk walk(start, bounds, *victim ? &arena[*victim] : nullptr);
+  Walk walk(start, bounds, *victim);
   const StackRef stack = intern_stack(fill({frames_, image.most_frames}, walk, slab), slab);
   // A walk that was cut short may get further next time.
   if (losses == arena.header().losses.stacks.load()) walk.finish(stack, epoch);

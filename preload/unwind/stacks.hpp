@@ -51,9 +51,10 @@ class StackTaker {
  private:
   static constexpr std::size_t kWays = 4;
   static constexpr int kSetBits = 5;
-  using Set = std::array<Ref<Trail>, kWays>;
+  using Set = std::array<Trail*, kWays>;
 
-  [[gnu::noinline]] StackRef walk(Registers start, StackBounds bounds, Set& set, Slab& slab);
+  [[gnu::noinline]] StackRef search_or_walk(std::uintptr_t pc, std::uintptr_t sp, std::uintptr_t fp,
+                                            StackBounds bounds, Set& set, Slab& slab);
 
   std::array<Set, 1 << kSetBits> trails_{};
   layout::Frame* frames_ = nullptr;

@@ -6,7 +6,7 @@ target_compile_options(program_options INTERFACE -O2 -g -fomit-frame-pointer -Wn
 
 add_library(scenario_main OBJECT main.cpp)
 target_link_libraries(scenario_main PUBLIC program_options)
-foreach(program annotated blame containers counts endings hazards inside inside_hazards neighbours results
+foreach(program annotated blame containers counts endings hazards inside inside_hazards large neighbours results
                 stepped strain)
   add_executable(${program} ${program}.cpp)
   target_link_libraries(${program} PRIVATE scenario_main)

@@ -84,7 +84,7 @@ TEST(Reader, NamesWhatIsWrong) {
       {R"({"version":"1.0.0"})", "is not a mutrace profile"},
       {R"({"version":1,"locks":[]})", "it has no \"stacks\""},
       {"mutrace: report for shop", "is a report, not a saved profile"},
-      {R"({"locks":[7],"stacks":3,"version":2})", "version 2, from a newer mutrace"},
+      {R"({"locks":[7],"stacks":3,"version":3})", "version 3, from a newer mutrace"},
       {"{\n\"version\":1,,}", "is not valid JSON: on line 2"},
       {R"({"version":1,"version":1})", "has the key \"version\" twice"},
       {sample() + sample(), "has more after the end"},

@@ -3,7 +3,6 @@
 // What a thread counts. Each record here belongs to one Thread, and is written by it alone.
 
 #include <array>
-#include <bit>
 #include <cstdint>
 #include <cstring>
 #include <tuple>
@@ -168,11 +167,6 @@ struct Sum {
 
     template <typename Measure>
     static Key of(Ref<Group> group, Measure measure) {
-      // In whole words where it can be, since the quick path looks one up.
-      if constexpr (std::is_empty_v<Measure>) {
-        return std::bit_cast<Key>(std::array<std::uint64_t, 2>{
-            group.granules, std::uint64_t{measure::kNumber<Measure>} << 56});
-      }
       Key key{group, {}, measure::kNumber<Measure>};
       std::memcpy(key.members.data(), &measure, kSizeOf<Measure>);
       return key;
