@@ -115,6 +115,7 @@ std::unique_ptr<AddressSpace::Module> AddressSpace::open_module(std::uint64_t ba
   const std::string_view name = std::string_view(path).substr(path.rfind('/') + 1);
   module->is_loader = name.starts_with("ld-linux") || name.starts_with("ld-2");
   module->is_static = is_program && !module->is_loader && module->frames.image().is_static();
+  module->is_recorder = name.starts_with("libmutrace.so");
   module->is_glibc = is_file_of_glibc(name);
   kept_files_.adopt(module->number, std::move(file));
   return module;

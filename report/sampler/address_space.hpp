@@ -28,6 +28,7 @@ class AddressSpace {
     std::uint32_t number = 0;
     bool is_glibc = false;
     bool is_loader = false;
+    bool is_recorder = false;
     /// A program with its C library inside.
     bool is_static = false;
     /// By return address, as the file has it.

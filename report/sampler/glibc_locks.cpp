@@ -311,6 +311,9 @@ bool GlibcLocks::is_direct_call(std::span<const WalkedFrame> frames) {
 std::optional<SleptOn> GlibcLocks::awaited_by(const FutexCall& call,
                                               std::span<const WalkedFrame> frames) {
   const AddressSpace::Module* const module = call.address != 0 ? frames[0].module : nullptr;
+  // The library sleeps on a plain mutex by itself.
+  if (is_attached_ && module != nullptr && module->is_recorder && waits_as_mutex(call))
+    return described(call, Futex::mutex, {});
   if (module == nullptr || (!module->is_glibc && !module->is_static)) return SleptOn{call.address};
   if (is_attached_ || is_direct_call(frames)) return without_recorder(call, frames);
   if (!call.is_plain && !call.is_private) return std::nullopt;

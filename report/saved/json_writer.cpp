@@ -81,14 +81,19 @@ class Writer {
   void write_fields(const T& object) {
     const auto write_field = [&]<typename Member>(Field field, const Member& member) {
       if (field.has(kLong | kByHand) || (is_compact_ && field.has(kDerived))) return;
+      // A reader would take the larger of two for the one that is left out.
+      if constexpr (std::is_same_v<Member, OfBoth<const Nanoseconds>>) {
+        if (is_compact_ && !member.is_sum) return;
+      }
       const std::size_t before = text_.size();
       separate();
       const std::size_t value = text_.append("\"").append(field.key).append("\":").size();
       write(member);
       // A reader takes these for what is missing.
-      constexpr std::array<std::string_view, 6> kUnset{"0", "false", "\"\"", "[]", "{}", "null"};
+      constexpr std::array<std::string_view, 5> kUnset{"0", "false", "\"\"", "[]", "null"};
       const std::string_view written = std::string_view(text_).substr(value);
-      const bool is_unset = std::ranges::count(kUnset, written) > 0;
+      const bool is_unset =
+          std::ranges::count(kUnset, written) > 0 || (written == "{}" && !IsOptional<Member>);
       const bool is_usual = is_unset || written == "\"0x0\"" ||
                             (std::is_same_v<Member, Lock::Variety> && written == "\"plain\"") ||
                             (std::is_same_v<Member, Lock::Protocol> && written == "\"none\"");

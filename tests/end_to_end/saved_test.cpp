@@ -39,12 +39,14 @@ TEST_F(Saved, ProfilesOfEveryKindAreWrittenBackByteForByteAndFitTheSchema) {
     EXPECT_EQ(reported({run[1]}).out, read_file(path(run[1]))) << run[1];
   }
   write("merged", reported(names + Command{"--thread=*"}).out);
+  write("compact", reported({"merged", "--compact"}).out);
+  EXPECT_EQ(reported({"compact"}).out, reported({"merged"}).out);
 
   if (native({kPython, "-c", "import jsonschema"}).status != 0)
     GTEST_SKIP() << "python3-jsonschema is not installed";
   const Command validate{kPython, kSource + "/tests/readers/validate.py",
                          kSource + "/docs/profile.schema.json"};
-  const Outcome outcome = native(validate + names + Command{"merged"});
+  const Outcome outcome = native(validate + names + Command{"merged", "compact"});
   EXPECT_EQ(outcome.status, 0) << outcome.err;
   for (const char* const patch : {R"([{"op":"replace","path":"/locks/0/locked","value":-1}])",
                                   R"([{"op":"add","path":"/locks/0/new","value":1}])"}) {

@@ -29,6 +29,7 @@ inline bool use_profile(std::string bytes) {
   }
   make_findings(profile);
   render_in_every_format(profile);
+  if (!can_add_up({&profile, &profile})) return true;
   Merger merger;
   merger.add(profile);
   merger.add(profile);
