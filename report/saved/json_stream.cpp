@@ -12,16 +12,14 @@
 namespace mutrace {
 namespace {
 
-using Json = nlohmann::json;
-
-class ItemParser final : public nlohmann::json_sax<Json> {
+class ItemParser final : public nlohmann::json_sax<nlohmann::json> {
  public:
   ItemParser(std::string_view text, const std::function<bool(const std::string&)>& is_long,
              const ItemReader& read_item)
       : text_(text), is_long_(is_long), read_item_(read_item) {}
 
   JsonTree parse() && {
-    Json::sax_parse(text_, this);
+    nlohmann::json::sax_parse(text_, this);
     return std::move(root_);
   }
 
@@ -52,7 +50,7 @@ class ItemParser final : public nlohmann::json_sax<Json> {
   }
 
   bool parse_error(std::size_t offset, const std::string& /*token*/,
-                   const Json::exception& error) override {
+                   const nlohmann::json::exception& error) override {
     if (offset > text_.size()) {
       throw BadProfile(fmt::format(
           "is cut short: it ends after {} bytes, in the middle of the profile", text_.size()));
