@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 
 #include <algorithm>
+#include <cstdlib>
 #include <cstring>
 #include <unordered_set>
 
@@ -27,6 +28,22 @@ std::string hex_of(const std::vector<std::uint8_t>& bytes) {
   return fmt::format("{:02x}", fmt::join(bytes, ""));
 }
 
+/// libdw's usual search ends by loading the debuginfod client, even with no server to ask, and that
+/// takes longer than a small report. Distributions file their debug files by build id.
+int find_packaged_debuginfo(Dwfl_Module* module, void** data, const char* name, Dwarf_Addr base,
+                            const char* file, const char* link, GElf_Word sum, char** found) {
+  const bool is_of_dwz = link != nullptr && std::strchr(link, '/') != nullptr;
+  const auto find = is_of_dwz ? dwfl_standard_find_debuginfo : dwfl_build_id_find_debuginfo;
+  return find(module, data, name, base, file, link, sum, found);
+}
+
+bool is_runtime_of_system(std::string_view path) {
+  const std::string_view name = path.substr(path.rfind('/') + 1);
+  return (path.starts_with("/lib") || path.starts_with("/usr/lib")) &&
+         (is_file_of_glibc(name) || name.starts_with("libstdc++.so") ||
+          name.starts_with("libgcc_s.so"));
+}
+
 }  // namespace
 
 ModuleSymbols::ModuleSymbols(LoadedModule module, Descriptor file,
@@ -34,7 +51,9 @@ ModuleSymbols::ModuleSymbols(LoadedModule module, Descriptor file,
     : loaded_(std::move(module)),
       search_path_(":.debug:" + debug_directories + ":/usr/lib/debug"),
       search_path_pointer_(search_path_.data()) {
-  callbacks_.find_debuginfo = dwfl_standard_find_debuginfo;
+  const bool is_packaged = is_runtime_of_system(loaded_.path) && debug_directories.empty() &&
+                           std::getenv("DEBUGINFOD_URLS") == nullptr;
+  callbacks_.find_debuginfo = is_packaged ? find_packaged_debuginfo : dwfl_standard_find_debuginfo;
   callbacks_.section_address = dwfl_offline_section_address;
   callbacks_.debuginfo_path = &search_path_pointer_;
 
