@@ -13,16 +13,21 @@ list(FILTER sources EXCLUDE REGEX "/cli/(main|static_loading|write_manual)\\.cpp
 add_library(mutrace_report STATIC ${sources})
 file(RELATIVE_PATH libdir_from_bindir ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
 target_compile_definitions(mutrace_report PRIVATE MUTRACE_VERSION="${PROJECT_VERSION}")
-set_property(SOURCE cli/run.cpp PROPERTY COMPILE_DEFINITIONS
-  MUTRACE_LIBDIR_FROM_BINDIR="${libdir_from_bindir}"
-  MUTRACE_INSTALLED_LIBDIR="${CMAKE_INSTALL_FULL_LIBDIR}")
-if(MUTRACE_BUILD_QUICKLY)
+# In a header, so that a new prefix does not rebuild everything.
+file(CONFIGURE OUTPUT generated/installed_paths.inc @ONLY CONTENT [[
+#define MUTRACE_LIBDIR_FROM_BINDIR "@libdir_from_bindir@"
+#define MUTRACE_INSTALLED_LIBDIR "@CMAKE_INSTALL_FULL_LIBDIR@"
+]])
+# Builds that are made once, from nothing, compile each folder as one file.
+if(MUTRACE_BUILD_QUICKLY OR MUTRACE_BUILD_ARCHIVE OR MUTRACE_SANITIZE)
   set_target_properties(mutrace_report PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
   foreach(source IN LISTS sources)
     cmake_path(GET source PARENT_PATH folder)
     cmake_path(GET folder FILENAME folder)
     set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${folder})
   endforeach()
+endif()
+if(MUTRACE_BUILD_QUICKLY)
   target_compile_options(mutrace_report PUBLIC -Og)
 endif()
 target_link_libraries(mutrace_report

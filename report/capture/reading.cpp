@@ -228,7 +228,8 @@ class Reader {
     }
   }
 
-  void add_site(layout::Site site) {
+  void add_site(const layout::Site& found) {
+    layout::Site site = found;
     Ref<layout::Group> row = site.key.group();
     if (!find_row(row)) return;
     if (thinning_.rests.contains(row)) {

@@ -13,6 +13,7 @@
 #include <fstream>
 #include <optional>
 
+#include "installed_paths.inc"
 #include "preload/common/settings/values.hpp"
 #include "report/base/variable.hpp"
 #include "report/cli/options.hpp"

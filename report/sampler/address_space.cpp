@@ -35,7 +35,9 @@ bool AddressSpace::read(std::uint64_t address, std::span<std::byte> bytes) {
 void AddressSpace::read_map() {
   std::map<std::uint64_t, Mapping> files;
   std::pair<std::uint64_t, Mapping> latest;
+  std::unordered_map<std::uint64_t, std::uint64_t> base_by_inode;
   code_.clear();
+  sequels_.clear();
   thread_ = living_thread_of(pid_);
   std::istringstream lines(read_process_file(thread_, "maps"));
   for (std::string line; std::getline(lines, line);) {
@@ -51,9 +53,15 @@ void AddressSpace::read_map() {
     // lld maps a file's first page once for each segment that begins in it.
     if (inode != 0 && offset == 0 && inode != latest.second.inode)
       latest = {start, Mapping{line.substr(path), inode, end}};
+    if (const auto base = base_by_inode.find(inode); base != base_by_inode.end() &&
+                                                     inode != latest.second.inode &&
+                                                     base->second != files.rbegin()->first)
+      sequels_[start] = base->second;
     if (rights[2] != 'x') continue;
     code_[end] = start;
-    if (inode != 0 && inode == latest.second.inode) files.insert(std::exchange(latest, {}));
+    if (inode == 0 || inode != latest.second.inode) continue;
+    base_by_inode[inode] = latest.first;
+    files.insert(std::exchange(latest, {}));
   }
   for (auto& [base, old] : files_) {
     const auto same = files.find(base);
@@ -129,7 +137,12 @@ bool AddressSpace::is_code(std::uint64_t address) const {
 AddressSpace::Module* AddressSpace::module_at(std::uint64_t address) {
   auto file = files_.upper_bound(address);
   if (file == files_.begin()) return nullptr;
-  auto& [base, mapping] = *--file;
+  --file;
+  if (auto sequel = sequels_.upper_bound(address);
+      sequel != sequels_.begin() && (--sequel)->first > file->first)
+    file = files_.find(sequel->second);
+  if (file == files_.end()) return nullptr;
+  auto& [base, mapping] = *file;
   const auto now = Pace::Clock::now();
   if (!std::exchange(mapping.was_opened, true)) {
     mapping.module = open_module(base, mapping);

@@ -85,6 +85,9 @@ class AddressSpace {
   Descriptor memory_;
   /// By the address of their first byte. What has been handed out stays until we end.
   std::map<std::uint64_t, Mapping> files_;
+  /// Another file may lie in a gap between a file's segments. These are the places where a file
+  /// goes on after that, each with its first byte's address.
+  std::map<std::uint64_t, std::uint64_t> sequels_;
   std::vector<std::unique_ptr<Module>> unloaded_;
   /// Each executable range's start, by its end.
   std::map<std::uint64_t, std::uint64_t> code_;

@@ -316,7 +316,8 @@ std::optional<SleptOn> GlibcLocks::awaited_by(const FutexCall& call,
     return described(call, Futex::mutex, {});
   if (module == nullptr || (!module->is_glibc && !module->is_static)) return SleptOn{call.address};
   if (is_attached_ || is_direct_call(frames)) return without_recorder(call, frames);
-  if (!call.is_plain && !call.is_private) return std::nullopt;
+  // A join. All of glibc's own locks are private.
+  if (!call.is_private) return std::nullopt;
   return described(call, call.is_plain ? class_of_own_lock(call.address) : Futex::glibc_sleep, {});
 }
 

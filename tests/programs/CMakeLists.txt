@@ -78,8 +78,6 @@ endforeach()
 
 add_executable(refusing refusing.cpp)
 target_link_libraries(refusing PRIVATE program_options)
-add_executable(sandboxed sandboxed.cpp)
-target_link_libraries(sandboxed PRIVATE program_options)
 
 # Each kind of lock, as NAME and, with frame pointers, as NAME_framed. A test whose program is
 # missing, for want of its library, is skipped.
@@ -102,6 +100,8 @@ add_lock_program(unwatched_static unwatched.cpp LIBRARIES -static)
 if(NOT MUTRACE_TEST_OTHER_TOOLS)
   return()
 endif()
+add_executable(sandboxed sandboxed.cpp)
+target_link_libraries(sandboxed PRIVATE program_options)
 find_package(absl QUIET)
 if(absl_FOUND)
   add_lock_program(abseil libraries.cpp OPTIONS -DWITH_ABSEIL LIBRARIES absl::synchronization)

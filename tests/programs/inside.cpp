@@ -308,7 +308,8 @@ FRAME static void touch_page(const volatile char* page) { *page; }
 
 /// The fault lasts until we supply the page.
 SCENARIO(page_fault) {
-  const int faults = static_cast<int>(syscall(SYS_userfaultfd, UFFD_USER_MODE_ONLY));
+  const int faults = static_cast<int>(
+      syscall(SYS_userfaultfd, /* UFFD_USER_MODE_ONLY, which old headers lack */ 1));
   const std::size_t size = sysconf(_SC_PAGESIZE);
   void* const page = mmap(nullptr, size, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   uffdio_api api{UFFD_API};

@@ -22,6 +22,8 @@
 #include <thread>
 #include <vector>
 
+#include "tests/programs/old_glibc.hpp"
+
 using namespace std::chrono_literals;  // NOLINT(google-global-names-in-headers)
 
 inline std::map<std::string, void (*)()>& scenarios() {
