@@ -35,6 +35,12 @@ add_library(mutrace_options INTERFACE)
 target_include_directories(mutrace_options INTERFACE ${PROJECT_SOURCE_DIR})
 target_compile_options(mutrace_options INTERFACE
   -Wall -Wextra -Wshadow -Wno-missing-field-initializers $<$<BOOL:${MUTRACE_WERROR}>:-Werror>)
+# Builds that are made once, from nothing, compile each folder of report/ as one file. A file then
+# sees its neighbours' private names.
+if(MUTRACE_BUILD_QUICKLY OR MUTRACE_BUILD_ARCHIVE OR MUTRACE_SANITIZE)
+  set(MUTRACE_BY_FOLDER ON)
+  target_compile_options(mutrace_options INTERFACE -Wno-shadow)
+endif()
 if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 13)
   # GCC 12 imagines overlapping copies inside std::string.
   target_compile_options(mutrace_options INTERFACE -Wno-restrict)

@@ -18,8 +18,7 @@ file(CONFIGURE OUTPUT generated/installed_paths.inc @ONLY CONTENT [[
 #define MUTRACE_LIBDIR_FROM_BINDIR "@libdir_from_bindir@"
 #define MUTRACE_INSTALLED_LIBDIR "@CMAKE_INSTALL_FULL_LIBDIR@"
 ]])
-# Builds that are made once, from nothing, compile each folder as one file.
-if(MUTRACE_BUILD_QUICKLY OR MUTRACE_BUILD_ARCHIVE OR MUTRACE_SANITIZE)
+if(MUTRACE_BY_FOLDER)
   set_target_properties(mutrace_report PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
   foreach(source IN LISTS sources)
     cmake_path(GET source PARENT_PATH folder)
