@@ -247,7 +247,8 @@ class Bench:
         print_row("16,000 rows, saved", ["size", "reading and a report", "peak memory"])
         full = self.scratch / "full.json"
         self.run_scale(self.variant("saving", MUTRACE_SAVE=str(full)), "rows", 16_000)
-        for name, flags in (("full.json", []), ("full.json.gz", []), ("compact.json", ["--compact"])):
+        for name in ("full.json", "full.json.gz", "compact.json"):
+            flags = ["--compact"] if name.startswith("compact") else []
             path = self.scratch / name
             if path != full:
                 NATIVE.run([self.command, "report", str(full), f"--save={path}", *flags])

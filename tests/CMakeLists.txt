@@ -72,7 +72,7 @@ target_compile_options(end_to_end_tests PRIVATE -O0)
 target_compile_definitions(end_to_end_tests PRIVATE
   MUTRACE_BUILD_DIR="${PROJECT_BINARY_DIR}"
   MUTRACE_SOURCE_DIR="${PROJECT_SOURCE_DIR}"
-  MUTRACE_IS_SANITIZED=$<BOOL:${MUTRACE_SANITIZE}>
+  MUTRACE_IS_SANITIZED=$<BOOL:$<TARGET_PROPERTY:mutrace_sanitizers,INTERFACE_LINK_OPTIONS>>
   MUTRACE_LIBRARY_ARCHITECTURE="${CMAKE_LIBRARY_ARCHITECTURE}")
 
 foreach(fuzzer arena_fuzzer profile_fuzzer)

@@ -94,10 +94,9 @@ TEST_F(Container, AShellAsTheFirstProcessWaitsForTheReportOfACrash) {
 TEST_F(Container, TheFirstProcessIsSampledAndCanBeWatchedFromOutside) {
   // Its files are at a path that only it has.
   fs::create_directory(path("app"));
-  const pid_t first = start({"sh", "-ec",
-                             "mount -t tmpfs none app; cp $1 app/server;"
-                             "LD_PRELOAD=$0 exec app/server server exit",
-                             kLibrary, program("containers")});
+  const std::string script =
+      "mount -t tmpfs none app; cp $1 app/server; LD_PRELOAD=$0 exec app/server server exit";
+  const pid_t first = start({"sh", "-ec", script, kLibrary, program("containers")});
   const Profiled live = reported({"--pid", std::to_string(first)});
   expect_the_wait(live);
   EXPECT_EQ(live.profile["sampling"]["state"], "working");
@@ -174,11 +173,9 @@ TEST_F(Container, TheRecordingOfACrashSurvivesRestarts) {
 
 TEST_F(Container, ARecordingThatDoesNotFitIsKeptInMemory) {
   fs::create_directory(path("small"));
-  const Outcome run =
-      native(kContainer + Command{"sh", "-ec",
-                                  "mount -t tmpfs -o size=4k none small; "
-                                  "MUTRACE_RECORDING=small/kept LD_PRELOAD=$0 exec $1",
-                                  kLibrary, program("bare")});
+  const std::string script =
+      "mount -t tmpfs -o size=4k none small; MUTRACE_RECORDING=small/kept LD_PRELOAD=$0 exec $1";
+  const Outcome run = native(kContainer + Command{"sh", "-ec", script, kLibrary, program("bare")});
   EXPECT_THAT(run.err,
               ContainsRegex("cannot keep the recording in .*/small/kept: .*#1 cache_lock"));
 }
