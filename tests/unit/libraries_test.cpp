@@ -4,6 +4,7 @@
 #include <gnu/lib-names.h>
 #include <gtest/gtest.h>
 
+#include <array>
 #include <memory>
 
 #include "preload/base/exports.hpp"
@@ -42,7 +43,7 @@ TEST(Libraries, TheLoadersListHasEachSegmentOfEachLibrary) {
 
 TEST(Libraries, TheHeapAndTheStackAreInNone) {
   const auto heap = std::make_unique<int>();
-  for (const void* const address : {static_cast<const void*>(heap.get()), {&heap}}) {
+  for (const void* const address : std::array<const void*, 2>{heap.get(), &heap}) {
     EXPECT_EQ(library_at(address), nullptr);
     EXPECT_EQ(search_loaders_list(reinterpret_cast<std::uintptr_t>(address)).map, nullptr);
   }
