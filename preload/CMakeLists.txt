@@ -44,7 +44,7 @@ set_target_properties(mutrace_recorder PROPERTIES
 
 file(RELATIVE_PATH bindir_from_libdir ${CMAKE_INSTALL_FULL_LIBDIR} ${CMAKE_INSTALL_FULL_BINDIR})
 target_compile_definitions(mutrace_recorder PRIVATE
-  BOOST_CONTAINER_USER_DEFINED_THROW_CALLBACKS
+  BOOST_CONTAINER_USER_DEFINED_THROW_CALLBACKS BOOST_DISABLE_ASSERTS
   MUTRACE_BINDIR_FROM_LIBDIR="${bindir_from_libdir}")
 
 # Cancellation unwinds through our frames, so they need tables. Our notes overlay glibc's fields,

@@ -1,4 +1,5 @@
 #include "preload/unwind/stacks.hpp"
+#include "preload/base/real.hpp"
 
 #include <alloca.h>
 #include <dlfcn.h>
@@ -127,6 +128,8 @@ TEST_F(Stacks, MatchBacktraceThroughEveryKindOfFrame) {
 }
 
 TEST_F(Stacks, MatchBacktraceInRacingThreads) {
+  // As the library does when it is loaded.
+  RealSymbol::resolve();
   std::vector<std::jthread> threads;
   threads.reserve(4);
   for (unsigned seed = 0; seed < 4; ++seed) threads.emplace_back(walk_random_paths, seed, true);
