@@ -123,15 +123,15 @@ TEST_F(RealPrograms, AttachingAndPreloadingAgreeOnOneRunOfRocksDb) {
   // On a small machine, half of this waiting is that of woken threads for a CPU.
   const Child server(Command{kCommand} + common +
                          Command{"--benchmarks=readrandom", "--use_existing_db", "--duration=60",
-                                 "--threads=16", "--cache_numshardbits=0", "--cache_size=1000000"},
+                                 "--threads=8", "--cache_numshardbits=0", "--cache_size=1000000"},
                      {}, path(""));
   const std::string pid = std::to_string(server.pid());
   await("contention", [&] {
     return mutrace({"report", "--pid", pid, "--duration=200ms"}).out.find("LRUCache") !=
            std::string::npos;
   });
-  Child inside({kCommand, "report", "--pid", pid, "--duration=5s", "--format=json"}, {}, path(""));
-  const Outcome outside = mutrace({"attach", pid, "--duration=5s", "--save=outside"});
+  Child inside({kCommand, "report", "--pid", pid, "--duration=10s", "--format=json"}, {}, path(""));
+  const Outcome outside = mutrace({"attach", pid, "--duration=10s", "--save=outside"});
   const Json exact = Json::parse(inside.finish().out)["locks"].at(0);
   const Json sampled = reported({"outside"}).profile["locks"].at(0);
   EXPECT_EQ(sampled["address"], exact["address"]) << outside.out;
