@@ -20,6 +20,7 @@
 #include <vector>
 
 #include "preload/include/mutrace.h"
+#include "tests/programs/descend.hpp"
 
 namespace {
 
@@ -62,29 +63,6 @@ void many_threads(long count, int acquisitions) {
     for (int i = 0; i < acquisitions; ++i) const std::lock_guard lock(shared_mutex);
     all_alive.arrive_and_wait();
   });
-}
-
-void (*at_the_bottom)() = nullptr;
-
-/// Each base-4 digit of `path` picks one of four calls, so each path is another stack.
-[[gnu::noinline]] void descend(long path, int depth) {
-  static volatile int way = 0;
-  if (depth == 0) {
-    at_the_bottom();
-    way = 4;
-  } else if (path % 4 == 0) {
-    descend(path / 4, depth - 1);
-    way = 0;
-  } else if (path % 4 == 1) {
-    descend(path / 4, depth - 1);
-    way = 1;
-  } else if (path % 4 == 2) {
-    descend(path / 4, depth - 1);
-    way = 2;
-  } else {
-    descend(path / 4, depth - 1);
-    way = way + 3;
-  }
 }
 
 /// So many short-lived locks, each with a name of its own.

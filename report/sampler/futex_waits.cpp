@@ -26,9 +26,7 @@ std::optional<SleptOn> FutexWaits::with_sure_stack(const FutexCall& call,
                                     : seen_as == Futex::glibc_sleep && is_attached_))
     awaited = known->second;
   // What the library calls is recorded, or is its own business, except for these two.
-  const auto caller = std::ranges::find_if(walked, [](const WalkedFrame& frame) {
-    return frame.module == nullptr || !frame.module->is_glibc;
-  });
+  const auto caller = std::ranges::find_if(walked, GlibcLocks::is_outside);
   if (caller != walked.end() && stacks_.is_ours(*caller) && awaited->seen_as() < Futex::loader) {
     known_.erase(call.address);
     return std::nullopt;

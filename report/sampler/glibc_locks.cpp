@@ -297,9 +297,7 @@ std::optional<SleptOn> GlibcLocks::without_recorder(const FutexCall& call,
 /// Whether code outside glibc has called one of pthread's functions there. A plugin does so past
 /// the library if it was opened with RTLD_DEEPBIND, or in another namespace.
 bool GlibcLocks::is_direct_call(std::span<const WalkedFrame> frames) {
-  const auto caller = std::ranges::find_if(frames, [](const WalkedFrame& frame) {
-    return frame.module == nullptr || !frame.module->is_glibc;
-  });
+  const auto caller = std::ranges::find_if(frames, is_outside);
   if (caller == frames.begin() || caller == frames.end()) return false;
   const auto call = space_.call_before(caller->address + 1);
   const Names::Function* function = call ? function_at(call->address) : nullptr;

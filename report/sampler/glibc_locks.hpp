@@ -35,6 +35,10 @@ struct SleptOn {
 
 class GlibcLocks {
  public:
+  static bool is_outside(const WalkedFrame& frame) {
+    return frame.module == nullptr || !frame.module->is_glibc;
+  }
+
   using Futex = layout::Futex;
 
   /// `has_thread` tells whether an id, as the process knows it, is one of its threads'.

@@ -38,7 +38,7 @@ int find_packaged_debuginfo(Dwfl_Module* module, void** data, const char* name, 
 }
 
 bool is_runtime_of_system(std::string_view path) {
-  const std::string_view name = path.substr(path.rfind('/') + 1);
+  const std::string_view name = file_name(path);
   return (path.starts_with("/lib") || path.starts_with("/usr/lib")) &&
          (is_file_of_glibc(name) || name.starts_with("libstdc++.so") ||
           name.starts_with("libgcc_s.so"));

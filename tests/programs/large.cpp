@@ -1,6 +1,7 @@
 // Programs that give the reporter very much to do, or nothing.
 
 #include "preload/include/mutrace.h"
+#include "tests/programs/descend.hpp"
 #include "tests/programs/scenario.hpp"
 
 pthread_mutex_t the_mutex = PTHREAD_MUTEX_INITIALIZER;
@@ -12,26 +13,6 @@ constexpr int kMany = 30'000;
 void wait_in_vain() {
   const timespec past{};
   pthread_mutex_timedlock(&the_mutex, &past);
-}
-
-/// Each base-4 digit of `path` picks one of four calls, so each path is another stack.
-FRAME void descend(int path, int depth) {
-  static volatile int way = 0;
-  if (depth == 0) {
-    wait_in_vain();
-  } else if (path % 4 == 0) {
-    descend(path / 4, depth - 1);
-    way = 0;
-  } else if (path % 4 == 1) {
-    descend(path / 4, depth - 1);
-    way = 1;
-  } else if (path % 4 == 2) {
-    descend(path / 4, depth - 1);
-    way = 2;
-  } else {
-    descend(path / 4, depth - 1);
-    way = way + 3;
-  }
 }
 
 /// A reporter that has dozed has a thread that waits in flock() for our end.
@@ -58,6 +39,7 @@ SCENARIO(many_names) {
 }
 
 SCENARIO(many_stacks) {
+  at_the_bottom = wait_in_vain;
   pthread_mutex_lock(&the_mutex);
   in_threads(1, [] {
     for (int path = 0; path < kMany; ++path) descend(path, 8);
