@@ -30,8 +30,10 @@ char** environment() {
 
 bool concerns_us(std::string_view entry) {
   return entry.starts_with("MUTRACE_") || entry.starts_with("DEBUGINFOD_") ||
-         position_in("TMPDIR HOME XDG_CACHE_HOME TERM NO_COLOR GLIBC_TUNABLES",
-                     take_until(entry, '='));
+         position_in(
+             "TMPDIR HOME XDG_CACHE_HOME TERM NO_COLOR GLIBC_TUNABLES http_proxy "
+             "https_proxy HTTPS_PROXY all_proxy ALL_PROXY no_proxy NO_PROXY",
+             take_until(entry, '='));
 }
 
 void save_environment() {

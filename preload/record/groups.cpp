@@ -110,7 +110,7 @@ Ref<Group> stamp_anew(Call& call, bool initialized) {
     record->generation.add(1);
     record->next_name.store({});
   }
-  call->tally(group, measure::Births{});
+  call->tally(group, measure::Births{}, 1, Ticks::wrap(lock.address), Ticks::wrap(lock.address));
   if (usual == nullptr && !name) note_birthplace(*call, origin, arena[group]);
   if (trace::is_on(trace::Probe::lock_create) && !call.is_in_pause) {
     trace::fire(trace::Probe::lock_create, lock.address, lock.type.kind,
@@ -142,8 +142,8 @@ bool rename(Ledger& ledger, Shared<Stamp>& stamp, std::uintptr_t address, Ref<la
   while (!stamp.replace(seen,
                         Stamp::of(group, address, recording.epoch.load()).owned_by(seen.owner()))) {
   }
-  ledger.tally(old, measure::Births{}, ~std::uint64_t{0});
-  ledger.tally(group, measure::Births{});
+  ledger.tally(old, measure::Births{}, ~std::uint64_t{0}, Ticks::wrap(-address));
+  ledger.tally(group, measure::Births{}, 1, Ticks::wrap(address), Ticks::wrap(address));
   return true;
 }
 

@@ -98,9 +98,7 @@ struct Ledger : layout::Thread {
              Ticks longest = {}) {
     Sum* sum = sum_of(group, measure);
     if (sum == nullptr && (sum = add_sum(Sum::Key::of(group, measure))) == nullptr) return;
-    sum->count.add(count);
-    sum->total.add(total);
-    sum->longest.raise_to(longest);
+    sum->add(count, total, longest);
   }
 
   Birthplace& birthplace_for(StackRef origin) {

@@ -132,7 +132,7 @@ template <typename Family>
       visit ? visit->usual_birthplace(visit.stack_from(caller), lock.type) : nullptr;
   if (place == nullptr) return false;
   lock.notes.stamp->store(Stamp::of(place->group, lock.address, thread.epoch));
-  place->births->count.increment();
+  place->births->add(1, Ticks::wrap(lock.address), Ticks::wrap(lock.address));
   return true;
 }
 

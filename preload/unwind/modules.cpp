@@ -13,6 +13,7 @@
 #include "preload/base/glibc.hpp"
 #include "preload/base/libraries.hpp"
 #include "preload/base/system.hpp"
+#include "preload/base/text_buffer.hpp"
 
 namespace mutrace {
 
@@ -55,11 +56,50 @@ const char* file_to_ask(const Library& library) {
   return reinterpret_cast<const char*>(glibc_getauxval(AT_EXECFN));
 }
 
-layout::FileVersion file_version(const Library& library) {
+layout::FileVersion version_of(const char* path) {
   struct stat status {};
-  sys::call(SYS_newfstatat, AT_FDCWD, file_to_ask(library), &status, 0);
+  sys::call(SYS_newfstatat, AT_FDCWD, path, &status, 0);
   return {status.st_ino, status.st_size, nanoseconds_in(status.st_mtim)};
 }
+
+/// The loader's name for a library may lead elsewhere by now. The kernel's follows the file.
+class MappedFile {
+ public:
+  explicit MappedFile(const Library& library) : version(version_of(file_to_ask(library))) {
+    const auto segments = library.segments();
+    const auto first = std::ranges::find(segments, ElfW(Word){PT_LOAD}, &ElfW(Phdr)::p_type);
+    if (library.is_program() || first == segments.end()) return;
+    const std::uintptr_t page = glibc_getauxval(AT_PAGESZ);
+    const std::uintptr_t start = library.map->l_addr + first->p_vaddr;
+    mapping = {start & -page, (start + first->p_filesz + page - 1) & -page};
+    TextBuffer<64> link;
+    ((link << "/proc/self/map_files/").number(mapping.start, 0, 16) << "-")
+        .number(mapping.end, 0, 16);
+    const long length =
+        sys::call(SYS_readlinkat, AT_FDCWD, link.data(), name_.data(), name_.size() - 1);
+    if (length <= 0 || length + 1 == std::ssize(name_)) return;
+    const layout::FileVersion mapped = version_of(name_.data());
+    is_gone = name().ends_with(kDeleted);
+    // After a chroot the kernel's name may lead nowhere.
+    has_moved = is_gone || (mapped.inode != 0 && mapped != version);
+    if (has_moved) version = is_gone ? layout::FileVersion{} : mapped;
+  }
+
+  [[nodiscard]] std::string_view name() const { return name_.data(); }
+  [[nodiscard]] std::string_view path() const {
+    return {name_.data(), name().size() - (is_gone ? kDeleted.size() : 0)};
+  }
+
+  layout::FileVersion version;
+  layout::Mapping mapping{};
+  bool has_moved = false;
+  bool is_gone = false;
+
+ private:
+  static constexpr std::string_view kDeleted = " (deleted)";
+  /// No longer, as this thread's stack may be small.
+  std::array<char, 384> name_{};
+};
 
 /// A relative path is left as it is unless it leads somewhere from the present directory; the
 /// reporter then tries the one that the process started in.
@@ -86,16 +126,16 @@ Ref<layout::Text> store_path(const Library& library, Slab& slab) {
 }
 
 /// A library loaded again in its old place is the old module, so that reloading costs no memory.
-bool is_same_file(const KnownModule& module, const Library& library) {
+[[gnu::noinline]] bool is_same_file(const KnownModule& module, const Library& library) {
   const link_map& map = *library.map;
   if (module.bias != map.l_addr || arena.text(module.loader_name) != loader_name(library))
     return false;
   const Bytes id = build_id(library);
   if (!std::ranges::equal(id, Bytes(module.build_id.data(), module.build_id_length))) return false;
-  return !id.empty() || module.is_program != 0 || module.file == file_version(library);
+  return !id.empty() || module.is_program != 0 || module.file == MappedFile(library).version;
 }
 
-Placed<KnownModule> describe(const Library& library, Slab& slab) {
+[[gnu::noinline]] Placed<KnownModule> describe(const Library& library, Slab& slab) {
   constexpr std::uint32_t kMostModules = layout::Sampling::kFirstModule - 1024;
   if (recording.module_count.load() >= kMostModules) return {};
   const auto module = slab.make<KnownModule>();
@@ -103,12 +143,20 @@ Placed<KnownModule> describe(const Library& library, Slab& slab) {
   const link_map& map = *library.map;
   const Bytes id = build_id(library);
   module->number = recording.module_count.fetch_add(1) + 1;
-  module->path = store_path(library, slab);
+  const MappedFile file(library);
+  // A descriptor's number means another file in the reporter.
+  const std::string_view asked = loader_name(library);
+  const bool is_descriptor =
+      !file.name().empty() && (asked.starts_with("/proc/") || asked.starts_with("/dev/fd/"));
+  module->path =
+      file.has_moved || is_descriptor ? arena.store_text(file.path()) : store_path(library, slab);
+  module->mapping = file.mapping;
+  module->mapped_name = arena.store_text(file.path());
   module->bias = map.l_addr;
   module->is_program = library.is_program() ? 1 : 0;
   module->build_id_length = id.size();
   std::ranges::copy(id, module->build_id.begin());
-  module->file = file_version(library);
+  module->file = file.version;
   module->dynamic_section = reinterpret_cast<std::uintptr_t>(map.l_ld);
   module->loader_name = arena.store_text(loader_name(library));
   module->is_recorder = map.l_ld == _DYNAMIC && !library.is_program();

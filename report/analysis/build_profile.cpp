@@ -7,13 +7,16 @@
 #include "report/analysis/blame.hpp"
 #include "report/analysis/classify.hpp"
 #include "report/analysis/deadlocks.hpp"
+#include "report/analysis/describer.hpp"
 #include "report/analysis/findings.hpp"
 #include "report/analysis/fold_by_origin.hpp"
 #include "report/analysis/inside.hpp"
+#include "report/analysis/join_rows.hpp"
 #include "report/analysis/lock_names.hpp"
 #include "report/analysis/places.hpp"
 #include "report/analysis/promotion.hpp"
 #include "report/analysis/ranking.hpp"
+#include "report/analysis/saved_snapshot.hpp"
 #include "report/analysis/timeline.hpp"
 #include "report/analysis/weigh_samples.hpp"
 #include "report/model/adding.hpp"
@@ -22,8 +25,6 @@ namespace mutrace {
 namespace {
 
 using settings::Id;
-
-bool may_be_shown_as_queue(const Lock& row) { return row.is_unclear || !row.woken_by.empty(); }
 
 std::set<LockId> locks_shown(const Profile& profile, const settings::Values& settings,
                              Defaults defaults) {
@@ -55,107 +56,6 @@ std::set<LockId> locks_shown(const Profile& profile, const settings::Values& set
   return shown;
 }
 
-/// The compilers have names of their own for the locks of critical sections.
-std::string plain_name(const std::string& variable) {
-  constexpr std::string_view kNamed = ".gomp_critical_user_";
-  if (variable == "GOMP_critical_start") return "omp critical";
-  if (!variable.starts_with(kNamed)) return variable;
-  const std::string name = variable.substr(kNamed.size(), variable.find('.', 1) - kNamed.size());
-  return name.empty() ? "omp critical" : "omp critical(" + name + ")";
-}
-
-/// Fills in the stacks and names of chosen locks.
-class Describer {
- public:
-  Describer(Snapshot& snapshot, Symbolizer& symbolizer, bool thorough)
-      : snapshot_(snapshot),
-        profile_(snapshot.profile),
-        symbolizer_(symbolizer),
-        thorough_(thorough) {}
-
-  void describe(LockId id) {
-    Lock& lock = profile_[id];
-    if (thorough_ || lock.naming != Lock::Naming::variable || lock.is_lock()) resolve(lock.origin);
-    name_variable(lock, snapshot_.groups[position(id)]);
-    for (const Misuse& misuse : lock.misuse) resolve(misuse.stack);
-    for (const Woken& woken : lock.woken_by) resolve(woken.waker_slept_at);
-    if (thorough_ || lock.is_lock() || may_be_shown_as_queue(lock)) resolve_places(lock);
-  }
-
-  void resolve_places(const Lock& lock) {
-    // A report shows the top few places. The long tail of stacks cannot change which those are.
-    const Nanoseconds negligible = thorough_ ? Nanoseconds{} : lock.wait() / 2000;
-    for (const Waiter& waiter : lock.waiters) {
-      if (waiter.wait >= negligible) resolve(waiter.stack);
-    }
-    for (const Holder& holder : lock.holders) {
-      if (holder.wait < negligible) continue;
-      resolve(holder.stack);
-      resolve(holder.acquired_at);
-    }
-    for (const Tries& tries : lock.tries) {
-      resolve(tries.stack);
-      if (!thorough_) break;
-    }
-  }
-
-  void resolve(StackId id) {
-    if (profile_[id].empty()) profile_[id] = frames_of(id);
-  }
-
-  Stack frames_of(StackId id) {
-    Stack stack;
-    for (const layout::Frame address : snapshot_.addresses(id)) {
-      const auto [known, is_new] = frame_ids_.try_emplace(address);
-      if (is_new) {
-        for (const Frame& frame : symbolizer_.frames_at(address)) {
-          known->second.push_back(static_cast<FrameId>(profile_.frames.size()));
-          profile_.frames.push_back(frame);
-        }
-      }
-      stack.insert(stack.end(), known->second.begin(), known->second.end());
-    }
-    return stack;
-  }
-
-  void quote_holders(const Lock& lock, const Wrappers& wrappers) {
-    constexpr std::size_t kMostQuotes = 5;
-    const std::vector<Place> places = holding_places(profile_, wrappers, lock);
-    for (std::size_t i = 0; i < std::min(places.size(), kMostQuotes); ++i) {
-      if (places[i].frames.empty()) continue;
-      Frame& frame = profile_[places[i].frames[0]];
-      if (frame.source.empty()) frame.source = symbolizer_.quote(frame);
-    }
-  }
-
- private:
-  void name_variable(Lock& lock, const Snapshot::Group& group) {
-    const auto& users = snapshot_.addresses(lock.origin);
-    if (lock.naming == Lock::Naming::variable) {
-      const auto variable = symbolizer_.variable_at(group.place, lock.kind, users);
-      lock.naming = variable ? Lock::Naming::variable : Lock::Naming::origin;
-      lock.name = variable ? plain_name(variable->path) : "";
-      lock.defined_in = variable ? variable->defined_in : "";
-      if (!variable) resolve(lock.origin);
-    } else if (group.overflowed) {
-      if (const auto first = symbolizer_.variable_at(group.first_member, lock.kind, users)) {
-        lock.naming = Lock::Naming::variable;
-        lock.name = without_indices(first->path.substr(0, first->path.find("+0x")));
-      }
-    }
-    if (lock.hottest) {
-      const auto hottest = symbolizer_.variable_at(group.hottest_member, lock.kind, users);
-      lock.hottest->name = hottest ? hottest->path : "";
-    }
-  }
-
-  Snapshot& snapshot_;
-  Profile& profile_;
-  Symbolizer& symbolizer_;
-  bool thorough_;
-  std::map<layout::Frame, Stack> frame_ids_;
-};
-
 /// What is left of sampled sums once their number is taken for what it is: that of the samples.
 void drop_sample_counts(Lock& lock) {
   lock.exclusive = {.wait = lock.exclusive.wait};
@@ -185,18 +85,18 @@ void settle_rows(Snapshot& snapshot) {
   count_as_contention(snapshot.profile, made_of_sleep);
 }
 
-void add_inside(Snapshot& snapshot, Describer& describer, const std::vector<LockId>& chosen,
-                const std::vector<Promotion>& promotions) {
-  Profile& profile = snapshot.profile;
+void add_inside(Profile& profile, Describer& describer, const std::vector<LockId>& chosen,
+                const std::vector<Promotion>& promotions, bool of_paths_too) {
   std::map<LockId, std::vector<Snapshot::Sample>> samples;
   std::map<Reading::GroupRef, LockId> rows;
   const auto take = [&](LockId from, LockId row) {
     if (profile[row].wait() == Nanoseconds{}) return;
-    const Snapshot::Group& group = snapshot.groups[position(from)];
-    for (const Reading::GroupRef ref : group.refs) rows[ref] = row;
-    if (!group.inside.empty()) add(samples[row], group.inside);
+    for (const Snapshot::Group* const group : describer.groups_of(profile[from])) {
+      for (const Reading::GroupRef ref : group->refs) rows[ref] = row;
+      if (!group->inside.empty()) add(samples[row], group->inside);
+    }
   };
-  for (std::size_t i = 0; i < snapshot.groups.size(); ++i) {
+  for (std::size_t i = 0; i < profile.locks.size(); ++i) {
     if (profile.locks[i].is_lock()) take(static_cast<LockId>(i), static_cast<LockId>(i));
   }
   for (const Promotion& promotion : promotions) {
@@ -206,27 +106,84 @@ void add_inside(Snapshot& snapshot, Describer& describer, const std::vector<Lock
       [&](StackId id) { return describer.frames_of(id); },
       [&](Reading::GroupRef ref) { return rows.contains(ref) ? &profile[rows.at(ref)] : nullptr; }};
   const Nanoseconds total = profile.wait();
+  const auto most_for = [&](const Lock& lock) {
+    return static_cast<std::size_t>(20 + 300 * share_of(lock.wait(), total));
+  };
   for (const LockId id : chosen) {
     if (!samples.contains(id)) continue;
-    const auto most = static_cast<std::size_t>(20 + 300 * share_of(profile[id].wait(), total));
-    weigh_samples(profile, profile[id], std::move(samples[id]), names, most);
+    Lock& row = profile[id];
+    weigh_samples(profile, row, std::move(samples[id]), names, most_for(row));
+    // However few a path has, those of several may be enough.
+    for (Lock& path : of_paths_too ? std::span(row.paths) : std::span<Lock>())
+      weigh_samples(profile, path, describer.group_of(path).inside, names, most_for(path), 1);
   }
   for (Lock& lock : profile.locks) lock.fill_inside();
 }
 
-void note_standings(const Snapshot& snapshot, const std::vector<Promotion>& promotions,
-                    Standings& standings) {
+void note_standings(const Profile& profile, const Describer& describer,
+                    const std::vector<Promotion>& promotions, Standings& standings) {
   using layout::Standing;
-  const auto note = [&](std::size_t row, Standing standing) {
-    for (const Reading::GroupRef ref : snapshot.groups[row].refs) standings[ref] = standing;
+  const auto note = [&](const Lock& row, Standing standing) {
+    for (const Snapshot::Group* const group : describer.groups_of(row)) {
+      for (const Reading::GroupRef ref : group->refs) standings[ref] = standing;
+    }
   };
-  for (std::size_t i = 0; i < snapshot.groups.size(); ++i) {
-    const Lock& row = snapshot.profile.locks[i];
-    note(i, row.is_lock() ? Standing::lock : row.is_unclear ? Standing::unclear : Standing::idle);
-  }
+  for (const Lock& row : profile.locks)
+    note(row, row.is_lock() ? Standing::lock : row.is_unclear ? Standing::unclear : Standing::idle);
   for (const Promotion& promotion : promotions) {
-    if (promotion.is_whole) note(position(promotion.sleeper), Standing::lock);
+    if (promotion.is_whole) note(profile[promotion.sleeper], Standing::lock);
   }
+}
+
+/// All that follows once the rows have one origin each, and their figures.
+Profile finish(Snapshot& snapshot, Symbolizer& symbolizer, const settings::Values& settings,
+               std::optional<Defaults> only_for, Standings* standings) {
+  Profile& profile = snapshot.profile;
+  Describer describer(snapshot, symbolizer, !only_for);
+  describer.join_rows();
+  std::vector<LockId> chosen(profile.locks.size());
+  for (std::size_t i = 0; i < chosen.size(); ++i) chosen[i] = static_cast<LockId>(i);
+  if (only_for) {
+    const std::set<LockId> shown = locks_shown(profile, settings, *only_for);
+    chosen.assign(shown.begin(), shown.end());
+  }
+
+  for (const LockId id : chosen) describer.describe(profile[id]);
+  for (const Lock& row : profile.locks) {
+    // Any of them may be in a known lock.
+    if (row.is_lock()) continue;
+    for (const Waiter& sleeper : row.waiters) describer.resolve(sleeper.stack);
+  }
+  if (settings.given(Id::as_lock))
+    name_by_origin(profile, Wrappers(profile, profile.wrappers), chosen);
+  const std::size_t first_promoted = profile.locks.size();
+  const std::vector<Promotion> promotions = promote_sleep(profile, settings.text(Id::as_lock));
+  for (std::size_t i = first_promoted; i < profile.locks.size(); ++i) {
+    chosen.push_back(static_cast<LockId>(i));
+    describer.resolve(profile.locks[i].origin);
+    describer.resolve_places(profile.locks[i]);
+  }
+  if (standings != nullptr) note_standings(profile, describer, promotions, *standings);
+  note_unmatched(profile, settings.text(Id::as_lock));
+
+  const auto resolve = [&](StackId stack) { describer.resolve(stack); };
+  for (const auto* const list : {&profile.open_waits, &profile.open_holds})
+    for_each_member<StackId>(*list, resolve);
+  for_each_member<StackId>(profile.deadlocks, resolve);
+  for_each_member<StackId>(profile.events, resolve);
+  std::optional<Wrappers> wrappers(std::in_place, profile, profile.wrappers);
+  name_by_origin(profile, *wrappers, chosen);
+  if (standings == nullptr) add_inside(profile, describer, chosen, promotions, !only_for);
+  // The samples have brought frames of their own.
+  if (profile.is_attached) wrappers.emplace(profile, profile.wrappers);
+  for (const LockId id : chosen) {
+    if (profile.is_attached) take_holders_from_inside(profile, *wrappers, id);
+    if (profile[id].is_lock()) describer.quote_holders(profile[id], *wrappers);
+  }
+  profile.modules = symbolizer.modules();
+  rank_locks(profile);
+  rank_threads(profile);
+  return std::move(profile);
 }
 
 }  // namespace
@@ -248,56 +205,45 @@ Profile build_profile(Snapshot snapshot, Symbolizer& symbolizer, const settings:
                  only_for && rows != 0 ? 3 * std::min(rows, kManyRows) : SIZE_MAX);
   settle_rows(snapshot);
 
-  Profile& profile = snapshot.profile;
-  profile.tracked_real_time = settings.enabled(Id::track_rt);
-  profile.wrappers = settings.text(Id::wrappers);
-  profile.deadlocks = find_deadlocks(profile);
-  std::vector<LockId> chosen(profile.locks.size());
-  for (std::size_t i = 0; i < chosen.size(); ++i) chosen[i] = static_cast<LockId>(i);
-  if (only_for) {
-    const std::set<LockId> shown = locks_shown(profile, settings, *only_for);
-    chosen.assign(shown.begin(), shown.end());
-  }
-
-  Describer describer(snapshot, symbolizer, !only_for);
-  for (const LockId id : chosen) describer.describe(id);
-  for (const Lock& row : profile.locks) {
-    // Any of them may be in a known lock.
-    if (row.is_lock()) continue;
-    for (const Waiter& sleeper : row.waiters) describer.resolve(sleeper.stack);
-  }
-  if (settings.given(Id::as_lock))
-    name_by_origin(profile, Wrappers(profile, profile.wrappers), chosen);
-  const std::vector<Promotion> promotions = promote_sleep(profile, settings.text(Id::as_lock));
-  for (std::size_t i = snapshot.groups.size(); i < profile.locks.size(); ++i) {
-    chosen.push_back(static_cast<LockId>(i));
-    describer.resolve(profile.locks[i].origin);
-    describer.resolve_places(profile.locks[i]);
-  }
-  if (standings != nullptr) note_standings(snapshot, promotions, *standings);
-  note_unmatched(profile, settings.text(Id::as_lock));
-
-  for (const Pending& wait : profile.open_waits) describer.resolve(wait.stack);
-  for (const Pending& hold : profile.open_holds) describer.resolve(hold.stack);
-  for (const Event& event : profile.events) {
-    describer.resolve(event.stack);
-    describer.resolve(event.released_at);
-  }
-  std::optional<Wrappers> wrappers(std::in_place, profile, profile.wrappers);
-  name_by_origin(profile, *wrappers, chosen);
-  if (standings == nullptr) add_inside(snapshot, describer, chosen, promotions);
-  // The samples have brought frames of their own.
-  if (profile.is_attached) wrappers.emplace(profile, profile.wrappers);
-  for (const LockId id : chosen) {
-    if (profile.is_attached) take_holders_from_inside(profile, *wrappers, id);
-    if (profile[id].is_lock()) describer.quote_holders(profile[id], *wrappers);
-  }
-  profile.modules = symbolizer.modules();
-  rank_locks(profile);
-  rank_threads(profile);
+  snapshot.profile.tracked_real_time = settings.enabled(Id::track_rt);
+  snapshot.profile.wrappers = settings.text(Id::wrappers);
+  snapshot.profile.deadlocks = find_deadlocks(snapshot.profile);
+  Profile profile = finish(snapshot, symbolizer, settings, only_for, standings);
   settle_hold_starts(profile);
   make_findings(profile);
-  return std::move(profile);
+  return profile;
+}
+
+void add_symbols(Profile& profile, Symbolizer& symbolizer, const settings::Values& settings) {
+  const std::map<std::string, std::uint32_t> gaining = find_better_symbols(profile, symbolizer);
+  if (gaining.empty()) return;
+  std::vector<Module> modules = profile.modules;
+  const NamesInside names(profile);
+  split_rows(profile);
+  Snapshot snapshot = as_snapshot(std::move(profile), symbolizer, gaining);
+
+  std::vector<Lock>& locks = snapshot.profile.locks;
+  std::vector<LockId> new_locks;
+  for (std::size_t i = 0; i < locks.size(); ++i) {
+    if (!locks[i].is_lock()) new_locks.push_back(static_cast<LockId>(i));
+  }
+  classify_sleep(snapshot, symbolizer);
+  std::erase_if(new_locks, [&](LockId id) { return !snapshot.profile[id].is_lock(); });
+  for (const LockId id : new_locks) {
+    Lock& lock = snapshot.profile[id];
+    if (lock.holders.empty()) lock.holders = {{.wait = lock.wait()}};
+  }
+  count_as_contention(snapshot.profile, new_locks);
+  fold_by_origin(snapshot, symbolizer, SIZE_MAX);
+
+  profile = finish(snapshot, symbolizer, settings, std::nullopt, nullptr);
+  for_each_row(profile, [&](Lock& row) { condense_inside(profile, row); });
+  names.update(profile);
+  for (Module& module : modules) {
+    if (gaining.contains(module.path))
+      module = *std::ranges::find(profile.modules, module.path, &Module::path);
+  }
+  profile.modules = std::move(modules);
 }
 
 }  // namespace mutrace

@@ -23,4 +23,8 @@ using Standings = std::map<Reading::GroupRef, layout::Standing>;
 Profile build_profile(Snapshot snapshot, Symbolizer& symbolizer, const settings::Values& settings,
                       std::optional<Defaults> only_for, Standings* standings = nullptr);
 
+/// Makes of a saved profile what its run would have, given the symbols that `symbolizer` can find
+/// by build id. What it knew before stays where there are none. The caller must make the findings.
+void add_symbols(Profile& profile, Symbolizer& symbolizer, const settings::Values& settings);
+
 }  // namespace mutrace

@@ -14,6 +14,15 @@ namespace {
 
 using layout::Futex;
 
+// These two are of a saved profile that is classed anew.
+bool is_known_by_its_ways(const Lock& lock) {
+  return lock.kind == Kind::futex_lock && lock.implementation.empty();
+}
+bool has_ranked_sleep(const Lock& lock) {
+  return std::ranges::any_of(lock.waiters,
+                             [](const Waiter& waiter) { return waiter.ranked > Nanoseconds{}; });
+}
+
 class Classifier {
  public:
   Classifier(Snapshot& snapshot, Symbolizer& symbolizer)
@@ -27,7 +36,7 @@ class Classifier {
     std::vector<std::size_t> semaphores;
     for (std::size_t i = 0; i < locks_.size(); ++i) {
       const Lock& lock = locks_[i];
-      if (lock.kind < Kind::futex ||
+      if ((lock.kind < Kind::futex && !is_known_by_its_ways(lock)) || has_ranked_sleep(lock) ||
           (lock.wait() == Nanoseconds{} && snapshot_.groups[i].blame.empty()))
         continue;
       (lock.kind == Kind::held_semaphore ? semaphores : futexes).push_back(i);
@@ -134,8 +143,8 @@ class Classifier {
   void note_hottest(std::size_t i) {
     const auto waiting = waiting_by_address_.find(locks_[i].address);
     if (waiting == waiting_by_address_.end()) return;
-    locks_[i].hottest = {"", waiting->first, waiting->second};
-    snapshot_.groups[i].hottest_member = snapshot_.groups[i].first_member;
+    locks_[i].members.clear();
+    snapshot_.add_member(locks_[i], snapshot_.groups[i].first_member, waiting->second);
   }
 
   void join(std::size_t i, const std::string& key) {
@@ -153,14 +162,14 @@ class Classifier {
                            (frames.empty() || frames[0].function != "syscall");
     const Judgement judgement =
         is_glibcs ? judge_glibc(group.seen_as, frames) : judge_sleep(frames, true);
-    if (is_glibcs && judgement.purpose != Purpose::lock) return;
+    if ((is_glibcs || lock.is_lock()) && judgement.purpose != Purpose::lock) return;
 
     lock.kind = is_glibcs                            ? Kind::glibc_lock
                 : judgement.purpose == Purpose::lock ? Kind::futex_lock
                                                      : Kind::futex;
     lock.is_unclear = judgement.purpose == Purpose::unclear;
     lock.implementation = judgement.implementation;
-    lock.name = judgement.name;
+    if (!judgement.name.empty() || lock.naming == Lock::Naming::origin) lock.name = judgement.name;
     if (judgement.is_per_thread || is_glibcs) group.place = {};
     if (judgement.is_second_word) {
       const auto step_back = [](std::uint64_t& address) {
@@ -173,7 +182,8 @@ class Classifier {
     if (judgement.is_per_thread) {
       group.addresses.clear();
       lock.address = 0;
-      lock.hottest.reset();
+      lock.members.clear();
+      lock.instances = 0;
     }
 
     const auto join_by = [&](const auto& what) {
@@ -218,7 +228,8 @@ class Classifier {
       lock.implementation = model.implementation;
       lock.origin = model.origin;
       lock.name = model.name;
-      if (!lock.name.empty()) lock.naming = Lock::Naming::given;
+      if (!lock.name.empty())
+        lock.naming = model.naming == Lock::Naming::origin ? Lock::Naming::given : model.naming;
     }
   }
 

@@ -228,10 +228,10 @@ Found too_few_cpus(const Subject& subject) {
 Found hot_shard(const Subject& subject) {
   const Lock& lock = subject.lock;
   const Lock::Member shard =
-      lock.hottest.value_or(Lock::Member{lock.name, lock.address, lock.wait()});
-  std::uint64_t shards = lock.hottest ? lock.instances : 0;
-  Nanoseconds wait_of_all = lock.hottest ? lock.wait() : Nanoseconds{};
-  if (!lock.hottest && lock.naming == Lock::Naming::variable &&
+      lock.hottest().value_or(Lock::Member{lock.name, lock.address, lock.wait()});
+  std::uint64_t shards = lock.hottest() ? lock.instances : 0;
+  Nanoseconds wait_of_all = lock.hottest() ? lock.wait() : Nanoseconds{};
+  if (!lock.hottest() && lock.naming == Lock::Naming::variable &&
       lock.name.find('[') != std::string::npos) {
     // Elements that the report does not show still go by `symbol+offset`.
     const std::string pattern = without_indices(lock.name);

@@ -74,10 +74,8 @@ class Folder {
         continue;
       }
       for (const std::size_t member : members) {
-        if (const auto name = symbolizer_.symbol_around(snapshot_.groups[member].place)) {
-          locks_[member].name = *name;
-          locks_[member].naming = Lock::Naming::variable;
-        }
+        locks_[member].name = symbolizer_.name_of(snapshot_.groups[member].place);
+        if (!locks_[member].name.empty()) locks_[member].naming = Lock::Naming::variable;
       }
     }
   }
@@ -92,7 +90,8 @@ class Folder {
       const Lock& lock = locks_[i];
       if (lock.naming == Lock::Naming::variable) {
         const bool is_futex =
-            lock.kind == Kind::futex || lock.kind == Kind::futex_lock || lock.wait_estimated;
+            snapshot_.groups[i].place.bits != 0 &&
+            (lock.kind == Kind::futex || lock.kind == Kind::futex_lock || lock.wait_estimated);
         const std::size_t row =
             !is_futex ? rows.size()
                       : futex_rows
@@ -177,21 +176,19 @@ class Folder {
     row.wall = std::min({row.wall, row.wait(), snapshot_.profile.wall});
   }
 
-  std::pair<Lock, Snapshot::Group> merge(const Members& members) const {
+  std::pair<Lock, Snapshot::Group> merge(const Members& members) {
+    for (const std::size_t member : members) {
+      Lock& lock = locks_[member];
+      const layout::Frame place = snapshot_.groups[member].place;
+      if (place.bits == 0 || (lock.wait_estimated && !lock.members.empty())) continue;
+      lock.members.clear();
+      snapshot_.add_member(lock, place, lock.wait());
+    }
     Lock row = locks_[members[0]];
     Snapshot::Group group = snapshot_.groups[members[0]];
-    row.hottest.reset();
     for (const std::size_t member : members) {
       const Lock& lock = locks_[member];
       const Snapshot::Group& other = snapshot_.groups[member];
-      const bool is_static = other.place.bits != 0;
-      const auto candidate = is_static && !(lock.wait_estimated && lock.hottest)
-                                 ? Lock::Member{"", lock.address, lock.wait()}
-                                 : lock.hottest;
-      if (candidate && candidate->wait > (row.hottest ? row.hottest->wait : Nanoseconds{})) {
-        row.hottest = candidate;
-        group.hottest_member = is_static ? other.place : other.hottest_member;
-      }
       if (member == members[0]) continue;
       add(row, lock);
       row.id = std::min(row.id, lock.id);
@@ -205,9 +202,9 @@ class Folder {
       group.overflowed |= other.overflowed;
     }
     if (row.is_made_of_sleep() || row.kind == Kind::futex || row.wait_estimated)
-      row.instances =
-          std::max<std::size_t>(std::set(group.addresses.begin(), group.addresses.end()).size(), 1);
-    if (row.instances < 2) row.hottest.reset();
+      row.instances = std::max<std::size_t>(
+          row.instances + std::set(group.addresses.begin(), group.addresses.end()).size(), 1);
+    if (row.instances < 2) row.members.clear();
     set_wall_time(row, members);
     return {std::move(row), std::move(group)};
   }

@@ -7,7 +7,7 @@
 
 namespace mutrace {
 
-/// Turns the recorder's groups into the report's rows, and ranks them. A static lock with a symbol
+/// Turns the recorder's groups into rows of one origin each, and ranks them. A static lock
 /// keeps its own row and gets a first name; the others fold by origin; unused ones are dropped.
 ///
 /// Origins that differ in address may still be the same source lines, as in an unrolled loop. That

@@ -102,14 +102,49 @@ std::string label_of(const Frame& frame) {
   return function.empty() ? place_of(frame) : function + " " + place_of(frame);
 }
 
+std::string identity_of(const Frame& frame) {
+  return !frame.function.empty()
+             ? frame.function
+             : fmt::format("{}+{:#x}", frame.module, frame.offset - frame.symbol_offset);
+}
+
+/// A comma between template arguments is part of the name.
+std::string_view take_pattern(std::string_view& patterns) {
+  std::size_t end = 0;
+  for (int depth = 0; end < patterns.size() && (depth > 0 || patterns[end] != ','); ++end) {
+    // A lone `<` is an operator, or stands between a function and its caller.
+    if (patterns[end] == '<' && patterns.find('>', end) != std::string_view::npos) ++depth;
+    if (patterns[end] == '>' && depth > 0) --depth;
+  }
+  std::string_view pattern = take(patterns, end);
+  skip(patterns, ",");
+  while (skip(pattern, " ")) {
+  }
+  return pattern;
+}
+
 bool matches(std::string_view patterns, const std::string& name) {
   while (!patterns.empty()) {
-    std::string pattern(take_until(patterns, ','));
-    pattern.erase(0, pattern.find_first_not_of(' '));
-    if (fnmatch(pattern.c_str(), name.c_str(), 0) == 0 ||
+    const std::string pattern(take_pattern(patterns));
+    if (pattern == name || fnmatch(pattern.c_str(), name.c_str(), 0) == 0 ||
         fnmatch(("*::" + pattern).c_str(), name.c_str(), 0) == 0) {
       return true;
     }
+  }
+  return false;
+}
+
+bool matches(std::string_view patterns, const Frame& frame) {
+  if (patterns.empty()) return false;
+  if (frame.function.empty()) return matches(patterns, place_of(frame));
+  if (matches(patterns, bare_name(frame.function))) return true;
+  // `*lock*` is meant for functions, and not for all that is in clock.cpp.
+  for (std::string_view rest = patterns; !rest.empty();) {
+    const std::string_view pattern = take_pattern(rest);
+    if (pattern == short_name(frame.function) || pattern == label_of(frame) ||
+        pattern == place_of(frame) ||
+        (pattern.find("+0x") != std::string_view::npos && matches(pattern, place_of(frame))))
+      return true;
   }
   return false;
 }

@@ -20,7 +20,16 @@ std::string place_of(const Frame& frame);
 /// The short name, if there is one, and the place.
 std::string label_of(const Frame& frame);
 
-/// Whether one of the user's `patterns`, which commas separate, fits a bare name or its last parts.
+/// The same for all frames of one function, and for no other's.
+std::string identity_of(const Frame& frame);
+
+/// Whether one of the user's `patterns`, which commas separate, fits a name or its last parts.
 bool matches(std::string_view patterns, const std::string& name);
+
+/// The same for any of the ways in which a report gives a frame.
+bool matches(std::string_view patterns, const Frame& frame);
+
+/// Takes the first of such patterns.
+std::string_view take_pattern(std::string_view& patterns);
 
 }  // namespace mutrace

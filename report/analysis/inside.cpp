@@ -17,11 +17,6 @@ struct Path {
   Nanoseconds wait;
 };
 
-/// A frame without a name is known only by its address.
-std::string identity_of(const Frame& frame) {
-  return frame.function.empty() ? place_of(frame) : frame.function;
-}
-
 /// Finds on a stack the function in which the hold began.
 class Sections {
  public:

@@ -149,7 +149,7 @@ bool is_standard(const Frame& frame, std::string_view name) {
     return frame.file.find(folder) != std::string::npos;
   };
   return starts_with_any(name, {"std::", "__gnu_cxx::", "__gthread_", "boost::", "mutrace_send"}) ||
-         name == "_start" || name == "syscall" || is_in("/include/c++/") ||
+         name == "_start" || name == "syscall" || is_in("/include/c++/") || is_in("-gnu/c++/") ||
          is_in("library/core/src/") || is_in("library/alloc/src/") || is_in("library/std/src/") ||
          is_in_glibc(frame) ||
          starts_with_any(file_name(frame.module), {"libstdc++.so", "libc++.so", "libc++abi.so",
@@ -221,7 +221,11 @@ bool allocates(const Frame& frame) {
 }
 
 bool is_library(const Frame& frame, const std::string& name) {
-  return is_standard(frame, name) || find_in<kKnownFrames>(frame, name) != nullptr;
+  const auto is_of_library = [](const std::string& function) {
+    return is_library({.function = function}, bare_name(function));
+  };
+  return (!frame.folded.empty() && std::ranges::all_of(frame.folded, is_of_library)) ||
+         is_standard(frame, name) || find_in<kKnownFrames>(frame, name) != nullptr;
 }
 
 }  // namespace mutrace

@@ -23,15 +23,6 @@ bool is_constructor(const Frame& frame) {
   return std::string_view(name).substr(0, last).ends_with(name.substr(last));
 }
 
-/// A small function that initializes locks for several callers is a wrapper, whatever its name. A
-/// constructor is kept, since it says what the lock belongs to.
-bool is_shared_initializer(const Profile& profile, const Unnamed& unnamed) {
-  constexpr std::uint64_t kSmallFunction = 256;
-  const Frame& frame = profile[unnamed.chosen[0]];
-  return unnamed.lock->origin_is_init && unnamed.chosen.size() > 1 && !is_constructor(frame) &&
-         (frame.inlined || frame.symbol_offset < kSmallFunction);
-}
-
 /// Follows the origins outwards, and chooses each frame at which they part.
 void tell_apart(const Profile& profile, const std::vector<Unnamed*>& alike, std::size_t depth) {
   std::map<std::string, std::vector<Unnamed*>> by_label;
@@ -48,28 +39,68 @@ void tell_apart(const Profile& profile, const std::vector<Unnamed*>& alike, std:
   }
 }
 
+void name_alike(const Profile& profile, const Wrappers& wrappers, const std::vector<Lock*>& locks,
+                bool are_paths) {
+  constexpr std::ptrdiff_t kMostFrames = 3;
+  std::vector<Unnamed> all;
+  all.reserve(locks.size());
+  std::vector<Unnamed*> alike;
+  alike.reserve(locks.size());
+  for (Lock* const lock : locks)
+    alike.push_back(&all.emplace_back(Unnamed{lock, wrappers.best_frames(lock->origin), {}}));
+  tell_apart(profile, alike, 0);
+  for (auto& [lock, frames, chosen] : all) {
+    if (chosen.size() > 1 && !are_paths && lock->origin_is_init &&
+        may_initialize_for_others(profile[chosen[0]]))
+      chosen.erase(chosen.begin());
+    if (std::ssize(chosen) > kMostFrames)
+      chosen.erase(chosen.begin() + 1, chosen.end() - (kMostFrames - 1));
+    lock->name = chosen.empty() ? "(origin unknown)" : "";
+    for (const FrameId frame : chosen)
+      lock->name.append(lock->name.empty() ? "" : " < ").append(label_of(profile[frame]));
+  }
+}
+
+/// Gives the members their indices, if the instances are evenly spaced.
+void number_members(Lock& lock) {
+  constexpr std::uint64_t kFewest = 4;
+  const std::uint64_t count = lock.instances;
+  const auto [sum, highest] = lock.addresses.value_or(Addresses{});
+  // The distances from the highest add up to a triangular number of strides.
+  const std::uint64_t strides = count * (count - 1) / 2;
+  const std::uint64_t distances = highest * count - sum;
+  const std::uint64_t stride =
+      count >= kFewest && count <= UINT32_MAX && distances % strides == 0 ? distances / strides : 0;
+  const auto fits = [&](std::uint64_t address) {
+    return stride != 0 && (highest - address) % stride == 0 && (highest - address) / stride < count;
+  };
+  const bool is_array =
+      fits(lock.address) && std::ranges::all_of(lock.members, fits, &Lock::Member::address);
+  for (Lock::Member& member : lock.members) {
+    if (!member.name.empty() && !member.name.starts_with('[')) continue;
+    member.name =
+        is_array ? fmt::format("[{}]", count - 1 - (highest - member.address) / stride) : "";
+  }
+}
+
 }  // namespace
 
+bool may_initialize_for_others(const Frame& frame) {
+  constexpr std::uint64_t kSmallFunction = 256;
+  return !is_constructor(frame) && (frame.inlined || frame.symbol_offset < kSmallFunction);
+}
+
 void name_by_origin(Profile& profile, const Wrappers& wrappers, std::span<const LockId> locks) {
-  std::vector<Unnamed> all;
+  std::map<Kind, std::vector<Lock*>> by_kind;
   for (const LockId id : locks) {
     Lock& lock = profile[id];
-    if (lock.naming == Lock::Naming::origin)
-      all.push_back({&lock, wrappers.best_frames(lock.origin), {}});
+    if (lock.naming == Lock::Naming::origin) by_kind[lock.kind].push_back(&lock);
+    std::vector<Lock*> paths;
+    for (Lock& path : lock.paths) paths.push_back(&path);
+    name_alike(profile, wrappers, paths, true);
+    number_members(lock);
   }
-  std::map<Kind, std::vector<Unnamed*>> by_kind;
-  for (Unnamed& unnamed : all) by_kind[unnamed.lock->kind].push_back(&unnamed);
-  for (const auto& [kind, alike] : by_kind) tell_apart(profile, alike, 0);
-
-  for (Unnamed& unnamed : all) {
-    std::string& name = unnamed.lock->name;
-    name = unnamed.chosen.empty() ? "(origin unknown)" : "";
-    if (unnamed.chosen.empty()) continue;
-    if (is_shared_initializer(profile, unnamed)) unnamed.chosen.erase(unnamed.chosen.begin());
-    for (const FrameId frame : unnamed.chosen) {
-      name.append(name.empty() ? "" : " < ").append(label_of(profile[frame]));
-    }
-  }
+  for (const auto& [kind, alike] : by_kind) name_alike(profile, wrappers, alike, false);
 }
 
 void name_all_by_origin(Profile& profile) {
@@ -79,7 +110,34 @@ void name_all_by_origin(Profile& profile) {
 }
 
 std::string label_of(const Lock::Member& member) {
-  return member.name.empty() ? fmt::format("the one at {:#x}", member.address) : member.name;
+  if (!member.name.empty() && !member.name.starts_with('[')) return member.name;
+  return fmt::format("{} at {:#x}", member.name.empty() ? "the one" : member.name, member.address);
+}
+
+Titles::Titles(const Profile& profile, const Wrappers& wrappers)
+    : profile_(profile), wrappers_(wrappers) {
+  for (const Lock& lock : profile.locks) {
+    if (lock.naming == Lock::Naming::variable) ++name_counts_[lock.name];
+  }
+}
+
+std::string Titles::of(const Lock& lock) const {
+  constexpr std::size_t kLongestName = 60;
+  constexpr std::size_t kVagueName = 5;  // Such as `mutex`.
+  std::string title = lock.name;
+  if (lock.naming != Lock::Naming::variable) return title;
+  if (title.size() > kLongestName && title.find('<') != std::string::npos) {
+    const std::size_t path = title.find_first_of(".[", title.rfind("::"));
+    title =
+        short_name(title.substr(0, path)) + (path == std::string::npos ? "" : title.substr(path));
+  }
+  if (name_counts_.at(lock.name) == 1 && (lock.name.size() > kVagueName || lock.defined_in.empty()))
+    return title;
+  const Stack origin = wrappers_.best_frames(lock.origin);
+  return fmt::format("{} ({})", title,
+                     !lock.defined_in.empty() ? std::string(file_name(lock.defined_in))
+                     : origin.empty()         ? "an unknown place"
+                                              : label_of(profile_[origin[0]]));
 }
 
 std::string without_indices(std::string name) {

@@ -4,6 +4,7 @@
 
 #include "report/analysis/findings.hpp"
 #include "report/analysis/function_names.hpp"
+#include "report/analysis/join_rows.hpp"
 #include "report/analysis/lock_names.hpp"
 #include "report/analysis/ranking.hpp"
 #include "report/model/adding.hpp"
@@ -74,8 +75,10 @@ void Merger::add_run(const Profile& part) {
     if (std::ranges::count(sum_.narrowed_to, note) == 0) sum_.narrowed_to.push_back(note);
   }
   for (const Module& module : part.modules) {
-    if (std::ranges::count(sum_.modules, module.path, &Module::path) == 0)
-      sum_.modules.push_back(module);
+    const auto is_same = [&](const Module& known) {
+      return known.path == module.path && known.build_id == module.build_id;
+    };
+    if (std::ranges::none_of(sum_.modules, is_same)) sum_.modules.push_back(module);
   }
   // What was left out is taken to come first, as a warm-up or the time before a window does.
   const Nanoseconds born = std::chrono::duration<std::uint64_t, std::milli>(part.started_ms);
@@ -86,6 +89,7 @@ void Merger::add(Profile part) {
   if (!can_add_up({&sum_, &part}))
     throw std::runtime_error(
         "the profiles cannot be merged: their figures are too large to add up");
+  split_rows(part);
   adopt_stacks(part);
   const std::vector<LockId> ids = find_rows(part);
   for_each_member<LockId>(part, [&](LockId& id) { id = ids[position(id)]; });
@@ -98,14 +102,13 @@ void Merger::add(Profile part) {
       spans_.back().series.emplace_back(ids[i], std::exchange(lock.over_time, {}));
     if (position(ids[i]) == sum_.locks.size()) {
       lock.id = sum_.locks.size();
+      lock.paths.clear();
       sum_.locks.push_back(std::move(lock));
       continue;
     }
     Lock& row = sum_[ids[i]];
     mutrace::add(row, lock);
     add_wall(row.wall, row.wall_estimated, lock.wall);
-    if (lock.hottest && (!row.hottest || lock.hottest->wait > row.hottest->wait))
-      row.hottest = lock.hottest;
   }
 }
 
@@ -147,6 +150,7 @@ Profile Merger::finish() && {
     combine_lists(lock);
     lock.wall = std::min(lock.wall, sum_.wall);
   }
+  join_rows(sum_, Wrappers(sum_, sum_.wrappers));
   rank_locks(sum_);
   rank_threads(sum_);
   std::ranges::stable_sort(sum_.events, {}, &Event::start);

@@ -6,11 +6,13 @@
 
 #include <algorithm>
 #include <functional>
+#include <regex>
 #include <set>
 #include <utility>
 
 #include "report/analysis/findings.hpp"
 #include "report/analysis/function_names.hpp"
+#include "report/analysis/lock_names.hpp"
 #include "report/analysis/ranking.hpp"
 #include "report/analysis/timeline.hpp"
 #include "report/model/adding.hpp"
@@ -20,11 +22,18 @@ namespace {
 
 constexpr auto kNoThread = static_cast<ThreadId>(UINT32_MAX);
 
-/// What one thing may be called: `name` in whole or in part, `alias` only in whole.
+/// All that reports call one thing: `name` counts in whole or in part, an alias only in whole.
 struct Names {
   std::string name;
-  std::string alias;
+  std::vector<std::string> aliases;
 };
+
+/// A name from a table can have its number of instances and marks after it, and be cut.
+std::string without_marks(const std::string& pattern) {
+  static const std::regex marks(R"(( \(x[0-9,]+\))?( \[RT\]| \*)?$)");
+  static const std::regex cut(R"(\.\.+)");
+  return std::regex_replace(std::regex_replace(pattern, marks, ""), cut, "*");
+}
 
 /// Brackets are part of many names, so they stand for themselves.
 bool fits(const std::string& pattern, const std::string& name) {
@@ -41,14 +50,29 @@ std::vector<bool> choose(const std::vector<T>& items, const std::vector<std::str
   std::vector<Names> all;
   std::ranges::transform(items, std::back_inserter(all), names_of);
   std::vector<bool> chosen(items.size());
-  for (const std::string& pattern : patterns) {
-    const auto is_exactly = [&](const Names& names) {
-      return pattern == names.name || pattern == names.alias;
-    };
-    const bool is_whole = std::ranges::any_of(all, is_exactly);
+  const auto take = [&](auto test) {
+    bool is_found = false;
     for (std::size_t i = 0; i < all.size(); ++i) {
-      if (is_whole ? is_exactly(all[i]) : fits(pattern, all[i].name)) chosen[i] = true;
+      if (test(all[i])) chosen[i] = is_found = true;
     }
+    return is_found;
+  };
+  // The first way of reading a pattern that finds something counts.
+  const auto take_exactly = [&](const std::string& pattern) {
+    return take([&](const Names& names) { return pattern == names.name; }) ||
+           take([&](const Names& names) { return std::ranges::count(names.aliases, pattern) > 0; });
+  };
+  for (const std::string& given : patterns) {
+    const std::string pattern = without_marks(given);
+    if (take_exactly(given) || take_exactly(pattern) ||
+        take([&](const Names& names) { return fits(given, names.name); }) ||
+        pattern.find_first_of("*?") == std::string::npos)
+      continue;
+    take([&](const Names& names) {
+      return fits(pattern, names.name) || std::ranges::any_of(names.aliases, [&](const auto& each) {
+               return fits(pattern, each);
+             });
+    });
   }
   return chosen;
 }
@@ -112,7 +136,8 @@ void cut_down_to(Lock& lock, std::vector<ThreadWaits> parts) {
     link.wait = scaled(link.wait, share_of(lock.wait(), whole));
   lock.waits = {};
   lock.over_time.clear();
-  lock.hottest.reset();
+  lock.members.clear();
+  lock.paths.clear();
   combine_lists(lock);
 }
 
@@ -143,15 +168,36 @@ class Narrower {
   explicit Narrower(Profile& profile) : profile_(profile), kept_(profile.locks.size(), true) {}
 
   void keep_locks(const std::vector<std::string>& patterns) {
-    kept_ = choose(profile_.locks, patterns, [](const Lock& lock) {
-      return Names{lock.name, fmt::format("{:#x}", lock.address)};
+    const Wrappers wrappers(profile_, profile_.wrappers);
+    const Titles titles(profile_, wrappers);
+    std::map<const Lock*, std::vector<std::uint64_t>> addresses;
+    const auto note_address = [&](const auto& use) {
+      addresses[&profile_[use.lock]].push_back(use.address);
+    };
+    for_each_member<Pending>(profile_, note_address);
+    for_each_member<Event>(profile_, note_address);
+    kept_ = choose(profile_.locks, patterns, [&](const Lock& lock) {
+      Names names{lock.name, {titles.of(lock)}};
+      std::set own(addresses[&lock].begin(), addresses[&lock].end());
+      for_each_member<Lock::Member>(lock, [&](const Lock::Member& member) {
+        names.aliases.insert(names.aliases.end(), {member.name, label_of(member)});
+        own.insert(member.address);
+      });
+      for (const Lock& path : paths_of(lock)) {
+        names.aliases.push_back(path.name);
+        own.insert(path.address);
+      }
+      for (const std::uint64_t address : own)
+        names.aliases.push_back(fmt::format("{:#x}", address));
+      return names;
     });
     note("the locks", patterns, "");
   }
 
   void keep_threads(const std::vector<std::string>& patterns) {
     const std::vector<bool> chosen = choose(profile_.threads, patterns, [](const Thread& thread) {
-      return Names{thread.name, std::to_string(thread.tid)};
+      return Names{thread.name,
+                   {std::to_string(thread.tid), fmt::format("{} {}", thread.name, thread.tid)}};
     });
     std::set<std::int32_t> tids;
     Nanoseconds unplaced{};
@@ -186,7 +232,8 @@ class Narrower {
 
   void keep_functions(const std::vector<std::string>& patterns) {
     const std::vector<bool> chosen = choose(profile_.frames, patterns, [](const Frame& frame) {
-      return Names{bare_name(frame.function), frame.function};
+      return Names{frame.function.empty() ? place_of(frame) : bare_name(frame.function),
+                   {frame.function, short_name(frame.function), place_of(frame), label_of(frame)}};
     });
     const auto passes = [&](StackId stack) {
       return std::ranges::any_of(profile_[stack],

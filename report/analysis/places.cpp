@@ -44,14 +44,14 @@ class PlaceList {
 
 /// A bare call has no callers of its own, but shares those of a release in the same function.
 void borrow_callers(const Profile& profile, Stack& acquired, const Stack& released) {
-  if (acquired.empty() || profile[acquired.back()].function.empty()) return;
-  const auto same = std::ranges::find(released, profile[acquired.back()].function,
-                                      [&](FrameId frame) { return profile[frame].function; });
+  if (acquired.empty()) return;
+  const auto same = std::ranges::find(released, identity_of(profile[acquired.back()]),
+                                      [&](FrameId frame) { return identity_of(profile[frame]); });
   if (same != released.end()) acquired.insert(acquired.end(), same + 1, released.end());
 }
 
 bool is_bare_call(const Profile& profile, const Stack& stack) {
-  return !stack.empty() && profile[stack.front()].address == profile[stack.back()].address;
+  return std::ranges::count_if(stack, [&](FrameId id) { return profile[id].was_recorded(); }) == 1;
 }
 
 /// Works out from where each hold of one lock was taken.

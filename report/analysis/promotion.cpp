@@ -37,7 +37,7 @@ bool is_python_gil(const Lock& sleeper) {
 
 bool is_named_by(std::string_view patterns, const Lock& sleeper) {
   for (std::string_view rest = patterns; !rest.empty();) {
-    if (const std::string_view name = take_until(rest, ',');
+    if (const std::string_view name = take_pattern(rest);
         name == sleeper.name || name == without_indices(sleeper.name))
       return true;
   }
@@ -46,8 +46,7 @@ bool is_named_by(std::string_view patterns, const Lock& sleeper) {
 
 bool sleeps_in(std::string_view patterns, const Profile& profile, StackId stack) {
   return !patterns.empty() && std::ranges::any_of(profile[stack], [&](FrameId frame) {
-    return !profile[frame].function.empty() &&
-           matches(patterns, bare_name(profile[frame].function));
+    return matches(patterns, profile[frame]);
   });
 }
 
@@ -66,6 +65,7 @@ void keep_holders_of_part(const Profile& profile, Lock& lock, bool is_whole) {
 /// Takes the sleep at `stacks` that is not ranked yet.
 Lock take_part(const Profile& profile, Lock& sleeper, const std::set<StackId>& stacks,
                const Judgement& judgement) {
+  sleeper.paths.clear();
   Lock lock = sleeper;
   lock.kind = sleeper.kind == Kind::condition   ? Kind::condition_lock
               : sleeper.kind == Kind::semaphore ? Kind::semaphore_lock
@@ -75,7 +75,7 @@ Lock take_part(const Profile& profile, Lock& sleeper, const std::set<StackId>& s
     lock.name = judgement.name;
     lock.naming = Lock::Naming::given;
     lock.instances = 1;
-    lock.hottest.reset();
+    lock.members.clear();
   }
   lock.waiters.clear();
   std::map<StackId, double> shares;
@@ -103,7 +103,7 @@ Lock take_part(const Profile& profile, Lock& sleeper, const std::set<StackId>& s
     lock.open_waits += less(part.count, part.woken + part.timeouts);
   }
   lock.waits = {};
-  lock.hottest.reset();
+  lock.members.clear();
   for (auto& [step, wait] : lock.over_time) wait = scaled(wait, share);
   lock.wall = std::min(lock.wall, lock.wait());
   lock.wall_estimated = true;
@@ -164,7 +164,7 @@ class Promoter {
       row.wall_estimated = wall.is_estimated;
       return static_cast<LockId>(i);
     }
-    part.id = std::ranges::max_element(profile_.locks, {}, &Lock::id)->id + 1;
+    for_each_row(profile_, [&](const Lock& row) { part.id = std::max(part.id, row.id + 1); });
     profile_.locks.push_back(std::move(part));
     return static_cast<LockId>(profile_.locks.size() - 1);
   }
@@ -225,7 +225,7 @@ std::vector<Promotion> promote_sleep(Profile& profile, std::string_view patterns
 void note_unmatched(Profile& profile, std::string_view patterns) {
   profile.unmatched_as_lock.clear();
   while (!patterns.empty()) {
-    const std::string_view pattern = take_until(patterns, ',');
+    const std::string_view pattern = take_pattern(patterns);
     const auto is_chosen = [&](const Lock& lock) {
       return lock.kind >= Kind::futex_lock && lock.kind != Kind::barrier &&
              (is_named_by(pattern, lock) ||

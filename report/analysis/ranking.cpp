@@ -20,7 +20,7 @@ void renumber(Profile& profile, const NewIds<Id>& new_ids) {
   const auto drop_orphans = [&]<typename T>(Field, T&& list) {
     if constexpr (IsList<std::remove_cvref_t<T>>) std::erase_if(list, is_orphan);
   };
-  for (Lock& lock : profile.locks) Lock::fields(drop_orphans, lock);
+  for_each_row(profile, [&](Lock& lock) { Lock::fields(drop_orphans, lock); });
   Profile::fields(drop_orphans, profile);
   for_each_member<Id>(profile, [&](Id& id) { id = new_ids[position(id)].value_or(Id{}); });
 }
@@ -45,6 +45,11 @@ NewIds<Id> rank(std::vector<T>& items, auto is_kept, auto key) {
 }  // namespace
 
 void renumber_locks(Profile& profile, const NewIds<LockId>& new_ids) { renumber(profile, new_ids); }
+
+void rank_rows(Profile& profile) {
+  renumber(profile, rank<LockId>(
+                        profile.locks, [](auto&&...) { return true; }, importance));
+}
 
 void rank_locks(Profile& profile, const std::vector<bool>& kept) {
   const auto is_kept = [&](std::size_t i, const Lock&) { return kept[i]; };

@@ -32,6 +32,9 @@ void sort_falling(std::vector<std::size_t>& indices, const auto& key_of) {
 /// drops what refers to one that has no new id.
 void renumber_locks(Profile& profile, const std::vector<std::optional<LockId>>& new_ids);
 
+/// Puts all rows in order of importance.
+void rank_rows(Profile& profile);
+
 /// Puts the locks that are to be kept in order of importance, and drops the events and open waits
 /// of what is no lock.
 void rank_locks(Profile& profile, const std::vector<bool>& kept);

@@ -136,7 +136,7 @@ void condense(const Profile& profile, std::vector<Entry>& entries, std::size_t m
 }  // namespace
 
 void weigh_samples(Profile& profile, Lock& lock, std::vector<Sample> samples,
-                   const SampleNames& names, std::size_t most) {
+                   const SampleNames& names, std::size_t most, std::uint64_t fewest) {
   std::erase_if(samples, [&](const Sample& sample) {
     return lock.is_made_of_sleep() && !lock.wait_estimated &&
            names.lock_of(sample.what.waits_for) == &lock;
@@ -148,7 +148,7 @@ void weigh_samples(Profile& profile, Lock& lock, std::vector<Sample> samples,
   std::erase_if(samples,
                 [](const Sample& each) { return each.what.activity == Activity::unsampled; });
   lock.inside_samples = count_of(samples);
-  if (lock.inside_samples < kFewestSamples) return;
+  if (lock.inside_samples < fewest) return;
   place_running(samples, std::move(places));
 
   std::vector<Entry> entries;
@@ -172,6 +172,14 @@ void weigh_samples(Profile& profile, Lock& lock, std::vector<Sample> samples,
     }
     lock.inside.push_back(std::move(inside));
   }
+}
+
+void condense_inside(Profile& profile, Lock& lock) {
+  std::vector<Entry> entries;
+  for (const Inside& inside : std::exchange(lock.inside, {}))
+    entries.push_back({inside, profile[inside.stack]});
+  condense(profile, entries, SIZE_MAX);
+  for (const Entry& entry : entries) lock.inside.push_back(entry.inside);
 }
 
 }  // namespace mutrace

@@ -16,8 +16,13 @@ struct SampleNames {
   std::function<const Lock*(Reading::GroupRef)> lock_of;
 };
 
-/// Makes `lock.inside` of its samples, with at most about `most` entries. Adds their stacks.
+/// Makes `lock.inside` of its samples, with at most about `most` entries, unless they are fewer
+/// than `fewest`. Adds their stacks.
 void weigh_samples(Profile& profile, Lock& lock, std::vector<Snapshot::Sample> samples,
-                   const SampleNames& names, std::size_t most);
+                   const SampleNames& names, std::size_t most,
+                   std::uint64_t fewest = kFewestSamples);
+
+/// Leaves one entry of `lock.inside` for each path of lines.
+void condense_inside(Profile& profile, Lock& lock);
 
 }  // namespace mutrace

@@ -55,18 +55,22 @@ Wrappers::Wrappers(const Profile& profile, std::string_view patterns) : profile_
   std::vector<std::string> names;
   std::vector<WrapperSign> signs;
   for (const Frame& frame : profile.frames) {
-    names.push_back(bare_name(frame.function));
-    signs.push_back(wrapper_sign_in(names.back()));
+    names.push_back(frame.only_wraps ? identity_of(frame) : bare_name(frame.function));
+    signs.push_back(frame.only_wraps ? WrapperSign::suggestive : wrapper_sign_in(names.back()));
   }
   std::map<std::string, Evidence> evidence = gather_evidence(profile, names, signs);
   for (std::size_t i = 0; i < names.size(); ++i) {
     const Evidence& seen = evidence[names[i]];
     const WrapperSign by_name = seen.has_critical_section ? WrapperSign::none : signs[i];
-    roles_.push_back(
-        mutrace::is_library(profile.frames[i], names[i])                    ? Role::library
-        : by_name == WrapperSign::conclusive || matches(patterns, names[i]) ? Role::wrapper
-        : by_name == WrapperSign::suggestive && seen.callers.size() > 1     ? Role::likely_wrapper
-                                                                            : Role::program);
+    const Frame& frame = profile.frames[i];
+    constexpr std::uint64_t kAtOnce = 48;
+    const bool is_likely =
+        seen.callers.size() > 1 || (frame.only_wraps && frame.symbol_offset < kAtOnce);
+    roles_.push_back(mutrace::is_library(frame, names[i]) ? Role::library
+                     : by_name == WrapperSign::conclusive || matches(patterns, frame)
+                         ? Role::wrapper
+                     : by_name == WrapperSign::suggestive && is_likely ? Role::likely_wrapper
+                                                                       : Role::program);
   }
 }
 

@@ -16,6 +16,7 @@ namespace mutrace {
 ///  - a function named for an operation on a lock type, like `uv_mutex_lock` or `Mutex::Lock`, and
 ///    the constructors and destructors of lock and guard classes;
 ///  - any other function with a lock word in its name, if it is called from several places;
+///  - a function without a name that only wraps a lock, likewise or if it does so at once;
 ///  - whatever the user's patterns match.
 ///
 /// A function seen both to take a lock and to release it has a critical section of its own, and is

@@ -82,9 +82,7 @@ struct Figures {
     const auto place = to.arena.read(member.place);
     if (!place) return;
     if (!lock.is_lock()) group.addresses.push_back(place->address());
-    if (lock.hottest && lock.hottest->wait >= total) return;
-    group.hottest_member = *place;
-    lock.hottest = {"", place->address(), total};
+    to.snapshot.add_member(lock, to.frame(*place), total);
   }
 
   void add(measure::Unlogged /*unused*/) { group.unlogged += total; }
@@ -221,13 +219,16 @@ void add_sites(Translation& to) {
 }  // namespace
 
 void add_figures(Translation& to) {
-  for (const auto& [key, sum] : to.reading.sums)
+  for (const auto& [key, sum] : to.reading.sums) {
     figures_of(to, key.group, sum).add_any(key, measure::Any{});
+    if (key.is<measure::Births>() && sum.count != 0)
+      to.lock(key.group).addresses = {sum.total.bits(), sum.longest.bits()};
+  }
   add_open_holds_and_waits(to);
   add_sites(to);
   for (Lock& lock : to.snapshot.profile.locks) {
     combine_lists(lock);
-    if (lock.hottest) lock.hottest->wait = std::min(lock.hottest->wait, lock.wait());
+    for (Lock::Member& member : lock.members) member.wait = std::min(member.wait, lock.wait());
     // A running thread is read at several instants, and recording can begin during a sleep.
     for (Usage* const usage : {&lock.exclusive, &lock.shared}) {
       usage->acquired = std::max(usage->acquired, usage->contended);

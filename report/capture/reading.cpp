@@ -16,10 +16,10 @@ using Key = layout::Sum::Key;
 
 class Reader {
  public:
-  Reader(ArenaView& arena, Ticks end, const Thinning& thinning)
-      : arena_(arena), thinning_(thinning), reading_{arena.header()} {
+  Reader(ArenaView& arena, Ticks end, const std::shared_ptr<const Thinning>& thinning)
+      : arena_(arena), thinning_(*thinning), reading_{arena.header()} {
     reading_.at = reading_.header.window.time_at(end);
-    reading_.shortened_stacks = thinning.shortened_stacks;
+    reading_.thinning = thinning;
     if (layout::Header& header = reading_.header;
         header.window.is_dozing() && !header.handshake.ended)
       header.sampling.covered.add(header.beat.silence(reading_.at));
@@ -246,8 +246,10 @@ class Reader {
 
   void add_sum(Ref<layout::Sum> ref, layout::Sum sum) {
     sum.key = thinning_.key_for(sum.key);
-    const bool is_sound = sum.self == ref && sum.longest.load() <= longest_possible_ &&
-                          sum.key.number < std::variant_size_v<layout::measure::Any>;
+    const bool is_sound =
+        sum.self == ref &&
+        (sum.longest.load() <= longest_possible_ || sum.key.is<layout::measure::Births>()) &&
+        sum.key.number < std::variant_size_v<layout::measure::Any>;
     if (!arena_.check(is_sound) || group(sum.key.group) == nullptr) return;
     if (sum.key.is<layout::measure::NestedBlame>())
       group(sum.key.as<layout::measure::NestedBlame>().waited_for);
@@ -374,7 +376,7 @@ class Reader {
 
 }  // namespace
 
-Reading read_arena(ArenaView& arena, Ticks end, const Thinning& thinning) {
+Reading read_arena(ArenaView& arena, Ticks end, const std::shared_ptr<const Thinning>& thinning) {
   return Reader(arena, end, thinning).read();
 }
 

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <map>
+#include <memory>
 #include <string>
 #include <vector>
 
@@ -78,7 +79,7 @@ struct Reading {
   std::vector<layout::Ring::Event> events;
   std::vector<layout::Ring::Event> unlogged_events;
   std::vector<Overwritten> overwritten;
-  std::uint64_t shortened_stacks = 0;
+  std::shared_ptr<const Thinning> thinning = std::make_shared<const Thinning>();
 
   [[nodiscard]] std::string name_of(std::uint32_t thread) const {
     return threads.contains(thread) ? threads.at(thread).name : "";
@@ -86,6 +87,6 @@ struct Reading {
 };
 
 /// The figures up to `end`, which is on the real clock. What is damaged is skipped.
-Reading read_arena(ArenaView& arena, Ticks end, const Thinning& thinning);
+Reading read_arena(ArenaView& arena, Ticks end, const std::shared_ptr<const Thinning>& thinning);
 
 }  // namespace mutrace

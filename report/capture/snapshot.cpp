@@ -42,7 +42,7 @@ void add_process(Translation& to, const Moment& moment) {
                     .system_error = error != 0 ? std::strerror(error) : "",
                     .reporter_restarted = header.handshake.restarted != 0,
                     .unwatched = to.time(header.beat.missed.load()),
-                    .shortened_stacks = to.reading.shortened_stacks};
+                    .shortened_stacks = to.reading.thinning->shortened_stacks()};
 }
 
 /// The recorder and the sampler number the modules apart. The recorder's number stands for both.
@@ -127,7 +127,7 @@ void add_locks(Translation& to) {
     lock.wall = to.time(record.wall.total.load());
     to.snapshot.groups.push_back(
         {.place = to.frame(record.place),
-         .first_member = record.first_member,
+         .first_member = to.frame(record.first_member),
          .parent = record.parent ? std::optional(to.locks.at(record.parent)) : std::nullopt,
          .overflowed = record.static_members.load() >= layout::kMostStaticMembers,
          .family_wall = to.time(record.family_wall.total.load()),
@@ -197,7 +197,9 @@ LoadedModules read_modules(ArenaView& arena) {
           module.bias,
           {module.build_id.begin(), module.build_id.begin() + module.build_id_length},
           module.file,
-          module.is_program != 0};
+          module.is_program != 0,
+          module.mapping,
+          arena.read_text(module.mapped_name)};
     });
   }
   return modules;
@@ -206,11 +208,19 @@ LoadedModules read_modules(ArenaView& arena) {
 Snapshot take_snapshot(std::span<const std::byte> bytes, Moment moment, Reading* latest) {
   if (bytes.size() < sizeof(layout::Header)) return {{.losses = {.damaged_records = 1}}};
   ArenaView arena(bytes);
-  // Two readings can be subtracted only if they have the same rows.
-  Reading reading = read_arena(arena, moment.end, latest == nullptr ? Thinning(arena) : Thinning());
+  const auto thinning = std::make_shared<const Thinning>(arena);
+  const bool has_begun = latest != nullptr && latest->at;
+  Reading reading = read_arena(
+      arena, moment.end, has_begun ? std::make_shared<const Thinning>(arena, latest) : thinning);
   if (latest != nullptr) {
-    const Reading earlier = std::exchange(*latest, std::move(reading));
-    reading = interval_between(earlier, *latest);
+    // Two readings can be subtracted only if they have the same rows. But the next interval must
+    // not miss a lock that has come to matter.
+    const bool is_thinned = !thinning->is_empty() || !reading.thinning->is_empty();
+    const Reading earlier = std::exchange(*latest, {});
+    Reading interval = interval_between(earlier, reading);
+    *latest =
+        is_thinned && has_begun ? read_arena(arena, moment.end, thinning) : std::move(reading);
+    reading = std::move(interval);
   }
   const layout::Header& header = reading.header;
   arena.check(header.tag.is_ours());

@@ -30,7 +30,6 @@ struct Snapshot {
     /// Where the lock lies, if the entry is one static lock.
     layout::Frame place{};
     layout::Frame first_member{};
-    layout::Frame hottest_member{};
     /// The entry for the other locks of the same origin, and whether it took in static ones too.
     std::optional<LockId> parent;
     bool overflowed = false;
@@ -51,7 +50,7 @@ struct Snapshot {
     std::map<std::pair<StackId, StackId>, Nanoseconds> passed_on;
     std::uint64_t releases = 0;
     std::uint64_t odd_sleeps = 0;
-    /// Of the members that were slept on.
+    /// Of the members that were slept on, which the lock's `instances` do not count.
     std::vector<std::uint64_t> addresses;
     layout::Futex seen_as{};
     bool has_unseen_holds = false;
@@ -63,11 +62,17 @@ struct Snapshot {
   /// The addresses behind `profile.stacks`.
   std::vector<std::vector<layout::Frame>> stacks{{}};
   LoadedModules modules;
+  /// Those of the locks' members that are static, by address.
+  std::map<std::uint64_t, layout::Frame> static_members;
   /// Where the process started, for relative paths.
   std::string directory;
 
   [[nodiscard]] const std::vector<layout::Frame>& addresses(StackId id) const {
     return stacks[position(id)];
+  }
+  void add_member(Lock& lock, layout::Frame place, Nanoseconds wait) {
+    lock.members.push_back({"", place.address(), wait});
+    if (place.module() != 0) static_members[place.address()] = place;
   }
 };
 

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <unordered_set>
 
+#include "report/capture/reading.hpp"
+
 namespace mutrace {
 namespace {
 
@@ -43,7 +45,7 @@ std::vector<std::uint32_t> ranked(const auto& weights, std::size_t most) {
 
 }  // namespace
 
-Thinning::Thinning(ArenaView arena) {
+Thinning::Thinning(ArenaView arena, const Reading* earlier) {
   constexpr std::size_t kAlwaysKept = 16384;
   constexpr std::size_t kArenaBytesForEach = 8 << 10;
   const layout::Header header = arena.header();
@@ -75,26 +77,45 @@ Thinning::Thinning(ArenaView arena) {
         heavier(groups[wait.group.load().granules].first, kSurelyKept);
     }
   });
+  if (earlier != nullptr) take_over(arena, *earlier, groups, stacks);
   if (groups.size() > most) fold_groups(arena, groups, most);
   stacks.erase(0);
   if (stacks.size() > most) shorten_stacks(arena, stacks, most);
 }
 
+void Thinning::take_over(ArenaView& arena, const Reading& earlier, Weights& groups,
+                         Weights& stacks) {
+  rest_of_kind_ = earlier.thinning->rest_of_kind_;
+  stacks_ = earlier.thinning->stacks_;
+  for (const auto& [ref, row] : earlier.thinning->rows_) {
+    if (const auto group = arena.read(GroupRef{ref})) fold(*group, row);
+    groups.erase(ref);
+  }
+  for (const auto& [ref, group] : earlier.groups) groups.erase(ref.granules);
+  for (const auto& [stack, shorter] : stacks_) stacks.erase(stack);
+  for (const auto& sum : earlier.sums) {
+    Key key = sum.first;
+    for_each_stack(key, [&](StackRef stack) { stacks.erase(stack.granules); });
+  }
+}
+
+void Thinning::fold(const layout::Group& group, GroupRef row) {
+  rows_[group.self.granules] = row;
+  Rest& rest = rests[row];
+  rest = {rest.groups + 1,
+          rest.wall + group.wall.total.load() + Ticks::wrap(group.slept_wall.load())};
+}
+
 void Thinning::fold_groups(ArenaView& arena, const Weights& groups, std::size_t most) {
   const std::vector<std::uint32_t> refs = ranked(groups, most);
   std::unordered_set<std::uint32_t> parents;
-  std::map<Kind, GroupRef> by_kind;
   for (std::size_t i = 0; i < refs.size(); ++i) {
     const auto group = arena.read(GroupRef{refs[i]});
     if (!group || group->self.granules != refs[i]) continue;
     if (i < most) parents.insert(group->parent.granules);
     // What a futex is for shows only in its own stacks.
     if (i < most || parents.contains(refs[i]) || group->type.kind >= Kind::futex) continue;
-    const GroupRef row = rows_[refs[i]] =
-        by_kind.try_emplace(group->type.kind, group->self).first->second;
-    Rest& rest = rests[row];
-    rest = {rest.groups + 1,
-            rest.wall + group->wall.total.load() + Ticks::wrap(group->slept_wall.load())};
+    fold(*group, rest_of_kind_.try_emplace(group->type.kind, group->self).first->second);
   }
 }
 
@@ -110,7 +131,6 @@ void Thinning::shorten_stacks(ArenaView& arena, const Weights& stacks, std::size
     const auto alike = by_frames.find(frames);
     stacks_[refs[i]] = alike != by_frames.end() ? alike->second : StackRef{};
   }
-  shortened_stacks = stacks_.size();
 }
 
 Thinning::GroupRef Thinning::row_of(GroupRef group) const {
@@ -119,7 +139,7 @@ Thinning::GroupRef Thinning::row_of(GroupRef group) const {
 }
 
 Key Thinning::key_for(Key key) const {
-  if (rows_.empty() && stacks_.empty()) return key;
+  if (is_empty()) return key;
   key.group = row_of(key.group);
   if (key.is<measure::NestedBlame>())
     return Key::of(key.group,

@@ -7,6 +7,8 @@
 
 namespace mutrace {
 
+struct Reading;
+
 /// A row costs a reporter several times what its group costs the arena, and so does a stack. To
 /// stay within about the arena's size, it gives the groups that matter least one row for each kind,
 /// and keeps only the innermost frames of the stacks that matter least. No figure is lost.
@@ -21,7 +23,11 @@ class Thinning {
 
   /// Thins nothing.
   Thinning() = default;
-  explicit Thinning(ArenaView arena);
+  /// What an `earlier` reading has kept or given up stays so.
+  explicit Thinning(ArenaView arena, const Reading* earlier = nullptr);
+
+  [[nodiscard]] bool is_empty() const { return rows_.empty() && stacks_.empty(); }
+  [[nodiscard]] std::uint64_t shortened_stacks() const { return stacks_.size(); }
 
   [[nodiscard]] GroupRef row_of(GroupRef group) const;
   [[nodiscard]] layout::Sum::Key key_for(layout::Sum::Key key) const;
@@ -32,15 +38,17 @@ class Thinning {
     Ticks wall{};
   };
   std::map<GroupRef, Rest> rests;
-  std::uint64_t shortened_stacks = 0;
 
  private:
   /// Time, and then a count.
   using Weights = std::unordered_map<std::uint32_t, std::pair<std::int64_t, std::uint64_t>>;
 
+  void take_over(ArenaView& arena, const Reading& earlier, Weights& groups, Weights& stacks);
+  void fold(const layout::Group& group, GroupRef row);
   void fold_groups(ArenaView& arena, const Weights& groups, std::size_t most);
   void shorten_stacks(ArenaView& arena, const Weights& stacks, std::size_t most);
 
+  std::map<Kind, GroupRef> rest_of_kind_;
   std::unordered_map<std::uint32_t, GroupRef> rows_;
   std::unordered_map<std::uint32_t, StackRef> stacks_;
 };

@@ -62,7 +62,7 @@ inline constexpr std::array kCommands{
         "duration timeline",
         true, attach_command},
     Command{"diff", "BEFORE AFTER", "Compares two saved profiles, as text or json.",
-            "output format max wrappers as-lock", false, diff_command},
+            "output format max wrappers as-lock debug-dir debuginfod", false, diff_command},
     Command{"top", "PID",
             "Shows the latest interval of a running process, attaching to it if it must.",
             "wrappers as-lock debug-dir debuginfod", true, top_command},

@@ -6,8 +6,9 @@
 #include <filesystem>
 #include <system_error>
 
+#include "report/analysis/build_profile.hpp"
 #include "report/analysis/findings.hpp"
-#include "report/analysis/lock_names.hpp"
+#include "report/analysis/join_rows.hpp"
 #include "report/analysis/promotion.hpp"
 #include "report/analysis/ranking.hpp"
 #include "report/base/printable.hpp"
@@ -20,6 +21,26 @@
 namespace mutrace {
 
 using settings::Id;
+
+namespace {
+
+void find_symbols(Profile& profile, const settings::Values& settings, Progress& progress) {
+  for (std::string_view rest = settings.text(Id::debug_dir); !rest.empty();) {
+    const std::string directory(take_until(rest, ':'));
+    if (!directory.empty() && access(directory.c_str(), R_OK) != 0)
+      say(fmt::format("cannot look for debug files in {}: {}", directory, std::strerror(errno)));
+  }
+  if (settings.enabled(Id::debuginfod) && std::getenv("DEBUGINFOD_URLS") == nullptr)
+    say("--debuginfod has no server to ask: DEBUGINFOD_URLS is not set");
+  SymbolOptions options = symbol_options(settings, std::nullopt);
+  options.on_module = [&](const std::string& path) { progress.set_module(path); };
+  ModuleFiles files(0);
+  Symbolizer symbolizer(std::filesystem::current_path(), files, std::move(options));
+  add_symbols(profile, symbolizer, settings);
+  profile.symbols_were_sought = true;
+}
+
+}  // namespace
 
 void say(std::string_view text) {
   std::fputs(fmt::format("mutrace: {}\n", printable(text)).c_str(), stderr);
@@ -71,15 +92,17 @@ void write_result(std::string_view path, std::string_view text) {
 }
 
 Profile read_profile(const std::string& path, const Options& options) {
-  const Progress progress(path == "-" && isatty(STDIN_FILENO) != 0 ? -1 : STDERR_FILENO,
-                          "reading " + path);
+  Progress progress(path == "-" && isatty(STDIN_FILENO) != 0 ? -1 : STDERR_FILENO,
+                    "reading " + path);
   if (auto kept = read_kept_recording(path, options.values())) return std::move(*kept);
   Profile profile = load_profile(path);
-  if (const auto wrappers = options.settings.find(Id::wrappers);
-      wrappers != options.settings.end()) {
-    profile.wrappers = wrappers->second;
-    name_all_by_origin(profile);
+  const settings::Values settings = options.values();
+  if (settings.given(Id::wrappers)) {
+    profile.wrappers = settings.text(Id::wrappers);
+    regroup(profile);
   }
+  if (settings.given(Id::debug_dir) || settings.enabled(Id::debuginfod))
+    find_symbols(profile, settings, progress);
   if (const auto names = options.settings.find(Id::as_lock); names != options.settings.end()) {
     promote_sleep(profile, names->second);
     for (Lock& lock : profile.locks) lock.fill_inside();

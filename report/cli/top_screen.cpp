@@ -9,6 +9,7 @@
 #include <cwchar>
 
 #include "report/cli/top_intervals.hpp"
+#include "report/render/cutting.hpp"
 #include "report/render/text_report.hpp"
 
 #define NCURSES_NOMACROS
@@ -37,20 +38,27 @@ std::vector<std::string> lines_of(std::string_view text) {
 /// Cut or padded to the screen's width, so that nothing wraps.
 void put_line(int row, std::string_view text, attr_t style = A_NORMAL) {
   std::string shown;
-  int columns = 0;
+  // The columns that the first so many bytes of it take.
+  std::vector<int> columns{0};
   for (std::mbstate_t state{}; !text.empty();) {
     wchar_t character = 0;
     const std::size_t length = std::mbrtowc(&character, text.data(), text.size(), &state);
     const bool is_known = length > 0 && length <= text.size() && wcwidth(character) >= 0;
-    const int width = is_known ? wcwidth(character) : 1;
-    if (columns + width > COLS) break;
-    columns += width;
     shown += is_known ? text.substr(0, length) : "?";
+    columns.resize(shown.size() + 1, columns.back() + (is_known ? wcwidth(character) : 1));
     text.remove_prefix(is_known ? length : 1);
     state = {};
   }
+  int width = columns.back();
+  if (const int mark = kCutMark.size(); width > COLS) {
+    const auto beyond = std::ranges::upper_bound(columns, std::max(COLS - mark, 0));
+    const std::size_t size =
+        std::min<std::size_t>(beyond - columns.begin() - 1 + mark, shown.size() - 1);
+    shown = cut_end(shown, size);
+    width = columns[less<std::size_t>(shown.size(), mark)] + mark;
+  }
   attrset(static_cast<int>(style));
-  mvaddstr(row, 0, shown.append(COLS - columns, ' ').c_str());
+  mvaddstr(row, 0, shown.append(std::max(COLS - width, 0), ' ').c_str());
 }
 
 /// What stays the same of a lock from one interval to the next.

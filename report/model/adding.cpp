@@ -32,6 +32,26 @@ void combine(std::vector<T>& items) {
   items = std::move(combined);
 }
 
+/// An address can be that of several locks in turn, so members are not added up.
+void combine(std::vector<Lock::Member>& members) {
+  constexpr std::size_t kMostMembers = 5;
+  std::ranges::stable_sort(members, std::greater{}, &Lock::Member::wait);
+  std::vector<Lock::Member> kept;
+  for (Lock::Member& member : members) {
+    if (kept.size() < kMostMembers && member.wait > Nanoseconds{} &&
+        std::ranges::count(kept, member.address, &Lock::Member::address) == 0)
+      kept.push_back(std::move(member));
+  }
+  members = std::move(kept);
+}
+
+void combine(std::vector<StackId>& stacks) {
+  std::ranges::sort(stacks);
+  stacks.erase(std::unique(stacks.begin(), stacks.end()), stacks.end());
+}
+
+void combine(std::vector<Lock>& /*paths*/) {}
+
 }  // namespace
 
 void combine_lists(Lock& lock) {

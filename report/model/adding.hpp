@@ -20,7 +20,11 @@ void add(T& to, const T& from) {
       using Member = std::remove_cvref_t<M>;
       if constexpr (std::is_same_v<Member, OfBoth<Nanoseconds>>) {
         if (sum.is_sum) sum.exclusive += more.exclusive;
-      } else if constexpr (std::is_lvalue_reference_v<M>) {
+      } else if constexpr (std::is_same_v<Member, Hex<std::uint64_t>>) {
+        if (field.has(kAdds)) sum.value += more.value;
+        if (field.has(kLargest)) sum.value = std::max(sum.value, more.value);
+      } else if constexpr (std::is_lvalue_reference_v<M> &&
+                           !std::is_same_v<Member, std::vector<Lock>>) {
         if (field.has(kAdds | kWeighs)) add(sum, more);
         if constexpr (std::is_integral_v<Member> || std::is_same_v<Member, Nanoseconds>) {
           if (field.has(kLargest)) sum = std::max(sum, more);
@@ -32,6 +36,7 @@ void add(T& to, const T& from) {
       }
     };
     T::fields(add_member, to, from);
+    if constexpr (std::is_same_v<T, Lock>) to.paths.clear();
   } else if constexpr (IsList<T>) {
     to.insert(to.end(), from.begin(), from.end());
   } else if constexpr (IsOptional<T>) {

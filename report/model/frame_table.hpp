@@ -16,7 +16,8 @@ class FrameTable {
   FrameId add(const Frame& frame) {
     key_.assign(frame.function).append(1, '\0').append(frame.file).append(1, '\0');
     key_.append(frame.module).append(1, '\0').append(std::to_string(frame.line));
-    key_.append(frame.inlined ? "i" : " ").append(std::to_string(frame.offset));
+    key_.append(frame.inlined ? "i" : " ").append(frame.is_tail_call ? "t" : "");
+    key_.append(std::to_string(frame.offset));
     const auto [known, is_new] = ids_.try_emplace(key_, static_cast<FrameId>(frames_.size()));
     if (is_new) frames_.push_back(frame);
     if (!frame.source.empty()) frames_[position(known->second)].source = frame.source;

@@ -16,6 +16,9 @@ struct LoadedModule {
   std::vector<std::uint8_t> build_id;
   layout::FileVersion file{};
   bool is_program = false;
+  /// Its first mapping, and the kernel's name for the file there, if the recorder has seen those.
+  layout::Mapping mapping{};
+  std::string mapped_name = {};
 };
 
 /// By the number that a layout::Frame has.

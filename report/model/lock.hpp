@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <map>
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -201,10 +202,13 @@ struct Tries {
 struct Link {
   LockId lock{};
   Nanoseconds wait{};
+  /// Among that lock's paths, the one with most of it.
+  std::uint32_t path = 0;
 
   static void fields(auto&& io, auto&... link) {
     io({"lock", kRequired | kIdentifies}, link.lock...);
     io({"wait_ns", kWeighs}, link.wait...);
+    io({"path", kIfSet}, link.path...);
   }
 };
 
@@ -249,9 +253,32 @@ struct Wakes {
   Nanoseconds crowded_max{};
 };
 
-/// One lock, or all unnamed locks of one origin. Also a condition variable, semaphore, barrier or
-/// futex, whose `acquired` counts calls, `contended` those that slept and did not time out, and
-/// whose `holders` are the wakers.
+/// Where a static lock lies, as the module's file has it.
+struct StaticPlace {
+  std::string module;
+  std::uint64_t offset = 0;
+
+  static void fields(auto&& io, auto&... place) {
+    io({"module", kRequired}, place.module...);
+    io({"offset", kRequired}, place.offset...);
+  }
+};
+
+/// Of a row's instances. These two tell whether they are evenly spaced, as in an array.
+struct Addresses {
+  /// It wraps.
+  std::uint64_t sum = 0;
+  std::uint64_t highest = 0;
+
+  static void fields(auto&& io, auto&... addresses) {
+    io({"sum", kAdds}, Hex{addresses.sum}...);
+    io({"highest", kLargest}, Hex{addresses.highest}...);
+  }
+};
+
+/// One lock, or the unnamed locks that one line makes. Also a condition variable, semaphore,
+/// barrier or futex, whose `acquired` counts calls, `contended` those that slept and did not time
+/// out, and whose `holders` are the wakers.
 struct Lock {
   enum class Variety {
     plain,
@@ -266,14 +293,17 @@ struct Lock {
   enum class Naming { origin, variable, given };
 
   struct Member {
+    /// That of a static one; `[17]` in an array on the heap; or empty.
     std::string name;
     std::uint64_t address = 0;
     Nanoseconds wait{};
+    std::optional<StaticPlace> static_place = {};
 
     static void fields(auto&& io, auto&... member) {
       io({"name"}, member.name...);
       io({"address"}, Hex{member.address}...);
       io({"wait_ns"}, member.wait...);
+      io({"static_place", kIfSet}, member.static_place...);
     }
   };
 
@@ -296,6 +326,8 @@ struct Lock {
   bool normal_use = false;
   /// Of the first instance.
   std::uint64_t address = 0;
+  std::optional<StaticPlace> static_place;
+  std::optional<Addresses> addresses;
   StackId origin{};
   bool origin_is_init = false;
   std::uint64_t instances = 0;
@@ -332,9 +364,17 @@ struct Lock {
   std::vector<Tries> tries;
   std::vector<Link> holders_waited_for;
   std::vector<Misuse> misuse;
-  /// Of several instances, the one waited for most.
-  std::optional<Member> hottest;
+  /// Of several instances, the few that were waited for most.
+  std::vector<Member> members;
+  /// Of a lock with neither name nor init: some stacks that took it, which tell what it is one of.
+  std::vector<StackId> taken_at;
+  /// Of a row with several origin stacks: a row for each. They add up to it, so that it can be
+  /// taken apart when more is known of the code. Whatever changes its figures must drop them.
+  std::vector<Lock> paths;
 
+  [[nodiscard]] std::optional<Member> hottest() const {
+    return members.empty() ? std::nullopt : std::optional(members[0]);
+  }
   [[nodiscard]] bool is_lock() const { return mutrace::is_lock(kind); }
   /// Only the sleep was seen, and analysis found out that it is a lock.
   [[nodiscard]] bool is_made_of_sleep() const {
@@ -355,6 +395,7 @@ struct Lock {
     if (const Nanoseconds rest = less(wait(), total_wait(inside));
         rest > Nanoseconds{} && is_lock())
       inside.push_back({.wait = rest});
+    for (Lock& path : paths) path.fill_inside();
   }
   [[nodiscard]] Nanoseconds hold() const { return exclusive.hold + shared.hold; }
   [[nodiscard]] Nanoseconds hold_max() const {
@@ -369,6 +410,8 @@ struct Lock {
     io({"kind"}, lock.kind...);
     io({"implementation", kIfSet | kAdds}, lock.implementation...);
     io({"address"}, Hex{lock.address}...);
+    io({"static_place", kIfSet}, lock.static_place...);
+    io({"addresses", kIfSet | kAdds}, lock.addresses...);
     io({"origin", kRequired}, lock.origin...);
     io({"origin_is_init"}, lock.origin_is_init...);
     io({"instances", kRequired | kAdds}, lock.instances...);
@@ -393,6 +436,9 @@ struct Lock {
     io({"waiters", kRequired | kAdds}, lock.waiters...);
     // A lock that is made of sleep has these until its groups have been added up.
     io({"sleeps_by_thread", kIfSet | kAdds}, lock.sleeps_by_thread...);
+    io({"members", kIfSet | kAdds}, lock.members...);
+    io({"taken_at", kIfSet | kAdds}, lock.taken_at...);
+    io({"paths", kIfSet}, lock.paths...);
   }
 
   static void lock_fields(auto& io, auto&... lock) {
@@ -431,7 +477,7 @@ struct Lock {
     io({"triers", kAdds}, lock.tries...);
     io({"holders_waited_for", kAdds}, lock.holders_waited_for...);
     io({"misuse", kAdds}, lock.misuse...);
-    io({"hottest", kIfSet}, lock.hottest...);
+    io({"hottest", kIfSet}, lock.hottest()...);
     io({"waits_by_thread", kIfSet | kAdds}, lock.waits_by_thread...);
   }
 
@@ -451,5 +497,11 @@ struct Lock {
     io({"woken_by", kIfSet | kAdds}, lock.woken_by...);
   }
 };
+
+/// The row's paths, or the row itself if it has one origin.
+template <typename Row>
+std::span<Row> paths_of(Row& row) {
+  return row.paths.empty() ? std::span<Row>(&row, 1) : std::span<Row>(row.paths);
+}
 
 }  // namespace mutrace

@@ -20,7 +20,7 @@ struct Frame {
   std::string module;
   /// What addr2line takes: an address inside the call, as the module's file has it.
   std::uint64_t offset = 0;
-  /// The same in the process, and from the start of the enclosing symbol.
+  /// The same in the process, and from the start of the function.
   std::uint64_t address = 0;
   std::uint64_t symbol_offset = 0;
   bool inlined = false;
@@ -28,6 +28,15 @@ struct Frame {
   std::string source;
   /// Of the C library, which is a part of the module.
   bool in_static_libc = false;
+  /// Its function had gone on to the next by a jump, and so was not on the stack.
+  bool is_tail_call = false;
+  /// Of a function without a name: it is small, and only takes, releases or initializes a lock.
+  bool only_wraps = false;
+  /// Where the linker has made one of several functions, and the caller does not tell which it was.
+  std::vector<std::string> folded = {};
+
+  /// Whether it ends the frames at one address of the recorded stack.
+  [[nodiscard]] bool was_recorded() const { return !inlined && !is_tail_call; }
 
   static void fields(auto&& io, auto&... frame) {
     io({"function"}, frame.function...);
@@ -40,6 +49,9 @@ struct Frame {
     io({"inlined", kIfSet}, frame.inlined...);
     io({"source", kIfSet}, frame.source...);
     io({"static_libc", kIfSet}, frame.in_static_libc...);
+    io({"tail_call", kIfSet}, frame.is_tail_call...);
+    io({"only_wraps", kIfSet}, frame.only_wraps...);
+    io({"folded", kIfSet}, frame.folded...);
   }
 };
 
@@ -78,6 +90,8 @@ struct Pending {
   bool is_sampled = false;
   /// A hold whose thread has ended. If its id is not known, `tid` is zero.
   bool is_abandoned = false;
+  /// Among the lock's paths.
+  std::uint32_t path = 0;
 
   static void fields(auto&& io, auto&... pending) {
     io({"tid"}, pending.tid...);
@@ -90,6 +104,7 @@ struct Pending {
     io({"length_ns"}, pending.length...);
     io({"sampled", kIfSet}, pending.is_sampled...);
     io({"abandoned", kIfSet}, pending.is_abandoned...);
+    io({"path", kIfSet}, pending.path...);
   }
 };
 
@@ -158,6 +173,8 @@ struct Event {
   bool start_unknown = false;
   bool timed_out = false;
   bool open = false;
+  /// Among the lock's paths.
+  std::uint32_t path = 0;
 
   [[nodiscard]] Nanoseconds end() const { return start + length; }
 
@@ -174,19 +191,36 @@ struct Event {
     io({"start_unknown", kIfSet}, event.start_unknown...);
     io({"timed_out", kIfSet}, event.timed_out...);
     io({"open", kIfSet}, event.open...);
+    io({"path", kIfSet}, event.path...);
   }
 };
 
 struct Module {
   enum class Symbols { lines, names, none, file_changed, file_missing };
+  /// Why it has fewer names than it was built with, and the file that is at fault.
+  struct Hindrance {
+    enum class Kind { dwz_missing, dwo_missing, dwp_unreadable, zstd_unreadable, file_gone };
+    Kind kind{};
+    std::string file;
+
+    static void fields(auto&& io, auto&... hindrance) {
+      io({"kind", kRequired}, hindrance.kind...);
+      io({"file"}, hindrance.file...);
+    }
+  };
+
   std::string path;
   std::string build_id;
   Symbols symbols{};
+  bool is_program = false;
+  std::optional<Hindrance> hindrance = {};
 
   static void fields(auto&& io, auto&... module) {
     io({"path"}, module.path...);
     io({"build_id"}, module.build_id...);
     io({"symbols"}, module.symbols...);
+    io({"is_program", kIfSet}, module.is_program...);
+    io({"hindrance", kIfSet}, module.hindrance...);
   }
 };
 
@@ -281,6 +315,8 @@ struct Profile {
   std::vector<std::string> narrowed_to;
   /// What MUTRACE_AS_LOCK named in vain. It is not saved.
   std::vector<std::string> unmatched_as_lock;
+  /// Debug files were looked for when it was read. Nor is this saved.
+  bool symbols_were_sought = false;
   std::uint64_t thread_count = 0;
   std::uint32_t cpus = 0;
   /// While a thread waited for a lock: how many were ready to run at once, and how many thousandths
@@ -358,5 +394,13 @@ struct Profile {
     io({"events", kLong | kAdds}, profile.events...);
   }
 };
+
+/// Calls `visit` on each row's paths, and then on the row.
+void for_each_row(auto& profile, const auto& visit) {
+  for (auto& row : profile.locks) {
+    for (auto& path : row.paths) visit(path);
+    visit(row);
+  }
+}
 
 }  // namespace mutrace

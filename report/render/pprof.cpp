@@ -33,12 +33,24 @@ enum Field : protozero::pbf_tag_type {
   kComment = 13,
 };
 
+/// Older profiles do not say which module it is, and may not list it.
+std::string program_of(const Profile& profile) {
+  const auto merit = [&](const Module& module) {
+    return module.is_program                                              ? 3
+           : file_name(module.path) == profile.program                    ? 2
+           : file_name(module.path).find(".so") == std::string_view::npos ? 1
+                                                                          : 0;
+  };
+  const auto best = std::ranges::max_element(profile.modules, {}, merit);
+  return best != profile.modules.end() && merit(*best) > 0 ? best->path : profile.program;
+}
+
 class PprofWriter {
  public:
   explicit PprofWriter(const Profile& profile) : profile_(profile) {
     string("");
     // pprof takes the first mapping for the program.
-    if (!profile.modules.empty()) mapping(profile.modules[0].path);
+    mapping(program_of(profile));
     add(kSampleType, {string("contentions"), string("count")});
     add(kSampleType, {string("delay"), string("nanoseconds")});
     add(kPeriodType, {string("contentions"), string("count")});

@@ -1,10 +1,6 @@
-#include <fmt/ranges.h>
-
 #include <algorithm>
 
 #include "report/analysis/findings.hpp"
-#include "report/analysis/function_names.hpp"
-#include "report/base/glibc_files.hpp"
 #include "report/render/cells.hpp"
 #include "report/render/text_report.hpp"
 
@@ -123,26 +119,9 @@ void TextReport::add_threads() {
   page_.gap();
 }
 
-void TextReport::add_missing_symbols() {
-  std::set<std::string> bare;
-  for (const Module& module : profile_.modules) {
-    const std::string name(file_name(module.path));
-    if (module.symbols == Module::Symbols::file_changed ||
-        module.symbols == Module::Symbols::file_missing) {
-      page_.paragraph(fmt::format("{} {}, so its frames have offsets only.", module.path,
-                                  module.symbols == Module::Symbols::file_changed
-                                      ? "was replaced during the run"
-                                      : "could not be opened"));
-    } else if (module.symbols != Module::Symbols::lines &&
-               modules_without_lines_.contains(module.path) && !is_file_of_glibc(name)) {
-      bare.insert(name);
-    }
-  }
-  if (bare.empty()) return;
-  page_.paragraph(
-      fmt::format("No debug symbols for {}: build with -g, install the -dbgsym or -debuginfo "
-                  "package, or set MUTRACE_DEBUG_DIR or MUTRACE_DEBUGINFOD.",
-                  fmt::join(bare, ", ")));
+void TextReport::add_symbol_notes(const std::vector<LockId>& rows) {
+  for (const std::string& note : wording_.symbol_notes(rows))
+    note.starts_with(' ') ? page_.line(note) : page_.paragraph(note);
 }
 
 std::string TextReport::render() && {
@@ -162,7 +141,7 @@ std::string TextReport::render() && {
   add_threads();
   add_sleep();
   if (profile_.timeline) page_.paragraph(timeline_note(*profile_.timeline), 0, 0, Style::faint);
-  add_missing_symbols();
+  add_symbol_notes(selection.shown);
   return std::move(page_).finish();
 }
 

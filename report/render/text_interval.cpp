@@ -3,24 +3,10 @@
 #include "report/analysis/deadlocks.hpp"
 #include "report/analysis/function_names.hpp"
 #include "report/render/cells.hpp"
+#include "report/render/cutting.hpp"
 #include "report/render/text_report.hpp"
 
 namespace mutrace {
-
-namespace {
-
-/// Keeps the end of a name too, as that has its line and its number of instances.
-std::string cut_to(const std::string& text, std::size_t width) {
-  if (text.size() <= width) return text;
-  std::size_t head = (width - 2) / 2;
-  std::size_t tail = text.size() - (width - 2 - head);
-  const auto is_inside_character = [&](std::size_t at) { return (text[at] & 0xc0) == 0x80; };
-  while (head > 0 && is_inside_character(head)) --head;
-  while (is_inside_character(tail)) ++tail;
-  return text.substr(0, head) + ".." + text.substr(tail);
-}
-
-}  // namespace
 
 TextReport::Interval TextReport::render_interval(std::size_t width) && {
   page_.line("mutrace: " + wording_.headline());
@@ -73,8 +59,8 @@ TextReport::Interval TextReport::render_interval(std::size_t width) && {
   const auto add_row = [&](std::string_view title, const Page::Row& cells,
                            std::string_view holder) {
     table.line(fmt::format("{:<{}.{}} {:>7} {:>5} {:>7} {:>6} {:>6} {:>8}  {}",
-                           cut_to(printable(title), name), name, name, cells[0], cells[1], cells[2],
-                           cells[3], cells[4], cells[5], holder));
+                           cut_middle(printable(title), name), name, name, cells[0], cells[1],
+                           cells[2], cells[3], cells[4], cells[5], holder));
   };
   const bool has_holder = width >= Page::kWidth;
   add_row("Lock", {"Waited", "Share", "Held", "Locked", "Cont.", "Max wait"},

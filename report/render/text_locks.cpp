@@ -3,6 +3,7 @@
 #include "report/analysis/function_names.hpp"
 #include "report/analysis/inside.hpp"
 #include "report/analysis/lock_names.hpp"
+#include "report/render/cutting.hpp"
 #include "report/render/text_report.hpp"
 
 namespace mutrace {
@@ -25,8 +26,6 @@ void TextReport::add_frame(const std::string& lead, FrameId id, std::size_t plac
 }
 
 void TextReport::add_frames(std::string_view lead, const Stack& frames, std::size_t most) {
-  if (!frames.empty() && profile_[frames[0]].line == 0)
-    modules_without_lines_.insert(profile_[frames[0]].module);
   for (std::size_t i = 0; i < std::min(frames.size(), most); ++i)
     add_frame(i == 0 ? std::string(lead) : std::string(lead.size() + 2, ' '), frames[i],
               kPlaceColumn);
@@ -69,8 +68,7 @@ void TextReport::add_places(std::string_view title, const Lock& lock,
 
     const Frame& frame = profile_[place.frames[0]];
     if (!frame.source.empty()) {
-      page_.line(
-          fmt::format("{}{} | {}", indent, frame.line, frame.source).substr(0, Page::kWidth));
+      page_.line(cut_end(fmt::format("{}{} | {}", indent, frame.line, frame.source), Page::kWidth));
     }
     if (place.mean_hold == Nanoseconds{}) continue;
     std::string hold = "mean hold " + duration_text(place.mean_hold, lock.hold_estimated);
@@ -181,6 +179,37 @@ void TextReport::add_lock_figures(const Lock& lock) {
   }
 }
 
+void TextReport::add_members(const Lock& lock) {
+  constexpr std::size_t kMostMembers = 3;
+  if (lock.members.empty()) return;
+  page_.line(fmt::format("   The hottest of the {}", exact_count(lock.instances)));
+  for (std::size_t i = 0; i < std::min(lock.members.size(), kMostMembers); ++i) {
+    const double share = std::min(1.0, share_of(lock.members[i].wait, lock.wait()));
+    page_.line(fmt::format("   {:>5}  {}", percent(share), label_of(lock.members[i])));
+  }
+}
+
+void TextReport::add_origin(const Lock& lock) {
+  constexpr std::size_t kMostPaths = 4;
+  const Stack origin = wording_.wrappers().best_frames(lock.origin);
+  if (origin.empty() || lock.locked_unknown) return;
+  const std::string_view title = lock.origin_is_init ? "Initialized" : "First used";
+  if (lock.paths.empty()) {
+    page_.line(fmt::format("   {} in", title));
+    add_frames("          ", origin, lock.naming == Lock::Naming::origin ? 3 : 1);
+    return;
+  }
+  page_.line(fmt::format("   {} on {} paths", title, exact_count(lock.paths.size())));
+  const std::size_t shown = std::min(lock.paths.size(), kMostPaths);
+  for (const Lock& path : std::span(lock.paths).first(shown)) {
+    page_.line(fmt::format("   {:>5}  {}", percent(share_of(path.wait(), lock.wait())),
+                           wording_.title_of(path)));
+  }
+  if (shown < lock.paths.size())
+    page_.line(fmt::format("          and {} more", exact_count(lock.paths.size() - shown)),
+               Style::faint);
+}
+
 /// `rank` is 0 for a lock that is not in the table.
 void TextReport::add_lock(LockId id, std::size_t rank, bool in_full) {
   const Lock& lock = profile_[id];
@@ -201,11 +230,6 @@ void TextReport::add_lock(LockId id, std::size_t rank, bool in_full) {
                       : ""),
       0, 3, Style::heading);
   if (!briefly) add_lock_figures(lock);
-  if (lock.hottest && share_of(lock.hottest->wait, lock.wait()) > 0.5 &&
-      std::ranges::count(findings, "hot_shard", &Finding::kind) == 0) {
-    page_.line(fmt::format("   of these, {} takes {} of the waiting", label_of(*lock.hottest),
-                           percent(std::min(1.0, share_of(lock.hottest->wait, lock.wait())))));
-  }
   for (const Finding& finding : findings) {
     page_.paragraph("=> " + wording_.sentence(finding), 3, 3, Style::alert);
   }
@@ -221,10 +245,9 @@ void TextReport::add_lock(LockId id, std::size_t rank, bool in_full) {
   }
   add_places("Waited in", lock, waiting_places(profile_, wording_.wrappers(), lock),
              briefly ? Detail::top_line : Detail::callers);
-  if (const Stack origin = wording_.wrappers().best_frames(lock.origin);
-      !briefly && !origin.empty() && !lock.locked_unknown) {
-    page_.line(lock.origin_is_init ? "   Initialized in" : "   First used in");
-    add_frames("          ", origin, lock.naming == Lock::Naming::origin ? 3 : 1);
+  if (!briefly) {
+    add_members(lock);
+    add_origin(lock);
   }
   page_.gap();
 }

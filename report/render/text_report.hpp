@@ -1,6 +1,5 @@
 #pragma once
 
-#include <set>
 #include <string>
 
 #include "report/analysis/places.hpp"
@@ -40,7 +39,7 @@ class TextReport {
   void add_lock_table(const TableRows& selection);
   void add_rows_left_out(const TableRows& selection);
   void add_threads();
-  void add_missing_symbols();
+  void add_symbol_notes(const std::vector<LockId>& rows);
 
   void add_queues();
   void add_sleep();
@@ -48,6 +47,8 @@ class TextReport {
 
   void add_lock(LockId id, std::size_t rank, bool in_full = false);
   void add_lock_figures(const Lock& lock);
+  void add_members(const Lock& lock);
+  void add_origin(const Lock& lock);
   void add_holding_threads(const Lock& lock, std::size_t most);
   [[nodiscard]] bool repeats_inside(const Lock& lock, const std::vector<Place>& holders) const;
   void add_places(std::string_view title, const Lock& lock, const std::vector<Place>& places,
@@ -67,8 +68,6 @@ class TextReport {
   const settings::Values& settings_;
   Wording wording_;
   Page page_;
-  /// The modules of frames that were shown without a line.
-  std::set<std::string> modules_without_lines_;
 };
 
 }  // namespace mutrace

@@ -143,11 +143,8 @@ std::vector<std::string> loss_notes(const Losses& losses) {
 Wording::Wording(const Profile& profile)
     : profile_(profile),
       wrappers_(profile, profile.wrappers),
-      queues_(find_queues(profile, wrappers_)) {
-  for (const Lock& lock : profile.locks) {
-    if (lock.naming == Lock::Naming::variable) ++name_counts_[lock.name];
-  }
-}
+      titles_(profile, wrappers_),
+      queues_(find_queues(profile, wrappers_)) {}
 
 std::string Wording::headline() const {
   const double seconds =
@@ -186,22 +183,7 @@ std::vector<std::string> Wording::scope_notes() const {
 }
 
 std::string Wording::title_of(const Lock& lock) const {
-  constexpr std::size_t kLongestName = 60;
-  std::string title = lock.name;
-  if (lock.naming == Lock::Naming::variable) {
-    if (title.size() > kLongestName && title.find('<') != std::string::npos) {
-      const std::size_t path = title.find_first_of(".[", title.rfind("::"));
-      title =
-          short_name(title.substr(0, path)) + (path == std::string::npos ? "" : title.substr(path));
-    }
-    constexpr std::size_t kVagueName = 5;  // Such as `mutex`.
-    if (name_counts_.at(lock.name) > 1 ||
-        (lock.name.size() <= kVagueName && !lock.defined_in.empty())) {
-      title +=
-          fmt::format(" ({})", lock.defined_in.empty() ? line_of(lock.origin)
-                                                       : std::string(file_name(lock.defined_in)));
-    }
-  }
+  const std::string title = titles_.of(lock);
   return lock.instances > 1 ? fmt::format("{} (x{})", title, exact_count(lock.instances)) : title;
 }
 

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "report/analysis/inside.hpp"
+#include "report/analysis/lock_names.hpp"
 #include "report/analysis/queues.hpp"
 #include "report/analysis/wrappers.hpp"
 #include "report/base/printable.hpp"
@@ -77,6 +78,11 @@ class Wording {
   /// Why the profile does not say what its holders were doing, or where they ran. Empty if it does.
   [[nodiscard]] std::string inside_note(const Lock& lock) const;
 
+  /// What keeps the code of these rows, and of the queues, from being named, and what would help.
+  /// A paragraph each; one that begins with spaces is a command or an item, and must not be
+  /// wrapped.
+  [[nodiscard]] std::vector<std::string> symbol_notes(const std::vector<LockId>& rows) const;
+
   [[nodiscard]] std::string sentence(const Finding& finding) const;
   /// Those that are shown with the lock, and not among the run's troubles.
   [[nodiscard]] std::vector<Finding> findings_on(LockId id) const;
@@ -90,8 +96,8 @@ class Wording {
  private:
   const Profile& profile_;
   Wrappers wrappers_;
+  Titles titles_;
   std::vector<Queue> queues_;
-  std::map<std::string_view, int> name_counts_;
 };
 
 }  // namespace mutrace

@@ -20,6 +20,7 @@ class Checker {
       subject_ = fmt::format("\"{}\"", lock.name.substr(0, kLongestQuote));
       check_references(lock);
       if (!is_damaged) check_figures(lock);
+      if (!lock.paths.empty()) check_paths(lock, is_damaged);
     }
     subject_ = "an open wait or hold";
     check_references(profile_.open_waits);
@@ -75,6 +76,17 @@ class Checker {
       fail(fmt::format("has a waited_wall_ns of {}, in a run of {}", wall.count(), run.count()));
   }
 
+  void check_paths(const Lock& lock, bool is_damaged) const {
+    Nanoseconds wait{};
+    for (const Lock& path : lock.paths) {
+      if (path.kind != lock.kind || !path.paths.empty())
+        fail("has a path of another kind, or with paths of its own");
+      if (!is_damaged) check_figures(path);
+      wait += path.wait();
+    }
+    if (!is_damaged) check_sum("paths", wait, lock.wait());
+  }
+
   void check_figures(const Lock& lock) const {
     check_wall(lock.wall);
     if (lock.shared.wait > lock.wait() || lock.shared.hold > lock.hold()) {
@@ -112,14 +124,14 @@ bool can_add_up(std::initializer_list<const Profile*> profiles) {
   for (const Profile* const profile : profiles) {
     counts += profile->thread_count;
     times += profile->runtime.count();
-    for (const Lock& lock : profile->locks) {
+    for_each_row(*profile, [&](const Lock& lock) {
       for (const Usage& usage : {lock.exclusive, lock.shared}) {
         counts += static_cast<long double>(std::max(usage.acquired, usage.contended));
         times += static_cast<long double>(std::max(usage.wait, usage.hold).count());
       }
       counts += std::max({lock.instances, lock.owner_changes, lock.failed_tries, lock.timeouts,
                           lock.wakes.signals, lock.wakes.broadcasts});
-    }
+    });
   }
   return std::max(counts, times) < 0x1p64L;
 }

@@ -236,6 +236,10 @@ class ProfileReader {
         Reader::value_of(item, Lock{.naming = Lock::Naming::given, .kind = kind}));
     within("kind", [&] { expect(list_for(lock.kind) == list, "that of this list"); });
     if (lock.inside.empty()) lock.fill_inside();
+    // Older profiles have no more than this one.
+    std::optional<Lock::Member> hottest;
+    if (lock.members.empty()) Reader::read_field(item, {"hottest"}, hottest);
+    if (hottest) lock.members = {*hottest};
   }
 
   void add_stack(const Json& item) {

@@ -1,12 +1,12 @@
 #include "report/symbols/call_frames.hpp"
 
 #include <dwarf.h>
-#include <elfutils/libdwelf.h>
 
 #include <array>
 #include <cstdlib>
 
 #include "report/symbols/calls.hpp"
+#include "report/symbols/debug_files.hpp"
 
 namespace mutrace {
 namespace {
@@ -14,14 +14,6 @@ namespace {
 /// As DWARF numbers them.
 constexpr Dwarf_Word kStackPointer = kThisMachine == Machine::x86_64 ? 7 : 31;
 constexpr Dwarf_Word kFramePointer = kThisMachine == Machine::x86_64 ? 6 : 29;
-
-/// It maps the file, and needs the descriptor no longer.
-Elf* open_elf(const Descriptor& file) {
-  elf_version(EV_CURRENT);
-  Elf* const elf = elf_begin(file.get(), ELF_C_READ_MMAP, nullptr);
-  elf_cntl(elf, ELF_C_FDDONE);
-  return elf;
-}
 
 struct SavedRegister {
   std::optional<std::int64_t> offset;
@@ -58,17 +50,12 @@ std::optional<FrameRule> rule_in(Dwarf_Frame* frame) {
 }  // namespace
 
 CallFrames::CallFrames(const Descriptor& file)
-    : elf_(open_elf(file), elf_end),
+    : elf_(open_elf(file)),
       tables_(elf_kind(elf_.get()) == ELF_K_ELF ? dwarf_getcfi_elf(elf_.get()) : nullptr,
               dwarf_cfi_end),
       image_(elf_.get()) {}
 
-std::vector<std::uint8_t> CallFrames::build_id() const {
-  const void* id = nullptr;
-  const ssize_t length = image_.end() != 0 ? dwelf_elf_gnu_build_id(elf_.get(), &id) : 0;
-  const auto* const bytes = static_cast<const std::uint8_t*>(id);
-  return length > 0 ? std::vector(bytes, bytes + length) : std::vector<std::uint8_t>{};
-}
+std::vector<std::uint8_t> CallFrames::build_id() const { return build_id_of(elf_.get()); }
 
 std::optional<FrameRule> CallFrames::rule_at(std::uint64_t address) {
   const auto [known, is_new] = rules_.try_emplace(address);

@@ -10,6 +10,7 @@
 
 #include "report/base/descriptor.hpp"
 #include "report/symbols/elf_image.hpp"
+#include "report/symbols/sections.hpp"
 
 namespace mutrace {
 
@@ -36,7 +37,7 @@ class CallFrames {
   std::optional<FrameRule> rule_at(std::uint64_t address);
 
  private:
-  std::unique_ptr<Elf, decltype(&elf_end)> elf_;
+  ElfFile elf_;
   std::unique_ptr<Dwarf_CFI, decltype(&dwarf_cfi_end)> tables_;
   ElfImage image_;
   std::unordered_map<std::uint64_t, std::optional<FrameRule>> rules_;

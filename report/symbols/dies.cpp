@@ -3,6 +3,7 @@
 
 #include <cxxabi.h>
 
+#include <boost/algorithm/string/erase.hpp>
 #include <cstdlib>
 #include <memory>
 #include <vector>
@@ -45,7 +46,8 @@ std::string qualify(Dwarf_Die die, int depth) {
   die = declaration_of(die);
   std::string name;
   for (Dwarf_Die scope : ancestors_of(die)) {
-    const std::string_view own = text_in(scope, DW_AT_name);
+    const std::string_view own =
+        text_in(reference_in(scope, DW_AT_signature).value_or(scope), DW_AT_name);
     switch (dwarf_tag(&scope)) {
       case DW_TAG_subprogram:
         // A definition lies outside the class that declares it.
@@ -104,6 +106,44 @@ std::string demangle(std::string_view symbol) {
   const std::unique_ptr<char, decltype(&std::free)> readable(
       abi::__cxa_demangle(name.c_str(), nullptr, nullptr, nullptr), std::free);
   return readable ? readable.get() : name;
+}
+
+std::string without_anonymous_namespaces(std::string name) {
+  boost::algorithm::erase_all(name, "(anonymous namespace)::");
+  return name;
+}
+
+bool is_same_function(const std::string& symbol, const std::string& described) {
+  return !described.empty() &&
+         (symbol == described || without_anonymous_namespaces(symbol).starts_with(described + "("));
+}
+
+std::vector<std::uint64_t> extents_of(Dwarf_Die array) {
+  std::vector<std::uint64_t> extents;
+  for_each_child(array, [&](Dwarf_Die dimension) {
+    extents.push_back(number_in(dimension, DW_AT_count)
+                          .value_or(number_in(dimension, DW_AT_upper_bound).value_or(-1) + 1));
+  });
+  return extents;
+}
+
+std::uint64_t size_of(Dwarf_Die type) {
+  std::uint64_t count = 1;
+  for (int depth = 0; depth < kDeepestNesting; ++depth) {
+    if (const auto size = number_in(type, DW_AT_byte_size)) return count * *size;
+    const int tag = dwarf_tag(&type);
+    if (tag == DW_TAG_pointer_type || tag == DW_TAG_reference_type ||
+        tag == DW_TAG_rvalue_reference_type || tag == DW_TAG_ptr_to_member_type)
+      return count * sizeof(void*);
+    if (tag == DW_TAG_array_type) {
+      for (const std::uint64_t extent : extents_of(type)) count *= extent;
+    }
+    auto next = reference_in(type, DW_AT_signature);
+    if (!next) next = reference_in(type, DW_AT_type);
+    if (!next) break;
+    type = *next;
+  }
+  return 0;
 }
 
 std::string_view linkage_name_of(Dwarf_Die die) {

@@ -8,6 +8,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace mutrace {
 
@@ -31,6 +32,18 @@ std::string_view text_in(Dwarf_Die die, unsigned attribute);
 /// Demangled if it is a C++ name; without symbol versions, and without the suffixes by which
 /// compilers mark their copies of a function.
 std::string demangle(std::string_view symbol);
+
+std::string without_anonymous_namespaces(std::string name);
+
+/// A local function has no linkage name in GCC's DWARF, and so no parameters in `described`.
+bool is_same_function(const std::string& symbol, const std::string& described);
+
+/// The number of elements in each dimension, the outermost first.
+std::vector<std::uint64_t> extents_of(Dwarf_Die array);
+
+/// Zero if it is not known. libdw's own function fails in the units that dwz makes, which name no
+/// language, and at types that have a unit of their own.
+std::uint64_t size_of(Dwarf_Die type);
 
 std::string_view linkage_name_of(Dwarf_Die die);
 

@@ -4,27 +4,12 @@
 #include <filesystem>
 #include <utility>
 
+#include "preload/common/text.hpp"
 #include "report/symbols/dies.hpp"
+#include "report/symbols/sections.hpp"
 
 namespace mutrace {
 namespace {
-
-/// Code that the linker dropped is left at address 0.
-template <typename Function>
-void for_each_range(Dwarf_Die die, Function function) {
-  Dwarf_Addr base = 0;
-  Dwarf_Addr start = 0;
-  Dwarf_Addr end = 0;
-  for (ptrdiff_t at = 0; (at = dwarf_ranges(&die, at, &base, &start, &end)) > 0;) {
-    if (start > 1 && start < end) function(start, end);
-  }
-}
-
-template <typename Ranges>
-auto* range_at(Ranges& ranges, std::uint64_t address) {
-  const auto after = std::ranges::upper_bound(ranges, address, {}, &Ranges::value_type::start);
-  return after != ranges.begin() && address < std::prev(after)->end ? &*std::prev(after) : nullptr;
-}
 
 std::string full_path(Dwarf_Die unit, const char* file) {
   if (file == nullptr) return {};
@@ -69,33 +54,78 @@ std::optional<std::uint64_t> static_address_of(Dwarf_Die variable) {
   return std::nullopt;
 }
 
+std::string file_in(Dwarf_Die unit, std::uint64_t number) {
+  Dwarf_Files* files = nullptr;
+  dwarf_getsrcfiles(&unit, &files, nullptr);
+  return full_path(unit, dwarf_filesrc(files, number, nullptr, nullptr));
+}
+
+/// DWARF 4 has GNU's forms of these.
+void find_call_sites(Dwarf_Die scope, int depth, const auto& visit) {
+  for_each_child(scope, [&](Dwarf_Die child) {
+    const int tag = dwarf_tag(&child);
+    if ((tag == DW_TAG_inlined_subroutine || tag == DW_TAG_lexical_block) &&
+        depth < kDeepestNesting)
+      find_call_sites(child, depth + 1, visit);
+    if (tag != DW_TAG_call_site && tag != DW_TAG_GNU_call_site) return;
+    const bool is_tail_call = dwarf_hasattr(&child, DW_AT_call_tail_call) != 0 ||
+                              dwarf_hasattr(&child, DW_AT_GNU_tail_call) != 0;
+    for (const unsigned attribute : {DW_AT_call_return_pc, DW_AT_low_pc, DW_AT_call_pc}) {
+      Dwarf_Attribute found;
+      Dwarf_Addr address = 0;
+      if (dwarf_formaddr(dwarf_attr(&child, attribute, &found), &address) == 0)
+        return visit(attribute == DW_AT_call_pc ? address : address - 1, child, is_tail_call);
+    }
+  });
+}
+
 }  // namespace
 
+void DwarfIndex::for_each_range(Dwarf_Die die, const auto& visit) const {
+  Dwarf_Addr base = 0;
+  Dwarf_Addr start = 0;
+  Dwarf_Addr end = 0;
+  for (ptrdiff_t at = 0; (at = dwarf_ranges(&die, at, &base, &start, &end)) > 0;) {
+    if (start >= first_code_ && start < end) visit(start, end);
+  }
+}
+
 /// From the units' own ranges, since Clang writes no .debug_aranges.
-DwarfIndex::DwarfIndex(Dwarf* dwarf, std::uint64_t shift) : shift_(shift) {
+DwarfIndex::DwarfIndex(Dwarf* dwarf, std::uint64_t shift, bool has_names)
+    : shift_(shift), has_names_(has_names) {
+  for_each_section(dwarf_getelf(dwarf), [&](auto name, Elf_Scn* section, const GElf_Shdr& header) {
+    if ((header.sh_flags & SHF_EXECINSTR) != 0) first_code_ = std::min(first_code_, header.sh_addr);
+    if (name != ".debug_line" && name != ".zdebug_line") return;
+    // libdw has unpacked it.
+    if (const Elf_Data* const data = elf_getdata(section, nullptr);
+        data != nullptr && data->d_buf != nullptr)
+      line_programs_ = {static_cast<const std::uint8_t*>(data->d_buf), data->d_size};
+  });
   Dwarf_CU* unit = nullptr;
   std::uint8_t type = 0;
   Dwarf_Die die;
   while (dwarf_get_units(dwarf, unit, &unit, nullptr, &type, &die, nullptr) == 0) {
     if (type != DW_UT_compile && type != DW_UT_skeleton) continue;
-    for_each_range(die, [&](auto start, auto end) {
-      unit_ranges_.push_back({start, end, units_.size()});
-    });
-    units_.push_back({die, std::nullopt, {}});
+    for_each_range(die, [&](auto start, auto end) { unit_ranges_.add(start, end, units_.size()); });
+    units_.push_back({die});
   }
-  // Every unit with a copy of an inline function claims the one that the linker kept: the first's.
-  std::ranges::stable_sort(unit_ranges_, {}, &Range<std::size_t>::start);
-  std::uint64_t covered = 0;
-  std::erase_if(unit_ranges_, [&](const auto& range) {
-    return std::exchange(covered, std::max(covered, range.end)) >= range.end;
-  });
+  unit_ranges_.sort();
 }
 
-DwarfIndex::Unit* DwarfIndex::unit_at(std::uint64_t address) {
-  const auto* const range = range_at(unit_ranges_, address);
-  if (range == nullptr) return nullptr;
-  index(units_[range->value]);
-  return &units_[range->value];
+/// Every unit with a copy of an inline function claims the one that the linker kept: the first's.
+DwarfIndex::Function DwarfIndex::function_at(std::uint64_t address, const Around& around) {
+  for (const auto* const claim : unit_ranges_.at(address)) {
+    Unit& unit = units_[claim->value];
+    index(unit);
+    Function found{&unit, {}};
+    for (const auto* const function : unit.functions.at(address)) {
+      if (around.is_folded && !is_same_function(around.name, name_of(function->value))) continue;
+      found.die = function->value;
+      if (function->start == around.start + shift_) break;
+    }
+    if (found.die || !around.is_folded) return found;
+  }
+  return {};
 }
 
 void DwarfIndex::index(Unit& unit) {
@@ -103,22 +133,26 @@ void DwarfIndex::index(Unit& unit) {
   std::uint8_t type = 0;
   Dwarf_Die split{};
   dwarf_cu_info(unit.skeleton.cu, nullptr, &type, nullptr, &split, nullptr, nullptr, nullptr);
-  unit.contents = type == DW_UT_skeleton && split.addr != nullptr ? split : unit.skeleton;
+  unit.lacks_dwo = type == DW_UT_skeleton && split.addr == nullptr;
+  unit.contents = type == DW_UT_skeleton && !unit.lacks_dwo ? split : unit.skeleton;
   index_scope(unit, *unit.contents, 0);
-  std::ranges::stable_sort(unit.functions, {}, &Range<Dwarf_Die>::start);
+  unit.functions.sort();
+  if (!unit.lacks_dwo || !missing_dwo_.empty()) return;
+  const std::string name(text_in(unit.skeleton, DW_AT_dwo_name));
+  missing_dwo_ = full_path(
+      unit.skeleton, (name + std::string(text_in(unit.skeleton, DW_AT_GNU_dwo_name))).c_str());
 }
 
 void DwarfIndex::index_scope(Unit& unit, Dwarf_Die scope, int depth) {
   if (depth > kDeepestNesting) return;
   const int scope_tag = dwarf_tag(&scope);
-  const bool is_local = scope_tag != DW_TAG_compile_unit && scope_tag != DW_TAG_namespace;
+  const bool is_local = scope_tag != DW_TAG_compile_unit && scope_tag != DW_TAG_partial_unit &&
+                        scope_tag != DW_TAG_namespace;
   for_each_child(scope, [&](Dwarf_Die child) {
     switch (dwarf_tag(&child)) {
       case DW_TAG_subprogram:
         if (dwarf_hasattr(&child, DW_AT_declaration) != 0) break;
-        for_each_range(child, [&](auto start, auto end) {
-          unit.functions.push_back({start, end, child});
-        });
+        for_each_range(child, [&](auto start, auto end) { unit.functions.add(start, end, child); });
         [[fallthrough]];
       case DW_TAG_namespace:
       case DW_TAG_module:
@@ -136,6 +170,11 @@ void DwarfIndex::index_scope(Unit& unit, Dwarf_Die scope, int depth) {
         break;
       case DW_TAG_variable:
         index_variable(unit, child);
+        break;
+      case DW_TAG_imported_unit:
+        if (const auto part = reference_in(child, DW_AT_import);
+            part && imported_.insert(part->addr).second)
+          index_scope(unit, *part, depth + 1);
         break;
       default:
         break;
@@ -156,53 +195,114 @@ void DwarfIndex::index_variable(Unit& unit, Dwarf_Die variable) {
 const std::string& DwarfIndex::name_of(Dwarf_Die function) {
   const Dwarf_Die abstract = reference_in(function, DW_AT_abstract_origin).value_or(function);
   const auto [known, is_new] = names_.try_emplace(abstract.addr);
-  if (is_new) {
+  if (is_new && has_names_) {
     const std::string_view linkage = linkage_name_of(function);
     known->second = linkage.starts_with("_Z") ? demangle(linkage) : qualified_name_of(function);
   }
   return known->second;
 }
 
-std::vector<Frame> DwarfIndex::frames_at(std::uint64_t address, const std::string& symbol) {
+Frame DwarfIndex::line_at(Function function, std::uint64_t address) {
+  Unit& unit = *function.unit;
+  if (!unit.lines) {
+    Ranges<LineSequence>& lines = unit.lines.emplace();
+    const std::uint64_t offset = number_in(unit.skeleton, DW_AT_stmt_list).value_or(UINT64_MAX);
+    for (LineSequence& each : read_line_program(
+             line_programs_.subspan(std::min<std::uint64_t>(offset, line_programs_.size())))) {
+      const auto [start, end] = std::pair(each.rows[0].address, each.end);
+      if (start >= first_code_) lines.add(start, end, std::move(each));
+    }
+    lines.sort();
+  }
+  const auto sequences = unit.lines->at(address);
+  if (sequences.empty()) return {};
+  // Of functions that were folded into one, each has a sequence that begins at its own head.
+  const std::uint64_t head =
+      function.die ? number_in(*function.die, DW_AT_decl_line).value_or(0) : 0;
+  const LineRow row = std::ranges::min(sequences, {}, [&](const auto* sequence) {
+                        return sequence->value.first_line - head;
+                      })->value.at(address);
+  return {.file = file_in(unit.skeleton, row.file), .line = row.line};
+}
+
+std::vector<Frame> DwarfIndex::frames_at(std::uint64_t address, const Around& around) {
   address += shift_;
-  Unit* const unit = unit_at(address);
-  if (unit == nullptr) return {};
+  const Function function = function_at(address, around);
+  if (function.unit == nullptr) return {};
+  Frame frame = line_at(function, address);
+  // A line of a header is most likely that of a function that was inlined, and we cannot name it.
+  const std::string extension = std::filesystem::path(frame.file).extension();
+  if (function.unit->lacks_dwo && !position_in(".c .cc .cpp .cxx .c++ .C", extension)) return {};
+
   std::vector<Dwarf_Die> calls;
-  if (const auto* const function = range_at(unit->functions, address)) {
-    calls.push_back(function->value);
-    find_inlined_calls(function->value, address, calls);
-  }
-
-  Frame frame;
-  if (Dwarf_Line* const line = dwarf_getsrc_die(&unit->skeleton, address)) {
-    int number = 0;
-    dwarf_lineno(line, &number);
-    frame.line = number;
-    frame.file = full_path(unit->skeleton, dwarf_linesrc(line, nullptr, nullptr));
-  }
-  Dwarf_Files* files = nullptr;
-  dwarf_getsrcfiles(&unit->skeleton, &files, nullptr);
-
+  if (function.die) find_inlined_calls(*function.die, address, calls);
   std::vector<Frame> frames;
-  for (; calls.size() > 1; calls.pop_back()) {
+  for (; !calls.empty(); calls.pop_back()) {
     frame.function = name_of(calls.back());
     frame.inlined = true;
     frames.push_back(std::exchange(frame, {}));
     frame.line = number_in(calls.back(), DW_AT_call_line).value_or(0);
-    if (const auto file = number_in(calls.back(), DW_AT_call_file)) {
-      frame.file = full_path(unit->skeleton, dwarf_filesrc(files, *file, nullptr, nullptr));
-    }
+    if (const auto file = number_in(calls.back(), DW_AT_call_file))
+      frame.file = file_in(function.unit->skeleton, *file);
   }
-  // The symbol is as good, and a local function has no linkage name in GCC's DWARF. But of
-  // functions that the linker folded into one, the line belongs to the one that the DWARF names.
-  const bool symbol_agrees =
-      calls.empty() ||
-      symbol.find(
-          text_in(calls[0], DW_AT_name).substr(0, text_in(calls[0], DW_AT_name).find('<'))) !=
-          std::string::npos;
-  frame.function = symbol_agrees && (calls.empty() || !symbol.empty()) ? symbol : name_of(calls[0]);
+  // The symbol is as good or better, unless it is only another name for the function.
+  const std::string_view own = function.die && has_names_ ? text_in(*function.die, DW_AT_name) : "";
+  const bool agrees =
+      !around.name.empty() && around.name.find(own.substr(0, own.find('<'))) != std::string::npos;
+  frame.function = agrees || !function.die ? around.name : name_of(*function.die);
   frames.push_back(std::move(frame));
   return frames;
+}
+
+const DwarfIndex::Sites& DwarfIndex::sites_in(Dwarf_Die function) {
+  const auto [known, is_new] = sites_.try_emplace(function.addr);
+  Sites& sites = known->second;
+  if (is_new && has_names_) {
+    find_call_sites(function, 0, [&](std::uint64_t address, Dwarf_Die site, bool is_tail_call) {
+      sites.emplace(address, Site{site, is_tail_call});
+    });
+  }
+  return sites;
+}
+
+DwarfIndex::Call DwarfIndex::call_of(const Unit& unit, std::uint64_t address, Dwarf_Die site) {
+  Call call{address - shift_};
+  auto callee = reference_in(site, DW_AT_call_origin);
+  if (!callee) callee = reference_in(site, DW_AT_abstract_origin);
+  if (!callee) return call;
+  call.callee = name_of(*callee);
+  call.symbol = linkage_name_of(*callee);
+  if (call.symbol.empty()) call.symbol = text_in(*callee, DW_AT_name);
+  for_each_range(*callee,
+                 [&](auto start, auto) { call.entry = call.entry.value_or(start - shift_); });
+  if (call.entry || dwarf_hasattr(&*callee, DW_AT_inline) == 0) return call;
+  // It is inlined elsewhere, and this entry is what its copies have in common.
+  for (const auto& function : unit.functions.all()) {
+    const auto common = reference_in(function.value, DW_AT_abstract_origin);
+    if (!common || common->addr != callee->addr) continue;
+    for_each_range(function.value,
+                   [&](auto start, auto) { call.entry = call.entry.value_or(start - shift_); });
+  }
+  return call;
+}
+
+std::optional<DwarfIndex::Call> DwarfIndex::call_at(std::uint64_t address, const Around& around) {
+  const Function function = function_at(address + shift_, around);
+  if (!function.die) return std::nullopt;
+  const Sites& sites = sites_in(*function.die);
+  const auto site = sites.find(address + shift_);
+  if (site == sites.end() || site->second.is_tail_call) return std::nullopt;
+  return call_of(*function.unit, site->first, site->second.die);
+}
+
+std::vector<DwarfIndex::Call> DwarfIndex::tail_calls_in(const Around& around) {
+  std::vector<Call> calls;
+  const Function function = function_at(around.start + shift_, around);
+  if (!function.die) return calls;
+  for (const auto& [address, site] : sites_in(*function.die)) {
+    if (site.is_tail_call) calls.push_back(call_of(*function.unit, address, site.die));
+  }
+  return calls;
 }
 
 std::optional<DwarfIndex::FoundVariable> DwarfIndex::variable_at(
@@ -215,14 +315,14 @@ std::optional<DwarfIndex::FoundVariable> DwarfIndex::variable_at(
     // A declaration will do, unless it leaves the type incomplete.
     const auto declared = declarations_.find(symbol);
     if (declared == declarations_.end()) return std::nullopt;
-    auto type = reference_in(declared->second, DW_AT_type);
-    Dwarf_Word size = 0;
-    if (!type || dwarf_aggregate_size(&*type, &size) != 0) return std::nullopt;
+    const auto type = reference_in(declared->second, DW_AT_type);
+    if (!type || size_of(*type) == 0) return std::nullopt;
     return FoundVariable{declared->second, ""};
   };
+  if (!has_names_) return std::nullopt;
   for (const std::uint64_t user : users) {
     if (variables_.contains(address + shift_)) break;
-    unit_at(user + shift_);
+    function_at(user + shift_, {});
   }
   while (!known() && units_searched_ < units_.size() && time_searched_ < limit) {
     const auto start = std::chrono::steady_clock::now();

@@ -7,6 +7,8 @@
 #include <bit>
 #include <cstring>
 
+#include "report/symbols/sections.hpp"
+
 namespace mutrace {
 
 ElfImage::ElfImage(Elf* elf) : elf_(elf) {
@@ -15,6 +17,10 @@ ElfImage::ElfImage(Elf* elf) : elf_(elf) {
   const char* const bytes = elf_rawfile(elf, &size);
   if (bytes == nullptr || elf_getphdrnum(elf, &count) != 0) return;
   file_ = {bytes, size};
+  // A debug file has the headers of its module, and none of the code.
+  for_each_section(elf, [&](std::string_view name, Elf_Scn*, const GElf_Shdr& header) {
+    if (name == ".text" && header.sh_type == SHT_NOBITS) size = 0;
+  });
   GElf_Phdr segment;
   for (std::size_t i = 0; i < count && gelf_getphdr(elf, static_cast<int>(i), &segment) != nullptr;
        ++i) {
@@ -38,13 +44,10 @@ bool ElfImage::read(std::uint64_t address, std::span<std::uint8_t> bytes) const 
 
 void ElfImage::read_imports() {
   auto& imports = imports_.emplace();
-  for (Elf_Scn* section = nullptr; (section = elf_nextscn(elf_, section)) != nullptr;) {
-    GElf_Shdr header;
-    if (gelf_getshdr(section, &header) == nullptr || header.sh_type != SHT_RELA ||
-        (header.sh_flags & SHF_ALLOC) == 0)
-      continue;
+  for_each_section(elf_, [&](std::string_view, Elf_Scn* section, GElf_Shdr header) {
+    if (header.sh_type != SHT_RELA || (header.sh_flags & SHF_ALLOC) == 0) return;
     Elf_Scn* const table = elf_getscn(elf_, header.sh_link);
-    if (gelf_getshdr(table, &header) == nullptr) continue;
+    if (gelf_getshdr(table, &header) == nullptr) return;
     Elf_Data* const relocations = elf_getdata(section, nullptr);
     Elf_Data* const symbols = elf_getdata(table, nullptr);
     GElf_Rela relocation;
@@ -53,7 +56,7 @@ void ElfImage::read_imports() {
       if (GElf_Sym symbol; number != 0 && gelf_getsym(symbols, number, &symbol) != nullptr)
         imports[relocation.r_offset] = elf_strptr(elf_, header.sh_link, symbol.st_name);
     }
-  }
+  });
 }
 
 std::string_view ElfImage::import_at(std::uint64_t slot) {
@@ -64,11 +67,8 @@ std::string_view ElfImage::import_at(std::uint64_t slot) {
 
 void ElfImage::for_each_symbol(
     const std::function<void(std::string_view, std::uint64_t, std::uint64_t)>& visit) const {
-  for (Elf_Scn* section = nullptr; (section = elf_nextscn(elf_, section)) != nullptr;) {
-    GElf_Shdr header;
-    if (gelf_getshdr(section, &header) == nullptr ||
-        (header.sh_type != SHT_SYMTAB && header.sh_type != SHT_DYNSYM))
-      continue;
+  for_each_section(elf_, [&](std::string_view, Elf_Scn* section, const GElf_Shdr& header) {
+    if (header.sh_type != SHT_SYMTAB && header.sh_type != SHT_DYNSYM) return;
     Elf_Data* const symbols = elf_getdata(section, nullptr);
     GElf_Sym symbol;
     for (int i = 0; gelf_getsym(symbols, i, &symbol) != nullptr; ++i) {
@@ -76,19 +76,13 @@ void ElfImage::for_each_symbol(
       if (name != nullptr && symbol.st_shndx != SHN_UNDEF && symbol.st_size != 0)
         visit(name, symbol.st_value, symbol.st_size);
     }
-  }
+  });
 }
 
 void ElfImage::index_functions() const {
   std::vector<std::uint64_t>& starts = function_starts_.emplace();
-  std::size_t names = 0;
-  elf_getshdrstrndx(elf_, &names);
-  for (Elf_Scn* section = nullptr; (section = elf_nextscn(elf_, section)) != nullptr;) {
-    GElf_Shdr header;
-    const char* const name = gelf_getshdr(section, &header) != nullptr
-                                 ? elf_strptr(elf_, names, header.sh_name)
-                                 : nullptr;
-    if (name == nullptr || std::string_view(name) != ".eh_frame") continue;
+  for_each_section(elf_, [&](std::string_view name, Elf_Scn*, const GElf_Shdr& header) {
+    if (name != ".eh_frame") return;
     // Each entry has its length and a link, and a function's then the offset of its start.
     std::array<std::uint8_t, 12> bytes{};
     for (std::uint64_t at = header.sh_addr;
@@ -98,7 +92,7 @@ void ElfImage::index_functions() const {
       if (link != 0) starts.push_back(at + 8 + offset);
       at += 4 + static_cast<std::uint64_t>(length);
     }
-  }
+  });
   std::ranges::sort(starts);
 }
 

@@ -22,11 +22,6 @@ Path unknown_at(std::uint64_t offset) {
   return {Path::End::unknown, offset == 0 ? "" : fmt::format("+{:#x}", offset)};
 }
 
-std::uint64_t size_of(Dwarf_Die type) {
-  Dwarf_Word size = 0;
-  return dwarf_aggregate_size(&type, &size) == 0 ? size : 0;
-}
-
 bool is_lock_type(std::string_view name) {
   return position_in(
              "pthread_mutex_t pthread_rwlock_t pthread_spinlock_t pthread_cond_t pthread_barrier_t "
@@ -69,11 +64,7 @@ Path into_array(Dwarf_Die array, std::uint64_t offset, Search search) {
     constexpr std::uint64_t kLargestObject = 4096;
     return size_of(array) > kLargestObject ? Path{Path::End::heap, ""} : unknown_at(offset);
   }
-  std::vector<std::uint64_t> extents;
-  for_each_child(array, [&](Dwarf_Die dimension) {
-    extents.push_back(number_in(dimension, DW_AT_count)
-                          .value_or(number_in(dimension, DW_AT_upper_bound).value_or(0) + 1));
-  });
+  std::vector<std::uint64_t> extents = extents_of(array);
   Path path = descend(*element, offset % element_size, search.deeper());
   std::uint64_t position = offset / element_size;
   for (; extents.size() > 1 && extents.back() != 0; extents.pop_back()) {

@@ -131,4 +131,9 @@ Descriptor copy_from_memory(std::uint64_t base, const ReadBytes& read) {
   return file;
 }
 
+bool is_copy_from_memory(const Descriptor& file) {
+  struct stat status {};
+  return fstat(file.get(), &status) == 0 && status.st_nlink == 0 && status.st_mtime == 0;
+}
+
 }  // namespace mutrace

@@ -11,4 +11,6 @@ namespace mutrace {
 /// It has the code, the unwind tables, the build id and the exported names. Empty on failure.
 Descriptor copy_from_memory(std::uint64_t base, const ReadBytes& read);
 
+bool is_copy_from_memory(const Descriptor& file);
+
 }  // namespace mutrace

@@ -7,27 +7,41 @@
 #include <algorithm>
 #include <filesystem>
 
+#include "preload/common/ticks.hpp"
+#include "report/symbols/memory_copy.hpp"
+
 namespace mutrace {
 namespace {
 
-bool is_version(const Descriptor& file, const LoadedModule& module) {
-  struct stat status {};
-  return fstat(file.get(), &status) == 0 && status.st_ino == module.file.inode;
+bool is_file_of(const Descriptor& file, const LoadedModule& module) {
+  return file && (module.build_id.empty() ? version_of(file) == module.file
+                                          : build_id_of(file) == module.build_id);
+}
+
+/// For a file that is known to be the one that was mapped, but may have been written to since.
+bool is_unchanged(const Descriptor& file, const LoadedModule& module) {
+  return is_file_of(file, module) ||
+         (file && module.build_id.empty() && version_of(file).inode != module.file.inode);
 }
 
 }  // namespace
 
-Descriptor open_regular_file(const std::string& path) {
+layout::FileVersion version_of(const Descriptor& file) {
   struct stat status {};
-  if (stat(path.c_str(), &status) != 0 || !S_ISREG(status.st_mode)) return {};
-  return Descriptor(::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
+  fstat(file.get(), &status);
+  return {status.st_ino, status.st_size, nanoseconds_in(status.st_mtim)};
 }
 
 ModuleFiles::ModuleFiles(int pid)
-    : root_(::open(fmt::format("/proc/{}/root", pid).c_str(), O_PATH | O_CLOEXEC)),
-      program_(open_regular_file(fmt::format("/proc/{}/exe", pid))) {}
+    : process_(::open(fmt::format("/proc/{}", pid).c_str(), O_PATH | O_CLOEXEC)),
+      root_(::open(in_process("root").c_str(), O_PATH | O_CLOEXEC)),
+      program_(open_regular_file(in_process("exe"))) {}
 
 std::string ModuleFiles::root() const { return fmt::format("/proc/self/fd/{}/", root_.get()); }
+
+std::string ModuleFiles::in_process(std::string_view name) const {
+  return fmt::format("/proc/self/fd/{}/{}", process_.get(), name);
+}
 
 std::string ModuleFiles::debug_directories() const {
   std::error_code error;
@@ -48,15 +62,48 @@ void ModuleFiles::adopt(std::uint32_t number, Descriptor file) {
 Descriptor ModuleFiles::open(std::uint32_t number, const LoadedModule& module,
                              const std::string& directory) const {
   // After an exec, or under `ld.so PROGRAM`, the process's executable is another file.
-  if (module.is_program && is_version(program_, module)) return Descriptor(dup(program_.get()));
-  if (const std::lock_guard lock(mutex_); pinned_.contains(number) && pinned_.at(number))
-    return Descriptor(dup(pinned_.at(number).get()));
-  const std::string path = std::filesystem::path(directory) / module.path;
-  Descriptor file = open_regular_file(path);
-  if (is_version(file, module)) return file;
+  if (module.is_program && is_file_of(program_, module)) return Descriptor(dup(program_.get()));
+  if (const std::lock_guard lock(mutex_); pinned_.contains(number) && pinned_.at(number)) {
+    const Descriptor& file = pinned_.at(number);
+    return is_unchanged(file, module) ? Descriptor(dup(file.get())) : Descriptor();
+  }
   // The process may be in a container that we are outside of.
-  Descriptor inside = open_regular_file(root() + path);
-  return is_version(inside, module) ? std::move(inside) : std::move(file);
+  const std::string path = std::filesystem::path(directory) / module.path;
+  for (const std::string& place : {path, root() + path}) {
+    if (Descriptor file = open_regular_file(place); is_file_of(file, module)) return file;
+  }
+  Descriptor file = open_mapped(module);
+  return is_unchanged(file, module) ? std::move(file) : Descriptor();
+}
+
+/// Only root may open a mapping's own file. Others may if it still has a name or a descriptor.
+Descriptor ModuleFiles::open_mapped(const LoadedModule& module) const {
+  namespace fs = std::filesystem;
+  const std::string link =
+      in_process(fmt::format("map_files/{:x}-{:x}", module.mapping.start, module.mapping.end));
+  std::error_code error;
+  const std::string name = fs::read_symlink(link, error);
+  if (name != module.mapped_name + " (deleted)") {
+    Descriptor renamed = open_regular_file(name);
+    return is_file_of(renamed, module) ? std::move(renamed) : Descriptor();
+  }
+  if (Descriptor file = open_regular_file(link)) return file;
+  const Descriptor memory(::open(in_process("mem").c_str(), O_RDONLY | O_CLOEXEC));
+  const ReadBytes read = [&](std::uint64_t at, std::span<std::uint8_t> bytes) {
+    return pread(memory.get(), bytes.data(), bytes.size(), static_cast<off_t>(at)) ==
+           std::ssize(bytes);
+  };
+  // Memory files can share a name, so the first page has to be the same too.
+  std::vector<std::uint8_t> mapped(1024);
+  std::vector<std::uint8_t> found(mapped.size());
+  if (!read(module.mapping.start, mapped)) return {};
+  for (fs::directory_iterator each(in_process("fd"), error), end; each != end;
+       each.increment(error)) {
+    Descriptor file =
+        fs::read_symlink(*each, error) == name ? open_regular_file(each->path()) : Descriptor();
+    if (pread(file.get(), found.data(), found.size(), 0) > 0 && found == mapped) return file;
+  }
+  return copy_from_memory(module.mapping.start, read);
 }
 
 }  // namespace mutrace

@@ -5,8 +5,8 @@
 #include <mutex>
 #include <string>
 
-#include "report/base/descriptor.hpp"
 #include "report/model/loaded_module.hpp"
+#include "report/symbols/debug_files.hpp"
 
 namespace mutrace {
 
@@ -14,7 +14,7 @@ namespace mutrace {
 /// an upgrade or a rebuild has replaced them.
 class ModuleFiles {
  public:
-  /// `pid` may be any living thread's id.
+  /// `pid` may be any living thread's id, or 0 if the process is no more.
   explicit ModuleFiles(int pid);
 
   /// Opens the files of those modules that it has not seen yet.
@@ -26,13 +26,17 @@ class ModuleFiles {
   /// Where to look for debug files in the process's own root, unless that is ours.
   [[nodiscard]] std::string debug_directories() const;
 
-  /// The file that was at the module's path; the caller must check that it is the right one.
+  /// The file that was loaded, or one with its build id, or a copy from memory. Never another.
   [[nodiscard]] Descriptor open(std::uint32_t number, const LoadedModule& module,
                                 const std::string& directory) const;
 
  private:
   [[nodiscard]] std::string root() const;
+  [[nodiscard]] std::string in_process(std::string_view name) const;
+  [[nodiscard]] Descriptor open_mapped(const LoadedModule& module) const;
 
+  /// Its directory in /proc, which stays with this process whoever gets its id next.
+  Descriptor process_;
   /// Unlike its path in /proc, this outlasts the process.
   Descriptor root_;
   Descriptor program_;
@@ -40,7 +44,6 @@ class ModuleFiles {
   std::map<std::uint32_t, Descriptor> pinned_;
 };
 
-/// Empty unless `path` is a regular file: a FIFO or a device could hang us.
-Descriptor open_regular_file(const std::string& path);
+layout::FileVersion version_of(const Descriptor& file);
 
 }  // namespace mutrace

@@ -1,40 +1,58 @@
 #include "report/symbols/module_symbols.hpp"
 
-#include <fmt/format.h>
-#include <fmt/ranges.h>
-#include <sys/stat.h>
+#include <elfutils/libdwelf.h>
 
 #include <algorithm>
 #include <cstdlib>
 #include <cstring>
+#include <set>
 #include <unordered_set>
 
-#include "preload/common/settings/values.hpp"
-#include "preload/common/ticks.hpp"
 #include "report/base/glibc_files.hpp"
 #include "report/symbols/calls.hpp"
+#include "report/symbols/dies.hpp"
+#include "report/symbols/memory_copy.hpp"
 #include "report/symbols/module_files.hpp"
+#include "report/symbols/sections.hpp"
 
 namespace mutrace {
 namespace {
 
-layout::FileVersion version_of(const Descriptor& file) {
-  struct stat status {};
-  fstat(file.get(), &status);
-  return {status.st_ino, status.st_size, nanoseconds_in(status.st_mtim)};
+using Hindrance = Module::Hindrance;
+
+/// The instances of a template have the same lines, so it matters little which is named.
+std::string without_arguments(const std::string& function) {
+  if (function.find('<') == std::string::npos) return function;
+  std::string rest;
+  int depth = 0;
+  for (const char c : function) {
+    depth += c == '<' || c == '(' ? 1 : 0;
+    if (depth <= 0) rest += c;
+    depth -= c == '>' || c == ')' ? 1 : 0;
+  }
+  rest.erase(std::min(rest.rfind(" const"), rest.size()));
+  return rest.substr(rest.rfind(' ') + 1);
 }
 
-std::string hex_of(const std::vector<std::uint8_t>& bytes) {
-  return fmt::format("{:02x}", fmt::join(bytes, ""));
+bool has_zstd_sections(Elf* elf) {
+  constexpr GElf_Word kZstd = 2;
+  bool found = false;
+  for_each_section(elf, [&](std::string_view name, Elf_Scn* section, const GElf_Shdr& header) {
+    GElf_Chdr packing;
+    found |= name == ".debug_info" && (header.sh_flags & SHF_COMPRESSED) != 0 &&
+             gelf_getchdr(section, &packing) != nullptr && packing.ch_type == kZstd;
+  });
+  return found;
 }
 
-/// libdw's usual search ends by loading the debuginfod client, even with no server to ask, and that
-/// takes longer than a small report. Distributions file their debug files by build id.
-int find_packaged_debuginfo(Dwfl_Module* module, void** data, const char* name, Dwarf_Addr base,
-                            const char* file, const char* link, GElf_Word sum, char** found) {
-  const bool is_of_dwz = link != nullptr && std::strchr(link, '/') != nullptr;
-  const auto find = is_of_dwz ? dwfl_standard_find_debuginfo : dwfl_build_id_find_debuginfo;
-  return find(module, data, name, base, file, link, sum, found);
+/// The name and the build id of the file that dwz has moved what is common to.
+std::pair<std::string, BuildId> dwz_link_in(Dwarf* dwarf) {
+  const char* name = nullptr;
+  const void* bytes = nullptr;
+  const ssize_t length = dwelf_dwarf_gnu_debugaltlink(dwarf, &name, &bytes);
+  const auto* const first = static_cast<const std::uint8_t*>(bytes);
+  if (length <= 0) return {};
+  return {name, BuildId(first, first + length)};
 }
 
 bool is_runtime_of_system(std::string_view path) {
@@ -46,36 +64,32 @@ bool is_runtime_of_system(std::string_view path) {
 
 }  // namespace
 
-ModuleSymbols::ModuleSymbols(LoadedModule module, Descriptor file,
-                             const std::string& debug_directories)
+ModuleSymbols::ModuleSymbols(LoadedModule module, Descriptor file, DebugFiles& debug_files)
     : loaded_(std::move(module)),
-      search_path_(":.debug:" + debug_directories + ":/usr/lib/debug"),
+      debug_files_(debug_files),
+      search_path_(debug_files.search_path()),
       search_path_pointer_(search_path_.data()) {
-  const bool is_packaged = is_runtime_of_system(loaded_.path) && debug_directories.empty() &&
-                           std::getenv("DEBUGINFOD_URLS") == nullptr;
-  callbacks_.find_debuginfo = is_packaged ? find_packaged_debuginfo : dwfl_standard_find_debuginfo;
+  callbacks_.find_debuginfo = find_debug_file;
   callbacks_.section_address = dwfl_offline_section_address;
   callbacks_.debuginfo_path = &search_path_pointer_;
 
-  if (!file) {
-    problem_ = Module::Symbols::file_missing;
-  } else if ((loaded_.build_id.empty() && version_of(file) != loaded_.file) ||
-             !report(std::move(file), loaded_.path)) {
-    problem_ = Module::Symbols::file_changed;
+  const bool is_copy = file && is_copy_from_memory(file);
+  if (!report(std::move(file), loaded_.path)) {
+    const std::string path = debug_files.find(loaded_.build_id);
+    if (!report(open_regular_file(path), path) &&
+        !report(DebugFiles::fetch(loaded_.build_id), loaded_.path)) {
+      problem_ = access(loaded_.path.c_str(), R_OK) == 0 ? Module::Symbols::file_changed
+                                                         : Module::Symbols::file_missing;
+      return;
+    }
   }
-  const std::string id = hex_of(loaded_.build_id);
-  for (std::string_view rest = search_path_; problem_ && id.size() > 2 && !rest.empty();) {
-    const std::string path = fmt::format("{}/.build-id/{}/{}.debug", take_until(rest, ':'),
-                                         id.substr(0, 2), id.substr(2));
-    if (report(open_regular_file(path), path)) problem_.reset();
-  }
-  if (problem_) return;
   image_ = ElfImage(dwfl_module_getelf(module_, &session_bias_));
   read_symbols();
+  if (is_copy && !has_local_symbols_) hindrance_ = {Hindrance::Kind::file_gone, loaded_.path};
 }
 
 bool ModuleSymbols::report(Descriptor file, const std::string& path) {
-  if (!file) return false;
+  if (!file || (!loaded_.build_id.empty() && build_id_of(file) != loaded_.build_id)) return false;
   modified_ns_ = version_of(file).modified_ns;
   session_.reset(dwfl_begin(&callbacks_));
   if (!session_) return false;
@@ -83,14 +97,33 @@ bool ModuleSymbols::report(Descriptor file, const std::string& path) {
   if (module_ == nullptr) return false;
   file.release();
   dwfl_report_end(session_.get(), nullptr, nullptr);
-  return dwfl_module_getelf(module_, &session_bias_) != nullptr && has_loaded_build_id();
+  void** self = nullptr;
+  dwfl_module_info(module_, &self, nullptr, nullptr, nullptr, nullptr, nullptr, nullptr);
+  *self = this;
+  return dwfl_module_getelf(module_, &session_bias_) != nullptr;
 }
 
-bool ModuleSymbols::has_loaded_build_id() const {
-  const unsigned char* bytes = nullptr;
-  GElf_Addr where = 0;
-  const int length = std::max(dwfl_module_build_id(module_, &bytes, &where), 0);
-  return loaded_.build_id.empty() || std::ranges::equal(loaded_.build_id, std::span(bytes, length));
+/// libdw asks for the module's debug file, and once it has the DWARF, for the file that dwz made.
+int ModuleSymbols::find_debug_file(Dwfl_Module* module, void** self, const char* name,
+                                   Dwarf_Addr base, const char* file, const char* link,
+                                   GElf_Word sum, char** found) {
+  ModuleSymbols& symbols = *static_cast<ModuleSymbols*>(*self);
+  Dwarf_Addr bias = UINT64_MAX;
+  dwfl_module_info(module, nullptr, nullptr, nullptr, &bias, nullptr, nullptr, nullptr);
+  const bool is_of_dwz = bias != UINT64_MAX;
+  const std::string path =
+      symbols.debug_files_.find(is_of_dwz ? dwz_link_in(dwfl_module_getdwarf(module, &bias)).second
+                                          : symbols.loaded_.build_id);
+  if (Descriptor own = open_regular_file(path)) {
+    *found = strdup(path.c_str());
+    return own.release();
+  }
+  // The usual search ends by loading the debuginfod client, even with no server to ask, and that
+  // takes longer than a small report. Distributions file their debug files by build id.
+  if (!is_of_dwz && is_runtime_of_system(symbols.loaded_.path) &&
+      !symbols.debug_files_.has_users_directories() && std::getenv("DEBUGINFOD_URLS") == nullptr)
+    return -1;
+  return dwfl_standard_find_debuginfo(module, self, name, base, file, link, sum, found);
 }
 
 /// libdwfl searches its table from end to end for each address, so we keep a sorted one.
@@ -123,6 +156,51 @@ const ModuleSymbols::Symbol* ModuleSymbols::symbol_at(std::uint64_t address) con
   return address - symbol.start < symbol.size ? &symbol : nullptr;
 }
 
+const ModuleSymbols::Symbol* ModuleSymbols::symbol_named(std::string_view name) {
+  if (by_name_.empty()) {
+    for (const Symbol& symbol : symbols_) {
+      const auto [known, is_new] = by_name_.try_emplace(symbol.name, &symbol);
+      if (known->second != nullptr && known->second->start != symbol.start) known->second = nullptr;
+    }
+  }
+  const auto found = by_name_.find(name);
+  return found != by_name_.end() ? found->second : nullptr;
+}
+
+const std::vector<std::string>& ModuleSymbols::folded_into(const Symbol& function) {
+  const auto [known, is_new] = folded_.try_emplace(function.start);
+  std::vector<std::string>& names = known->second;
+  if (!is_new) return names;
+  const std::string first = demangle(function.name);
+  const std::string essence = without_arguments(first);
+  bool is_folded = false;
+  for (const Symbol& other :
+       std::ranges::equal_range(symbols_, function.start, {}, &Symbol::start)) {
+    if (other.size != function.size) continue;
+    const std::string& name = names.emplace_back(demangle(other.name));
+    // C libraries are full of aliases, such as `free` and `__libc_free`.
+    const bool may_be_alias =
+        name == other.name || first == function.name || std::strchr(other.name, '@') != nullptr;
+    is_folded |= !may_be_alias ? without_arguments(name) != essence
+                               : name.find(first) == std::string::npos &&
+                                     first.find(name) == std::string::npos && dwarf() != nullptr &&
+                                     dwarf()->covers(function.start);
+  }
+  const std::set<std::string> distinct(names.begin(), names.end());
+  names.assign(distinct.begin(), is_folded ? distinct.end() : distinct.begin());
+  return names;
+}
+
+DwarfIndex::Around ModuleSymbols::around(std::uint64_t address, const std::string& called) {
+  const Symbol* const symbol = symbol_at(address);
+  if (symbol == nullptr) return {"", image_.function_start(address).value_or(address)};
+  const std::vector<std::string>& names = folded_into(*symbol);
+  if (names.empty()) return {demangle(symbol->name), symbol->start};
+  const auto meant = std::ranges::find_if(
+      names, [&](const std::string& name) { return is_same_function(name, called); });
+  return {meant != names.end() ? *meant : "", symbol->start, true};
+}
+
 std::string_view ModuleSymbols::callee_before(std::uint64_t return_address) {
   const auto read = [&](std::uint64_t address, auto bytes) { return image_.read(address, bytes); };
   const CallTarget target = call_before(return_address, read).value_or(CallTarget{});
@@ -152,20 +230,46 @@ bool ModuleSymbols::is_of_static_libc(const Symbol& function) const {
 /// Reading glibc's takes longer than all the rest of a small report, for frames that no user can
 /// change. Its symbol table names them well enough.
 DwarfIndex* ModuleSymbols::dwarf() {
-  if (!std::exchange(dwarf_was_sought_, true) && !problem_ && !is_file_of_glibc(loaded_.path)) {
-    Dwarf_Addr bias = 0;
-    if (Dwarf* const debug_info = dwfl_module_getdwarf(module_, &bias)) {
-      dwarf_.emplace(debug_info, session_bias_ - bias);
-    }
+  if (std::exchange(dwarf_was_sought_, true) || problem_ || is_file_of_glibc(loaded_.path))
+    return dwarf_ ? &*dwarf_ : nullptr;
+  Dwarf_Addr bias = 0;
+  Dwarf* const debug_info = dwfl_module_getdwarf(module_, &bias);
+  if (debug_info == nullptr || has_zstd_sections(dwarf_getelf(debug_info))) {
+    note_unreadable_dwarf();
+    return nullptr;
   }
-  return dwarf_ ? &*dwarf_ : nullptr;
+  // As a last resort libdw takes any file of the right name.
+  const auto [common, id] = dwz_link_in(debug_info);
+  const bool has_names = id.empty() || build_id_of(dwarf_getelf(dwarf_getalt(debug_info))) == id;
+  if (!has_names) hindrance_ = {Hindrance::Kind::dwz_missing, common};
+  return &dwarf_.emplace(debug_info, session_bias_ - bias, has_names);
+}
+
+void ModuleSymbols::note_unreadable_dwarf() {
+  const char* separate = nullptr;
+  dwfl_module_info(module_, nullptr, nullptr, nullptr, nullptr, nullptr, nullptr, &separate);
+  Dwarf_Addr bias = 0;
+  if (separate != nullptr && has_zstd_sections(open_elf(open_regular_file(separate)).get())) {
+    hindrance_ = {Hindrance::Kind::zstd_unreadable, separate};
+  } else if (has_zstd_sections(dwfl_module_getelf(module_, &bias))) {
+    hindrance_ = {
+        Hindrance::Kind::zstd_unreadable,
+        dwfl_module_info(module_, nullptr, nullptr, nullptr, nullptr, nullptr, nullptr, nullptr)};
+  }
 }
 
 Module ModuleSymbols::describe() const {
   const Module::Symbols found = dwarf_               ? Module::Symbols::lines
                                 : has_local_symbols_ ? Module::Symbols::names
                                                      : Module::Symbols::none;
-  return {loaded_.path, hex_of(loaded_.build_id), problem_.value_or(found)};
+  Module module{loaded_.path, hex_of(loaded_.build_id), problem_.value_or(found),
+                loaded_.is_program, hindrance_};
+  if (!dwarf_ || dwarf_->missing_dwo().empty()) return module;
+  const std::string package = loaded_.path + ".dwp";
+  module.hindrance = access(package.c_str(), F_OK) == 0
+                         ? Hindrance{Hindrance::Kind::dwp_unreadable, package}
+                         : Hindrance{Hindrance::Kind::dwo_missing, dwarf_->missing_dwo()};
+  return module;
 }
 
 }  // namespace mutrace

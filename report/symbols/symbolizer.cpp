@@ -12,8 +12,10 @@
 #include "preload/common/settings/values.hpp"
 #include "preload/common/ticks.hpp"
 #include "report/symbols/dies.hpp"
+#include "report/symbols/lock_calls.hpp"
 #include "report/symbols/member_path.hpp"
 #include "report/symbols/module_symbols.hpp"
+#include "report/symbols/tail_calls.hpp"
 
 namespace mutrace {
 namespace {
@@ -35,10 +37,8 @@ void limit_debuginfod(std::chrono::steady_clock::time_point deadline) {
 /// As the source has it: no anonymous namespaces, nor GCC's numbers for a function's statics.
 /// The guard of a static goes by the name of that.
 std::string source_name(std::string name) {
-  for (const std::string_view noise : {"(anonymous namespace)::", "guard variable for "}) {
-    for (std::size_t at = 0; (at = name.find(noise)) != std::string::npos;)
-      name.erase(at, noise.size());
-  }
+  constexpr std::string_view kGuard = "guard variable for ";
+  name = without_anonymous_namespaces(name.substr(name.starts_with(kGuard) ? kGuard.size() : 0));
   const std::size_t dot = name.find_last_not_of("0123456789");
   if (dot != std::string::npos && name[dot] == '.') name.resize(dot);
   return name;
@@ -48,23 +48,25 @@ std::string with_offset(const std::string& name, std::uint64_t offset) {
   return offset == 0 ? name : fmt::format("{}+{:#x}", name, offset);
 }
 
+/// libdw would take a relative directory to be beside each module.
+std::string made_absolute(std::string_view directories, const std::filesystem::path& base) {
+  std::string all;
+  while (!directories.empty()) {
+    if (const std::string_view each = take_until(directories, ':'); !each.empty())
+      all += (all.empty() ? "" : ":") + (base / each).native();
+  }
+  return all;
+}
+
 }  // namespace
 
 Symbolizer::Symbolizer(std::string directory, ModuleFiles& files, SymbolOptions options)
     : directory_(std::move(directory)),
       files_(files),
       options_(std::move(options)),
-      fetch_deadline_(std::chrono::steady_clock::now() + options_.debuginfod_limit) {
-  // libdw would take a relative directory to be beside each module.
-  const std::string given = std::exchange(options_.debug_directories, "");
-  for (std::string_view rest = given; !rest.empty();) {
-    options_.debug_directories +=
-        (std::filesystem::path(directory_) / take_until(rest, ':')).native();
-    if (!rest.empty()) options_.debug_directories += ':';
-  }
-  if (const std::string inside = files.debug_directories(); !inside.empty())
-    options_.debug_directories += (given.empty() ? "" : ":") + inside;
-}
+      debug_files_(made_absolute(options_.debug_directories, directory_),
+                   files.debug_directories()),
+      fetch_deadline_(std::chrono::steady_clock::now() + options_.debuginfod_limit) {}
 
 Symbolizer::~Symbolizer() = default;
 
@@ -81,39 +83,108 @@ ModuleSymbols* Symbolizer::module_of(layout::Frame frame) {
     // Each has up to three descriptors: for its file, its debug file, and the file that dwz made.
     if (open_.size() >= std::max<std::size_t>(descriptor_limit() / 8, 1)) open_.pop_back();
     limit_debuginfod(fetch_deadline_);
-    open_.emplace_front(frame.module(),
-                        std::make_unique<ModuleSymbols>(
-                            loaded->second, files_.open(loaded->first, loaded->second, directory_),
-                            options_.debug_directories));
+    open_.emplace_front(
+        frame.module(),
+        std::make_unique<ModuleSymbols>(
+            loaded->second, files_.open(loaded->first, loaded->second, directory_), debug_files_));
   }
   return open_.front().second.get();
 }
 
-const std::vector<Frame>& Symbolizer::frames_at(layout::Frame code) {
-  std::vector<Frame>& frames = frames_[code];
+void Symbolizer::note(std::uint32_t number, const ModuleSymbols& module) {
+  const auto known = known_.find(number);
+  // One that is opened anew has forgotten what it lacked.
+  if (known == known_.end() || !known->second.description.hindrance)
+    known_[number] = {module.describe(), module.modified_ns()};
+}
+
+std::vector<const Frame*> Symbolizer::frames_of(std::span<const layout::Frame> stack) {
+  std::vector<const Frame*> frames;
+  const auto add = [&](const std::vector<Frame>& more) {
+    for (std::size_t i = more.size(); i > 0; --i) frames.push_back(&more[i - 1]);
+  };
+  // From the outside in, since each call tells which function the next frame is in.
+  const std::string none;
+  const std::string* called = &none;
+  for (std::size_t i = stack.size(); i > 0; --i) {
+    add(frames_at(stack[i - 1], *called));
+    const Between& next = between(stack[i - 1], *called, i > 1 ? stack[i - 2] : layout::Frame{});
+    add(next.frames);
+    called = &next.called;
+  }
+  std::ranges::reverse(frames);
+  return frames;
+}
+
+const Symbolizer::Between& Symbolizer::between(layout::Frame outer, const std::string& called,
+                                               layout::Frame inner) {
+  const auto [known, is_new] = between_.try_emplace({outer, inner, called});
+  Between& between = known->second;
+  if (!is_new || !loaded_.contains(outer.module())) return between;
+  Destination destination;
+  bool is_folded = false;
+  if (ModuleSymbols* const module = module_of(inner)) {
+    const DwarfIndex::Around around = module->around(module->offset_of(inner));
+    destination = {inner.module() == outer.module() ? std::optional(around.start) : std::nullopt,
+                   around.name};
+    is_folded = around.is_folded;
+  } else if (inner.bits != 0) {
+    destination.name = "";
+  }
+  ModuleSymbols& module = *module_of(outer);
+  const std::uint64_t offset = module.offset_of(outer);
+  const Route route = find_route(module, offset, module.around(offset, called), destination);
+  if (is_folded) between.called = route.called;
+  for (const Route::Jump& jump : route.jumps) {
+    std::vector<Frame> frames = frames_at(
+        layout::Frame::of(outer.module(), module.loaded().bias + jump.address), jump.function);
+    if (!jump.is_known) {
+      frames = {frames.back()};
+      frames[0].line = 0;
+    }
+    for (Frame& frame : frames) frame.is_tail_call = true;
+    between.frames.insert(between.frames.end(), frames.begin(), frames.end());
+  }
+  return between;
+}
+
+const std::vector<Frame>& Symbolizer::frames_at(layout::Frame code, const std::string& called) {
+  std::vector<Frame>& frames = frames_[{code, called}];
   if (!frames.empty()) return frames;
   ModuleSymbols* const module = module_of(code);
   if (module == nullptr) {
     frames.push_back({.offset = code.address(), .address = code.address()});
     return frames;
   }
+  limit_debuginfod(fetch_deadline_);
   const std::uint64_t offset = module->offset_of(code);
   const ModuleSymbols::Symbol* const symbol = module->symbol_at(offset);
-  const std::string function = symbol != nullptr ? demangle(symbol->name) : "";
-  limit_debuginfod(fetch_deadline_);
-  if (DwarfIndex* const dwarf = module->dwarf()) frames = dwarf->frames_at(offset, function);
-  if (frames.empty()) frames.push_back({.function = function});
-  if (!known_.contains(code.module()))
-    known_[code.module()] = {module->describe(), module->modified_ns()};
+  const DwarfIndex::Around around = module->around(offset, called);
+  if (DwarfIndex* const dwarf = module->dwarf()) frames = dwarf->frames_at(offset, around);
+  if (frames.empty()) frames.push_back({.function = around.name});
+  note(code.module(), *module);
   for (Frame& frame : frames) {
     frame.module = module->loaded().path;
     frame.offset = offset;
     frame.in_static_libc =
         frame.line == 0 && symbol != nullptr && module->is_of_static_libc(*symbol);
     frame.address = code.address();
-    frame.symbol_offset = symbol != nullptr ? offset - symbol->start : 0;
+    frame.symbol_offset = offset - around.start;
+  }
+  if (Frame& own = frames.back(); own.function.empty()) {
+    constexpr std::size_t kMostFolded = 8;
+    own.only_wraps = only_wraps_a_lock(module->image(), around.start);
+    if (symbol != nullptr) own.folded = module->folded_into(*symbol);
+    own.folded.resize(std::min(own.folded.size(), kMostFolded));
   }
   return frames;
+}
+
+layout::Frame Symbolizer::address_for(std::vector<Frame> frames) {
+  constexpr std::uint32_t kNoSuchModule = 0xffff;
+  const layout::Frame code = layout::Frame::of(kNoSuchModule, ++addresses_made_);
+  frames_[{code, ""}] = std::move(frames);
+  return code;
 }
 
 layout::Frame Symbolizer::function_around(layout::Frame code) {
@@ -126,21 +197,37 @@ layout::Frame Symbolizer::function_around(layout::Frame code) {
 
 std::string Symbolizer::callee_at(layout::Frame code) {
   ModuleSymbols* const module = module_of(code);
-  return module != nullptr ? demangle(module->callee_before(module->offset_of(code) + 1)) : "";
+  if (module == nullptr) return "";
+  const std::uint64_t offset = module->offset_of(code);
+  if (const std::string_view callee = module->callee_before(offset + 1); !callee.empty())
+    return demangle(callee);
+  // A debug file has no code.
+  DwarfIndex* const dwarf = module->dwarf();
+  const auto call =
+      dwarf != nullptr ? dwarf->call_at(offset, module->around(offset)) : std::nullopt;
+  return call ? call->callee : "";
 }
 
-std::optional<std::string> Symbolizer::symbol_around(layout::Frame data) {
+bool Symbolizer::has_symbol(layout::Frame data) {
   const ModuleSymbols* const module = module_of(data);
-  const auto* const symbol =
-      module != nullptr ? module->symbol_at(module->offset_of(data)) : nullptr;
-  if (symbol == nullptr) return std::nullopt;
-  return with_offset(source_name(demangle(symbol->name)), module->offset_of(data) - symbol->start);
+  return module != nullptr && module->symbol_at(module->offset_of(data)) != nullptr;
+}
+
+std::string Symbolizer::name_of(layout::Frame data) {
+  const ModuleSymbols* const module = module_of(data);
+  if (module == nullptr) return "";
+  const std::uint64_t offset = module->offset_of(data);
+  const ModuleSymbols::Symbol* const symbol = module->symbol_at(offset);
+  return symbol != nullptr
+             ? with_offset(source_name(demangle(symbol->name)), offset - symbol->start)
+             : with_offset(std::string(file_name(module->loaded().path)), offset);
 }
 
 std::optional<Variable> Symbolizer::variable_at(layout::Frame data, Kind kind,
                                                 std::span<const layout::Frame> users) {
-  const auto plain = symbol_around(data);
-  if (!plain) return std::nullopt;
+  const std::string plain = name_of(data);
+  if (plain.empty()) return std::nullopt;
+  if (!has_symbol(data)) return Variable{plain, ""};
   ModuleSymbols& module = *module_of(data);
   const ModuleSymbols::Symbol& symbol = *module.symbol_at(module.offset_of(data));
   std::vector<std::uint64_t> code;
@@ -155,8 +242,9 @@ std::optional<Variable> Symbolizer::variable_at(layout::Frame data, Kind kind,
                          ? dwarf->variable_at(symbol.start, is_local ? "" : symbol.name, code,
                                               options_.search_limit)
                          : std::nullopt;
+  note(data.module(), module);
   const auto type = found ? reference_in(found->die, DW_AT_type) : std::nullopt;
-  if (!found || !type) return Variable{*plain, ""};
+  if (!found || !type) return Variable{plain, ""};
 
   const auto path = member_path(*type, module.offset_of(data) - symbol.start, kind);
   if (!path) return std::nullopt;
@@ -166,14 +254,21 @@ std::optional<Variable> Symbolizer::variable_at(layout::Frame data, Kind kind,
       found->defined_in};
 }
 
-std::string Symbolizer::quote(const Frame& frame) {
+std::optional<StaticPlace> Symbolizer::place_of(layout::Frame data) {
+  const auto loaded = loaded_.find(data.module());
+  if (loaded == loaded_.end()) return std::nullopt;
+  if (!known_.contains(data.module())) inspect(data.module());
+  return StaticPlace{loaded->second.path, data.address() - loaded->second.bias};
+}
+
+std::string Symbolizer::quote(const Frame& frame, std::int64_t ran_ns) {
   constexpr std::size_t kLongestQuote = 200;
   struct stat source {};
   if (frame.line == 0 || stat(frame.file.c_str(), &source) != 0 || !S_ISREG(source.st_mode))
     return {};
   for (const auto& [number, known] : known_) {
     if (known.description.path == frame.module &&
-        nanoseconds_in(source.st_mtim) > known.modified_ns)
+        nanoseconds_in(source.st_mtim) > std::min(known.modified_ns, ran_ns))
       return {};
   }
   std::ifstream file(frame.file);
@@ -185,10 +280,22 @@ std::string Symbolizer::quote(const Frame& frame) {
   return line.substr(0, kLongestQuote);
 }
 
+Module Symbolizer::inspect(std::uint32_t number) {
+  ModuleSymbols& module = *module_of(layout::Frame::of(number, 0));
+  limit_debuginfod(fetch_deadline_);
+  module.dwarf();
+  note(number, module);
+  return known_.at(number).description;
+}
+
 std::vector<Module> Symbolizer::modules() const {
   std::vector<Module> described;
   described.reserve(known_.size());
   for (const auto& [number, known] : known_) described.push_back(known.description);
+  for (const auto& [number, module] : loaded_) {
+    if (module.is_program && std::ranges::none_of(described, &Module::is_program))
+      described.push_back({module.path, hex_of(module.build_id), Module::Symbols::none, true});
+  }
   return described;
 }
 

@@ -50,8 +50,16 @@ class Symbolizer {
   /// It can serve each snapshot of one process in turn.
   void add_modules(const LoadedModules& modules) { loaded_.insert(modules.begin(), modules.end()); }
 
-  /// The frames at a code address: the inlined ones first. Never empty.
-  const std::vector<Frame>& frames_at(layout::Frame code);
+  /// The frames of a stack, innermost first, with those of inlined calls and of tail calls. They
+  /// last as long as we do.
+  std::vector<const Frame*> frames_of(std::span<const layout::Frame> stack);
+
+  /// Those at one address, the inlined ones first. Never empty. Of functions that were folded into
+  /// one, `called` names the one that is meant.
+  const std::vector<Frame>& frames_at(layout::Frame code, const std::string& called = "");
+
+  /// Makes up an address that has these frames.
+  layout::Frame address_for(std::vector<Frame> frames);
 
   /// The start of the function around `code`, or `code` itself if that is unknown. Reads no DWARF.
   layout::Frame function_around(layout::Frame code);
@@ -60,38 +68,57 @@ class Symbolizer {
   /// gone on to another by a jump.
   std::string callee_at(layout::Frame code);
 
-  /// The variable around `data`, with an offset in place of a path. Reads no DWARF.
-  std::optional<std::string> symbol_around(layout::Frame data);
+  /// The variable around `data`, or else its module, and the offset in that. Empty if it is in no
+  /// module. Reads no DWARF.
+  std::string name_of(layout::Frame data);
+  bool has_symbol(layout::Frame data);
 
   /// The lock at `data`. The source files of `users` are searched first. Empty if it lies in no
-  /// variable, or in a large buffer of bytes that the program allocates from.
+  /// module, or in a large buffer of bytes that the program allocates from.
   std::optional<Variable> variable_at(layout::Frame data, Kind kind,
                                       std::span<const layout::Frame> users);
 
-  /// The text of a frame's line, if the source is at hand and not newer than the module.
-  std::string quote(const Frame& frame);
+  /// Empty if `data` is in no module.
+  std::optional<StaticPlace> place_of(layout::Frame data);
 
-  /// The modules that frames_at() has been asked about.
+  /// The text of a frame's line, if the source is at hand and not newer than the module or the run.
+  std::string quote(const Frame& frame, std::int64_t ran_ns);
+
+  /// What can be had of one module, which is then among those below.
+  Module inspect(std::uint32_t number);
+
+  /// The modules that frames and variables have been asked for, and the program.
   [[nodiscard]] std::vector<Module> modules() const;
 
  private:
   /// Valid until the next call.
   ModuleSymbols* module_of(layout::Frame frame);
+  void note(std::uint32_t number, const ModuleSymbols& module);
+
+  /// The frames of the tail calls between two of a stack, and the name that the inner was called
+  /// by.
+  struct Between {
+    std::vector<Frame> frames;
+    std::string called;
+  };
+  const Between& between(layout::Frame outer, const std::string& called, layout::Frame inner);
 
   LoadedModules loaded_;
   std::string directory_;
   ModuleFiles& files_;
   SymbolOptions options_;
+  DebugFiles debug_files_;
   std::chrono::steady_clock::time_point fetch_deadline_;
   /// Those that are open, the latest used first.
   std::list<std::pair<std::uint32_t, std::unique_ptr<ModuleSymbols>>> open_;
-  /// Of the modules that frames_at() has been asked about.
   struct Known {
     Module description;
     std::int64_t modified_ns;
   };
   std::map<std::uint32_t, Known> known_;
-  std::map<layout::Frame, std::vector<Frame>> frames_;
+  std::map<std::pair<layout::Frame, std::string>, std::vector<Frame>> frames_;
+  std::map<std::tuple<layout::Frame, layout::Frame, std::string>, Between> between_;
+  std::uint64_t addresses_made_ = 0;
 };
 
 }  // namespace mutrace

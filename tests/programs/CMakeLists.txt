@@ -42,7 +42,7 @@ add_names_variant(gcc_split ${MUTRACE_GCC} -O2 -gsplit-dwarf)
 add_names_variant(clang ${MUTRACE_CLANG} -O2)
 add_names_variant(clang_split ${MUTRACE_CLANG} -O2 -fno-pie -gsplit-dwarf)
 # So that the linters and the warnings see these files too.
-add_library(names_checked OBJECT names.cpp names_twin.cpp)
+add_library(names_checked OBJECT misleading.cpp misleading_other.cpp names.cpp names_twin.cpp)
 target_link_libraries(names_checked PRIVATE program_options)
 
 foreach(plugin IN ITEMS "first;16" "other;112")

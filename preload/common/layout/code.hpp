@@ -45,6 +45,11 @@ struct FileVersion {
   friend constexpr bool operator==(FileVersion, FileVersion) = default;
 };
 
+struct Mapping {
+  std::uint64_t start;
+  std::uint64_t end;
+};
+
 /// An executable or library, noted when a stack first touches it. Immutable.
 struct Module {
   Ref<Module> next;
@@ -55,6 +60,9 @@ struct Module {
   std::uint32_t is_program;
   std::uint32_t build_id_length;
   std::array<std::uint8_t, 32> build_id;
+  /// If its file had been deleted by then, `file` is zero, and these are all that leads to it.
+  Mapping mapping;
+  Ref<Text> mapped_name;
 };
 
 }  // namespace mutrace::layout

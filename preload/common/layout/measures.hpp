@@ -56,6 +56,7 @@ enum class ThreadTag : std::uint32_t {};
 enum class Outcome : std::uint8_t { acquired, gave_up };
 enum class Heard : std::uint8_t { no, yes };
 
+/// In place of times, it has the locks' addresses.
 struct Births {};
 struct Deaths {};
 struct Waits {
@@ -195,6 +196,12 @@ struct Sum {
   Shared<Ticks> longest;
   Ref<Sum> self;
   Ref<Sum> next;
+
+  void add(std::uint64_t more, Ticks time, Ticks length) {
+    count.add(more);
+    total.add(time);
+    longest.raise_to(length);
+  }
 };
 
 }  // namespace mutrace::layout

@@ -147,10 +147,11 @@ inline constexpr std::array kTable{
   Setting{.id = Id::wrappers, .topic = Topic::names, .kind = Kind::text,
           .variable = "MUTRACE_WRAPPERS", .flag = "wrappers", .value_name = "PATTERNS",
           .help = "Your own lock wrappers, to pass over when naming locks and blaming lines: "
-                  "function names with * and ?, separated by commas."},
+                  "function names or module+offset, with * and ?, separated by commas."},
   Setting{.id = Id::debug_dir, .topic = Topic::names, .kind = Kind::path,
           .variable = "MUTRACE_DEBUG_DIR", .flag = "debug-dir", .value_name = "DIRS",
-          .help = "Look for separate debug files here too; separate directories with colons."},
+          .help = "Look for debug files and unstripped builds here too, also for a saved profile; "
+                  "separate directories with colons."},
   Setting{.id = Id::debuginfod, .topic = Topic::names, .kind = Kind::number,
           .variable = "MUTRACE_DEBUGINFOD", .flag = "debuginfod", .value_name = "SECONDS",
           .fallback = "0",

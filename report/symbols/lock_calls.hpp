@@ -1,0 +1,21 @@
+#pragma once
+
+// What a function without a name does with locks, as far as its calls tell.
+
+#include <cstdint>
+#include <string_view>
+
+#include "report/symbols/elf_image.hpp"
+
+namespace mutrace {
+
+/// `other` is any further call that the library stands in front of, such as a condition wait.
+enum class LockCall { none, takes, releases, initializes, other };
+
+LockCall lock_call_named(std::string_view symbol);
+
+/// Whether the function at `start` is small, and calls one sort of lock function and no other. One
+/// that both takes and releases has a critical section of its own.
+bool only_wraps_a_lock(ElfImage& image, std::uint64_t start);
+
+}  // namespace mutrace
