@@ -122,4 +122,9 @@ constexpr std::uint8_t bucket_of(Ticks length) {
   return static_cast<std::uint8_t>(4 * shift + static_cast<int>(n >> shift));
 }
 
+/// The shortest length in a bucket.
+constexpr Ticks start_of_bucket(unsigned bucket) {
+  return Ticks(bucket < 4 ? bucket : std::uint64_t{4 + bucket % 4} << (bucket / 4 - 1));
+}
+
 }  // namespace mutrace

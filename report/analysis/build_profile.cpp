@@ -64,6 +64,7 @@ void drop_sample_counts(Lock& lock) {
   lock.waits = {};
   for (Waiter& waiter : lock.waiters) waiter.count = 0;
   for (Holder& holder : lock.holders) holder.count = 0;
+  for (Lock::Member& member : lock.members) member.waits = 0;
   for (ThreadSleeps& part : lock.sleeps_by_thread)
     part = {part.tid, part.name, part.life, part.stack, 0, 0, 0, part.wait, {}, part.shared};
 }
@@ -86,7 +87,7 @@ void settle_rows(Snapshot& snapshot) {
 }
 
 void add_inside(Profile& profile, Describer& describer, const std::vector<LockId>& chosen,
-                const std::vector<Promotion>& promotions, bool of_paths_too) {
+                const std::vector<Promotion>& promotions, bool thorough) {
   std::map<LockId, std::vector<Snapshot::Sample>> samples;
   std::map<Reading::GroupRef, LockId> rows;
   const auto take = [&](LockId from, LockId row) {
@@ -97,7 +98,9 @@ void add_inside(Profile& profile, Describer& describer, const std::vector<LockId
     }
   };
   for (std::size_t i = 0; i < profile.locks.size(); ++i) {
-    if (profile.locks[i].is_lock()) take(static_cast<LockId>(i), static_cast<LockId>(i));
+    const Lock& row = profile.locks[i];
+    if (row.is_lock() || (row.is_unclear && thorough))
+      take(static_cast<LockId>(i), static_cast<LockId>(i));
   }
   for (const Promotion& promotion : promotions) {
     if (promotion.is_whole) take(promotion.sleeper, promotion.lock);
@@ -114,7 +117,7 @@ void add_inside(Profile& profile, Describer& describer, const std::vector<LockId
     Lock& row = profile[id];
     weigh_samples(profile, row, std::move(samples[id]), names, most_for(row));
     // However few a path has, those of several may be enough.
-    for (Lock& path : of_paths_too ? std::span(row.paths) : std::span<Lock>())
+    for (Lock& path : thorough ? std::span(row.paths) : std::span<Lock>())
       weigh_samples(profile, path, describer.group_of(path).inside, names, most_for(path), 1);
   }
   for (Lock& lock : profile.locks) lock.fill_inside();

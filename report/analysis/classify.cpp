@@ -144,7 +144,7 @@ class Classifier {
     const auto waiting = waiting_by_address_.find(locks_[i].address);
     if (waiting == waiting_by_address_.end()) return;
     locks_[i].members.clear();
-    snapshot_.add_member(locks_[i], snapshot_.groups[i].first_member, waiting->second);
+    snapshot_.add_member(locks_[i], snapshot_.groups[i].first_member, waiting->second, 0);
   }
 
   void join(std::size_t i, const std::string& key) {

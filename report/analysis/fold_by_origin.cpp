@@ -182,7 +182,7 @@ class Folder {
       const layout::Frame place = snapshot_.groups[member].place;
       if (place.bits == 0 || (lock.wait_estimated && !lock.members.empty())) continue;
       lock.members.clear();
-      snapshot_.add_member(lock, place, lock.wait());
+      snapshot_.add_member(lock, place, lock.wait(), lock.wait_count());
     }
     Lock row = locks_[members[0]];
     Snapshot::Group group = snapshot_.groups[members[0]];

@@ -69,7 +69,7 @@ Lock sum_of(std::vector<Lock> paths, const Profile& profile, const Wrappers& wra
   for (const Lock& path : paths) {
     if (&path != &first) add(row, path);
     if (path.members.empty() && path.instances == 1 && path.address != 0)
-      row.members.push_back({"", path.address, path.wait()});
+      row.members.push_back({"", path.address, path.wait(), path.wait_count()});
     walls.push_back(Wall::of(path));
   }
   const Wall wall = unite(walls, profile);

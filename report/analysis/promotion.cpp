@@ -103,6 +103,8 @@ Lock take_part(const Profile& profile, Lock& sleeper, const std::set<StackId>& s
     lock.open_waits += less(part.count, part.woken + part.timeouts);
   }
   lock.waits = {};
+  lock.inside.clear();
+  lock.inside_samples = 0;
   lock.members.clear();
   for (auto& [step, wait] : lock.over_time) wait = scaled(wait, share);
   lock.wall = std::min(lock.wall, lock.wait());

@@ -64,13 +64,16 @@ void place_running(std::vector<Sample>& looks, std::vector<Sample> places) {
   add(looks, running);
 }
 
+bool is_recorded_sleep(const Lock& row) {
+  return (row.is_made_of_sleep() || !row.is_lock()) && !row.wait_estimated;
+}
+
 /// The looks' own estimate of the waiting is a little off. Where it is far too low, they missed it.
 Nanoseconds explained_by(const std::vector<Sample>& looks, const Lock& lock) {
   constexpr double kMostError = 1.3;
   // Where each waiter sleeps at an address of its own, a waker accounts for only one of them.
-  const double unseen = lock.is_made_of_sleep() && !lock.wait_estimated
-                            ? std::max(1.0, share_of(lock.wait(), lock.wall))
-                            : 1;
+  const double unseen =
+      is_recorded_sleep(lock) ? std::max(1.0, share_of(lock.wait(), lock.wall)) : 1;
   return std::min(lock.wait(), scaled(total_wait(looks), kMostError * unseen));
 }
 
@@ -138,8 +141,7 @@ void condense(const Profile& profile, std::vector<Entry>& entries, std::size_t m
 void weigh_samples(Profile& profile, Lock& lock, std::vector<Sample> samples,
                    const SampleNames& names, std::size_t most, std::uint64_t fewest) {
   std::erase_if(samples, [&](const Sample& sample) {
-    return lock.is_made_of_sleep() && !lock.wait_estimated &&
-           names.lock_of(sample.what.waits_for) == &lock;
+    return is_recorded_sleep(lock) && names.lock_of(sample.what.waits_for) == &lock;
   });
   std::vector<Sample> places = take_if(
       samples, [](const Sample& sample) { return is_running(sample) && !is_unplaced(sample); });
@@ -159,8 +161,9 @@ void weigh_samples(Profile& profile, Lock& lock, std::vector<Sample> samples,
       inside.detail = name_of_call(sample.what.call & ~What::kUnplaced);
     if (inside.activity == Activity::lock) {
       const Lock* const other = names.lock_of(sample.what.waits_for);
-      inside.activity = other != nullptr ? Activity::lock : Activity::system_call;
-      inside.detail = other != nullptr ? other->name : "futex";
+      const bool is_lock = other != nullptr && other->is_lock();
+      inside.activity = is_lock ? Activity::lock : Activity::system_call;
+      inside.detail = is_lock ? other->name : "futex";
     }
     entries.push_back({inside, names.frames_of(sample.stack)});
   }

@@ -19,6 +19,13 @@ struct Figures {
   std::uint64_t count;
   Nanoseconds total;
   Nanoseconds longest;
+  Ticks mean;
+
+  /// The lengths in one sum are of one bucket.
+  [[nodiscard]] Histogram::Bin bin() const {
+    const unsigned bucket = bucket_of(mean);
+    return {count, total, to.time(start_of_bucket(bucket)), to.time(start_of_bucket(bucket + 1))};
+  }
 
   [[nodiscard]] Usage& usage(Mode mode) const {
     return mode == Mode::shared && lock.is_lock() ? lock.shared : lock.exclusive;
@@ -37,7 +44,7 @@ struct Figures {
     figures.wait_max = std::max(figures.wait_max, longest);
     lock.timeouts += timeouts;
     lock.open_waits += is_open ? count : 0;
-    lock.waits.add(count, total);
+    lock.waits.add(bin());
     const StackId stack = to.stack(waits.stack);
     lock.waiters.push_back({stack, count, total});
     const auto thread = to.threads.find(static_cast<std::uint32_t>(waits.thread));
@@ -61,7 +68,7 @@ struct Figures {
     Usage& figures = usage(holds.mode);
     figures.hold += total;
     figures.hold_max = std::max(figures.hold_max, longest);
-    lock.holds.add(count, total);
+    lock.holds.add(bin());
   }
 
   void add(measure::HoldsFrom holds) {
@@ -82,7 +89,7 @@ struct Figures {
     const auto place = to.arena.read(member.place);
     if (!place) return;
     if (!lock.is_lock()) group.addresses.push_back(place->address());
-    to.snapshot.add_member(lock, to.frame(*place), total);
+    to.snapshot.add_member(lock, to.frame(*place), total, count);
   }
 
   void add(measure::Unlogged /*unused*/) { group.unlogged += total; }
@@ -129,7 +136,13 @@ struct Figures {
 };
 
 Figures figures_of(Translation& to, Reading::GroupRef ref, Reading::Sum sum) {
-  return {to, to.lock(ref), to.group(ref), sum.count, to.time(sum.total), to.time(sum.longest)};
+  return {to,
+          to.lock(ref),
+          to.group(ref),
+          sum.count,
+          to.time(sum.total),
+          to.time(sum.longest),
+          Ticks(sum.total.bits() / std::max<std::uint64_t>(sum.count, 1))};
 }
 
 /// The part of an open wait or hold that the reading covers.

@@ -70,8 +70,8 @@ struct Snapshot {
   [[nodiscard]] const std::vector<layout::Frame>& addresses(StackId id) const {
     return stacks[position(id)];
   }
-  void add_member(Lock& lock, layout::Frame place, Nanoseconds wait) {
-    lock.members.push_back({"", place.address(), wait});
+  void add_member(Lock& lock, layout::Frame place, Nanoseconds wait, std::uint64_t waits) {
+    lock.members.push_back({"", place.address(), wait, waits});
     if (place.module() != 0) static_members[place.address()] = place;
   }
 };

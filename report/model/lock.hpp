@@ -21,14 +21,19 @@ class Histogram {
   struct Bin {
     std::uint64_t count = 0;
     Nanoseconds total{};
+    /// All its lengths lie between these. Older profiles have zeros.
+    Nanoseconds from{};
+    Nanoseconds to{};
 
     static void fields(auto&& io, auto&... bin) {
       io({"count", kRequired | kAdds}, bin.count...);
       io({"total_ns", kRequired | kAdds}, bin.total...);
+      io({"from_ns", kIfSet}, bin.from...);
+      io({"to_ns", kIfSet}, bin.to...);
     }
   };
 
-  void add(std::uint64_t count, Nanoseconds total);
+  void add(const Bin& more);
   void operator+=(const Histogram& other);
   /// Pure, so that a walk over a lock's fields does not work out those that it ignores.
   [[nodiscard, gnu::pure]] Nanoseconds quantile(double fraction) const;
@@ -297,12 +302,15 @@ struct Lock {
     std::string name;
     std::uint64_t address = 0;
     Nanoseconds wait{};
+    /// Zero if unknown.
+    std::uint64_t waits = 0;
     std::optional<StaticPlace> static_place = {};
 
     static void fields(auto&& io, auto&... member) {
       io({"name"}, member.name...);
       io({"address"}, Hex{member.address}...);
       io({"wait_ns"}, member.wait...);
+      io({"waits", kIfSet}, member.waits...);
       io({"static_place", kIfSet}, member.static_place...);
     }
   };
@@ -495,6 +503,9 @@ struct Lock {
     io({"unclear", kIfSet | kAdds}, lock.is_unclear...);
     io({"wakers", kIfSet | kAdds}, lock.holders...);
     io({"woken_by", kIfSet | kAdds}, lock.woken_by...);
+    // Symbols may yet show that an unclear one is a lock.
+    io({"inside", kIfSet | kAdds}, lock.inside...);
+    io({"inside_samples", kIfSet | kAdds}, lock.inside_samples...);
   }
 };
 

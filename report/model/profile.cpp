@@ -4,16 +4,19 @@
 
 namespace mutrace {
 
-void Histogram::add(std::uint64_t count, Nanoseconds total) {
-  if (count == 0) return;
-  const auto mean = static_cast<double>(mean_of(total, count).count());
-  Bin& bin = bins_[static_cast<int>(4 * std::log2(mean + 1))];
-  bin.count += count;
-  bin.total += total;
+void Histogram::add(const Bin& more) {
+  if (more.count == 0) return;
+  const auto mean = static_cast<double>(mean_of(more.total, more.count).count());
+  const auto [known, is_new] = bins_.try_emplace(static_cast<int>(4 * std::log2(mean + 1)), more);
+  if (is_new) return;
+  Bin& bin = known->second;
+  const bool has_edges = bin.to > Nanoseconds{} && more.to > Nanoseconds{};
+  bin = {bin.count + more.count, bin.total + more.total, std::min(bin.from, more.from),
+         has_edges ? std::max(bin.to, more.to) : Nanoseconds{}};
 }
 
 void Histogram::operator+=(const Histogram& other) {
-  for (const auto& [index, bin] : other.bins_) add(bin.count, bin.total);
+  for (const auto& [index, bin] : other.bins_) add(bin);
 }
 
 Nanoseconds Histogram::quantile(double fraction) const {

@@ -108,7 +108,7 @@ struct Reader {
   }
   static void read(const Json& json, Histogram& histogram) {
     for (const Histogram::Bin& bin : value_of<std::vector<Histogram::Bin>>(json))
-      histogram.add(bin.count, bin.total);
+      histogram.add(bin);
   }
   static void read(const Json& json, Series& series) {
     for (const auto& pair : value_of<std::vector<std::vector<std::uint64_t>>>(json)) {

@@ -86,7 +86,7 @@ class Findings : public ::testing::Test {
   Findings() {
     profile.runtime = 1s;
     lock().exclusive = {.acquired = 1'000'000, .contended = 5000, .wait = 500ms};
-    lock().holds.add(1'000'000, 100ms);
+    lock().holds.add({1'000'000, 100ms});
   }
 
   Lock& lock() { return profile.locks[0]; }
@@ -123,7 +123,7 @@ TEST_F(Findings, DeschedulingNeedsLongWaitsBehindShortHoldsOnTooFewCpus) {
   profile.runnable_threads = 6;
   profile.usable_millicpus = 1500;
   EXPECT_FALSE(finds("too_few_cpus"));
-  lock().waits.add(100, 400ms);
+  lock().waits.add({100, 400ms});
   EXPECT_TRUE(finds("too_few_cpus"));
   EXPECT_FALSE(finds("too_few_cpus", 5ms));
   profile.cpus = 6;
@@ -173,8 +173,8 @@ TEST(Deadlocks, AreCyclesOfSettledWaitsWithoutDeadlines) {
 
 TEST(Histogram, GivesQuantilesAsTheMeansOfItsBins) {
   Histogram histogram;
-  histogram.add(980, 980 * 12us);
-  histogram.add(20, 20 * 3ms);
+  histogram.add({980, 980 * 12us});
+  histogram.add({20, 20 * 3ms});
   EXPECT_EQ(histogram.quantile(0.5), 12us);
   EXPECT_EQ(histogram.quantile(0.99), 3ms);
 }
