@@ -9,6 +9,7 @@
 #include <cstdarg>
 #include <cstdio>
 
+#include "preload/base/glibc.hpp"
 #include "preload/entry/export.hpp"
 #include "preload/lifecycle/image.hpp"
 #include "preload/lifecycle/threads.hpp"
@@ -75,11 +76,17 @@ MUTRACE_EXPORT int sigaltstack(const stack_t* stack, stack_t* old) noexcept {
   constexpr std::size_t kEnough = 16 << 10;
 #endif
   const int result = real_sigaltstack(stack, old);
+  // Two frames of the kernel's, which are largest with AMX, and two handlers.
+  constexpr unsigned long kFrameSizeKey = 51;  // AT_MINSIGSTKSZ
+  const std::size_t ample =
+      kEnough + 2 * std::max<std::size_t>(glibc_getauxval(kFrameSizeKey), kEnough / 2);
   if (result != 0 || stack == nullptr || (stack->ss_flags & SS_DISABLE) != 0 ||
-      stack->ss_size >= kEnough)
+      stack->ss_size >= ample)
     return result;
-  this_thread.is_cramped = true;
-  if (const Visit visit(this_thread); visit) deny_timer(*visit);
+  const bool is_cramped = stack->ss_size < kEnough;
+  this_process.has_tight_signal_stack |= !is_cramped;
+  this_thread.is_cramped |= is_cramped;
+  if (const Visit visit(this_thread); visit) is_cramped ? deny_timer(*visit) : stop_timer(*visit);
   return result;
 }
 

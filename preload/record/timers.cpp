@@ -69,11 +69,16 @@ void delete_timer(Timer timer) {
   recording.timers.count.fetch_add(-1);
 }
 
-void stop_timer(Ledger& ledger) {
-  const Timer timer = ledger.sampling.timer.load();
-  if (timer.id < 0 || !ledger.sampling.timer.replace_if(timer, {})) return;
-  settled_slot(Stamp::owner_for(ledger.life.serial)).store(0);
-  delete_timer(timer);
+/// The kernel kills a thread that gets our signal with no room for it, as inside the program's own
+/// handler on a small stack. Handlers of faults do not count: they run when all is lost, and Rust
+/// gives each thread a small stack for them.
+bool may_fill_signal_stack() {
+  for (int signal = 1; this_process.has_tight_signal_stack && signal < NSIG; ++signal) {
+    if (signal == SIGSEGV || signal == SIGBUS || signal == sys::kHiddenSignal) continue;
+    const sys::SignalAction action = sys::SignalAction::of(signal);
+    if (action.is_caught() && (action.flags & SA_ONSTACK) != 0) return true;
+  }
+  return false;
 }
 
 bool has_room(const ucontext_t& context) {
@@ -142,7 +147,8 @@ bool install_handler() {
 
 std::int32_t create_timer(std::int32_t tid) {
   if (recording.reporter.load() != ReporterState::running || recording.ending_thread.load() != 0 ||
-      are_refused() || !install_handler() || recording.timers.count.load() >= most_timers())
+      are_refused() || !install_handler() || recording.timers.count.load() >= most_timers() ||
+      may_fill_signal_stack())
     return Timer::kDenied;
   // As pthread_getcpuclockid() makes it.
   const auto clock = static_cast<clockid_t>(~static_cast<unsigned>(tid) << 3 | 6);
@@ -204,6 +210,13 @@ void start_timer_if_awaited(Ledger& ledger, std::uintptr_t address) {
         start_timer(ledger);
     }
   });
+}
+
+void stop_timer(Ledger& ledger) {
+  const Timer timer = ledger.sampling.timer.load();
+  if (timer.id < 0 || !ledger.sampling.timer.replace_if(timer, {})) return;
+  settled_slot(Stamp::owner_for(ledger.life.serial)).store(0);
+  delete_timer(timer);
 }
 
 void deny_timer(Ledger& ledger) {

@@ -23,4 +23,7 @@ void start_timer_if_awaited(Ledger& ledger, std::uintptr_t address);
 /// For a thread whose signal stack is too small.
 void deny_timer(Ledger& ledger);
 
+/// It may get another.
+void stop_timer(Ledger& ledger);
+
 }  // namespace mutrace

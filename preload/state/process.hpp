@@ -190,6 +190,8 @@ struct ProcessState {
   int quick_exit_status;
   /// The program has told the kernel who may read it.
   bool has_own_tracer;
+  /// Some thread has a signal stack with room for one handler, but not for ours on top of that.
+  bool has_tight_signal_stack;
 
   /// glibc's handler for the signal that our timers share with it.
   void (*setxid_handler)(int, siginfo_t*, void*);

@@ -209,15 +209,28 @@ SCENARIO(fiber) {
   swapcontext(&back, &context);
 }
 
+/// For several of the sampler's ticks, and with no room for one.
+FRAME void stay_deep() {
+  std::array<volatile char, 2500> used{};
+  busy_for(20ms);
+  used[0] = 1;
+}
+
 SCENARIO(alternate_signal_stack) {
+  busy_for(1us);  // The first call of the clock needs more stack.
   contend(the_mutex);
   const auto size = static_cast<std::size_t>(sysconf(_SC_MINSIGSTKSZ) / 4096 + 2) * 4096;
   const stack_t stack{map_with_guard(size), 0, size};
   sigaltstack(&stack, nullptr);
   struct sigaction action {};
-  action.sa_handler = [](int) { on_strange_stack(); };
+  action.sa_handler = [](int) {
+    on_strange_stack();
+    stay_deep();
+  };
   action.sa_flags = SA_ONSTACK;
   sigaction(SIGUSR1, &action, nullptr);
+  raise(SIGUSR1);
+  contend(the_mutex);
   raise(SIGUSR1);
   no_tail_call();
 }
