@@ -33,7 +33,8 @@ find_package(nlohmann_json 3.10 REQUIRED)
 find_package(ZLIB REQUIRED)
 
 add_tests(reporter_tests unit/analysis_test.cpp unit/capture_test.cpp unit/inside_test.cpp
-  unit/reader_test.cpp unit/sampler_test.cpp)
+  unit/reader_test.cpp unit/sampler_test.cpp unit/spread_test.cpp unit/text_test.cpp
+  unit/line_table_test.cpp)
 target_link_libraries(reporter_tests PRIVATE mutrace_report nlohmann_json::nlohmann_json ZLIB::ZLIB)
 target_compile_definitions(reporter_tests PRIVATE MUTRACE_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 target_compile_options(reporter_tests PRIVATE -O0)
@@ -53,7 +54,10 @@ add_tests(end_to_end_tests
   end_to_end/floors_test.cpp
   end_to_end/inside_test.cpp
   end_to_end/kinds_test.cpp
+  end_to_end/later_test.cpp
   end_to_end/live_test.cpp
+  end_to_end/misleading_test.cpp
+  end_to_end/page_test.cpp
   end_to_end/names_test.cpp
   end_to_end/neighbours_test.cpp
   end_to_end/real_programs_test.cpp

@@ -2,106 +2,187 @@
 
 #include <algorithm>
 #include <cmath>
-#include <set>
-
-#include "report/analysis/matching.hpp"
+#include <map>
 
 namespace mutrace {
 namespace {
 
 using Verdict = Change::Verdict;
+using Unit = Change::Unit;
 
-/// Less than a tenth, or than a millisecond in each second, is what any two runs differ by.
-Verdict verdict_on(const Change& change) {
-  const double noise = std::max(0.001, 0.1 * std::max(change.load_before, change.load_after));
-  if (std::abs(change.growth()) < noise) return Verdict::same;
-  return change.growth() > 0 ? Verdict::worse : Verdict::better;
+/// Each run's locks are looked for in the runs before it, the nearest first.
+std::vector<Change> line_up(const std::deque<Run>& runs) {
+  std::vector<Change> changes;
+  std::vector<std::vector<std::optional<std::size_t>>> rows;
+  for (std::size_t run = 0; run < runs.size(); ++run) {
+    auto& own = rows.emplace_back(std::ranges::count_if(runs[run].profile.locks, &Lock::is_lock));
+    const auto has_strays = [&] {
+      return std::ranges::count(own, std::optional<std::size_t>()) > 0;
+    };
+    for (std::size_t earlier = run; earlier-- > 0 && has_strays();) {
+      const std::vector<std::optional<Match>> matches = match_locks(runs[earlier], runs[run]);
+      for (std::size_t i = 0; i < own.size(); ++i) {
+        const std::optional<Match>& match = matches[i];
+        if (own[i] || !match) continue;
+        const std::size_t row = rows[earlier][position(match->before)].value_or(0);
+        if (changes[row].locks[run]) continue;
+        own[i] = row;
+        changes[row].locks[run] = static_cast<LockId>(i);
+        changes[row].pairing = std::max(changes[row].pairing, match->pairing);
+      }
+    }
+    for (std::size_t i = 0; i < own.size(); ++i) {
+      if (own[i]) continue;
+      own[i] = changes.size();
+      changes.push_back({std::vector<std::optional<LockId>>(runs.size())});
+      changes.back().locks[run] = static_cast<LockId>(i);
+    }
+  }
+  return changes;
 }
 
-/// Empty where the run cannot tell. A lock that it does not have had no waiting.
-std::optional<double> load_in(const Profile& profile, std::optional<LockId> id,
-                              const InsidePart& part, const std::string& function) {
-  if (!id || profile[*id].wait() == Nanoseconds{}) return 0;
-  const Lock& lock = profile[*id];
-  const auto is_alike = [&](const Inside& inside) {
-    return inside.activity == part.activity && inside.detail == part.detail;
+bool is_twofold(const Figure& figure) {
+  return figure.larger_mean() > 2 * std::min(figure.mean_before(), figure.mean_after());
+}
+
+/// Without the user's count, we only suppose that acquisitions or seconds follow the work. Where
+/// the total says otherwise, the runs did different amounts of work or else the supposition is
+/// false, as when a fix takes the lock once for a batch. Then the rate has to settle it.
+bool is_contradicted(const Change& change, Trend cost, double least_cost) {
+  const Trend total = change.wait.trend(least_cost);
+  const Trend rate = change.load.trend();
+  if (change.unit == Unit::given || total == Trend::flat || total == cost) return false;
+  constexpr double kSaturated = 0.5;
+  if (change.unit == Unit::second)
+    return change.load.larger_mean() > kSaturated && !is_twofold(change.load);
+  return is_twofold(change.wait) &&
+         (cost == Trend::flat ? rate == total && is_twofold(change.load) : rate != cost);
+}
+
+void judge(Change& change, double least_cost) {
+  const Trend cost = change.cost.trend(least_cost);
+  change.is_real = cost != Trend::flat;
+  change.verdict = is_contradicted(change, cost, least_cost) ? Verdict::unclear
+                   : cost == Trend::up                       ? Verdict::worse
+                   : cost == Trend::down                     ? Verdict::better
+                                                             : Verdict::same;
+}
+
+Unit unit_for(const Comparison& comparison, const Change& change) {
+  if (comparison.runs[0].work > 0) return Unit::given;
+  for (std::size_t run = 0; run < comparison.runs.size(); ++run) {
+    const Lock* const lock = comparison.lock_in(run, change);
+    if (lock != nullptr && (lock->locked_unknown || lock->acquired() < 2)) return Unit::second;
+  }
+  return comparison.best_run(change, false) && comparison.best_run(change, true) ? Unit::acquisition
+                                                                                 : Unit::second;
+}
+
+void measure_lock(const Comparison& comparison, Change& change) {
+  change.unit = unit_for(comparison, change);
+  const auto work_in = [&](std::size_t run) -> std::optional<double> {
+    const Lock* const lock = comparison.lock_in(run, change);
+    if (change.unit == Unit::given) return comparison.runs[run].work;
+    if (change.unit == Unit::second) return as_number(comparison.runs[run].profile.runtime) / 1e9;
+    return lock != nullptr ? std::optional(static_cast<double>(lock->acquired())) : std::nullopt;
   };
-  const auto is_in_doubt = [&](const Inside& inside) {
-    return inside.activity == Activity::unsampled ||
-           (is_alike(inside) && inside.unplaced && !function.empty());
+  const auto wait_in = [&](std::size_t run) {
+    const Lock* const lock = comparison.lock_in(run, change);
+    return lock != nullptr ? lock->wait() : Nanoseconds{};
   };
-  constexpr double kMostDoubt = 0.25;
-  if (share_inside(lock, is_in_doubt) > kMostDoubt) return std::nullopt;
-  const auto passes = [&](const Inside& inside) {
-    return is_alike(inside) &&
-           (function.empty() || std::ranges::any_of(profile[inside.stack], [&](FrameId frame) {
-              return !inside.unplaced && profile[frame].function == function;
-            }));
-  };
-  return load_of(lock.wait(), profile) * share_inside(lock, passes);
+  change.work = comparison.figure(work_in);
+  for (std::size_t run = 0; run < comparison.runs.size(); ++run) {
+    const double work = work_in(run).value_or(0);
+    change.scales.push_back(work > 0 ? change.work.mean_before() / work : 0);
+  }
+  change.wait = comparison.figure([&](std::size_t run) { return as_number(wait_in(run)); });
+  change.cost = comparison.figure(
+      [&](std::size_t run) { return as_number(wait_in(run)) * change.scales[run]; });
+  change.load = comparison.figure(
+      [&](std::size_t run) { return load_of(wait_in(run), comparison.runs[run].profile); });
+  judge(change, comparison.least_cost());
+  if (!comparison.best_run(change, false)) change.verdict = Verdict::appeared;
+  if (!comparison.best_run(change, true)) change.verdict = Verdict::went;
+}
+
+Change total_of(const Comparison& comparison) {
+  Change total;
+  std::vector<double> costs(comparison.runs.size());
+  std::map<Unit, double> by_unit{{comparison.runs[0].work > 0 ? Unit::given : Unit::second, 0}};
+  double heaviest = 0;
+  for (const Change& change : comparison.changes) {
+    for (std::size_t run = 0; run < costs.size(); ++run) {
+      if (const Lock* const lock = comparison.lock_in(run, change))
+        costs[run] += as_number(lock->wait()) * change.scales[run];
+    }
+    by_unit[change.unit] += change.wait.larger_mean();
+    if (change.unit == Unit::acquisition && change.wait.larger_mean() > heaviest) {
+      heaviest = change.wait.larger_mean();
+      total.work = change.work;
+      total.locks = change.locks;
+    }
+  }
+  total.unit =
+      std::ranges::max_element(by_unit, {}, [](const auto& each) { return each.second; })->first;
+  const auto& runs = comparison.runs;
+  if (total.unit == Unit::given)
+    total.work = comparison.figure([&](std::size_t run) { return runs[run].work; });
+  total.cost = comparison.figure([&](std::size_t run) { return costs[run]; });
+  total.wait =
+      comparison.figure([&](std::size_t run) { return as_number(runs[run].profile.wait()); });
+  total.load = comparison.figure(
+      [&](std::size_t run) { return load_of(runs[run].profile.wait(), runs[run].profile); });
+  judge(total, comparison.least_cost());
+  return total;
 }
 
 }  // namespace
 
-std::vector<InsideChange> Comparison::changes_inside(const Change& change,
-                                                     const Wrappers& of_before,
-                                                     const Wrappers& of_after) const {
-  std::vector<std::pair<double, InsideChange>> found;
-  std::set<std::tuple<Activity, std::string, std::string>> seen;
-  for (const bool is_after : {true, false}) {
-    const Profile& profile = is_after ? after : before;
-    const std::optional<LockId> id = is_after ? change.after : change.before;
-    if (!id) continue;
-    for (InsidePart& part : parts_inside(profile, is_after ? of_after : of_before, profile[*id])) {
-      // Nameless code cannot be found in the other run.
-      while (!part.frames.empty() && profile[part.frames[0]].function.empty())
-        part.frames.erase(part.frames.begin());
-      const std::string function = part.frames.empty() ? "" : profile[part.frames[0]].function;
-      if (part.activity == Activity::unsampled || part.is_rest ||
-          !seen.emplace(part.activity, part.detail, function).second)
-        continue;
-      const auto earlier = load_in(before, change.before, part, function);
-      const auto later = load_in(after, change.after, part, function);
-      // What is not known may be anything up to all of the lock's waiting.
-      const double size = std::max(later.value_or(0) - earlier.value_or(change.load_before),
-                                   earlier.value_or(0) - later.value_or(change.load_after));
-      if (size >= std::max(0.001, 0.1 * std::max(change.load_before, change.load_after)))
-        found.push_back({size, {std::move(part), is_after, earlier, later}});
-    }
-  }
-  std::ranges::stable_sort(found, std::greater{}, [](const auto& each) { return each.first; });
-  std::vector<InsideChange> list;
-  list.reserve(found.size());
-  for (auto& [size, each] : found) list.push_back(std::move(each));
-  return list;
+Comparison::Comparison(std::deque<Run> all, std::size_t before)
+    : runs(std::move(all)), runs_before(before), changes(line_up(runs)) {
+  for (Change& change : changes) measure_lock(*this, change);
+  // An unclear one may have no change of cost, and a large one of its total.
+  std::ranges::stable_sort(changes, std::greater{}, [](const Change& change) {
+    return std::abs((change.verdict == Verdict::unclear ? change.wait : change.cost).growth());
+  });
+  total = total_of(*this);
 }
 
-Comparison::Comparison(const Profile& earlier, const Profile& later)
-    : before(earlier), after(later) {
-  total = {.load_before = load_of(before.wait(), before),
-           .load_after = load_of(after.wait(), after)};
-  total.verdict = verdict_on(total);
+Figure Comparison::figure(
+    const std::function<std::optional<double>(std::size_t run)>& value_in) const {
+  Figure figure;
+  for (std::size_t run = 0; run < runs.size(); ++run) {
+    if (const std::optional<double> value = value_in(run))
+      (run < runs_before ? figure.before : figure.after).push_back(*value);
+  }
+  return figure;
+}
 
-  const std::vector<std::optional<LockId>> matches = match_locks(before, after);
-  std::vector<bool> is_matched(before.locks.size());
-  for (std::size_t i = 0; i < after.locks.size() && after.locks[i].is_lock(); ++i) {
-    Change change{Verdict::appeared, matches[i], static_cast<LockId>(i), 0,
-                  load_of(after.locks[i].wait(), after)};
-    if (change.before) {
-      is_matched[position(*change.before)] = true;
-      change.load_before = load_of(before[*change.before].wait(), before);
-      change.verdict = verdict_on(change);
-    }
-    changes.push_back(change);
+Figure Comparison::lengths() const {
+  return figure([&](std::size_t run) { return as_number(runs[run].profile.runtime); });
+}
+
+const Lock* Comparison::lock_in(std::size_t run, const Change& change) const {
+  const std::optional<LockId>& id = change.locks[run];
+  return id ? &runs[run].profile[*id] : nullptr;
+}
+
+std::optional<std::size_t> Comparison::best_run(const Change& change, bool after) const {
+  std::optional<std::size_t> best;
+  for (std::size_t run = after ? runs_before : 0; run < (after ? runs.size() : runs_before);
+       ++run) {
+    const Lock* const lock = lock_in(run, change);
+    if (lock != nullptr && (!best || lock->wait() > lock_in(*best, change)->wait())) best = run;
   }
-  for (std::size_t i = 0; i < before.locks.size() && before.locks[i].is_lock(); ++i) {
-    if (!is_matched[i])
-      changes.push_back(
-          {Verdict::went, static_cast<LockId>(i), {}, load_of(before.locks[i].wait(), before), 0});
-  }
-  std::ranges::stable_sort(changes, {}, [](const Change& change) {
-    return std::pair(change.verdict, -std::abs(change.growth()));
-  });
+  return best;
+}
+
+std::size_t Comparison::latest_run(const Change& change) const {
+  return best_run(change, true).value_or(best_run(change, false).value_or(0));
+}
+
+bool Comparison::matters(const Change& change) const {
+  return change.is_real && std::abs(change.cost.growth()) >= total.cost.larger_mean() / 20;
 }
 
 }  // namespace mutrace

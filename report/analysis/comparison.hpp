@@ -1,9 +1,18 @@
 #pragma once
 
+// The runs before a change against those after it, lock by lock.
+//
+// A lock that is always taken makes threads wait the same in each second, however much work passes
+// through it. So the verdict is on the cost: what a run would have waited for as much work as those
+// before did.
+
+#include <deque>
+#include <functional>
 #include <optional>
 #include <vector>
 
-#include "report/analysis/inside.hpp"
+#include "report/analysis/matching.hpp"
+#include "report/analysis/spread.hpp"
 
 namespace mutrace {
 
@@ -12,43 +21,59 @@ inline double load_of(Nanoseconds wait, const Profile& profile) {
   return share_of(wait, profile.runtime);
 }
 
+inline double as_number(Nanoseconds time) { return static_cast<double>(time.count()); }
+
+/// One lock in all the runs, or all locks together. Times are in nanoseconds.
 struct Change {
-  enum class Verdict { worse, appeared, better, went, same };
+  /// It is `unclear` where the verdict hangs on how much work was done, which nobody has told us.
+  enum class Verdict { worse, appeared, better, went, same, unclear };
+  /// What stands for work.
+  enum class Unit { given, acquisition, second };
 
+  /// For each run.
+  std::vector<std::optional<LockId>> locks;
+  /// For each run, what turns its waiting into a cost.
+  std::vector<double> scales = {};
+  /// The least sure one between any of the runs.
+  Pairing pairing{};
   Verdict verdict{};
-  std::optional<LockId> before;
-  std::optional<LockId> after;
-  double load_before = 0;
-  double load_after = 0;
-
-  [[nodiscard]] double growth() const { return load_after - load_before; }
+  Unit unit{};
+  Figure work = {};
+  Figure cost = {};
+  Figure wait = {};
+  Figure load = {};
+  /// The cost has changed by more than noise.
+  bool is_real = false;
 };
 
-/// What the holders of one lock were doing in either run, with all that it calls.
-struct InsideChange {
-  /// From the later run if it has it.
-  InsidePart part;
-  bool is_from_after = false;
-  /// Empty where that run has too few samples.
-  std::optional<double> load_before;
-  std::optional<double> load_after;
-};
-
-/// Two runs, lock by lock. Loads are compared, so that the runs may be of any lengths.
 struct Comparison {
-  Comparison(const Profile& earlier, const Profile& later);
+  /// The first `before` runs are of that side. Either all runs have a count of their work, or none.
+  Comparison(std::deque<Run> all, std::size_t before);
 
-  const Profile& before;
-  const Profile& after;
-  /// Of all locks together.
+  std::deque<Run> runs;
+  std::size_t runs_before;
+  /// Its `work` is the user's count, or else that of the lock with the most waiting that has any.
   Change total;
-  /// By verdict, and then the largest first.
+  /// The largest change of cost first.
   std::vector<Change> changes;
 
-  /// Those by a tenth of the lock's waiting or more, the largest first.
-  [[nodiscard]] std::vector<InsideChange> changes_inside(const Change& change,
-                                                         const Wrappers& of_before,
-                                                         const Wrappers& of_after) const;
+  [[nodiscard]] std::size_t runs_after() const { return runs.size() - runs_before; }
+
+  /// Of the runs for which `value_in` has one.
+  [[nodiscard]] Figure figure(
+      const std::function<std::optional<double>(std::size_t run)>& value_in) const;
+  [[nodiscard]] Figure lengths() const;
+
+  /// The run of one side in which the lock had the most waiting, if any has it.
+  [[nodiscard]] std::optional<std::size_t> best_run(const Change& change, bool after) const;
+  /// That after, or else that before.
+  [[nodiscard]] std::size_t latest_run(const Change& change) const;
+  [[nodiscard]] const Lock* lock_in(std::size_t run, const Change& change) const;
+
+  /// A millisecond in each second is what any two runs differ by.
+  [[nodiscard]] double least_cost() const { return lengths().mean_before() / 1000; }
+  /// Whether it is real, and a twentieth of all the waiting or more.
+  [[nodiscard]] bool matters(const Change& change) const;
 };
 
 }  // namespace mutrace

@@ -59,9 +59,9 @@ Found chain(const Subject& subject) {
   std::vector<LockId> links;
   for (LockId at = subject.id; !profile[at].holders_waited_for.empty();) {
     const Link link = profile[at].holders_waited_for[0];
-    const bool is_circle =
-        (link.lock == subject.id && !links.empty()) || std::ranges::count(links, link.lock) > 0;
-    if (share_of(link.wait, profile[at].wait()) < 0.3 || is_circle) break;
+    if (share_of(link.wait, profile[at].wait()) < 0.3 || std::ranges::count(links, link.lock) > 0)
+      break;
+    if (link.lock == subject.id && !links.empty()) return Finding{"circle", {}, links};
     links.push_back(at = link.lock);
   }
   if (links.empty()) return {};
@@ -190,63 +190,94 @@ Found long_holds(const Subject& subject) {
                   {"share", share_of(places[0].wait, subject.lock.wait())}}};
 }
 
-Found many_short_holds(const Subject& subject) {
-  const Lock& lock = subject.lock;
-  const double per_second = share_of(Nanoseconds(lock.acquired()), subject.profile.runtime) * 1e9;
-  const Nanoseconds median = lock.holds.quantile(0.5);
-  if (lock.hold_unknown || lock.acquired() < 10'000 || per_second < 20'000 || median > 5us ||
-      lock.contended() < 20)
-    return {};
-  return Finding{"many_short_holds",
-                 {{"per_second", static_cast<std::uint64_t>(std::min(per_second, 1e19))},
-                  {"median_hold_ns", median}}};
-}
-
-/// Most of the waiting is in waits far longer than the blamed holds, on too few CPUs. Where samples
-/// show the holders, this is left for woken waiters that get no CPU.
-Found too_few_cpus(const Subject& subject) {
+/// The share of the waiting that is in waits of 1 ms or more, if that is most of it and the blamed
+/// holds are far shorter.
+std::optional<double> share_outlasting_holds(const Subject& subject) {
   const auto& [profile, wrappers, id, lock, holders] = subject;
   Nanoseconds in_long_waits{};
   for (const auto& [number, bin] : lock.waits.bins()) {
     if (mean_of(bin.total, bin.count) >= 1ms) in_long_waits += bin.total;
   }
   const double share = share_of(in_long_waits, lock.wait());
+  if (lock.hold_unknown || share < 0.6 || holders.empty() || lock.open_waits > 0 ||
+      scaled(holders[0].mean_hold, 1 - subject.share_without_cpu()) > 10us)
+    return std::nullopt;
+  return share;
+}
+
+/// The lock is mostly free and seldom met, and yet costs much when it is: its traffic is no cause.
+Found rare_long_waits(const Subject& subject) {
+  const Lock& lock = subject.lock;
+  const std::optional<double> share = share_outlasting_holds(subject);
+  const double contended = share_of(Nanoseconds(lock.contended()), Nanoseconds(lock.acquired()));
+  const Nanoseconds held = mean_of(lock.hold(), lock.instances);
+  if (!share || lock.locked_unknown || contended > 0.01 ||
+      share_of(held, subject.profile.runtime) > 0.25)
+    return {};
+  return Finding{"rare_long_waits", {{"share", *share}, {"contended", contended}}};
+}
+
+Found many_short_holds(const Subject& subject) {
+  const Lock& lock = subject.lock;
+  const double per_second = share_of(Nanoseconds(lock.acquired()), subject.profile.runtime) * 1e9;
+  const Nanoseconds median = lock.holds.quantile(0.5);
+  if (lock.hold_unknown || lock.acquired() < 10'000 || per_second < 20'000 || median > 5us ||
+      lock.contended() < 20 || rare_long_waits(subject))
+    return {};
+  return Finding{"many_short_holds",
+                 {{"per_second", static_cast<std::uint64_t>(std::min(per_second, 1e19))},
+                  {"median_hold_ns", median}}};
+}
+
+/// Where samples show the holders, this is left for woken waiters that get no CPU.
+Found too_few_cpus(const Subject& subject) {
+  const auto& [profile, wrappers, id, lock, holders] = subject;
+  const std::optional<double> share = share_outlasting_holds(subject);
   const double cpus = profile.usable_millicpus / 1000.0;
   if (knows_inside(lock) && (subject.share_without_cpu() >= kTellingShare ||
                              subject.share_of_activity(Activity::handover) < kTellingShare))
     return {};
-  const bool is_crowded = cpus > 0 && profile.runnable_threads > cpus;
-  if (!is_crowded || lock.hold_unknown || share < 0.6 || holders.empty() ||
-      holders[0].frames.empty() || holders[0].mean_hold > 10us || lock.open_waits > 0) {
+  if (!share || cpus == 0 || profile.runnable_threads <= cpus || holders[0].frames.empty())
     return {};
-  }
   return Finding{
       "too_few_cpus",
-      {{"share", share}, {"threads", std::uint64_t{profile.runnable_threads}}, {"cpus", cpus}}};
+      {{"share", *share}, {"threads", std::uint64_t{profile.runnable_threads}}, {"cpus", cpus}}};
 }
 
+/// The rows of a static array's elements. Those that a report does not show go by `symbol+offset`.
+std::vector<const Lock*> rows_of_same_array(const Profile& profile, const Lock& lock) {
+  std::vector<const Lock*> rows;
+  if (lock.naming != Lock::Naming::variable || lock.name.find('[') == std::string::npos) return {};
+  const std::string pattern = without_indices(lock.name);
+  const std::string symbol = lock.name.substr(0, lock.name.find_first_of("[."));
+  for (const Lock& other : profile.locks) {
+    if (other.kind == lock.kind && other.naming == Lock::Naming::variable &&
+        (without_indices(other.name) == pattern ||
+         other.name.substr(0, other.name.find('+')) == symbol))
+      rows.push_back(&other);
+  }
+  return rows;
+}
+
+/// With even keys too, a holder that loses its CPU gives one shard most of the time waited. So a
+/// hot one must also be met most often, and more often than chance would have it.
 Found hot_shard(const Subject& subject) {
   const Lock& lock = subject.lock;
-  const Lock::Member shard =
-      lock.hottest().value_or(Lock::Member{lock.name, lock.address, lock.wait()});
-  std::uint64_t shards = lock.hottest() ? lock.instances : 0;
-  Nanoseconds wait_of_all = lock.hottest() ? lock.wait() : Nanoseconds{};
-  if (!lock.hottest() && lock.naming == Lock::Naming::variable &&
-      lock.name.find('[') != std::string::npos) {
-    // Elements that the report does not show still go by `symbol+offset`.
-    const std::string pattern = without_indices(lock.name);
-    const std::string symbol = lock.name.substr(0, lock.name.find_first_of("[."));
-    for (const Lock& other : subject.profile.locks) {
-      if (other.kind != lock.kind || other.naming != Lock::Naming::variable) continue;
-      if (without_indices(other.name) == pattern ||
-          other.name.substr(0, other.name.find('+')) == symbol) {
-        ++shards;
-        wait_of_all += other.wait();
-      }
-    }
+  const Lock::Member shard = lock.hottest().value_or(
+      Lock::Member{lock.name, lock.address, lock.wait(), lock.wait_count()});
+  std::uint64_t shards = 0;
+  Lock::Member all;
+  for (const Lock* const row :
+       lock.hottest() ? std::vector{&lock} : rows_of_same_array(subject.profile, lock)) {
+    shards += std::max<std::uint64_t>(row->instances, 1);
+    all.wait += row->wait();
+    all.waits += row->wait_count();
   }
-  const double share = share_of(shard.wait, wait_of_all);
-  if (shards < 4 || lock.kind == Kind::glibc_lock || share < 0.6) return {};
+  const double share = share_of(shard.wait, all.wait);
+  const bool is_met_most =
+      shard.waits > 0 ? shard.waits >= 10 && 2 * shard.waits > all.waits
+                      : lock.wait_max() < shard.wait / 10 && subject.share_without_cpu() < 0.5;
+  if (shards < 4 || lock.kind == Kind::glibc_lock || share < 0.6 || !is_met_most) return {};
   return Finding{"hot_shard", {{"shard", label_of(shard)}, {"shards", shards}, {"share", share}}};
 }
 
@@ -267,6 +298,7 @@ Found priority_inversion(const Subject& subject) {
 }
 
 enum class Applies {
+  if_nothing_else_does,
   /// It explains the waiting, and better than any later one that does.
   as_the_cause,
   as_a_cause,
@@ -280,12 +312,13 @@ struct Rule {
 };
 
 constexpr std::array kRules{
-    Rule{owner_ended, Applies::as_the_cause}, Rule{holder_without_cpu, Applies::if_waited_for},
-    Rule{chain, Applies::as_the_cause},       Rule{work_under_lock, Applies::as_a_cause},
-    Rule{known_lock, Applies::as_the_cause},  Rule{starved_writers, Applies::as_the_cause},
-    Rule{long_holds, Applies::as_the_cause},  Rule{many_short_holds, Applies::as_a_cause},
-    Rule{too_few_cpus, Applies::as_a_cause},  Rule{hot_shard, Applies::if_waited_for},
-    Rule{spinning_tries, Applies::always},    Rule{priority_inversion, Applies::always},
+    Rule{owner_ended, Applies::as_the_cause},  Rule{holder_without_cpu, Applies::if_waited_for},
+    Rule{chain, Applies::as_the_cause},        Rule{work_under_lock, Applies::as_a_cause},
+    Rule{known_lock, Applies::as_the_cause},   Rule{starved_writers, Applies::as_the_cause},
+    Rule{long_holds, Applies::as_the_cause},   Rule{many_short_holds, Applies::as_a_cause},
+    Rule{too_few_cpus, Applies::as_a_cause},   Rule{rare_long_waits, Applies::if_nothing_else_does},
+    Rule{hot_shard, Applies::if_waited_for},   Rule{spinning_tries, Applies::always},
+    Rule{priority_inversion, Applies::always},
 };
 
 }  // namespace
@@ -298,19 +331,29 @@ void make_findings(Profile& profile) {
   for (const Deadlock& deadlock : profile.deadlocks) {
     for (const DeadlockStep& step : deadlock) deadlocked.insert(step.wait.lock);
   }
+  // These matter however small their share: a hang, and the way to the root of a chain.
+  std::set<LockId> wanted;
+  for (const Pending& hold : profile.open_holds) {
+    if (is_abandoned_for_good(hold)) wanted.insert(hold.lock);
+  }
+  const Nanoseconds all_waiting = profile.wait();
   for (std::size_t i = 0; i < profile.locks.size() && profile.locks[i].is_lock(); ++i) {
     const Lock& lock = profile.locks[i];
     Subject subject{profile, wrappers, static_cast<LockId>(i), lock};
     // Less waiting than this is not worth advice.
-    const bool matters = lock.wait() >= 1ms && share_of(lock.wait(), profile.runtime) >= 0.002 &&
-                         share_of(profile.sampling.stopped, profile.runtime) < 0.5;
+    const bool matters =
+        lock.wait() >= 1ms && share_of(lock.wait(), profile.runtime) >= 0.002 &&
+        (share_of(lock.wait(), all_waiting) >= 0.03 || wanted.contains(subject.id)) &&
+        share_of(profile.sampling.stopped, profile.runtime) < 0.5;
     if (matters) subject.holders = holding_places(profile, wrappers, lock);
-    Applies least =
-        matters && !deadlocked.contains(subject.id) ? Applies::as_the_cause : Applies::always;
+    Applies least = matters && !deadlocked.contains(subject.id) ? Applies::if_nothing_else_does
+                                                                : Applies::always;
     for (const auto& [rule, applies] : kRules) {
       Found finding = applies >= least ? rule(subject) : Found();
       if (!finding) continue;
-      if (applies == Applies::as_the_cause) least = Applies::if_waited_for;
+      least = std::max(
+          least, applies == Applies::as_the_cause ? Applies::if_waited_for : Applies::as_the_cause);
+      wanted.insert(finding->locks.begin(), finding->locks.end());
       finding->locks.insert(finding->locks.begin(), subject.id);
       for (const LockId id : finding->locks) finding->lock_names.push_back(profile[id].name);
       profile.findings.push_back(std::move(*finding));

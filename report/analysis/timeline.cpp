@@ -81,6 +81,26 @@ std::vector<std::optional<std::size_t>> causes_of_waits(const Profile& profile) 
   return causes;
 }
 
+std::vector<std::optional<std::size_t>> releases_of_waits(const Profile& profile) {
+  const std::vector<Event>& events = profile.events;
+  std::vector<std::optional<std::size_t>> releases(events.size());
+  for (const auto& [lock, history] : histories_in(profile)) {
+    for (const std::size_t index : history.waits) {
+      const Event& wait = events[index];
+      if (wait.open || wait.timed_out) continue;
+      auto hold = std::ranges::upper_bound(history.holds, wait.end(), {},
+                                           [&](std::size_t i) { return events[i].end(); });
+      while (hold != history.holds.begin() && events[*--hold].end() > wait.start) {
+        const Event& last = events[*hold];
+        if (last.open || last.track == wait.track || (last.shared && wait.shared)) continue;
+        releases[index] = *hold;
+        break;
+      }
+    }
+  }
+  return releases;
+}
+
 Stack frames_of(const Event& event, const Wrappers& wrappers) {
   Stack frames = wrappers.telling_frames(event.stack);
   if (frames.empty()) frames = wrappers.telling_frames(event.released_at);

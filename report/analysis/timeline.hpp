@@ -18,6 +18,10 @@ void settle_hold_starts(Profile& profile);
 /// For each event that is a wait, the hold that it spent the longest behind, if that was kept.
 std::vector<std::optional<std::size_t>> causes_of_waits(const Profile& profile);
 
+/// For each event that is a wait and got its lock, the hold whose release let it in, if that was
+/// kept: the last of those that ended while it waited.
+std::vector<std::optional<std::size_t>> releases_of_waits(const Profile& profile);
+
 /// Where the thread waited, or took the lock.
 Stack frames_of(const Event& event, const Wrappers& wrappers);
 

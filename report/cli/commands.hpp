@@ -61,7 +61,9 @@ inline constexpr std::array kCommands{
         "output format view save compact wrappers as-lock debug-dir debuginfod frames sample-rate "
         "duration timeline",
         true, attach_command},
-    Command{"diff", "BEFORE AFTER", "Compares two saved profiles, as text or json.",
+    Command{"diff", "BEFORE AFTER | BEFORE... vs AFTER...",
+            "Compares the waiting for the same work in two saved profiles, or in several runs of "
+            "each side, as text, json or html.",
             "output format max wrappers as-lock debug-dir debuginfod", false, diff_command},
     Command{"top", "PID",
             "Shows the latest interval of a running process, attaching to it if it must.",
@@ -88,6 +90,9 @@ enum class FlagId : std::uint8_t {
   thread,
   function,
   threshold,
+  before_work,
+  after_work,
+  fail_if_worse,
   interval,
   count
 };
@@ -121,6 +126,12 @@ inline constexpr std::array kFlags{
   Flag{FlagId::threshold, 0, "threshold", "LIMIT", "report attach diff",
        "Exit with status 3 if the waiting, or for diff its growth, is above LIMIT: a time such as "
        "200ms, or a share of the run's length such as 5%."},
+  Flag{FlagId::before_work, 0, "before-work", "N[,N...]", "diff",
+       "The work that the runs before did, such as requests: one count, or one for each run. "
+       "Default: each lock's acquisitions."},
+  Flag{FlagId::after_work, 0, "after-work", "N[,N...]", "diff", "The same for the runs after."},
+  Flag{FlagId::fail_if_worse, 0, "fail-if-worse", "", "diff",
+       "Exit with status 3 if the verdict is worse: in all, or for a lock by a twentieth of all."},
   Flag{FlagId::interval, 'i', "interval", "TIME", "top", "The length of an interval. Default: 1s."},
   Flag{FlagId::count, 'n', "count", "N", "top", "Stop after N intervals."},
 };

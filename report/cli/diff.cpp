@@ -1,53 +1,129 @@
-// mutrace diff BEFORE AFTER
+// mutrace diff BEFORE... vs AFTER...
 
 #include "report/render/diff.hpp"
 
 #include <fmt/format.h>
 
+#include <algorithm>
+
+#include "report/analysis/join_rows.hpp"
 #include "report/cli/results.hpp"
 #include "report/output/progress.hpp"
 #include "report/output/write.hpp"
+#include "report/render/diff_wording.hpp"
 
 namespace mutrace {
+namespace {
+
+using Files = std::vector<std::string>;
+
+std::pair<Files, Files> sides_in(const Files& operands) {
+  const auto divide = std::ranges::find(operands, "vs");
+  if (operands.size() == 2) return {{operands[0]}, {operands[1]}};
+  if (divide == operands.begin() || operands.end() - divide < 2)
+    throw UsageError(
+        "diff needs two saved profiles, before and after, or several runs of each with the word vs "
+        "between them");
+  return {{operands.begin(), divide}, {divide + 1, operands.end()}};
+}
+
+/// A count for each run; zeros if the flag was not given.
+std::vector<double> work_of(const Options& options, FlagId id, std::size_t runs) {
+  const std::optional<std::string> text = options.last(id);
+  const std::string_view flag = std::ranges::find(kFlags, id, &Flag::id)->flag;
+  if (!text) return std::vector<double>(runs);
+  std::vector<double> counts;
+  for (std::string_view rest = *text; !rest.empty();) {
+    const auto count =
+        settings::parse({.kind = settings::Kind::number, .least = 1}, take_until(rest, ','));
+    if (!count)
+      throw UsageError(
+          fmt::format("--{}={} is not a list of whole numbers from 1 up", flag, *text));
+    counts.push_back(static_cast<double>(*count));
+  }
+  if (counts.size() == 1) counts.resize(runs, counts[0]);
+  if (counts.size() != runs)
+    throw UsageError(fmt::format("--{} has {} for {}; write numbers without separators", flag,
+                                 counted(counts.size(), "count"), counted(runs, "run")));
+  return counts;
+}
+
+Comparison read_runs(const Options& options) {
+  auto [files, after] = sides_in(options.operands);
+  const std::size_t runs_before = files.size();
+  if (options.flags.contains(FlagId::before_work) != options.flags.contains(FlagId::after_work))
+    throw UsageError("--before-work and --after-work go together");
+  std::vector<double> work = work_of(options, FlagId::before_work, runs_before);
+  std::ranges::copy(work_of(options, FlagId::after_work, after.size()), std::back_inserter(work));
+  std::ranges::copy(after, std::back_inserter(files));
+
+  std::vector<Profile> profiles;
+  for (const std::string& file : files)
+    require_recorded_time(profiles.emplace_back(read_profile(file, options)), file);
+  // An older release has a row for each path, where a newer one has joined them.
+  const auto has_paths = [](const Profile& profile) {
+    return std::ranges::any_of(profile.locks, [](const Lock& lock) { return !lock.paths.empty(); });
+  };
+  const bool any_has_paths = std::ranges::any_of(profiles, has_paths);
+  std::deque<Run> runs;
+  bool has_locks = false;
+  for (Profile& profile : profiles) {
+    if (any_has_paths && !has_paths(profile)) regroup(profile);
+    narrow(profile, options.narrowing());
+    has_locks |= !profile.locks.empty();
+    runs.emplace_back(std::move(profile), work[runs.size()]);
+  }
+  require_locks(options, has_locks);
+  return {std::move(runs), runs_before};
+}
+
+/// A lock that got better must not hide one that got worse, nor many small steps a large one.
+bool any_fails(const Comparison& comparison,
+               const std::function<bool(const Change&, const std::string& subject)>& fails) {
+  bool has_failed = false;
+  for (const Change& change : comparison.changes) {
+    if (const std::optional<std::size_t> run = comparison.best_run(change, true))
+      has_failed |= fails(change, "the waiting for " + comparison.lock_in(*run, change)->name);
+  }
+  return has_failed || fails(comparison.total, "the waiting");
+}
+
+}  // namespace
 
 int diff_command(const Options& options) {
   using settings::Id;
-  if (options.operands.size() != 2)
-    throw UsageError("diff needs two saved profiles: before and after");
   const settings::Values settings = options.values();
   const std::string_view format = settings.text(Id::format);
-  if (format != "text" && format != "json")
-    throw UsageError(fmt::format("diff writes text or json, not {}", format));
+  const auto render = format == "text"   ? render_diff_text
+                      : format == "json" ? render_diff_json
+                      : format == "html" ? render_diff_html
+                                         : nullptr;
+  if (render == nullptr)
+    throw UsageError(fmt::format("diff writes text, json or html, not {}", format));
   check_files(options);
   const Threshold threshold(options);
+  const Comparison comparison = read_runs(options);
+  const std::string output = with_process_id(settings.text(Id::output),
+                                             comparison.runs[comparison.runs_before].profile.pid);
+  write_result(output, render(comparison, {settings, wants_colour(descriptor_for(output))}));
 
-  const auto read = [&](const std::string& path) {
-    Profile profile = read_profile(path, options);
-    require_recorded_time(profile, path);
-    narrow(profile, options.narrowing());
-    return profile;
+  const Nanoseconds length = scaled(Nanoseconds(1), comparison.lengths().mean_after());
+  const bool is_above =
+      any_fails(comparison, [&](const Change& change, const std::string& subject) {
+        return change.load.exceeds_noise() &&
+               threshold.is_passed_by(change.load.growth(), length, subject + " grew by");
+      });
+  const auto is_worse = [&](const Change& change, const std::string& subject) {
+    if (!comparison.matters(change) || change.cost.growth() < 0 ||
+        change.verdict == Change::Verdict::unclear)
+      return false;
+    say(subject + " is worse");
+    return true;
   };
-  const Profile before = read(options.operands[0]);
-  const Profile after = read(options.operands[1]);
-  require_locks(options, !before.locks.empty() || !after.locks.empty());
-  const Comparison comparison(before, after);
-  const std::string output = with_process_id(settings.text(Id::output), after.pid);
-  write_result(
-      output, format == "json"
-                  ? render_diff_json(comparison)
-                  : render_diff_text(comparison, {settings, wants_colour(descriptor_for(output))}));
-
-  // A lock that got better must not hide one that got worse, nor many small steps a large one.
-  bool is_above = false;
-  for (const Change& change : comparison.changes) {
-    if (!change.after) continue;
-    is_above |= threshold.is_passed_by(
-        change.growth(), after,
-        fmt::format("the waiting for {} grew by", after[*change.after].name));
-  }
-  is_above =
-      is_above || threshold.is_passed_by(comparison.total.growth(), after, "the waiting grew by");
-  return is_above ? kAboveThreshold : 0;
+  return is_above ||
+                 (options.flags.contains(FlagId::fail_if_worse) && any_fails(comparison, is_worse))
+             ? kAboveThreshold
+             : 0;
 }
 
 }  // namespace mutrace

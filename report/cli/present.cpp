@@ -71,7 +71,7 @@ int present(const Options& options, const std::string& source,
   if (settings.given(Id::timeline)) write(Id::timeline, format_named("timeline"));
   write(Id::output, format);
   if (options.last(FlagId::threshold)) require_recorded_time(profile, source);
-  return threshold.is_passed_by(load_of(profile.wait(), profile), profile, "threads waited")
+  return threshold.is_passed_by(load_of(profile.wait(), profile), profile.runtime, "threads waited")
              ? kAboveThreshold
              : 0;
 }

@@ -156,11 +156,10 @@ Threshold::Threshold(const Options& options) : text_(options.last(FlagId::thresh
   }
 }
 
-bool Threshold::is_passed_by(double load, const Profile& profile, std::string_view subject) const {
-  if (text_.empty() || load <= (time_ ? share_of(*time_, profile.runtime) : load_.value_or(0)))
-    return false;
+bool Threshold::is_passed_by(double load, Nanoseconds length, std::string_view subject) const {
+  if (text_.empty() || load <= (time_ ? share_of(*time_, length) : load_.value_or(0))) return false;
   say(fmt::format("{} {}, which is {} of the run's length: above the threshold of {}", subject,
-                  duration_text(scaled(profile.runtime, load)), percent(load), text_));
+                  duration_text(scaled(length, load)), percent(load), text_));
   return true;
 }
 

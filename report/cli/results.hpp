@@ -43,9 +43,8 @@ class Threshold {
   /// Throws UsageError.
   explicit Threshold(const Options& options);
 
-  /// Whether `load`, in a run as long as that of `profile`, is too much. Says so if it is.
-  [[nodiscard]] bool is_passed_by(double load, const Profile& profile,
-                                  std::string_view subject) const;
+  /// Whether `load`, in a run of this `length`, is too much. Says so if it is.
+  [[nodiscard]] bool is_passed_by(double load, Nanoseconds length, std::string_view subject) const;
 
  private:
   std::string text_;

@@ -7,7 +7,11 @@ namespace mutrace {
 void Histogram::add(const Bin& more) {
   if (more.count == 0) return;
   const auto mean = static_cast<double>(mean_of(more.total, more.count).count());
-  const auto [known, is_new] = bins_.try_emplace(static_cast<int>(4 * std::log2(mean + 1)), more);
+  // Finer than the recorder's bins, which stay apart where their edges are known.
+  const int index = more.to > Nanoseconds{}
+                        ? static_cast<int>(8 * std::log2((more.from / 2 + more.to / 2).count() + 1))
+                        : 2 * static_cast<int>(4 * std::log2(mean + 1));
+  const auto [known, is_new] = bins_.try_emplace(index, more);
   if (is_new) return;
   Bin& bin = known->second;
   const bool has_edges = bin.to > Nanoseconds{} && more.to > Nanoseconds{};

@@ -1,7 +1,10 @@
 #include <array>
+#include <cmath>
 #include <nlohmann/json.hpp>
 
+#include "report/analysis/changed_code.hpp"
 #include "report/render/diff.hpp"
+#include "report/render/diff_wording.hpp"
 #include "report/saved/json_names.hpp"
 
 namespace mutrace {
@@ -9,58 +12,110 @@ namespace {
 
 using OrderedJson = nlohmann::ordered_json;
 
-const char* word_for(Change::Verdict verdict) {
-  return std::array{"worse", "appeared", "better", "went", "same"}.at(position(verdict));
+const std::vector<double>& side_of(const Figure& figure, bool after) {
+  return after ? figure.after : figure.before;
 }
 
-OrderedJson json_of(const Profile& profile) {
-  return {{"program", profile.program},
-          {"pid", profile.pid},
-          {"runtime_ns", profile.runtime.count()},
-          {"wait_ns", profile.wait().count()},
-          {"load", load_of(profile.wait(), profile)}};
+OrderedJson mean_in(const Figure& figure, bool after) {
+  const std::vector<double>& runs = side_of(figure, after);
+  return runs.empty() ? OrderedJson() : OrderedJson(Spread(runs).mean);
 }
 
-OrderedJson json_of(const Profile& profile, std::optional<LockId> id) {
-  if (!id) return nullptr;
-  const Lock& lock = profile[*id];
-  return {{"name", lock.name},
-          {"wait_ns", lock.wait().count()},
-          {"load", load_of(lock.wait(), profile)},
-          {"acquired", lock.acquired()},
-          {"contended", lock.contended()}};
+std::uint64_t whole(double number) { return scaled(Nanoseconds(1), std::round(number)).count(); }
+
+std::uint64_t whole_mean_in(const Figure& figure, bool after) {
+  return whole(Spread(side_of(figure, after)).mean);
 }
 
-OrderedJson json_of(const Profile& profile, const InsideChange& change) {
-  const auto load = [](std::optional<double> value) {
-    return value ? OrderedJson(*value) : OrderedJson();
+OrderedJson figures_in(const Change& change, bool after) {
+  const Spread cost(side_of(change.cost, after));
+  return {{"wait_ns", whole_mean_in(change.wait, after)}, {"load", mean_in(change.load, after)},
+          {"work", mean_in(change.work, after)},          {"cost_ns", whole(cost.mean)},
+          {"least_cost_ns", whole(cost.least)},           {"most_cost_ns", whole(cost.most)}};
+}
+
+OrderedJson json_of_side(const Comparison& comparison, bool after) {
+  const Profile& first = comparison.runs[after ? comparison.runs_before : 0].profile;
+  OrderedJson json{{"program", first.program},
+                   {"pid", first.pid},
+                   {"runs", after ? comparison.runs_after() : comparison.runs_before},
+                   {"runtime_ns", whole_mean_in(comparison.lengths(), after)}};
+  json.update(figures_in(comparison.total, after));
+  return json;
+}
+
+OrderedJson json_of_lock(const Comparison& comparison, const Change& change, bool after) {
+  const std::optional<std::size_t> best = comparison.best_run(change, after);
+  if (!best) return nullptr;
+  const auto mean_count = [&](std::uint64_t (Lock::*count)() const) {
+    const auto count_in = [&](std::size_t run) {
+      const Lock* const lock = comparison.lock_in(run, change);
+      return lock != nullptr ? static_cast<double>((lock->*count)()) : 0;
+    };
+    return whole_mean_in(comparison.figure(count_in), after);
   };
-  const InsidePart& part = change.part;
-  return {{"activity", word_for(part.activity)},
-          {"detail", part.detail},
-          {"function", part.frames.empty() ? "" : profile[part.frames[0]].function},
-          {"load_before", load(change.load_before)},
-          {"load_after", load(change.load_after)}};
+  OrderedJson json{{"name", comparison.lock_in(*best, change)->name},
+                   {"acquired", mean_count(&Lock::acquired)},
+                   {"contended", mean_count(&Lock::contended)}};
+  json.update(figures_in(change, after));
+  return json;
+}
+
+OrderedJson json_of_sites(const Comparison& comparison, const Change& change) {
+  OrderedJson json = OrderedJson::array();
+  for (const SiteChange& site : changed_sites(comparison, change)) {
+    const Frame& frame = comparison.runs[site.run].profile[site.frame];
+    json.push_back({{"role", site.view == View::holders ? "holder" : "waiter"},
+                    {"function", frame.function},
+                    {"file", frame.file},
+                    {"line", frame.line},
+                    {"module", frame.module},
+                    {"offset", frame.offset},
+                    {"cost_before_ns", whole_mean_in(site.cost, false)},
+                    {"cost_after_ns", whole_mean_in(site.cost, true)}});
+  }
+  return json;
+}
+
+OrderedJson json_of_inside(const Comparison& comparison, const Change& change) {
+  OrderedJson json = OrderedJson::array();
+  for (const auto& [run, part, cost, load] : changes_inside(comparison, change)) {
+    json.push_back(
+        {{"activity", word_for(part.activity)},
+         {"detail", part.detail},
+         {"function",
+          part.frames.empty() ? "" : comparison.runs[run].profile[part.frames[0]].function},
+         {"load_before", mean_in(load, false)},
+         {"load_after", mean_in(load, true)}});
+  }
+  return json;
+}
+
+const char* unit_word(Change::Unit unit) {
+  return std::array{"given", "acquisition", "second"}.at(position(unit));
 }
 
 }  // namespace
 
-std::string render_diff_json(const Comparison& comparison) {
-  const Wrappers before(comparison.before, comparison.before.wrappers);
-  const Wrappers after(comparison.after, comparison.after.wrappers);
+std::string render_diff_json(const Comparison& comparison, const RenderOptions& /*options*/) {
+  constexpr std::array kPairings{"offset", "name", "origin", "users", "guess"};
   OrderedJson changes = OrderedJson::array();
   for (const Change& change : comparison.changes) {
-    OrderedJson inside = OrderedJson::array();
-    for (const InsideChange& each : comparison.changes_inside(change, before, after))
-      inside.push_back(json_of(each.is_from_after ? comparison.after : comparison.before, each));
-    changes.push_back({{"verdict", word_for(change.verdict)},
-                       {"before", json_of(comparison.before, change.before)},
-                       {"after", json_of(comparison.after, change.after)},
-                       {"inside", inside}});
+    const bool is_paired = comparison.best_run(change, false) && comparison.best_run(change, true);
+    changes.push_back({{"verdict", verdict_text(change.verdict)},
+                       {"unit", unit_word(change.unit)},
+                       {"paired_by", is_paired ? OrderedJson(kPairings.at(position(change.pairing)))
+                                               : OrderedJson()},
+                       {"before", json_of_lock(comparison, change, false)},
+                       {"after", json_of_lock(comparison, change, true)},
+                       {"sites", json_of_sites(comparison, change)},
+                       {"inside", json_of_inside(comparison, change)}});
   }
-  const OrderedJson json{{"verdict", word_for(comparison.total.verdict)},
-                         {"before", json_of(comparison.before)},
-                         {"after", json_of(comparison.after)},
+  const OrderedJson json{{"verdict", verdict_text(comparison.total.verdict)},
+                         {"unit", unit_word(comparison.total.unit)},
+                         {"noise_known", comparison.runs.size() > 2},
+                         {"before", json_of_side(comparison, false)},
+                         {"after", json_of_side(comparison, true)},
                          {"changes", changes}};
   return json.dump(1, ' ', true, OrderedJson::error_handler_t::replace) + "\n";
 }

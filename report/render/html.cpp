@@ -1,17 +1,11 @@
-// One page that needs nothing else. Its script, in html/, draws it from the data written here, and
-// html/data.d.ts describes that data.
+// The data of a profile's page.
 
 #include <fmt/format.h>
 
-#include <boost/archive/iterators/base64_from_binary.hpp>
-#include <boost/archive/iterators/transform_width.hpp>
-#include <nlohmann/json.hpp>
-
 #include "html_sources.hpp"
 #include "report/analysis/deadlocks.hpp"
-#include "report/analysis/function_names.hpp"
 #include "report/analysis/timeline.hpp"
-#include "report/base/gzip.hpp"
+#include "report/render/html_page.hpp"
 #include "report/render/text_report.hpp"
 
 namespace mutrace {
@@ -19,29 +13,10 @@ namespace {
 
 using Json = nlohmann::json;
 
-std::string escaped(std::string_view text) {
-  std::string result;
-  for (const char c : text)
-    result += c == '<' || c == '>' || c == '&' ? fmt::format("&#{:d};", c) : std::string(1, c);
-  return result;
-}
-
-/// A browser's atob() needs no padding.
-std::string base64(const std::string& bytes) {
-  using namespace boost::archive::iterators;
-  using Digits = base64_from_binary<transform_width<std::string::const_iterator, 6, 8>>;
-  return {Digits(bytes.begin()), Digits(bytes.end())};
-}
-
-Json lines_of(const std::vector<std::string>& lines) {
-  Json json = Json::array();
-  for (const std::string& line : lines) json.push_back(printable(line));
-  return json;
-}
-
 Json json_of(const Histogram& histogram) {
   Json json = Json::array();
-  for (const auto& [number, bin] : histogram.bins()) json.push_back({bin.count, bin.total.count()});
+  for (const auto& [number, bin] : histogram.bins())
+    json.push_back({bin.count, bin.total.count(), bin.from.count(), bin.to.count()});
   return json;
 }
 
@@ -62,11 +37,12 @@ class PageData {
     }
     return {{"headline", printable(wording_.headline())},
             {"started", profile_.started_ms},
-            {"warnings", lines_of(loss_notes(profile_.losses))},
-            {"notes", lines_of(notes)},
-            {"summary", lines_of(wording_.summary())},
+            {"warnings", printable_lines(loss_notes(profile_.losses))},
+            {"notes", printable_lines(notes)},
+            {"summary", printable_lines(wording_.summary())},
             {"trouble", TextReport(profile_, {settings_}).render_trouble()},
             {"queues", TextReport(profile_, {settings_}).render_queues()},
+            {"symbols", printable_lines(wording_.symbol_notes(selection.shown))},
             {"hasDeadlock", !profile_.deadlocks.empty() ||
                                 std::ranges::any_of(profile_.open_holds, is_abandoned_for_good)},
             {"runtime", profile_.runtime.count()},
@@ -77,32 +53,48 @@ class PageData {
             {"threads", threads()},
             {"sleepers", sleepers()},
             {"timeline", timeline(selection)},
-            {"frames", std::move(frames_)}};
+            {"frames", std::move(frames_).take()}};
   }
 
  private:
   Json frames(const Stack& stack, std::size_t most = SIZE_MAX) {
+    return frames_.numbers_of(profile_, stack, most);
+  }
+
+  Json stacks(const Lock& lock, View view) {
     Json json = Json::array();
-    for (std::size_t i = 0; i < std::min(stack.size(), most); ++i) {
-      const auto [known, is_new] = frame_numbers_.try_emplace(stack[i], frames_.size());
-      const Frame& frame = profile_[stack[i]];
-      if (is_new)
-        frames_.push_back(Json::array({printable(function_text(frame)), printable(place_of(frame)),
-                                       printable(frame.source)}));
-      json.push_back(known->second);
+    for (const Place& place : whole_stacks(profile_, wording_.wrappers(), lock, view)) {
+      const Inside* const inside = place.inside;
+      json.push_back(
+          {frames(place.frames), place.wait.count(),
+           inside != nullptr ? printable(activity_text(inside->activity, inside->detail)) : ""});
     }
     return json;
   }
 
-  Json places(const std::vector<Place>& all, std::size_t most = SIZE_MAX,
-              std::size_t depth = SIZE_MAX) {
+  Json places(const Lock& lock, const std::vector<Place>& all) {
     Json json = Json::array();
-    for (std::size_t i = 0; i < std::min(all.size(), most); ++i) {
-      json.push_back({frames(all[i].frames, depth), all[i].wait.count(), all[i].mean_hold.count()});
-      if (const Inside* const inside = all[i].inside)
-        json.back().push_back(printable(activity_text(inside->activity, inside->detail)));
+    for (const Place& place : all) {
+      std::vector<std::string> notes = wording_.notes_on_callers(place, true);
+      if (const std::string hold = wording_.hold_text(lock, place); !hold.empty())
+        notes.push_back(hold);
+      json.push_back({frames(place.frames), place.wait.count(), "", printable_lines(notes)});
     }
     return json;
+  }
+
+  static Json labelled(const std::string& label, Nanoseconds wait) {
+    return {Json::array(), wait.count(), printable(label)};
+  }
+
+  Json frames_on_any_stack(const Lock& lock) {
+    Stack all;
+    for_each_member<StackId>(lock, [&](StackId stack) {
+      all.insert(all.end(), profile_[stack].begin(), profile_[stack].end());
+    });
+    std::ranges::sort(all);
+    all.erase(std::unique(all.begin(), all.end()), all.end());
+    return frames(all);
   }
 
   Json doing(const Lock& lock) {
@@ -110,21 +102,20 @@ class PageData {
     Json json = Json::array();
     for (const InsidePart& part : parts_inside(profile_, wording_.wrappers(), lock)) {
       if (share_of(part.wait, lock.wait()) < kLeastShare) break;
-      json.push_back({frames(part.frames), part.wait.count(), 0,
+      json.push_back({frames(part.frames), part.wait.count(),
                       printable(activity_text(part.activity, part.detail, part.callee))});
     }
     return json;
   }
 
   Json lock(LockId id, std::size_t row) {
-    constexpr std::size_t kMostPlaces = 6;
-    constexpr std::size_t kCallers = 4;
     const Lock& lock = profile_[id];
     const Wrappers& wrappers = wording_.wrappers();
-    const std::vector<Place> holders = holding_places(profile_, wrappers, lock);
-    for (const Finding& finding : wording_.findings_on(id)) {
-      findings_.push_back({{"lock", row}, {"text", printable(wording_.sentence(finding))}});
-    }
+    for (const std::string& sentence : wording_.sentences_on(id, said_))
+      findings_.push_back({{"lock", row}, {"text", printable(sentence)}});
+    Json paths = Json::array();
+    for (const Lock& path : lock.paths)
+      paths.push_back({frames(wrappers.best_frames(path.origin)), path.wait().count(), ""});
     Json json{
         {"name", printable(wording_.title_of(lock))},
         {"kind", printable(kind_text(lock))},
@@ -140,26 +131,32 @@ class PageData {
         {"held", unless(lock.hold_unknown, lock.hold().count())},
         {"heldEstimated", lock.hold_estimated},
         {"initialized", lock.origin_is_init},
-        {"origin", frames(wrappers.best_frames(lock.origin), lock.locked_unknown ? 0 : kCallers)},
+        {"origin", frames(wrappers.best_frames(lock.origin), lock.locked_unknown ? 0 : SIZE_MAX)},
+        {"paths", std::move(paths)},
+        {"figures", printable_lines(Wording::figures(lock))},
+        {"seen", frames_on_any_stack(lock)},
         {"holds", json_of(lock.holds)}};
     if (lock.wait() == Nanoseconds{}) return json;
     Json over_time = Json::array();
     for (const auto& [step, wait] : lock.over_time) over_time.push_back({step, wait.count()});
     Json threads = Json::array();
-    for (const auto& [wait, who] : holding_threads_of(lock, profile_.is_attached ? kMostPlaces : 0))
-      threads.push_back({Json::array(), wait.count(), 0, printable(who)});
-    json["waiting"] = {
-        {"holdingThreads", std::move(threads)},
-        {"waits", json_of(lock.waits)},
-        {"overTime", std::move(over_time)},
-        {"heldBy", places(holders, kMostPlaces, kCallers)},
-        {"waitedIn", places(waiting_places(profile_, wrappers, lock), kMostPlaces, kCallers)},
-        {"fullness", wording_.fullness(lock)},
-        {"doing", doing(lock)},
-        {"insideNote", wording_.inside_note(lock)},
-        {"inside", places(whole_stacks(profile_, wrappers, lock, View::inside))},
-        {"holders", places(whole_stacks(profile_, wrappers, lock, View::holders))},
-        {"waiters", places(whole_stacks(profile_, wrappers, lock, View::waiters))}};
+    for (const auto& [wait, who] : holding_threads_of(lock, profile_.is_attached ? SIZE_MAX : 0))
+      threads.push_back(labelled(who, wait));
+    Json members = Json::array();
+    for (const Lock::Member& member : lock.members)
+      members.push_back(labelled(label_of(member), member.wait));
+    json["waiting"] = {{"holdingThreads", std::move(threads)},
+                       {"members", std::move(members)},
+                       {"waits", json_of(lock.waits)},
+                       {"overTime", std::move(over_time)},
+                       {"heldBy", places(lock, holding_places(profile_, wrappers, lock))},
+                       {"waitedIn", places(lock, waiting_places(profile_, wrappers, lock))},
+                       {"fullness", wording_.fullness(lock)},
+                       {"doing", doing(lock)},
+                       {"insideNote", wording_.inside_note(lock)},
+                       {"inside", stacks(lock, View::inside)},
+                       {"holders", stacks(lock, View::holders)},
+                       {"waiters", stacks(lock, View::waiters)}};
     return json;
   }
 
@@ -172,16 +169,29 @@ class PageData {
     std::map<LockId, std::size_t> rows;
     for (const LockId id : selection.shown) rows.emplace(id, rows.size());
     const auto causes = causes_of_waits(profile_);
-    Json events = Json::array();
+    std::map<std::size_t, std::size_t> numbers;
     for (std::size_t i = first; i < all.size(); ++i) {
+      if (rows.contains(all[i].lock)) numbers.emplace(i, numbers.size());
+    }
+    Json events = Json::array();
+    std::vector<std::string> reasons;
+    for (const auto& [i, number] : numbers) {
       const Event& event = all[i];
-      if (!rows.contains(event.lock)) continue;
       const Json place = frames(frames_of(event, wording_.wrappers()), 1);
       const std::optional<std::size_t> cause = causes[i];
+      std::ptrdiff_t holder = 0;
+      if (cause && numbers.contains(*cause)) {
+        holder = static_cast<std::ptrdiff_t>(numbers.at(*cause));
+      } else if (event.kind == Event::Kind::wait) {
+        const std::string reason =
+            cause ? "its hold is not on this page" : wording_.why_no_holder(event);
+        if (std::ranges::count(reasons, reason) == 0) reasons.push_back(reason);
+        holder = -1 - (std::ranges::find(reasons, reason) - reasons.begin());
+      }
       events.push_back({position(event.track), event.kind == Event::Kind::hold,
                         less(event.start, origin).count(), event.length.count(),
-                        rows.at(event.lock), place.empty() ? Json(-1) : place[0],
-                        cause ? Json(position(all[*cause].track)) : Json(-1), event_remark(event)});
+                        rows.at(event.lock), place.empty() ? Json(-1) : place[0], holder,
+                        event_remark(event)});
     }
     Json tracks = Json::array();
     for (const Track& track : profile_.tracks)
@@ -191,6 +201,7 @@ class PageData {
                  (first > 0 ? fmt::format(" This page has the latest {}.", exact_count(kMostEvents))
                             : "")},
             {"origin", origin.count()},
+            {"reasons", reasons},
             {"tracks", std::move(tracks)},
             {"events", std::move(events)}};
   }
@@ -233,30 +244,16 @@ class PageData {
   const settings::Values& settings_;
   Wording wording_;
   Json findings_ = Json::array();
-  Json frames_ = Json::array();
-  std::map<FrameId, std::size_t> frame_numbers_;
+  std::set<std::string> said_;
+  PageFrames frames_;
 };
 
 }  // namespace
 
 std::string render_html(const Profile& profile, const RenderOptions& options) {
-  const std::string data = PageData(profile, options.settings)
-                               .gather()
-                               .dump(-1, ' ', true, Json::error_handler_t::replace);
-  const std::map<std::string_view, std::string> parts{
-      {"title", escaped(printable(fmt::format("{} (pid {})", profile.program, profile.pid)))},
-      {"style", fmt::format("<style>\n{}</style>", html::kStyle)},
-      {"text", escaped(render_text(profile, {options.settings}))},
-      {"script", fmt::format("<script type=\"application/gzip\" id=\"data\">{}</script>\n<script "
-                             "type=\"module\">\n{}</script>",
-                             base64(gzipped(data)), html::kScript)}};
-  // The page has `@name@` for each part. What is put in is never searched again.
-  std::string page;
-  for (std::string_view rest = html::kPage; !rest.empty();) {
-    page += take_until(rest, '@');
-    if (!rest.empty()) page += parts.at(take_until(rest, '@'));
-  }
-  return page;
+  return html_page(fmt::format("{} (pid {})", profile.program, profile.pid),
+                   render_text(profile, {options.settings}),
+                   PageData(profile, options.settings).gather(), html::kReportScript);
 }
 
 }  // namespace mutrace

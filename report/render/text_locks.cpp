@@ -55,28 +55,16 @@ void TextReport::add_places(std::string_view title, const Lock& lock,
     }
     add_frames(lead, place.frames, briefly ? 1 : i == 0 ? 4 : 2);
     const std::string indent(lead.size(), ' ');
-    constexpr double kNearlyAll = 0.9;
-    if (const double part = share_of(place.under_caller, place.under_any_caller);
-        !briefly && place.frames.size() > 1 && part > 0 && part < kNearlyAll) {
-      page_.line(fmt::format("{}  that caller has {} of this; others have the rest", indent,
-                             percent(part)),
-                 Style::faint);
-    }
-    if (place.through)
-      page_.line(indent + "by way of " + label_of(profile_[*place.through]), Style::faint);
+    for (const std::string& note : wording_.notes_on_callers(place, !briefly))
+      page_.line(indent + note, Style::faint);
     if (detail != Detail::with_source) continue;
 
     const Frame& frame = profile_[place.frames[0]];
     if (!frame.source.empty()) {
       page_.line(cut_end(fmt::format("{}{} | {}", indent, frame.line, frame.source), Page::kWidth));
     }
-    if (place.mean_hold == Nanoseconds{}) continue;
-    std::string hold = "mean hold " + duration_text(place.mean_hold, lock.hold_estimated);
-    if (place.released && profile_[*place.released].function == frame.function &&
-        profile_[*place.released].line > frame.line) {
-      hold += ", released at " + place_of(profile_[*place.released]);
-    }
-    page_.line(indent + hold, Style::faint);
+    if (const std::string hold = wording_.hold_text(lock, place); !hold.empty())
+      page_.line(indent + hold, Style::faint);
   }
 }
 
@@ -144,39 +132,7 @@ void TextReport::add_holding_threads(const Lock& lock, std::size_t most) {
 void TextReport::add_lock_figures(const Lock& lock) {
   if (const std::string fullness = wording_.fullness(lock); !fullness.empty())
     page_.paragraph(fullness, 3, 3);
-  if (lock.wait() > Nanoseconds{} && !lock.wait_estimated) {
-    // A lock that was narrowed has no histogram.
-    const std::string usual =
-        lock.waits.bins().empty()
-            ? "mean " + duration_text(mean_of(lock.wait(), lock.wait_count()))
-            : fmt::format("median {}, p99 {}", duration_text(lock.waits.quantile(0.5)),
-                          duration_text(lock.waits.quantile(0.99)));
-    const std::string holds =
-        fmt::format("     hold  median {}, p99 {}, max {}",
-                    duration_text(lock.holds.quantile(0.5), lock.hold_estimated),
-                    duration_text(lock.holds.quantile(0.99), lock.hold_estimated),
-                    duration_text(lock.hold_max(), lock.hold_estimated));
-    page_.line(fmt::format("   wait  {}, max {}{}", usual, duration_text(lock.wait_max()),
-                           lock.hold_unknown ? "" : holds));
-  }
-  if (lock.shared.acquired > 0 || lock.shared.wait > Nanoseconds{} ||
-      (lock.kind == Kind::rwlock && lock.wait_estimated)) {
-    for (const auto& [who, usage] :
-         {std::pair{"writers", lock.exclusive}, {"readers", lock.shared}}) {
-      if (lock.wait_estimated) {
-        page_.line(fmt::format("   {}  waited {}", who, duration_text(usage.wait, true)));
-        continue;
-      }
-      page_.line(fmt::format("   {}  {} locked, {} contended, waited {}, held {}", who,
-                             short_count(usage.acquired), short_count(usage.contended),
-                             duration_text(usage.wait),
-                             duration_text(usage.hold, lock.hold_estimated)));
-    }
-  }
-  if (lock.failed_tries + lock.timeouts > 0 && lock.implementation.empty()) {
-    page_.line(fmt::format("   {} failed tries, {}", exact_count(lock.failed_tries),
-                           counted(lock.timeouts, "timeout")));
-  }
+  for (const std::string& line : Wording::figures(lock)) page_.line("   " + line);
 }
 
 void TextReport::add_members(const Lock& lock) {
@@ -230,9 +186,8 @@ void TextReport::add_lock(LockId id, std::size_t rank, bool in_full) {
                       : ""),
       0, 3, Style::heading);
   if (!briefly) add_lock_figures(lock);
-  for (const Finding& finding : findings) {
-    page_.paragraph("=> " + wording_.sentence(finding), 3, 3, Style::alert);
-  }
+  for (const std::string& sentence : wording_.sentences_on(id, said_))
+    page_.paragraph("=> " + sentence, 3, 3, Style::alert);
   if (!briefly && lock.wait() > Nanoseconds{}) add_inside(lock);
   const Detail detail = briefly ? Detail::top_line : Detail::with_source;
   if (!profile_.is_attached || lock.holding_threads.empty()) {

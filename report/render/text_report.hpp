@@ -68,6 +68,7 @@ class TextReport {
   const settings::Values& settings_;
   Wording wording_;
   Page page_;
+  std::set<std::string> said_;
 };
 
 }  // namespace mutrace

@@ -79,9 +79,13 @@ class TraceWriter {
           microseconds(timeline.complete_from)));
     }
     const auto causes = causes_of_waits(profile_);
+    const auto releases = releases_of_waits(profile_);
     for (std::size_t i = 0; i < profile_.events.size(); ++i) {
       add_event(i, causes[i]);
-      if (const auto cause = causes[i]) add_arrow(*cause, i);
+      if (const auto release = releases[i]) add_arrow(*release, i);
+      if (const auto cause = causes[i];
+          cause && profile_.events[i].open && profile_.events[*cause].open)
+        add_arrow(*cause, i);
     }
     return std::move(text_ += "\n]}\n");
   }
@@ -154,15 +158,22 @@ class TraceWriter {
                     microseconds(event.start), microseconds(event.length), arguments));
   }
 
-  /// An end of an arrow belongs to the event that its time lies in.
+  /// Perfetto ties an arrow's end to the event that began last on its track, and turns the arrow
+  /// round if its source began after its target. So each end gets an instant event of its own.
   void add_arrow(std::size_t hold, std::size_t wait) {
+    const bool is_open = profile_.events[wait].open;
     const Nanoseconds woken = profile_.events[wait].end() - Nanoseconds(1);
     const Nanoseconds released = std::min(profile_.events[hold].end() - Nanoseconds(1), woken);
-    for (const auto& [phase, index, time] :
-         {std::tuple{R"("s")", hold, released}, {R"("f","bp":"e")", wait, woken}}) {
-      const std::string track = track_of(index);
-      add(fmt::format(R"("ph":{},"cat":"blame","name":"made it wait","id":{},{},"ts":{})", phase,
-                      wait + 1, track, microseconds(time)));
+    for (const auto& [phase, index, time, mark] :
+         {std::tuple{R"("s")", hold, released, is_open ? "still holds" : "releases"},
+          {R"("f","bp":"e")", wait, woken, is_open ? "still wants" : "gets"}}) {
+      const std::string place = fmt::format(R"({},"ts":{})", track_of(index), microseconds(time));
+      if (marked_.insert(index).second) {
+        add(fmt::format(R"("ph":"i","s":"t","cat":"mark","name":"{} {}",{})", mark,
+                        name_of(profile_.events[index].lock), place));
+      }
+      add(fmt::format(R"("ph":{},"cat":"blame","name":"made it wait","id":{},{})", phase, wait + 1,
+                      place));
     }
   }
 
@@ -172,6 +183,7 @@ class TraceWriter {
   std::set<std::pair<std::int32_t, std::int64_t>> named_;
   std::map<std::pair<StackId, StackId>, std::string> stacks_;
   std::map<LockId, std::string> names_;
+  std::set<std::size_t> marked_;
   std::string text_;
   std::string_view separator_ = "\n{";
 };

@@ -195,6 +195,77 @@ std::string Wording::title_of(const Queue& queue) const {
       kind_text(first), duration_text(queue.wait, first.wait_estimated));
 }
 
+std::vector<std::string> Wording::figures(const Lock& lock) {
+  std::vector<std::string> lines;
+  if (lock.wait() > Nanoseconds{} && !lock.wait_estimated) {
+    // A lock that was narrowed has no histogram.
+    const std::string usual =
+        lock.waits.bins().empty()
+            ? "mean " + duration_text(mean_of(lock.wait(), lock.wait_count()))
+            : fmt::format("median {}, p99 {}", duration_text(lock.waits.quantile(0.5)),
+                          duration_text(lock.waits.quantile(0.99)));
+    const std::string holds =
+        fmt::format("     hold  median {}, p99 {}, max {}",
+                    duration_text(lock.holds.quantile(0.5), lock.hold_estimated),
+                    duration_text(lock.holds.quantile(0.99), lock.hold_estimated),
+                    duration_text(lock.hold_max(), lock.hold_estimated));
+    lines.push_back(fmt::format("wait  {}, max {}{}", usual, duration_text(lock.wait_max()),
+                                lock.hold_unknown ? "" : holds));
+  }
+  if (lock.shared.acquired > 0 || lock.shared.wait > Nanoseconds{} ||
+      (lock.kind == Kind::rwlock && lock.wait_estimated)) {
+    for (const auto& [who, usage] :
+         {std::pair{"writers", lock.exclusive}, {"readers", lock.shared}}) {
+      if (lock.wait_estimated) {
+        lines.push_back(fmt::format("{}  waited {}", who, duration_text(usage.wait, true)));
+        continue;
+      }
+      lines.push_back(fmt::format("{}  {} locked, {} contended, waited {}, held {}", who,
+                                  short_count(usage.acquired), short_count(usage.contended),
+                                  duration_text(usage.wait),
+                                  duration_text(usage.hold, lock.hold_estimated)));
+    }
+  }
+  if (lock.failed_tries + lock.timeouts > 0 && lock.implementation.empty()) {
+    lines.push_back(fmt::format("{} failed tries, {}", exact_count(lock.failed_tries),
+                                counted(lock.timeouts, "timeout")));
+  }
+  return lines;
+}
+
+std::vector<std::string> Wording::notes_on_callers(const Place& place, bool all) const {
+  std::vector<std::string> notes;
+  constexpr double kNearlyAll = 0.9;
+  if (const double part = share_of(place.under_caller, place.under_any_caller);
+      all && place.frames.size() > 1 && part > 0 && part < kNearlyAll)
+    notes.push_back(
+        fmt::format("  that caller has {} of this; others have the rest", percent(part)));
+  if (place.through) notes.push_back("by way of " + label_of(profile_[*place.through]));
+  return notes;
+}
+
+std::string Wording::why_no_holder(const Event& wait) const {
+  const Lock& lock = profile_[wait.lock];
+  const Timeline timeline = profile_.timeline.value_or(Timeline{});
+  if (lock.hold_unknown) return "nothing shows the holds of this kind of lock";
+  if (!profile_.narrowed_to.empty()) return "the filters may have left its hold out";
+  if (timeline.lost > 0 || (timeline.overwritten > 0 && wait.start < timeline.complete_from))
+    return "its hold may have been overwritten or lost";
+  if (lock.process_shared) return "it may have been another process";
+  return "no hold behind it was long enough to be kept. The lock may have been free, or changing "
+         "hands, while this thread waited for a CPU";
+}
+
+std::string Wording::hold_text(const Lock& lock, const Place& holder) const {
+  if (holder.mean_hold == Nanoseconds{} || holder.frames.empty()) return "";
+  const Frame& taker = profile_[holder.frames[0]];
+  std::string text = "mean hold " + duration_text(holder.mean_hold, lock.hold_estimated);
+  if (holder.released && profile_[*holder.released].function == taker.function &&
+      profile_[*holder.released].line > taker.line)
+    text += ", released at " + place_of(profile_[*holder.released]);
+  return text;
+}
+
 std::string Wording::line_of(StackId stack) const {
   const Stack frames = wrappers_.best_frames(stack);
   return frames.empty() ? "an unknown place" : label_of(profile_[frames[0]]);

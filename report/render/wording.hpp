@@ -3,12 +3,14 @@
 // What every report for people says in the same words. The program's text in it is not escaped.
 
 #include <map>
+#include <set>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "report/analysis/inside.hpp"
 #include "report/analysis/lock_names.hpp"
+#include "report/analysis/places.hpp"
 #include "report/analysis/queues.hpp"
 #include "report/analysis/wrappers.hpp"
 #include "report/base/printable.hpp"
@@ -75,6 +77,14 @@ class Wording {
   [[nodiscard]] std::string title_of(const InsidePart& part) const;
   /// How much of the run it was held, and what follows. Empty if that is not known.
   [[nodiscard]] std::string fullness(const Lock& lock) const;
+  /// The waits and holds, readers and writers, and failures, a line each.
+  [[nodiscard]] static std::vector<std::string> figures(const Lock& lock);
+  /// What stands between the place and its lock call, and with `all` its callers' shares.
+  [[nodiscard]] std::vector<std::string> notes_on_callers(const Place& place, bool all) const;
+  /// Of a wait that is behind no hold of the timeline.
+  [[nodiscard]] std::string why_no_holder(const Event& wait) const;
+  /// `mean hold 5 ms, released at shop.cpp:30`, or nothing.
+  [[nodiscard]] std::string hold_text(const Lock& lock, const Place& holder) const;
   /// Why the profile does not say what its holders were doing, or where they ran. Empty if it does.
   [[nodiscard]] std::string inside_note(const Lock& lock) const;
 
@@ -83,7 +93,9 @@ class Wording {
   /// wrapped.
   [[nodiscard]] std::vector<std::string> symbol_notes(const std::vector<LockId>& rows) const;
 
-  [[nodiscard]] std::string sentence(const Finding& finding) const;
+  [[nodiscard]] std::string sentence(const Finding& finding, bool only_facts = false) const;
+  /// The lock's findings, less what the report has `said` before. Adds to that.
+  [[nodiscard]] std::vector<std::string> sentences_on(LockId id, std::set<std::string>& said) const;
   /// Those that are shown with the lock, and not among the run's troubles.
   [[nodiscard]] std::vector<Finding> findings_on(LockId id) const;
 

@@ -1,5 +1,6 @@
 #include <fmt/args.h>
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 
@@ -9,7 +10,8 @@
 namespace mutrace {
 namespace {
 
-/// `{name}` is the evidence of that name, and `{lock}` the lock that the finding is about.
+/// `{name}` is the evidence of that name, and `{lock}` the lock that the finding is about. The
+/// first sentence gives the facts, and is all that is said of a kind the second time.
 const std::map<std::string_view, std::string_view> kSentences{
     {"owner_ended",
      "Its owner has ended without unlocking it, and left {threads} waiting. Look for a path that "
@@ -19,13 +21,16 @@ const std::map<std::string_view, std::string_view> kSentences{
      "Its holder was itself waiting: for {share} of the time waited, it was blocked on {links}. "
      "The root of the chain is {root}. Fix that first, or do not hold one lock while taking the "
      "other."},
+    {"circle",
+     "Holders wait for each other: this one's was blocked on {links}, whose holder was blocked on "
+     "this one. That is a deadlock unless a wait gives up. Take these locks in one order."},
     {"starved_writers",
      "Writers starved by readers: a writer waits {mean_wait_ns} on average, though a reader holds "
      "for only {mean_read_hold_ns}, because new readers keep getting in. Make the lock "
      "PTHREAD_RWLOCK_PREFER_WRITER_NONRECURSIVE_NP, or let readers work on a snapshot."},
     {"long_holds",
      "Long holds: {held_by} keeps the lock for {mean_hold_ns} on average, and causes {share} of "
-     "the waiting.{advice}"},
+     "the waiting. {advice}"},
     {"blocking_under_lock",
      "Blocking under the lock: {function} sleeps in {call}, and causes ~{share} of the waiting. "
      "Move {the_call} out of the critical section."},
@@ -49,9 +54,16 @@ const std::map<std::string_view, std::string_view> kSentences{
      "Waits far outlast the usual hold: {share} of the waiting is in waits of 1 ms or more. With "
      "{threads} ready to run at once and {cpus} to run on, holders and woken waiters have to queue "
      "for a CPU. Try fewer threads, or allow more CPUs."},
+    {"rare_long_waits",
+     "Rare but long waits: only {contended} of the acquisitions wait, yet {share} of the waiting "
+     "is "
+     "in waits of 1 ms or more, far beyond the usual hold. More shards would not help. Most often "
+     "the threads are queueing for a CPU, so try fewer; otherwise look for a rare slow hold."},
     {"hot_shard",
-     "One hot shard: of {shards} such locks, {shard} takes {share} of the waiting. More shards "
-     "will not help: spread the keys better, or give the hot key its own treatment."},
+     "One hot lock of {shards}: {shard} takes {share} of their waiting. More of them will not "
+     "help. "
+     "See what chooses among them: a hot key, a weak hash, or a class that most of the work is "
+     "in."},
     {"spinning_tries",
      "A try loop spins: {tried_in} failed {failed} times and succeeded {succeeded}. That time is "
      "in no figure here. Block on the lock instead, or back off between tries."},
@@ -101,23 +113,27 @@ std::string text_of(const std::string& key, const Finding::Value& value, const L
   return std::get<std::string>(value).empty() ? "an unknown place" : std::get<std::string>(value);
 }
 
+/// The same for the kinds that have one cause in the whole process. Empty for others.
+std::string_view common_cause_of(const Finding& finding) {
+  if (finding.kind == "preempted_holder" || finding.kind == "too_few_cpus") return "few CPUs";
+  return finding.kind == "throttled_holder" ? "quota" : "";
+}
+
 }  // namespace
 
-std::string Wording::sentence(const Finding& finding) const {
+std::string Wording::sentence(const Finding& finding, bool only_facts) const {
   fmt::dynamic_format_arg_store<fmt::format_context> parts;
   const Lock& lock = profile_[finding.locks[0]];
   parts.push_back(fmt::arg("lock", title_of(lock)));
   for (const auto& [key, value] : finding.evidence) {
     parts.push_back(fmt::arg(key.c_str(), text_of(key, value, lock)));
   }
+  std::string links;
+  for (std::size_t i = 1; i < finding.locks.size(); ++i)
+    links += (i > 1 ? ", whose holder was blocked on " : "") + title_of(profile_[finding.locks[i]]);
+  parts.push_back(fmt::arg("links", links));
   if (finding.kind == "chain") {
-    std::string links;
-    for (std::size_t i = 1; i < finding.locks.size(); ++i) {
-      links +=
-          (i > 1 ? ", whose holder was blocked on " : "") + title_of(profile_[finding.locks[i]]);
-    }
     const auto& holder = std::get<std::string>(finding.evidence.at("root_held_by"));
-    parts.push_back(fmt::arg("links", links));
     parts.push_back(fmt::arg("root", title_of(profile_[finding.locks.back()]) +
                                          (holder.empty() ? "" : ", held by " + holder)));
   }
@@ -145,9 +161,30 @@ std::string Wording::sentence(const Finding& finding) const {
                           [](const Finding& each) { return each.kind.ends_with("_under_lock"); });
   parts.push_back(
       fmt::arg("advice", names_work ? ""
-                                    : " Move slow work (I/O, allocation, computation) out of the "
+                                    : "Move slow work (I/O, allocation, computation) out of the "
                                       "critical section, or prepare a copy and swap it in."));
-  return fmt::vformat(kSentences.at(finding.kind), parts);
+  std::string_view pattern = kSentences.at(finding.kind);
+  if (only_facts) pattern = pattern.substr(0, pattern.find(". ") + 1);
+  const std::string sentences = fmt::vformat(pattern, parts);
+  return sentences.substr(0, sentences.find_last_not_of(' ') + 1);
+}
+
+std::vector<std::string> Wording::sentences_on(LockId id, std::set<std::string>& said) const {
+  std::vector<std::string> sentences;
+  for (const Finding& finding : findings_on(id)) {
+    const std::string cause(common_cause_of(finding));
+    const bool is_new = said.insert(cause.empty() ? finding.kind : cause).second;
+    if (!is_new && !cause.empty()) continue;
+    sentences.push_back(sentence(finding, !is_new));
+    std::vector<std::string> others;
+    for (const Finding& other : profile_.findings) {
+      if (!cause.empty() && common_cause_of(other) == cause && other.locks[0] != id)
+        others.push_back(title_of(profile_[other.locks[0]]));
+    }
+    if (!others.empty())
+      sentences.back() += fmt::format(" The same goes for {}.", fmt::join(others, ", "));
+  }
+  return sentences;
 }
 
 std::string Wording::advice_on(const Queue& queue) const {

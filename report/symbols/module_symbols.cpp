@@ -78,8 +78,9 @@ ModuleSymbols::ModuleSymbols(LoadedModule module, Descriptor file, DebugFiles& d
     const std::string path = debug_files.find(loaded_.build_id);
     if (!report(open_regular_file(path), path) &&
         !report(DebugFiles::fetch(loaded_.build_id), loaded_.path)) {
-      problem_ = access(loaded_.path.c_str(), R_OK) == 0 ? Module::Symbols::file_changed
-                                                         : Module::Symbols::file_missing;
+      const Descriptor there = open_regular_file(loaded_.path);
+      problem_ = there && version_of(there) != loaded_.file ? Module::Symbols::file_changed
+                                                            : Module::Symbols::file_missing;
       return;
     }
   }

@@ -4,15 +4,12 @@
 #include <sstream>
 
 #include "report/render/quantities.hpp"
-#include "tests/end_to_end/fixture.hpp"
+#include "tests/end_to_end/exports.hpp"
 
 namespace mutrace::test {
 namespace {
 
 const std::string kFlameGraph = "/usr/share/perl5/Devel/NYTProf/flamegraph.pl";
-const std::string kReaders = kSource + "/tests/readers";
-const std::string kHostile =
-    "</script><img src=x onerror=alert(1)>&amp; 'a\";b\n\x1b[2J\xff@title@ 12";
 
 std::string first_match(const std::string& text, const std::string& pattern) {
   std::smatch match;
@@ -20,30 +17,8 @@ std::string first_match(const std::string& text, const std::string& pattern) {
                                                              : "no match in: " + text;
 }
 
-class Exports : public EndToEnd {
+class Exports : public Exporting {
  protected:
-  void make(const std::string& format, const std::string& view = "holders") {
-    ASSERT_EQ(mutrace({"report", "p", "--format", format, "--view", view, "-o", "export." + format})
-                  .status,
-              0);
-  }
-
-  /// With the same text in every function, file, module and source line too.
-  void save_hostile() {
-    Json profile =
-        save("p", {program("stepped"), "hostile_names", kHostile}, {{"MUTRACE_TIMELINE_MIN", "0"}})
-            .profile;
-    const std::string text = profile["program"] = profile["locks"][0]["name"];
-    for (Json& stack : profile["stacks"]) {
-      for (Json& frame : stack)
-        frame.update({{"function", "#f;\n\x1b\"&" + frame["line"].dump()},
-                      {"file", text},
-                      {"module", text},
-                      {"source", text}});
-    }
-    write("p", profile.dump());
-  }
-
   Outcome pprof(const Command& options) {
     return native(Command{"go", "tool", "pprof"} + options + Command{"export.pprof"});
   }
@@ -64,6 +39,18 @@ TEST_F(Exports, PprofReadsBothViewsWithTheProfilesTotals) {
   }
   EXPECT_THAT(pprof({"-tags"}).out, ContainsRegex("lock: Total.*the_mutex"));
   EXPECT_THAT(pprof({"-top", "-lines"}).out, ContainsRegex("victim [^ ]*blame.cpp:[0-9]+"));
+}
+
+TEST_F(Exports, PprofsFirstMappingIsTheProgramThoughALibraryHasTheFirstLock) {
+  SKIP_WITHOUT("go");
+  Json profile = save("p", {program("blame"), "two_holders"}).profile;
+  for (Json& stack : profile["stacks"]) {
+    if (!stack.empty()) stack[0]["module"] = "/lib/libfirst.so";
+  }
+  profile["modules"].insert(profile["modules"].begin(), Json{{"path", "/lib/libfirst.so"}});
+  write("p", profile.dump());
+  make("pprof");
+  EXPECT_THAT(pprof({"-raw"}).out, ContainsRegex("Mappings\n1: [^\n]*/blame .*libfirst"));
 }
 
 TEST_F(Exports, FlameGraphReadsBothViewsWithTheProfilesTotal) {
@@ -108,73 +95,6 @@ TEST_F(Exports, TextFromTheProgramStaysTextInEveryFormat) {
   SKIP_WITHOUT("go");
   make("pprof");
   EXPECT_THAT(pprof({"-raw"}).out, ::testing::AllOf(HasSubstr("\\x1b[2J"), Not(is_raw)));
-}
-
-/// The checks themselves are in tests/readers/browser.js.
-class Browser : public Exports {
- protected:
-  void SetUp() override {
-    SKIP_WITHOUT("chromium");
-    SKIP_WITHOUT(kReaders + "/node_modules/playwright-core");
-  }
-
-  void check(const Command& arguments) {
-    const Outcome outcome = native(Command{"node", kReaders + "/browser.js"} + arguments);
-    EXPECT_EQ(outcome.status, 0) << outcome.out << outcome.err;
-  }
-};
-
-TEST_F(Browser, TheReportHasItsPartsAndWorksByMouseAndKeyboardInBothThemes) {
-  const Json profile =
-      save("p", {program("stepped"), "two_victims"}, {{"MUTRACE_TIMELINE_MIN", "0"}}).profile;
-  make("html");
-  check({"report", "export.html",
-         duration_text(Nanoseconds(profile["wait_ns"].get<std::uint64_t>()))});
-}
-
-TEST_F(Browser, WhatTheHolderWasDoingIsAListAndAFlameGraph) {
-  save("p", {program("inside"), "mutex"});
-  make("html");
-  check({"inside", "export.html"});
-}
-
-TEST_F(Browser, TenThousandRowsAreSortedAndSearchedButNotAllDrawn) {
-  Json profile = Json::parse(read_file(kSample));
-  Json lock = profile["locks"][0];
-  lock["wait_histogram"] = lock["hold_histogram"] = Json::array({{{"count", 1}, {"total_ns", 99}}});
-  profile["locks"].clear();
-  profile.erase("wait_ns");
-  for (int i = 0; i < 10'000; ++i) {
-    lock.update({{"name", "row " + std::to_string(i)}, {"locked", 1000 + i}});
-    profile["locks"].push_back(lock);
-  }
-  write("p", profile.dump());
-  make("html");
-  check({"manyRows", "export.html"});
-}
-
-TEST_F(Browser, MarkupFromTheProgramIsShownAsText) {
-  save_hostile();
-  make("html");
-  check({"hostile", "export.html"});
-}
-
-TEST_F(Browser, AReportOfNoLocksOrOfADeadlockOpens) {
-  write("p", R"({"version":1,"locks":[],"stacks":[]})");
-  make("html");
-  check({"shows", "export.html", "No thread waited"});
-  save("p", {program("blame"), "crossed_locks"});
-  make("html");
-  check({"shows", "export.html", "threads are in a deadlock"});
-}
-
-TEST_F(Browser, SpeedscopeReadsFoldedStacksAndTheTimeline) {
-  const Json profile =
-      save("p", {program("stepped"), "hand_over_hand"}, {{"MUTRACE_TIMELINE_MIN", "0"}}).profile;
-  make("folded");
-  check({"speedscopeTotal", "export.folded", profile["wait_ns"].dump()});
-  mutrace({"report", "p", "--timeline=trace.json"});
-  check({"speedscopeEvents", "trace.json"});
 }
 
 }  // namespace

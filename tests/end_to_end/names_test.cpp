@@ -2,6 +2,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include <regex>
 #include <thread>
 
 #include "tests/end_to_end/fixture.hpp"
@@ -129,7 +130,7 @@ TEST_F(DebugFiles, MiniDebugInfoGivesFunctionNames) {
   EXPECT_THAT(waiter_frames(run())[0]["function"], StartsWith("outer_taker"));
 }
 
-TEST_F(DebugFiles, ComeFromALocalDebuginfodOnlyWhenAskedFor) {
+TEST_F(DebugFiles, ComeFromADebuginfodOnlyWhenAskedForAlsoLaterAndThroughAProxy) {
   SKIP_WITHOUT(system_library("libdebuginfod.so.1"));
   const auto [listener, port] = listen_locally();
   const std::string id = run().profile["modules"][0]["build_id"];
@@ -143,7 +144,8 @@ TEST_F(DebugFiles, ComeFromALocalDebuginfodOnlyWhenAskedFor) {
       std::string request(4096, '\0');
       recv(client, request.data(), request.size(), 0);
       const std::string reply =
-          request.starts_with("GET /buildid/" + id + "/debuginfo")
+          std::regex_search(request,
+                            std::regex("^GET (http://[^ ]*/behind)?/buildid/" + id + "/debuginfo"))
               ? "HTTP/1.0 200 OK\r\nContent-Length: " + std::to_string(body.size()) + "\r\n\r\n" +
                     body
               : "HTTP/1.0 404 Not Found\r\n\r\n";
@@ -155,8 +157,24 @@ TEST_F(DebugFiles, ComeFromALocalDebuginfodOnlyWhenAskedFor) {
   Variables variables{{"DEBUGINFOD_URLS", "http://127.0.0.1:" + port}};
   EXPECT_EQ(waiter_frames(run(variables))[0]["line"], 0);
   EXPECT_EQ(requests, 0);
+  fs::rename(path("profile"), path("saved"));
   variables["MUTRACE_DEBUGINFOD"] = "30";
-  expect_lines(run(variables));
+  const Profiled with_symbols = run(variables);
+  expect_lines(with_symbols);
+
+  // The server has these paths only when it is asked as a proxy. Caches start empty.
+  const auto through_proxy = [&, port = port](const std::string& cache) {
+    return Variables{{"DEBUGINFOD_URLS", "http://127.0.0.1:" + port + "/behind"},
+                     {"http_proxy", "http://127.0.0.1:" + port},
+                     {"no_proxy", ""},
+                     {"DEBUGINFOD_CACHE_PATH", path(cache)},
+                     {"MUTRACE_DEBUGINFOD", "30"}};
+  };
+  expect_lines(run(through_proxy("first")));
+  fs::remove(path("stripped"));
+  const Outcome later =
+      mutrace({"report", "saved", "--debuginfod=30", "--format=json"}, through_proxy("second"));
+  expect_lines({with_symbols, Json::parse(later.out)});
 }
 
 TEST_F(DebugFiles, ASilentDebuginfodDoesNotCostTheReport) {

@@ -37,9 +37,11 @@ inline bool use_profile(std::string bytes) {
   narrow(merged, {{"*"}, {}, {"r"}});
   render_in_every_format(merged);
   narrow(merged, {{}, {"w"}, {}});
-  const Comparison comparison(profile, merged);
-  render_diff_text(comparison, {settings::Values()});
-  render_diff_json(comparison);
+  std::deque<Run> runs;
+  for (const Profile* const run : {&profile, &merged, &profile}) runs.emplace_back(*run, 0);
+  const Comparison comparison(std::move(runs), 1);
+  render_diff_json(comparison, {settings::Values()});
+  render_diff_html(comparison, {settings::Values()});
   return true;
 }
 

@@ -1,6 +1,10 @@
 // Locks in all the places that the report must name. Built in several ways.
 
+#include <dlfcn.h>
+#include <sys/mman.h>
+
 #include <array>
+#include <fstream>
 #include <memory>
 #include <mutex>
 #include <shared_mutex>
@@ -123,4 +127,20 @@ SCENARIO(wrappers) {
 SCENARIO(replaced_while_running) {
   stack_of_a_wait();
   std::rename(arguments.at(0).c_str(), arguments.at(1).c_str());
+}
+
+/// Uses ./lib/plugin.so, and makes its path mean ./decoy/lib/plugin.so or nothing.
+SCENARIO(library) {
+  const std::string& way = arguments.at(0);
+  std::string file = "./lib/plugin.so";
+  if (way == "memfd") {
+    const std::string copy = "/proc/self/fd/" + std::to_string(memfd_create("plugin", 0));
+    std::ofstream(copy) << std::ifstream(file).rdbuf();
+    file = copy;
+  }
+  void* const library = dlopen(file.c_str(), RTLD_NOW);
+  if (library == nullptr || (way == "chdir" && chdir("decoy") != 0)) std::abort();
+  if (way == "replace") std::rename("decoy/lib/plugin.so", file.c_str());
+  if (way == "delete") std::remove(file.c_str());
+  reinterpret_cast<int (*)()>(dlsym(library, "entry"))();
 }

@@ -62,7 +62,7 @@ TEST_P(LiveArena, AWaitThatEndsDuringTheReadingCountsOnce) {
   sigaction(SIGSEGV, &moving_on, &before);
   mprotect(bytes + GetParam() * kPageSize, kPageSize, PROT_NONE);
   ArenaView view({bytes, kPages * kPageSize});
-  const Reading reading = read_arena(view, {1000}, {});
+  const Reading reading = read_arena(view, {1000}, std::make_shared<const Thinning>());
   sigaction(SIGSEGV, &before, nullptr);
 
   ASSERT_EQ(at<layout::Sum>(kSum).count.load(), 1);

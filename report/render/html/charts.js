@@ -1,10 +1,11 @@
-import { element, hint, onKeys } from "./dom.js";
-import { count, duration, percent, sum } from "./words.js";
+import { element, hint, onKeys, readout } from "./dom.js";
+import { counted, duration, exactDuration, percent, sum } from "./words.js";
 
 /**
  * @typedef {object} Bar
  * @property {number[]} parts stacked from the bottom, each in the colour of its position
  * @property {string} label
+ * @property {number} [width] beside the others
  */
 
 /**
@@ -15,10 +16,10 @@ import { count, duration, percent, sum } from "./words.js";
  */
 function barChart(title, bars, scale, ticks) {
   const highest = Math.max(...bars.map((bar) => sum(bar.parts)));
-  const readout = element("p", { class: "readout", "aria-live": "polite" });
+  const said = readout();
   let current = bars.findIndex((bar) => sum(bar.parts) === highest);
   const columns = bars.map((bar, position) => {
-    const column = element("div");
+    const column = element("div", { style: `flex-grow:${bar.width ?? 1}` });
     bar.parts.forEach((part, i) => {
       if (part > 0)
         column.append(
@@ -33,7 +34,7 @@ function barChart(title, bars, scale, ticks) {
     columns[current]?.classList.remove("current");
     current = Math.max(0, Math.min(position, bars.length - 1));
     columns[current]?.classList.add("current");
-    readout.textContent = bars[current]?.label ?? "";
+    said.textContent = bars[current]?.label ?? "";
   }
   const area = element(
     "div",
@@ -58,38 +59,73 @@ function barChart(title, bars, scale, ticks) {
     {},
     area,
     element("div", { class: "ticks" }, ...ticks.map((tick) => element("span", {}, tick))),
-    readout,
+    said,
   );
 }
 
 /**
- * A bar for each doubling of length.
- * @param {string} noun such as "waits"
+ * In order and apart: bins of several locks or runs that overlap become one. A profile that gives no
+ * edges has its bins drawn around their means.
+ * @param {Bin[]} bins
+ */
+function rangesOf(bins) {
+  const all = bins.map(([number, total, from, to]) => {
+    const mean = Math.max(1, total / number);
+    return to > 0
+      ? { number, total, from: Math.max(from, 0.5), to, hasEdges: true }
+      : { number, total, from: mean / 1.03, to: mean * 1.03, hasEdges: false };
+  });
+  /** @type {typeof all} */
+  const ranges = [];
+  for (const range of all.sort((a, b) => a.from - b.from)) {
+    const last = ranges.at(-1);
+    if (!last || range.from > 0.98 * last.to) {
+      ranges.push(range);
+      continue;
+    }
+    last.number += range.number;
+    last.total += range.total;
+    last.to = Math.max(last.to, range.to);
+    last.hasEdges &&= range.hasEdges;
+  }
+  return ranges;
+}
+
+/**
+ * The recorded bins, on a logarithmic scale.
+ * @param {string} noun such as "wait"
  * @param {Bin[]} bins
  */
 export function histogram(noun, bins) {
-  /** @type {Map<number, Bin>} */
-  const doublings = new Map();
-  for (const [number, total] of bins) {
-    const power = Math.floor(Math.log2(Math.max(1, total / number)));
-    const [before, beforeTotal] = doublings.get(power) ?? [0, 0];
-    doublings.set(power, [before + number, beforeTotal + total]);
-  }
-  if (doublings.size === 0) return hint(`There is no histogram of these ${noun}.`);
-  // A multiple of four bars, so that the five ticks fall between them.
-  const first = Math.max(0, Math.min(...doublings.keys()) - 1);
-  const length = 4 * Math.ceil((Math.max(...doublings.keys()) + 1 - first) / 4);
-  const whole = sum(bins.map(([, total]) => total));
-  const bars = Array.from({ length }, (_, i) => {
-    const [number, total] = doublings.get(first + i) ?? [0, 0];
-    const range = `${duration(2 ** (first + i))} to ${duration(2 ** (first + i + 1))}`;
-    return {
+  const ranges = rangesOf(bins);
+  if (ranges.length === 0) return hint(`There is no histogram of these ${noun}s.`);
+  const whole = sum(ranges.map((range) => range.total));
+  const knowsEdges = ranges.every((range) => range.hasEdges);
+  /** @type {(from: number, to: number) => string} */
+  const between = (from, to) => `${exactDuration(from)} to ${exactDuration(to)}`;
+  /** @type {Bar[]} */
+  const bars = [];
+  const first = (ranges[0]?.from ?? 1) / 2;
+  let edge = first;
+  /** @param {number} to */
+  const addGap = (to) => {
+    if (to < 1.02 * edge) return;
+    const label = knowsEdges ? `${between(edge, to)}: no ${noun}s` : "";
+    bars.push({ parts: [0], label, width: 10 * Math.log2(to / edge) });
+  };
+  for (const { number, total, from, to, hasEdges } of ranges) {
+    addGap(from);
+    const lengths = hasEdges ? between(from, to) : `${exactDuration(total / number)} on average`;
+    bars.push({
       parts: [number],
-      label: `${range}: ${count(number)} ${noun}, ${percent(total, whole)} of the time`,
-    };
-  });
-  const ticks = [0, 1, 2, 3, 4].map((i) => duration(2 ** (first + (i * length) / 4)));
-  return barChart(`Lengths of ${noun}`, bars, (height) => `${count(height)} ${noun}`, ticks);
+      label: `${lengths}: ${counted(number, noun)}, ${percent(total, whole)} of the time`,
+      width: 10 * Math.log2(to / from),
+    });
+    edge = to;
+  }
+  addGap(2 * edge);
+  const ticks = [0, 1, 2, 3, 4].map((i) => duration(first * ((2 * edge) / first) ** (i / 4)));
+  return barChart(`Lengths of ${noun}s`, bars, (height) => counted(height, noun), ticks);
 }
 
 const NAMED_SERIES = 4;
@@ -117,7 +153,10 @@ export function waitingOverTime(profile, locks) {
     }
   });
   /** @param {number} wait */
-  const threads = (wait) => `${Number((wait / profile.step).toPrecision(2))} threads waiting`;
+  const threads = (wait) => {
+    const number = Number((wait / profile.step).toPrecision(2));
+    return `${number} thread${number === 1 ? "" : "s"} waiting`;
+  };
   const bars = steps.map((parts, step) => {
     const most = sum(parts) > 0 ? `, most for ${names[parts.indexOf(Math.max(...parts))]}` : "";
     return { parts, label: `At ${duration(step * profile.step)}: ${threads(sum(parts))}${most}` };

@@ -1,20 +1,23 @@
-// What html.cpp puts into the page. Times are nanoseconds, and text is already made printable.
+// What html.cpp and diff_html.cpp put into a page. Times are nanoseconds, and text is already made printable.
 
 /** The function, its file and line, and the text of that line if it is known. */
 type Frame = [name: string, place: string, source: string];
 
 /** `frames` are positions in Profile.frames, innermost first; empty if the place is not known. */
-type Place = [frames: number[], wait: number, meanHold: number, activity?: string];
+type Place = [frames: number[], wait: number, label: string, notes?: string[]];
 
-type Bin = [count: number, total: number];
+/** `to` is 0 where the edges are not known. */
+type Bin = [count: number, total: number, from: number, to: number];
 
 interface Waiting {
   waits: Bin[];
   overTime: [step: number, wait: number][];
-  /** The top few lines. */
+  /** By line. */
   heldBy: Place[];
   waitedIn: Place[];
-  /** Of a sampled lock that names its owner. Each has the thread for its activity. */
+  /** The hottest instances. */
+  members: Place[];
+  /** Of a sampled lock that names its owner. */
   holdingThreads: Place[];
   /** What the holders were doing, from the work up to the function that took the lock. */
   doing: Place[];
@@ -44,6 +47,12 @@ interface LockRow {
   heldEstimated: boolean;
   initialized: boolean;
   origin: number[];
+  /** Its origins, if it has several. */
+  paths: Place[];
+  /** Lines of text. */
+  figures: string[];
+  /** The frames on any of its stacks. */
+  seen: number[];
   holds: Bin[];
   waiting?: Waiting;
 }
@@ -68,7 +77,10 @@ interface SleeperRow {
   signals: number | null;
 }
 
-/** `lock` is a position in Profile.locks. `frame`, and the track of a wait's holder, may be -1. */
+/**
+ * `lock` is a position in Profile.locks, and `frame` may be -1. A wait's `holder` is a position in
+ * Timeline.events, or else counts down from -1 through Timeline.reasons.
+ */
 type TimelineEvent = [
   track: number,
   isHold: boolean,
@@ -84,6 +96,8 @@ interface Timeline {
   note: string;
   /** The time on CLOCK_MONOTONIC from which the events are counted. */
   origin: number;
+  /** Why waits have no holder. */
+  reasons: string[];
   tracks: string[];
   events: TimelineEvent[];
 }
@@ -98,6 +112,8 @@ interface Profile {
   trouble: string;
   /** The text on sleep that may be a lock. */
   queues: string;
+  /** What is missing for names. A line that begins with a space is a command. */
+  symbols: string[];
   hasDeadlock: boolean;
   runtime: number;
   step: number;
@@ -107,5 +123,18 @@ interface Profile {
   threads: ThreadRow[];
   sleepers: SleeperRow[];
   timeline: Timeline | null;
+  frames: Frame[];
+}
+
+/** One run's waiting at a stack, as its part of that side's mean for the same work. */
+type Cost = [frames: number[], cost: number, isAfter: boolean];
+
+interface Comparison {
+  sides: string[];
+  warnings: string[];
+  verdict: string;
+  remarks: string[];
+  tables: { titles: string[]; rows: string[][]; footnote: string }[];
+  locks: { name: string; isUnclear: boolean; holders: Cost[]; waiters: Cost[] }[];
   frames: Frame[];
 }

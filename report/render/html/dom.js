@@ -29,12 +29,40 @@ export function button(label, action, attributes = {}) {
  * @param {(Node | string)[]} children
  */
 export function section(id, title, ...children) {
-  return element("section", { id }, element("h2", {}, title), ...children);
+  return element("section", { id, "aria-label": title }, element("h2", {}, title), ...children);
 }
 
 /** @param {string} text */
 export function hint(text) {
   return element("p", { class: "hint" }, text);
+}
+
+/**
+ * @param {string} title
+ * @param {(Node | string)[]} children
+ */
+export function panel(title, ...children) {
+  const attributes = { class: "panel", role: "group", "aria-label": title };
+  return element("div", attributes, element("h3", {}, title), ...children);
+}
+
+/** Says what is pointed at in the picture before it, and stays in sight while any of that is. */
+export function readout() {
+  return element("p", { class: "readout", role: "status" });
+}
+
+/**
+ * Something to open, which is made only then.
+ * @param {string} summary
+ * @param {() => Node} make
+ */
+export function folded(summary, make) {
+  const title = element("summary", {}, summary);
+  const details = element("details", {}, title);
+  const fill = () => details.children.length === 1 && details.append(make());
+  title.addEventListener("click", fill);
+  details.addEventListener("toggle", fill);
+  return details;
 }
 
 /**
@@ -45,7 +73,8 @@ export function hint(text) {
 export function onKeys(target, actions) {
   target.addEventListener("keydown", (event) => {
     const action = actions[event.key];
-    if (!action || event.ctrlKey || event.altKey || event.metaKey) return;
+    if (event.target !== target && event.target instanceof HTMLInputElement) return;
+    if (!action || event.defaultPrevented || event.ctrlKey || event.altKey || event.metaKey) return;
     event.preventDefault();
     action();
   });

@@ -1,8 +1,8 @@
-import { button, element, hint, onKeys } from "./dom.js";
-import { duration, percent } from "./words.js";
+import { recall, remember } from "./address.js";
+import { button, element, hint, onKeys, readout } from "./dom.js";
 
 /** A function on one path of calls. The last box of each path is a lock. */
-class Box {
+export class Box {
   /**
    * @param {string} name
    * @param {Box} [parent]
@@ -12,27 +12,53 @@ class Box {
     this.parent = parent;
     /** @type {number} */
     this.depth = parent ? parent.depth + 1 : 0;
-    this.wait = 0;
-    this.place = "";
-    this.placeWait = 0;
     this.isLock = false;
+    this.wait = 0;
+    /** In a comparison, the part that is of the runs after. */
+    this.after = 0;
+    /** @type {Map<string, number>} the waiting at each of its lines */
+    this.places = new Map();
     /** @type {Map<string, Box>} */
     this.children = new Map();
   }
 
   /**
-   * @param {string} name
+   * @param {(Frame | undefined)[]} frames innermost first
+   * @param {string} activity
+   * @param {string} lock
    * @param {number} wait
-   * @param {string} place
+   * @param {number} [after]
    */
-  add(name, wait, place) {
-    const child = this.children.get(name) ?? new Box(name, this);
-    this.children.set(name, child);
-    child.wait += wait;
-    if (wait > child.placeWait) [child.place, child.placeWait] = [place, wait];
-    return child;
+  addStack(frames, activity, lock, wait, after = 0) {
+    if (wait === 0) return;
+    const steps = frames.map((frame) => frame?.slice(0, 2) ?? []).reverse();
+    if (activity || steps.length === 0) steps.push([`(${activity || "not placed"})`]);
+    /** @type {Box} */
+    let box = this;
+    box.wait += wait;
+    box.after += after;
+    for (const [name = "", place = name] of [...steps, [`[${lock}]`]]) {
+      const child = box.children.get(name) ?? new Box(name, box);
+      box.children.set(name, child);
+      box = child;
+      box.wait += wait;
+      box.after += after;
+      if (place !== name) box.places.set(place, (box.places.get(place) ?? 0) + wait);
+    }
+    box.isLock = true;
+  }
+
+  widestFirst() {
+    return [...this.children.values()].sort((a, b) => b.wait - a.wait);
+  }
+
+  /** @returns {number[]} its position under each box from the top down */
+  route() {
+    return this.parent ? [...this.parent.route(), this.parent.widestFirst().indexOf(this)] : [];
   }
 }
+
+/** @typedef {(box: Box) => { label: string, mark?: string, style?: string }} Look */
 
 const NARROWEST = 0.003;
 const ROW_HEIGHT = 22;
@@ -49,11 +75,17 @@ class FlameGraph {
   /**
    * @param {Box} top
    * @param {string} view
+   * @param {Look} look
    */
-  constructor(top, view) {
+  constructor(top, view, look) {
     this.top = top;
-    this.zoomed = top;
-    this.focused = top;
+    this.view = view;
+    this.look = look;
+    this.zoomed = (recall(`view.${view}`).match(/\d+/g) ?? []).reduce(
+      (box, position) => box.widestFirst()[Number(position)] ?? box,
+      top,
+    );
+    this.focused = this.zoomed;
     /** @type {Map<Box, HTMLElement>} */
     this.drawn = new Map();
     this.area = element("div", {
@@ -61,7 +93,7 @@ class FlameGraph {
       role: "group",
       "aria-label": `Flame graph of ${view}`,
     });
-    this.readout = element("p", { class: "readout" });
+    this.readout = readout();
     onKeys(this.area, {
       ArrowUp: () => this.focus(this.focused.parent),
       ArrowDown: () =>
@@ -91,6 +123,7 @@ class FlameGraph {
   /** @param {Box} box */
   zoom(box) {
     this.zoomed = this.focused = box;
+    remember(`view.${this.view}`, box.route().join("."));
     this.draw();
     this.focus(box);
   }
@@ -101,13 +134,13 @@ class FlameGraph {
    * @param {number} width
    */
   place(box, left, width) {
-    const label = `${box.name} ${box.place}: ${duration(box.wait)}, ${percent(box.wait, this.top.wait)}`;
-    const made = button(box.name, () => this.zoom(box), {
+    const { label, mark = "", style = `--shade:${shadeOf(box.name)}` } = this.look(box);
+    const made = button(mark + box.name, () => this.zoom(box), {
       class: box.isLock ? "lock" : box.depth < this.zoomed.depth ? "above" : "",
       tabindex: box === this.focused ? "0" : "-1",
-      title: label,
+      "aria-label": label,
     });
-    made.style.cssText = `left:${100 * left}%;width:${100 * width}%;top:${box.depth * ROW_HEIGHT}px;--shade:${shadeOf(box.name)}`;
+    made.style.cssText = `left:${100 * left}%;width:${100 * width}%;top:${box.depth * ROW_HEIGHT}px;${style}`;
     for (const event of ["focus", "mouseenter"]) {
       made.addEventListener(event, () => this.readout.replaceChildren(label));
     }
@@ -121,7 +154,7 @@ class FlameGraph {
   placeWithChildren(box, left) {
     this.place(box, left, box.wait / this.zoomed.wait);
     let edge = left;
-    for (const child of [...box.children.values()].sort((a, b) => b.wait - a.wait)) {
+    for (const child of box.widestFirst()) {
       const width = child.wait / this.zoomed.wait;
       if (width < NARROWEST) break;
       this.placeWithChildren(child, edge);
@@ -140,27 +173,16 @@ class FlameGraph {
   }
 }
 
+export const ZOOMING =
+  "Click a box, or use the arrow keys and Enter, to zoom in. Esc, or the top box, zooms out.";
+
 /**
- * @param {Profile} profile
- * @param {LockRow[]} locks
- * @param {"holders" | "waiters" | "inside"} view
+ * @param {Box} top
+ * @param {string} view
+ * @param {Look} look
  */
-export function flameGraph(profile, locks, view) {
-  const top = new Box("all waiting");
-  for (const lock of locks) {
-    for (const [frames, wait, , activity] of lock.waiting?.[view] ?? []) {
-      if (wait === 0) continue;
-      top.wait += wait;
-      let box = frames.length === 0 && !activity ? top.add("(not placed)", wait, "") : top;
-      for (const frame of [...frames].reverse()) {
-        const [name = "", place = ""] = profile.frames[frame] ?? [];
-        box = box.add(name, wait, place === name ? "" : place);
-      }
-      if (activity) box = box.add(`(${activity})`, wait, "");
-      box.add(`[${lock.name}]`, wait, "").isLock = true;
-    }
-  }
+export function flameGraph(top, view, look) {
   if (top.wait === 0) return hint("Nobody waited.");
-  const graph = new FlameGraph(top, view);
+  const graph = new FlameGraph(top, view, look);
   return element("div", { id: view }, graph.area, graph.readout);
 }

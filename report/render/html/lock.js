@@ -1,128 +1,105 @@
 import { histogram, waitingOverTime } from "./charts.js";
-import { element, hint } from "./dom.js";
-import { flameGraph } from "./flame.js";
+import { element, hint, panel } from "./dom.js";
+import { Box, flameGraph, ZOOMING } from "./flame.js";
+import { callsOf, placeList } from "./places.js";
 import { timelineOf } from "./timeline.js";
 import { duration, percent } from "./words.js";
 
-/**
- * @param {string} title
- * @param {(Node | string)[]} children
- */
-function panel(title, ...children) {
-  return element("div", { class: "panel" }, element("h3", {}, title), ...children);
+/** @param {Node[]} panels */
+function pair(...panels) {
+  return element("div", { class: "pair" }, ...panels);
 }
 
 /**
  * @param {Profile} profile
- * @param {number[]} frames
+ * @param {LockRow[]} locks
+ * @param {"holders" | "waiters" | "inside"} view
  */
-function callsOf(profile, frames) {
-  const lines = frames.map((frame) => {
-    const [name = "", place = ""] = profile.frames[frame] ?? [];
-    return element(
-      "div",
-      {},
-      element("code", {}, name),
-      " ",
-      element("span", { class: "hint" }, place === name ? "" : place),
-    );
-  });
-  return element("div", { class: "calls" }, ...(lines.length > 0 ? lines : ["(not placed)"]));
-}
-
-/**
- * @param {Profile} profile
- * @param {LockRow} lock
- * @param {Place[]} places
- */
-function placeList(profile, lock, places) {
-  const items = places.map(([frames, wait, meanHold, activity]) => {
-    if (activity) {
-      const doing = element("div", { class: "calls" }, element("div", {}, activity));
-      if (frames.length > 0) doing.append(callsOf(profile, frames));
-      return element("li", {}, element("strong", {}, `~${percent(wait, lock.wait)}`), doing);
+function stacksOf(profile, locks, view) {
+  const top = new Box("all waiting");
+  for (const lock of locks) {
+    for (const [frames, wait, activity] of lock.waiting?.[view] ?? []) {
+      const stack = frames.map((frame) => profile.frames[frame]);
+      top.addStack(stack, activity, lock.name, wait);
     }
-    const calls = callsOf(profile, frames);
-    const source = profile.frames[frames[0] ?? -1]?.[2];
-    if (source && (meanHold > 0 || lock.held === null)) calls.append(element("pre", {}, source));
-    if (meanHold > 0) calls.append(hint(`mean hold ${duration(meanHold, lock.heldEstimated)}`));
-    const share = `${lock.waitEstimated ? "~" : ""}${percent(wait, lock.wait)}`;
-    return element("li", {}, element("strong", {}, share), calls);
+  }
+  return flameGraph(top, view, (box) => {
+    const figures = `${duration(box.wait)}, ${percent(box.wait, top.wait)}`;
+    const places = [...box.places].sort((a, b) => b[1] - a[1]);
+    if (places.length < 2) return { label: `${[box.name, ...box.places.keys()].join(" ")}: ${figures}` };
+    const MOST_LINES = 8;
+    const shares = places.map(([place, wait]) => `${percent(wait, top.wait)} at ${place}`);
+    const rest = shares.length > MOST_LINES ? ", and other lines" : "";
+    return { label: `${box.name}: ${figures} (${shares.slice(0, MOST_LINES).join(", ")}${rest})` };
   });
-  return element("ol", { class: "places" }, ...items);
 }
 
 /**
+ * Who held it, doing what, and who waited.
  * @param {Profile} profile
  * @param {LockRow} lock
  * @param {Waiting} waiting
  */
-function insidePanel(profile, lock, { fullness, doing, insideNote }) {
-  const full = fullness
-    ? [element("p", {}, `${fullness[0]?.toUpperCase()}${fullness.slice(1)}.`)]
-    : [];
-  const note = insideNote ? [hint(insideNote)] : [];
-  if (doing.length === 0) return [...full, ...note];
-  const list = placeList(profile, lock, doing);
-  return [...full, panel("While others waited, the holder was", list, ...note)];
+function placesOf(profile, lock, waiting) {
+  const { fullness, doing, insideNote, holdingThreads, members } = waiting;
+  /**
+   * @param {string} title
+   * @param {Place[]} places
+   * @param {Parameters<typeof placeList>[3]} [options]
+   */
+  const listed = (title, places, options) =>
+    places.length > 0 ? [panel(title, placeList(profile, lock, places, options))] : [];
+  return [
+    fullness ? element("p", {}, `${fullness[0]?.toUpperCase()}${fullness.slice(1)}.`) : "",
+    ...listed("While others waited, the holder was", doing, { estimated: true }),
+    insideNote ? hint(insideNote) : "",
+    ...listed("Held by", holdingThreads, { estimated: true }),
+    pair(
+      ...listed(lock.holdersTitle, waiting.heldBy, { quotes: true }),
+      ...listed("Waited in", waiting.waitedIn),
+    ),
+    ...listed("The hottest of them", members),
+  ];
+}
+
+/**
+ * @param {Profile} profile
+ * @param {LockRow} [lock]
+ */
+function originOf(profile, lock) {
+  if (!lock?.origin.length) return [];
+  const verb = lock.initialized ? "Initialized" : "First used";
+  return lock.paths.length > 0
+    ? [panel(`${verb} on ${lock.paths.length} paths`, placeList(profile, lock, lock.paths))]
+    : [panel(`${verb} in`, callsOf(profile, lock.origin))];
 }
 
 /**
  * The charts for one lock, or without one, for all.
  * @param {Profile} profile
  * @param {LockRow} [lock]
- * @returns {Node[]}
+ * @returns {(Node | string)[]}
  */
 export function detailsOf(profile, lock) {
   const locks = lock ? [lock] : profile.locks;
-  /** @param {Node[]} panels */
-  const pair = (...panels) => element("div", { class: "pair" }, ...panels);
-  const holds = panel(
-    "How long it was held",
-    histogram(
-      "holds",
-      locks.flatMap((each) => each.holds),
-    ),
-  );
-  const origin = lock?.origin.length
-    ? [panel(lock.initialized ? "Initialized in" : "First used in", callsOf(profile, lock.origin))]
-    : [];
-  if (!locks.some((each) => each.waiting)) return [hint("Nobody waited."), pair(holds, ...origin)];
-
-  const places = lock?.waiting
-    ? [
-        ...insidePanel(profile, lock, lock.waiting),
-        ...(lock.waiting.holdingThreads.length > 0
-          ? [panel("Held by", placeList(profile, lock, lock.waiting.holdingThreads))]
-          : []),
-        pair(
-          panel(lock.holdersTitle, placeList(profile, lock, lock.waiting.heldBy)),
-          panel("Waited in", placeList(profile, lock, lock.waiting.waitedIn)),
-        ),
-      ]
-    : [];
+  const waits = locks.flatMap((each) => each.waiting?.waits ?? []);
+  const holds = locks.flatMap((each) => each.holds);
+  const holdPanel = panel("How long it was held", histogram("hold", holds));
+  const figures = lock?.figures.length ? element("pre", {}, lock.figures.join("\n")) : "";
+  if (!locks.some((each) => each.waiting))
+    return [hint("Nobody waited."), figures, pair(holdPanel, ...originOf(profile, lock))];
   return [
-    ...places,
+    figures,
+    ...(lock?.waiting ? placesOf(profile, lock, lock.waiting) : []),
     panel("Waiting over time", waitingOverTime(profile, locks)),
-    ...(profile.timeline ? [panel("Timeline", timelineOf(profile, profile.timeline, lock))] : []),
-    ...(locks.some((each) => each.waiting?.doing.length)
-      ? [panel("Inside: what the holders were doing", flameGraph(profile, locks, "inside"))]
-      : []),
-    panel("Holders: the code that made others wait", flameGraph(profile, locks, "holders")),
-    panel("Waiters: the code that waited", flameGraph(profile, locks, "waiters")),
-    hint(
-      "Click a box, or use the arrow keys and Enter, to zoom in. Esc, or the top box, zooms out.",
-    ),
-    pair(
-      panel(
-        "How long threads waited",
-        histogram(
-          "waits",
-          locks.flatMap((each) => each.waiting?.waits ?? []),
-        ),
-      ),
-      holds,
-    ),
-    ...origin,
+    profile.timeline ? panel("Timeline", timelineOf(profile, profile.timeline, lock)) : "",
+    locks.some((each) => each.waiting?.doing.length)
+      ? panel("Inside: what the holders were doing", stacksOf(profile, locks, "inside"))
+      : "",
+    panel("Holders: the code that made others wait", stacksOf(profile, locks, "holders")),
+    panel("Waiters: the code that waited", stacksOf(profile, locks, "waiters")),
+    hint(ZOOMING),
+    pair(panel("How long threads waited", histogram("wait", waits)), holdPanel),
+    ...originOf(profile, lock),
   ];
 }

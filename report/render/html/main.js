@@ -1,29 +1,25 @@
-import { button, element, hint, section } from "./dom.js";
+import { goToLock, onReturn, recall } from "./address.js";
+import { button, element, folded, hint, onKeys, section } from "./dom.js";
 import { detailsOf } from "./lock.js";
+import { header, unpack } from "./shell.js";
 import { Table } from "./table.js";
 import { count, duration, percent } from "./words.js";
 
-/** @returns {Promise<Profile>} */
-function unpack() {
-  const packed = atob(document.getElementById("data")?.textContent ?? "");
-  const bytes = new Uint8Array(packed.length);
-  for (let i = 0; i < bytes.length; ++i) bytes[i] = packed.charCodeAt(i);
-  const stream = new Response(bytes).body?.pipeThrough(new DecompressionStream("gzip"));
-  return new Response(stream).json();
+const profile = /** @type {Profile} */ (await unpack());
+
+/** @param {string} word */
+function onAnyStack(word) {
+  const fits = profile.frames.map(([name, place]) => `${name} ${place}`.toLowerCase().includes(word));
+  /** @param {LockRow} lock */
+  return (lock) => lock.seen.some((frame) => fits[frame]);
 }
 
-const profile = await unpack();
-
-/** @param {LockRow} lock */
-function functionsOf(lock) {
-  const { heldBy = [], waitedIn = [], doing = [] } = lock.waiting ?? {};
-  const places = [...heldBy, ...waitedIn, ...doing];
-  const frames = [...lock.origin, ...places.flatMap((place) => place[0])];
-  return frames.map((frame) => profile.frames[frame]?.slice(0, 2).join(" ")).join(" ");
-}
+/** @type {{ restore: () => void }[]} */
+const tables = [];
 
 /** @type {Table<LockRow>} */
 const lockTable = new Table(
+  "locks",
   "locks, functions and files",
   [
     { title: "Lock", value: (lock) => lock.name },
@@ -77,57 +73,43 @@ const lockTable = new Table(
     },
   ],
   profile.locks,
-  { onChoose: (lock) => open(lock), keywords: functionsOf },
+  { onChoose: (lock) => open(lock), finder: onAnyStack },
 );
 
-const details = element("section", { id: "details" });
+const details = element("section", { id: "details", "aria-label": "Details" });
 
-/** @param {LockRow} [lock] */
-function choose(lock) {
+/** Shows the lock that the address names. One that has nearly all of the waiting is the report. */
+function showDetails() {
+  const lock = recall("lock")
+    ? profile.locks[Number(recall("lock")) - 1]
+    : profile.locks.find((each) => each.wait > 0.9 * profile.wait);
   lockTable.mark(lock);
-  const title = element(
-    "h2",
-    { tabindex: "-1" },
-    lock ? `${lock.name}: ${lock.kind}` : "All locks",
-  );
+  const title = element("h2", { tabindex: "-1" }, lock ? `${lock.name}: ${lock.kind}` : "All locks");
   const other = lock
     ? button("Show all locks", () => open())
     : hint("Choose a lock in the table to see its holders and waiters.");
-  details.replaceChildren(
-    element("div", { class: "bar" }, title, other),
-    ...detailsOf(profile, lock),
-  );
+  details.replaceChildren(element("div", { class: "bar" }, title, other), ...detailsOf(profile, lock));
   return title;
 }
 
 /** @param {LockRow} [lock] */
 function open(lock) {
-  choose(lock).focus({ preventScroll: true });
+  goToLock(lock ? String(profile.locks.indexOf(lock) + 1) : "all");
+  showDetails().focus({ preventScroll: true });
   details.scrollIntoView();
 }
 
-function header() {
-  const root = document.documentElement;
-  const switchTheme = () => {
-    const usual = matchMedia("(prefers-color-scheme: dark)").matches ? "dark" : "light";
-    root.dataset.theme = (root.dataset.theme ?? usual) === "dark" ? "light" : "dark";
-  };
+function heading() {
   const [lead = "", ...rest] = profile.summary;
   const started =
     profile.started > 0 ? `Started ${new Date(profile.started).toLocaleString()}.` : "";
-  return element(
-    "header",
-    {},
-    element(
-      "div",
-      { class: "bar" },
-      element("h1", {}, `mutrace: ${profile.headline}`),
-      button("Light or dark", switchTheme),
-    ),
-    ...profile.warnings.map((warning) => element("p", { class: "alert" }, warning)),
-    element("p", { class: "lead" }, lead),
-    hint([...rest, ...profile.notes, started].join(" ")),
-  );
+  const notes = hint([...rest, ...profile.notes, started].join(" "));
+  return header(profile.headline, profile.warnings, lead, notes);
+}
+
+function symbols() {
+  const notes = profile.symbols.map((note) => element(note.startsWith(" ") ? "pre" : "p", {}, note.trim()));
+  return notes.length > 0 ? section("symbols", "Missing names", ...notes) : "";
 }
 
 function findings() {
@@ -152,7 +134,7 @@ function findings() {
       ? list(items.slice(0, FIRST_FINDINGS))
       : hint("No lock's figures show a known pattern."),
     more.length > 0
-      ? element("details", {}, element("summary", {}, `The next ${more.length}`), list(more))
+      ? folded(`The next ${more.length}`, () => list(more))
       : "",
   );
 }
@@ -160,6 +142,7 @@ function findings() {
 function threads() {
   /** @type {Table<ThreadRow>} */
   const table = new Table(
+    "threads",
     "threads",
     [
       {
@@ -186,12 +169,14 @@ function threads() {
     ],
     profile.threads,
   );
+  tables.push(table);
   return section("threads", "Threads that waited", table.root);
 }
 
 function sleepers() {
   /** @type {Table<SleeperRow>} */
   const table = new Table(
+    "sleepers",
     "names",
     [
       { title: "Name", value: (row) => row.name },
@@ -210,8 +195,9 @@ function sleepers() {
       { title: "Timeouts", value: (row) => row.timeouts ?? -1, text: (row) => count(row.timeouts) },
       { title: "Signals", value: (row) => row.signals ?? -1, text: (row) => count(row.signals) },
     ],
-    profile.sleepers,
+    [...profile.sleepers].sort((a, b) => b.slept - a.slept),
   );
+  tables.push(table);
   return section(
     "sleepers",
     "Condition variables, semaphores, barriers and futexes",
@@ -228,12 +214,11 @@ const trouble = profile.trouble
     )
   : "";
 
-// Where one lock has nearly all of the waiting, that lock is the report.
-choose(profile.locks.find((lock) => lock.wait > 0.9 * profile.wait));
+showDetails();
 document
   .getElementById("report")
   ?.append(
-    header(),
+    heading(),
     profile.hasDeadlock ? trouble : "",
     findings(),
     section("locks", "Locks", lockTable.root),
@@ -241,13 +226,27 @@ document
       ? section("queues", "Sleep that may be a lock", element("pre", {}, profile.queues))
       : "",
     details,
+    symbols(),
     profile.hasDeadlock ? "" : trouble,
     profile.threads.length > 0 ? threads() : "",
     profile.sleepers.length > 0 ? sleepers() : "",
   );
 
-document.addEventListener("keydown", (event) => {
-  if (event.key !== "/" || event.target instanceof HTMLInputElement) return;
-  event.preventDefault();
-  lockTable.search.focus();
+onReturn(() => {
+  for (const table of [lockTable, ...tables]) table.restore();
+  const hadFocus = details.contains(document.activeElement);
+  const title = showDetails();
+  if (hadFocus) title.focus({ preventScroll: true });
+});
+
+/** @param {string} key */
+function pressInTimeline(key) {
+  const command = details.querySelector(`[aria-keyshortcuts="${key}"]`);
+  if (command instanceof HTMLElement) command.click();
+}
+
+onKeys(document.documentElement, {
+  "/": () => lockTable.search.focus(),
+  n: () => pressInTimeline("n"),
+  p: () => pressInTimeline("p"),
 });

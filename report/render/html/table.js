@@ -1,5 +1,6 @@
+import { recall, remember } from "./address.js";
 import { button, element, onKeys } from "./dom.js";
-import { count } from "./words.js";
+import { count, counted } from "./words.js";
 
 /**
  * @template Row
@@ -20,20 +21,21 @@ const MORE_ROWS = 200;
  */
 export class Table {
   /**
-   * @param {string} noun what the rows are
+   * @param {string} name of the table, and of its keys in the address
+   * @param {string} noun what can be searched for
    * @param {Column<Row>[]} columns the first holds the name
    * @param {Row[]} rows
-   * @param {{ onChoose?: (row: Row) => void, keywords?: (row: Row) => string }} [options]
+   * @param {{ onChoose?: (row: Row) => void, finder?: (word: string) => (row: Row) => boolean }} [options]
    */
-  constructor(noun, columns, rows, options = {}) {
+  constructor(name, noun, columns, rows, options = {}) {
+    this.name = name;
+    this.given = rows;
     this.columns = columns;
     this.rows = [...rows];
     this.options = options;
     this.limit = FIRST_ROWS;
     /** @type {Row | undefined} */
     this.chosen = undefined;
-    /** @type {Map<Row, string>} */
-    this.haystacks = new Map();
     /** @type {Map<Row, HTMLElement>} */
     this.drawn = new Map();
 
@@ -41,13 +43,14 @@ export class Table {
     this.search = element("input", { type: "search", placeholder: label, "aria-label": label });
     this.search.addEventListener("input", () => {
       this.limit = FIRST_ROWS;
+      remember(`${name}.search`, this.search.value);
       this.draw();
     });
     this.heads = columns.map((column, i) =>
       element(
         "th",
         { scope: "col", title: column.help ?? "" },
-        button(column.title, () => this.sortBy(column, i)),
+        button(column.title, () => this.turn(i)),
       ),
     );
     this.body = element("tbody");
@@ -66,12 +69,30 @@ export class Table {
       rows.length > 1 ? this.search : "",
       element(
         "div",
-        { class: "scroll" },
-        element("table", {}, element("thead", {}, element("tr", {}, ...this.heads)), this.body),
+        { class: "scroll", ...(options.onChoose ? {} : { tabindex: "0" }) },
+        element("table", { "aria-label": name }, element("thead", {}, element("tr", {}, ...this.heads)), this.body),
       ),
       element("p", { class: "hint" }, this.status, " ", this.more),
     );
-    this.draw();
+    this.restore();
+  }
+
+  /** As the address has it, or else in the order given, marked on the column that has that order. */
+  restore() {
+    this.search.value = recall(`${this.name}.search`);
+    const [title, direction] = recall(`${this.name}.sort`).split(".");
+    const chosen = this.columns.findIndex((column) => column.title === title);
+    this.rows = [...this.given];
+    /** @param {Column<Row>} column */
+    const falls = (column) =>
+      this.rows.map(column.value).every((value, i, all) => i === 0 || Number(value) <= Number(all[i - 1]));
+    const given = this.columns.findIndex((column) => !this.isText(column) && falls(column));
+    this.sortBy(chosen >= 0 ? chosen : given, direction === "up");
+  }
+
+  /** @param {Column<Row>} column */
+  isText(column) {
+    return this.rows.slice(0, 1).some((row) => typeof column.value(row) === "string");
   }
 
   /** @param {Row | undefined} row */
@@ -82,20 +103,33 @@ export class Table {
 
   /**
    * Figures start with the largest, and names with the first.
-   * @param {Column<Row>} column
    * @param {number} position
    */
-  sortBy(column, position) {
-    const isText = this.rows.some((row) => typeof column.value(row) === "string");
+  turn(position) {
+    const column = this.columns[position];
+    if (!column) return;
     const was = this.heads[position]?.getAttribute("aria-sort");
-    const ascends = was ? was === "descending" : isText;
+    const ascends = was ? was === "descending" : this.isText(column);
+    remember(`${this.name}.sort`, `${column.title}.${ascends ? "up" : "down"}`);
+    this.sortBy(position, ascends);
+  }
+
+  /**
+   * @param {number} position
+   * @param {boolean} ascends
+   */
+  sortBy(position, ascends) {
     for (const head of this.heads) head.removeAttribute("aria-sort");
     this.heads[position]?.setAttribute("aria-sort", ascends ? "ascending" : "descending");
-    const { compare } = new Intl.Collator("en", { numeric: true });
-    this.rows.sort((first, second) => {
-      const [a, b] = [column.value(first), column.value(second)];
-      return (ascends ? 1 : -1) * (isText ? compare(String(a), String(b)) : Number(a) - Number(b));
-    });
+    const column = this.columns[position];
+    if (column) {
+      const isText = this.isText(column);
+      const { compare } = new Intl.Collator("en", { numeric: true });
+      this.rows.sort((first, second) => {
+        const [a, b] = [column.value(first), column.value(second)];
+        return (ascends ? 1 : -1) * (isText ? compare(String(a), String(b)) : Number(a) - Number(b));
+      });
+    }
     this.draw();
   }
 
@@ -110,14 +144,12 @@ export class Table {
     this.focusRow(lines.findIndex((line) => line.contains(document.activeElement)) + direction);
   }
 
-  /** @param {Row} row */
-  haystack(row) {
-    let text = this.haystacks.get(row);
-    if (text === undefined) {
-      text = `${this.columns[0]?.value(row)} ${this.options.keywords?.(row) ?? ""}`.toLowerCase();
-      this.haystacks.set(row, text);
-    }
-    return text;
+  /** @param {string} word in lower case */
+  finderOf(word) {
+    const isElsewhere = this.options.finder?.(word);
+    /** @param {Row} row */
+    return (row) =>
+      String(this.columns[0]?.value(row)).toLowerCase().includes(word) || isElsewhere?.(row);
   }
 
   /**
@@ -142,9 +174,8 @@ export class Table {
 
   draw() {
     const words = this.search.value.toLowerCase().split(" ").filter(Boolean);
-    const found = this.rows.filter((row) =>
-      words.every((word) => this.haystack(row).includes(word)),
-    );
+    const finders = words.map((word) => this.finderOf(word));
+    const found = this.rows.filter((row) => finders.every((finds) => finds(row)));
     this.drawn = new Map(found.slice(0, this.limit).map((row, i) => [row, this.line(row, i)]));
     this.body.replaceChildren(...this.drawn.values());
     this.mark(this.chosen);
@@ -153,6 +184,6 @@ export class Table {
     const matching = words.length > 0 ? `${count(found.length)} that match, of ` : "";
     this.status.textContent = isWhole
       ? ""
-      : `Showing ${count(this.drawn.size)} of ${matching}${count(this.rows.length)} rows.`;
+      : `Showing ${count(this.drawn.size)} of ${matching}${counted(this.rows.length, "row")}.`;
   }
 }

@@ -1,20 +1,10 @@
-import { button, element, hint, onKeys } from "./dom.js";
-import { count, duration } from "./words.js";
+// Moving about a timeline, and saying what is in it.
 
-const MOST_TRACKS = 64;
-const COLUMNS = 1000;
+import { recall, remember } from "./address.js";
+import { button, element, hint, onKeys, readout } from "./dom.js";
+import { Tracks } from "./tracks.js";
+import { count, counted, duration } from "./words.js";
 
-/**
- * @param {string} tag
- * @param {Record<string, string>} attributes
- */
-function drawing(tag, attributes) {
-  const made = document.createElementNS("http://www.w3.org/2000/svg", tag);
-  for (const [name, value] of Object.entries(attributes)) made.setAttribute(name, value);
-  return made;
-}
-
-/** A row for each thread, with its holds above its waits. */
 class TimelineView {
   /**
    * @param {Profile} profile
@@ -24,20 +14,9 @@ class TimelineView {
   constructor(profile, timeline, events) {
     this.profile = profile;
     this.timeline = timeline;
-    /** @type {Map<number, TimelineEvent[]>} */
-    const byTrack = new Map(events.map(([track]) => [track, []]));
-    for (const event of events) byTrack.get(event[0])?.push(event);
-    /** @param {TimelineEvent[]} some */
-    const busy = (some) => some.reduce((total, event) => total + event[3], 0);
-    this.hiddenTracks = Math.max(0, byTrack.size - MOST_TRACKS);
-    this.rows = [...byTrack]
-      .map(([track, own]) => ({ track, own, busy: busy(own) }))
-      .sort((a, b) => b.busy - a.busy)
-      .slice(0, MOST_TRACKS)
-      .sort((a, b) => a.track - b.track);
-    this.longest = this.rows
-      .flatMap((row) => row.own.filter((event) => !event[1]))
-      .sort((a, b) => b[3] - a[3]);
+    this.tracks = new Tracks(timeline.tracks, events);
+    this.longest = events.filter((event) => !event[1]).sort((a, b) => b[3] - a[3]);
+    /** A position in `longest`. */
     this.visited = -1;
     this.first = events[0]?.[2] ?? 0;
     this.whole =
@@ -45,81 +24,89 @@ class TimelineView {
       this.first;
     this.start = this.first;
     this.span = this.whole;
-    /** @type {TimelineEvent | undefined} */
-    this.current = undefined;
-
-    this.picture = drawing("svg", {
-      viewBox: `0 0 ${COLUMNS} ${this.rows.length * 10}`,
-      preserveAspectRatio: "none",
-    });
-    this.area = element(
-      "div",
-      { tabindex: "0", role: "img", "aria-label": "Timeline of waits and holds" },
-      this.picture,
-    );
+    /** @type {TimelineEvent[]} an event, and if it is a wait the hold that it was behind */
+    this.marked = [];
     this.ticks = element("div", { class: "ticks" });
-    this.readout = element("p", { class: "readout", "aria-live": "polite" });
-    onKeys(this.area, {
-      ArrowLeft: () => this.show(this.start - this.span / 5, this.span),
-      ArrowRight: () => this.show(this.start + this.span / 5, this.span),
-      "+": () => this.zoom(0.5),
-      "=": () => this.zoom(0.5),
-      "-": () => this.zoom(2),
-      n: () => this.visitNext(),
-      Escape: () => this.show(this.first, this.whole),
-    });
-    this.area.addEventListener("wheel", (event) => {
-      if (document.activeElement !== this.area) return;
+    this.readout = readout();
+    this.followPointer(this.tracks.root);
+
+    const [start = this.first, span = this.whole] = recall("view.time").match(/\d+/g)?.map(Number) ?? [];
+    const rank = Number(recall("view.wait"));
+    if (Number.isInteger(rank) && rank > 0) this.visit(rank - 1);
+    this.show(start, span);
+  }
+
+  /** @param {HTMLElement} area */
+  followPointer(area) {
+    /** @type {{ across: number, start: number } | undefined} */
+    let grip;
+    area.addEventListener("wheel", (event) => {
+      if (document.activeElement !== area) return;
       event.preventDefault();
-      this.zoom(event.deltaY < 0 ? 0.7 : 1 / 0.7, this.pointAt(event).across);
+      this.zoom(event.deltaY < 0 ? 0.7 : 1 / 0.7, this.tracks.across(event));
     });
-    this.area.addEventListener("mousemove", (event) => {
-      if (event.buttons === 1)
-        this.show(this.start - (event.movementX / this.area.clientWidth) * this.span, this.span);
-      else this.describe(this.eventAt(event));
+    area.addEventListener("pointerdown", (event) => {
+      // A redraw removes what was touched, and the rest of the gesture would go with it.
+      area.setPointerCapture(event.pointerId);
+      grip = { across: this.tracks.across(event), start: this.start };
+      this.describe(this.tracks.eventAt(event, this));
     });
-    this.show(this.first, this.whole);
+    area.addEventListener("pointermove", (event) => {
+      if (grip) this.show(grip.start - (this.tracks.across(event) - grip.across) * this.span, this.span);
+      else if (event.movementX || event.movementY) this.describe(this.tracks.eventAt(event, this));
+    });
+    for (const end of ["pointerup", "pointercancel"]) {
+      area.addEventListener(end, () => {
+        grip = undefined;
+      });
+    }
   }
 
-  /** @param {MouseEvent} mouse */
-  pointAt(mouse) {
-    const box = this.area.getBoundingClientRect();
-    return {
-      across: (mouse.clientX - box.left) / box.width,
-      row: ((mouse.clientY - box.top) / box.height) * this.rows.length,
-    };
+  /** @param {TimelineEvent} event */
+  clause([track, isHold, , length, lock, frame, , remark]) {
+    const [name = "an unknown place", place = name] = this.profile.frames[frame] ?? [];
+    const what = `${isHold ? "held" : "waited for"} ${this.profile.locks[lock]?.name}`;
+    const where = place === name ? name : `${name} ${place}`;
+    return `${this.timeline.tracks[track]} ${what} for ${duration(length)}${remark} in ${where}`;
   }
 
-  /** @param {MouseEvent} mouse */
-  eventAt(mouse) {
-    const { across, row } = this.pointAt(mouse);
-    const time = this.start + across * this.span;
-    const slack = (2 * this.span) / COLUMNS;
-    return this.rows[Math.floor(row)]?.own.find(
-      ([, isHold, start, length]) =>
-        isHold === row % 1 < 0.5 && start - slack <= time && time <= start + length + slack,
-    );
+  /** @param {number} time */
+  clock(time) {
+    return `${((this.timeline.origin + time) / 1e9).toFixed(6)} s`;
   }
 
-  /** @param {TimelineEvent | undefined} event */
-  describe(event) {
-    if (!event || event === this.current) return;
-    this.current = event;
-    const [track, isHold, start, length, lock, frame, holder, remark] = event;
-    const { tracks, origin } = this.timeline;
-    const place = this.profile.frames[frame]?.slice(0, 2).join(" ") ?? "an unknown place";
-    const behind = holder >= 0 ? `, behind ${tracks[holder]}` : "";
-    const clock = ((origin + start) / 1e9).toFixed(6);
-    this.readout.textContent = `${tracks[track]} ${isHold ? "held" : "waited for"} ${this.profile.locks[lock]?.name} for ${duration(length)}${remark} in ${place}${behind}, from ${clock} s`;
-    this.draw();
+  /**
+   * @param {TimelineEvent | undefined} event
+   * @param {string} [lead]
+   */
+  describe(event, lead = "") {
+    if (!event || (event === this.marked[0] && !lead)) return;
+    const [, isHold, start, , , , holder] = event;
+    const hold = isHold ? undefined : this.timeline.events[holder];
+    this.marked = hold ? [event, hold] : [event];
+    const behind = hold
+      ? ` It was behind the holder: ${this.clause(hold)}.`
+      : ` Its holder is not known: ${this.timeline.reasons[-1 - holder]}.`;
+    this.readout.textContent = `${lead}${this.clause(event)}, from ${this.clock(start)}.${isHold ? "" : behind}`;
+    this.tracks.draw(this, this.marked);
   }
 
-  visitNext() {
-    this.visited = (this.visited + 1) % Math.max(1, this.longest.length);
-    const wait = this.longest[this.visited];
+  /** @param {number} position in `longest`, where it goes round */
+  visit(position) {
+    const { length } = this.longest;
+    const wait = this.longest.at(position % length);
     if (!wait) return;
+    this.visited = (position + length) % length;
+    remember("view.wait", String(this.visited + 1));
+    this.describe(wait, `Wait ${count(this.visited + 1)} of ${count(length)}: `);
+    this.tracks.bringUp(this.marked);
     this.show(wait[2] - wait[3], 3 * wait[3]);
-    this.describe(wait);
+  }
+
+  /** @param {number} direction */
+  step(direction) {
+    this.visit(Math.max(-1, this.visited + direction));
+    this.readout.parentElement?.scrollIntoView({ block: "nearest" });
   }
 
   /**
@@ -135,41 +122,13 @@ class TimelineView {
    * @param {number} span
    */
   show(start, span) {
-    this.span = Math.min(Math.max(span, 1000), this.whole);
-    this.start = Math.max(this.first, Math.min(start, this.first + this.whole - this.span));
+    this.span = Math.round(Math.min(Math.max(span, 1000), this.whole));
+    this.start = Math.round(Math.max(this.first, Math.min(start, this.first + this.whole - this.span)));
+    remember("view.time", this.span < this.whole ? `${this.start}.${this.span}` : "");
     const labels = [1, 2, 3, 4].map((i) => `+${duration((i * this.span) / 4)}`);
-    labels.unshift(`${((this.timeline.origin + this.start) / 1e9).toFixed(6)} s`);
+    labels.unshift(this.clock(this.start));
     this.ticks.replaceChildren(...labels.map((label) => element("span", {}, label)));
-    this.draw();
-  }
-
-  /**
-   * Events that end in a column already drawn are skipped, so the picture never grows with them.
-   * @param {TimelineEvent[]} events
-   * @param {number} row
-   */
-  outline(events, row) {
-    let path = "";
-    let drawnTo = -1;
-    for (const [, isHold, start, length] of events) {
-      const left = Math.max(0, ((start - this.start) / this.span) * COLUMNS);
-      const right = Math.min(COLUMNS, ((start + length - this.start) / this.span) * COLUMNS);
-      if (right < left || right <= drawnTo) continue;
-      drawnTo = Math.max(right, left + 1);
-      path += `M${left.toFixed(1)} ${row * 10 + (isHold ? 1 : 5)}H${drawnTo.toFixed(1)}v4H${left.toFixed(1)}z`;
-    }
-    return path;
-  }
-
-  draw() {
-    /** @param {(event: TimelineEvent) => boolean} belongs */
-    const outlines = (belongs) =>
-      this.rows.map((row, i) => this.outline(row.own.filter(belongs), i)).join("");
-    this.picture.replaceChildren(
-      drawing("path", { class: "holds", d: outlines((event) => event[1]) }),
-      drawing("path", { class: "waits", d: outlines((event) => !event[1]) }),
-      drawing("path", { class: "chosen", d: outlines((event) => event === this.current) }),
-    );
+    this.tracks.draw(this, this.marked);
   }
 }
 
@@ -182,45 +141,42 @@ export function timelineOf(profile, timeline, lock) {
   const events = timeline.events.filter((event) => !lock || profile.locks[event[4]] === lock);
   if (events.length === 0) return hint(`${timeline.note} There are none here.`);
   const view = new TimelineView(profile, timeline, events);
-  const names = view.rows.map((row) => element("div", {}, timeline.tracks[row.track] ?? ""));
-  /**
-   * @param {string} series
-   * @param {Node | string} label
-   */
-  const key = (series, label) =>
-    element("li", {}, series ? element("span", { class: series }) : "", label);
-  return element(
+  /** @type {[label: string, key: string, action: () => void][]} */
+  const commands = [
+    ["Next longest wait", "n", () => view.step(1)],
+    ["Previous", "p", () => view.step(-1)],
+    ["Zoom in", "+", () => view.zoom(0.5)],
+    ["Zoom out", "-", () => view.zoom(2)],
+    ["Show all", "Escape", () => view.show(view.first, view.whole)],
+  ];
+  const buttons = commands.map(([label, key, action]) =>
+    button(`${label} (${key})`, action, { "aria-keyshortcuts": key }),
+  );
+  /** @type {(series: string, label: string) => Node} */
+  const key = (series, label) => element("li", {}, element("span", { class: series }), label);
+  const hidden = view.tracks.all.size - view.tracks.busiest.length;
+  const quiet = ` ${counted(hidden, "quieter thread")} come into view with their waits.`;
+  const root = element(
     "div",
     { id: "timeline" },
     element(
-      "ul",
-      { class: "legend" },
-      key("series1", "holds that made others wait"),
-      key("series0", "waits"),
-      key(
-        "",
-        button("Next longest wait (n)", () => view.visitNext()),
-      ),
-      key(
-        "",
-        button("Zoom in (+)", () => view.zoom(0.5)),
-      ),
-      key(
-        "",
-        button("Zoom out (-)", () => view.zoom(2)),
-      ),
-    ),
-    element(
       "div",
-      { class: "tracks" },
-      element("div", { class: "names" }, ...names),
-      view.area,
-      element("div"),
+      {},
+      element("div", { class: "commands" }, ...buttons),
+      view.tracks.root,
       view.ticks,
+      view.readout,
     ),
-    view.readout,
+    element("ul", { class: "legend" }, key("series1", "holds that made others wait"), key("series0", "waits")),
     hint(
-      `Drag or use the arrow keys to move. Times are on CLOCK_MONOTONIC. ${timeline.note}${view.hiddenTracks > 0 ? ` ${count(view.hiddenTracks)} quieter threads are not drawn.` : ""}`,
+      `Drag or use the arrow keys to move. Times are on CLOCK_MONOTONIC. ${timeline.note}${hidden > 0 ? quiet : ""}`,
     ),
   );
+  onKeys(root, {
+    ...Object.fromEntries(commands.map(([, shortcut, action]) => [shortcut, action])),
+    "=": () => view.zoom(0.5),
+    ArrowLeft: () => view.show(view.start - view.span / 5, view.span),
+    ArrowRight: () => view.show(view.start + view.span / 5, view.span),
+  });
+  return root;
 }

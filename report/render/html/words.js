@@ -10,7 +10,7 @@ export function duration(nanoseconds, estimated = false) {
   if (nanoseconds === 0) return `${mark}0`;
   if (nanoseconds < 999.5) return `${mark}${Math.round(nanoseconds)} ns`;
   let value = nanoseconds;
-  for (const unit of ["µs", "ms"]) {
+  for (const unit of ["us", "ms"]) {
     value /= 1000;
     if (value < 999.5) return `${mark}${value.toFixed(value < 9.95 ? 1 : 0)} ${unit}`;
   }
@@ -23,6 +23,24 @@ const wholeNumbers = new Intl.NumberFormat("en-US");
 /** @param {number | null} number */
 export function count(number) {
   return number === null ? "-" : wholeNumbers.format(number);
+}
+
+/**
+ * @param {number} number
+ * @param {string} noun in the singular
+ */
+export function counted(number, noun) {
+  return `${count(number)} ${noun}${number === 1 ? "" : "s"}`;
+}
+
+/**
+ * With three digits, for an edge that a rounder figure would put in the wrong place.
+ * @param {number} nanoseconds
+ */
+export function exactDuration(nanoseconds) {
+  const thousands = [999.5, 999.5e3, 999.5e6].filter((edge) => nanoseconds >= edge).length;
+  const unit = ["ns", "us", "ms", "s"][thousands];
+  return `${Number((nanoseconds / 1000 ** thousands).toPrecision(3))} ${unit}`;
 }
 
 /**

@@ -1,0 +1,1 @@
+#include "tests/end_to_end/exports.hpp"
