@@ -135,6 +135,14 @@ std::vector<InsideChange> changes_inside(const Comparison& comparison, const Cha
         found.push_back({*best, std::move(part), cost, load});
     }
   }
+  // A part without a place takes in those with one, and so may only repeat them.
+  std::erase_if(found, [placed = found](const InsideChange& each) {
+    return each.part.frames.empty() && std::ranges::any_of(placed, [&](const InsideChange& other) {
+             return !other.part.frames.empty() && other.part.activity == each.part.activity &&
+                    other.part.detail == each.part.detail &&
+                    other.cost.larger_mean() > each.cost.larger_mean() / 2;
+           });
+  });
   std::ranges::stable_sort(found, std::greater{}, [&](const InsideChange& each) {
     return least_change_of(each.cost, change.cost);
   });

@@ -181,8 +181,9 @@ std::size_t Comparison::latest_run(const Change& change) const {
   return best_run(change, true).value_or(best_run(change, false).value_or(0));
 }
 
-bool Comparison::matters(const Change& change) const {
-  return change.is_real && std::abs(change.cost.growth()) >= total.cost.larger_mean() / 20;
+bool Comparison::is_worse(const Change& change) const {
+  return change.is_real && change.verdict != Verdict::unclear &&
+         change.cost.growth() >= total.cost.larger_mean() / 20;
 }
 
 }  // namespace mutrace

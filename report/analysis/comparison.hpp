@@ -72,8 +72,8 @@ struct Comparison {
 
   /// A millisecond in each second is what any two runs differ by.
   [[nodiscard]] double least_cost() const { return lengths().mean_before() / 1000; }
-  /// Whether it is real, and a twentieth of all the waiting or more.
-  [[nodiscard]] bool matters(const Change& change) const;
+  /// Whether its cost has surely grown, and by a twentieth of all the waiting or more.
+  [[nodiscard]] bool is_worse(const Change& change) const;
 };
 
 }  // namespace mutrace

@@ -114,9 +114,7 @@ int diff_command(const Options& options) {
                threshold.is_passed_by(change.load.growth(), length, subject + " grew by");
       });
   const auto is_worse = [&](const Change& change, const std::string& subject) {
-    if (!comparison.matters(change) || change.cost.growth() < 0 ||
-        change.verdict == Change::Verdict::unclear)
-      return false;
+    if (!comparison.is_worse(change)) return false;
     say(subject + " is worse");
     return true;
   };

@@ -1,5 +1,7 @@
 #include "report/render/diff_wording.hpp"
 
+#include <fmt/ranges.h>
+
 #include <algorithm>
 #include <array>
 #include <cmath>
@@ -148,16 +150,17 @@ void DiffWording::add_remarks_on_work(std::vector<std::string>& remarks) const {
   if (pace.before.size() + pace.after.size() != comparison_.runs.size()) pace = {};
   for (std::size_t i = 0; i < pace.before.size(); ++i) pace.before[i] /= lengths.before[i];
   for (std::size_t i = 0; i < pace.after.size(); ++i) pace.after[i] /= lengths.after[i];
-  if (total.work.trend() == Trend::down || pace.trend() == Trend::down) {
-    const std::string figures =
-        fmt::format("{} in all, and {} in each second", change_text(total.work), change_text(pace));
-    remarks.push_back(
-        total.unit == Unit::given
-            ? fmt::format("The work done fell: {}.", figures)
-            : fmt::format("The work done fell, if the acquisitions of {} follow it: {}.",
-                          title_of(total), figures));
+  std::vector<std::string> falls;
+  if (total.work.trend() == Trend::down) falls.push_back(change_text(total.work) + " in all");
+  if (pace.trend() == Trend::down) falls.push_back(change_text(pace) + " in each second");
+  if (!falls.empty()) {
+    remarks.push_back(fmt::format(
+        "The work done fell{}: {}.",
+        total.unit == Unit::given ? ""
+                                  : ", if the acquisitions of " + title_of(total) + " follow it",
+        fmt::join(falls, ", and ")));
   }
-  constexpr std::string_view kAdvice = "--before-work and --after-work take your own count of it.";
+  constexpr std::string_view kAdvice = "--before-work and --after-work take your count.";
   if (std::ranges::any_of(shown_,
                           [](const Change* each) { return each->verdict == Verdict::unclear; }) ||
       total.verdict == Verdict::unclear) {
@@ -178,10 +181,14 @@ void DiffWording::add_remarks_on_work(std::vector<std::string>& remarks) const {
 
 std::vector<std::string> DiffWording::remarks() const {
   std::vector<std::string> remarks;
+  const auto worse = std::ranges::find_if(
+      comparison_.changes, [&](const Change& change) { return comparison_.is_worse(change); });
+  if (worse != comparison_.changes.end() && comparison_.total.verdict != Verdict::worse)
+    remarks.push_back(fmt::format("But the waiting for {} rose.", title_of(*worse)));
   if (comparison_.runs.size() == 2) {
     remarks.emplace_back(
-        "With one run on each side, the noise is not known. Give three or more: mutrace diff "
-        "BEFORE... vs AFTER...");
+        "With one run on each side, the noise is not known. Give several: diff BEFORE... vs "
+        "AFTER...");
   }
   add_remarks_on_work(remarks);
   if (std::ranges::any_of(shown_,

@@ -12,6 +12,8 @@ class Diff : public EndToEnd {
     int line;
     std::uint64_t wait_ms;
     std::string user = {};
+    /// With 1, time stands for the work.
+    std::uint64_t locked = 1;
   };
 
   void make(const std::string& file, std::uint64_t seconds, const std::vector<Row>& rows) {
@@ -32,7 +34,7 @@ class Diff : public EndToEnd {
                                   {"origin", profile["stacks"].size()},
                                   {"origin_is_init", true},
                                   {"instances", 1},
-                                  {"locked", 1},
+                                  {"locked", row.locked},
                                   {"contended", 1},
                                   {"hold_ns", 1},
                                   {"wait_ns", part["wait_ns"]},
@@ -43,10 +45,27 @@ class Diff : public EndToEnd {
     write(file, profile.dump());
   }
 
+  /// A file for each of the times, with one lock that was taken a thousand times.
+  Command runs(const std::string& side, const std::vector<std::uint64_t>& waits_ms) {
+    Command files;
+    for (const std::uint64_t wait_ms : waits_ms) {
+      make(files.emplace_back(side + std::to_string(files.size())), 1,
+           {{"lock", {}, 0, wait_ms, "", 1000}});
+    }
+    return files;
+  }
+
+  Json json(const Command& arguments) {
+    return Json::parse(mutrace(Command{"diff", "--format=json"} + arguments).out);
+  }
+  std::string text(const Command& arguments = {"before", "after"}) {
+    return on_one_line(mutrace(Command{"diff"} + arguments).out);
+  }
+
   /// Such as `worse:a>a`.
-  std::vector<std::string> verdicts() {
+  std::vector<std::string> verdicts(const Command& arguments = {"before", "after"}) {
     std::vector<std::string> all;
-    const Json diff = Json::parse(mutrace({"diff", "--format=json", "before", "after"}).out);
+    const Json diff = json(arguments);
     const auto name = [](const Json& side) {
       return side.is_null() ? "" : side["name"].get<std::string>();
     };
@@ -57,20 +76,129 @@ class Diff : public EndToEnd {
   }
 };
 
+using ::testing::AllOf;
 using ::testing::ElementsAre;
+using ::testing::UnorderedElementsAre;
 
-TEST_F(Diff, AllowsForTheLengthsOfTheRuns) {
+TEST_F(Diff, AllowsForTheLengthsOfTheRunsAndPutsTheLargestChangeFirst) {
   make("before", 1,
        {{"steady", {}, 0, 100}, {"cured", {}, 0, 100}, {"sick", {}, 0, 10}, {"old", {}, 0, 5}});
   make("after", 10,
        {{"steady", {}, 0, 1020}, {"cured", {}, 0, 200}, {"sick", {}, 0, 400}, {"new", {}, 0, 5}});
-  EXPECT_THAT(verdicts(), ElementsAre("worse:sick>sick", "appeared:>new", "better:cured>cured",
-                                      "went:old>", "same:steady>steady"));
+  EXPECT_THAT(verdicts(), ElementsAre("better:cured>cured", "worse:sick>sick", "went:old>",
+                                      "same:steady>steady", "appeared:>new"));
   EXPECT_THAT(
-      on_one_line(mutrace({"diff", "before", "after"}).out),
+      text(),
+      ContainsRegex("fell from 215 ms/s to 16[23] ms/s.*But the waiting for sick rose.*"
+                    "cured better -80% before 100 ms/s .* after 20 ms/s .* sick worse \\+300%"));
+}
+
+TEST_F(Diff, JudgesASaturatedLockByItsAcquisitions) {
+  make("before", 4, {{"journal", {}, 0, 20'000, "", 360}});
+  make("after", 1, {{"journal", {}, 0, 5000, "", 360}});
+  const Json diff = json({"before", "after"});
+  expect_figures(diff, {{"verdict", "better"}, {"unit", "acquisition"}, {"noise_known", false}});
+  expect_figures(diff["after"],
+                 {{"load", 5}, {"wait_ns", 5'000'000'000}, {"runtime_ns", 1'000'000'000}});
+  EXPECT_THAT(text(), ContainsRegex("-75%.*noise is not known.*in all 20.0 s 5.00 s .* each second "
+                                    "5.00 s/s 5.00 s/s .*Length of the run 4.00 s 1.00 s"));
+  EXPECT_EQ(mutrace({"diff", "after", "before", "--threshold=5%"}).status, 0);
+  EXPECT_EQ(mutrace({"diff", "after", "before", "--fail-if-worse"}).status, 3);
+  EXPECT_EQ(mutrace({"diff", "before", "after", "--fail-if-worse"}).status, 0);
+
+  make("after", 4, {{"journal", {}, 0, 20'000, "", 90}});
+  EXPECT_THAT(text(),
+              ContainsRegex("Worse.*The work done fell, if .* journal follow it: -75% in all"));
+}
+
+TEST_F(Diff, GivesNoVerdictThatHangsOnTheWorkUntilItIsGiven) {
+  make("before", 1, {{"batched", {}, 0, 900, "", 1'000'000}});
+  make("after", 1, {{"batched", {}, 0, 90, "", 1000}});
+  EXPECT_THAT(verdicts(), ElementsAre("unclear:batched>batched"));
+  EXPECT_THAT(text(), AllOf(HasSubstr("Unclear: "), HasSubstr("--before-work")));
+  EXPECT_EQ(mutrace({"diff", "before", "after", "--fail-if-worse"}).status, 0);
+  EXPECT_EQ(json({"before", "after", "--before-work=500", "--after-work=500"})["verdict"],
+            "better");
+  EXPECT_THAT(text({"before", "after", "--before-work=500", "--after-work=5"}),
+              ContainsRegex("Worse.*The work done fell: -99% in all"));
+
+  make("before", 4, {{"uncounted", {}, 0, 20'000}});
+  make("after", 1, {{"uncounted", {}, 0, 5000}});
+  EXPECT_EQ(json({"before", "after"})["verdict"], "unclear");
+}
+
+TEST_F(Diff, CallsAChangeOnlyWhatExceedsTheSpreadOfSeveralRuns) {
+  const Command before = runs("a", {800, 1000, 1200}) + Command{"vs"};
+  const Command noisy = before + runs("b", {700, 830, 960});
+  EXPECT_THAT(verdicts(noisy), ElementsAre("same:lock>lock"));
+  EXPECT_THAT(text(noisy), ContainsRegex("No change beyond the noise.*-17%.*800 ms to 1.20 s"));
+  const Command worse = before + runs("c", {1900, 2000, 2100});
+  expect_figures(json(worse)["after"],
+                 {{"runs", 3}, {"wait_ns", 2'000'000'000}, {"least_cost_ns", 1'900'000'000}});
+  EXPECT_EQ(json(worse)["verdict"], "worse");
+  EXPECT_EQ(json(worse + Command{"--before-work=8,10,12", "--after-work=19,20,21"})["verdict"],
+            "same");
+  EXPECT_EQ(mutrace(Command{"diff", "--threshold=5%"} + worse).status, 3);
+  EXPECT_EQ(
+      mutrace(Command{"diff", "--threshold=5%"} + before + runs("d", {900, 1200, 1500})).status, 0);
+}
+
+TEST_F(Diff, SaysWhatIsWrongWithItsArguments) {
+  for (const auto& [arguments, message] : std::map<Command, std::string>{
+           {{"a", "b", "c"}, "the word vs"},
+           {{"a", "b", "vs"}, "the word vs"},
+           {{"a", "b", "--before-work=1"}, "go together"},
+           {{"a", "b", "--before-work=1,000", "--after-work=1"}, "whole numbers from 1"},
+           {{"a", "b", "--before-work=1,2", "--after-work=1"}, "2 counts for 1 run"}}) {
+    const Outcome outcome = mutrace(Command{"diff"} + arguments);
+    EXPECT_EQ(outcome.status, 2);
+    EXPECT_THAT(outcome.err, HasSubstr(message));
+  }
+}
+
+TEST_F(Diff, NamesTheCallSitesThatChanged) {
+  make("before", 1, {{"lock", {}, 0, 100, "old_user"}});
+  make("after", 1, {{"lock", {}, 0, 300, "new_user"}});
+  EXPECT_THAT(
+      text(),
       ContainsRegex(
-          "fell: from 215 ms/s to 16[23] ms/s.*Worse .* sick 10 ms/s 40 ms/s \\+300%.*Appeared .* "
-          "new .*Better .* cured 100 ms/s 20 ms/s -80%.*Went .* old "));
+          "lock: held by new_user [^ ]* 0 300 ms .* held by old_user [^ ]* 100 ms 0 -100%"));
+  expect_figures(json({"before", "after"})["changes"][0]["sites"][0],
+                 {{"role", "holder"},
+                  {"function", "new_user"},
+                  {"cost_before_ns", 0},
+                  {"cost_after_ns", 300'000'000}});
+}
+
+TEST_F(Diff, PairsTheLocksOfOneStrippedProgramByOffsetsAndOfAnotherByAGuess) {
+  SKIP_WITHOUT("gcc");
+  write("three.c",
+        "#include <pthread.h>\n#include <stdlib.h>\n"
+        "#define USE(n) if (times[n] != '0') { pthread_mutex_t* m = malloc(sizeof *m); "
+        "pthread_mutex_init(m, 0); "
+        "for (int i = '0'; i < times[n]; ++i) pthread_mutex_lock(m), pthread_mutex_unlock(m); }\n"
+        "int main(int, char** argv) { const char* times = argv[1]; USE(0) USE(1) USE(2) }");
+  ASSERT_EQ(
+      native(
+          {"sh", "-ec",
+           "gcc -std=c2x -s -Wl,--build-id three.c -o one; gcc -std=c2x -O1 -s three.c -o other"})
+          .status,
+      0);
+  save("before", {"./one", "120"});
+  save("after", {"./one", "034"});
+  const auto pairs = [&](const std::string& after) {
+    std::vector<std::string> all;
+    const Json diff = json({"before", after});
+    const auto count = [](const Json& side) {
+      return side.is_null() ? "-" : side["acquired"].dump();
+    };
+    for (const Json& change : diff["changes"])
+      all.push_back(count(change["before"]) + count(change["after"]) + change["paired_by"].dump());
+    return all;
+  };
+  EXPECT_THAT(pairs("after"), UnorderedElementsAre("1-null", "23\"offset\"", "-4null"));
+  save("rebuilt", {"./other", "120"});
+  EXPECT_THAT(pairs("rebuilt"), UnorderedElementsAre("11\"guess\"", "22\"guess\""));
 }
 
 TEST_F(Diff, ALockThatGotWorseFailsABuildThoughTheTotalFell) {
@@ -98,8 +226,12 @@ TEST_F(Diff, MatchesUnnamedLocksWhateverTheirLinesAndRanks) {
         {"2nd", {"Db::Db(int)"}, 12, 100},
         {"OUT", {"Queue::Queue()", "output()"}, 9, 50},
         {"deeper", {"Cache::Cache()", "start()", "main"}, 7, 0}});
-  EXPECT_THAT(verdicts(), ElementsAre("worse:first>1st", "worse:out>OUT", "better:second>2nd",
-                                      "went:in>", "same:moved>deeper"));
+  EXPECT_THAT(verdicts(),
+              UnorderedElementsAre("worse:first>1st", "worse:out>OUT", "better:second>2nd",
+                                   "went:in>", "same:moved>deeper"));
+  EXPECT_EQ(json({"before", "after"})["changes"][0]["paired_by"], "guess");
+  EXPECT_THAT(text(), AllOf(HasSubstr("2nd ? better"), HasSubstr("paired by a guess"),
+                            HasSubstr("OUT worse")));
 }
 
 TEST_F(Diff, MatchesLocksWhoseInitsWereSwappedOrBecameTailCallsByTheirUsers) {
@@ -109,7 +241,8 @@ TEST_F(Diff, MatchesLocksWhoseInitsWereSwappedOrBecameTailCallsByTheirUsers) {
         {"c", {"queue_init", "main"}, 5, 100, "pop"}});
   make("after", 1,
        {{"A", {"setup"}, 2, 500, "push"}, {"B", {"setup"}, 1, 0}, {"C", {"main"}, 9, 100, "pop"}});
-  EXPECT_THAT(verdicts(), ElementsAre("same:a>A", "same:b>B", "same:c>C"));
+  EXPECT_THAT(verdicts(), ElementsAre("same:a>A", "same:c>C", "same:b>B"));
+  EXPECT_THAT(text(), Not(HasSubstr("guess")));
 }
 
 TEST_F(Diff, MatchesEveryLockOfAProgramRebuiltWithOtherFlags) {
@@ -128,7 +261,16 @@ TEST_F(Diff, FindsTheTutorialsFix) {
                                    "Prices fresh = fetch_prices();\n\nconst std::lock_guard "
                                    "lock(guard);\nprices.swap(fresh);"));
   ASSERT_EQ(native({"g++", "-std=c++20", "-O1", "-g", "shop.cpp"}).status, 0);
-  save("after", {"./a.out"});
+  ASSERT_EQ(
+      native({"g++", "-std=c++20", "-O1", "-g", kSource + "/docs/example/shop.cpp", "-o", "slow"})
+          .status,
+      0);
+  for (const std::string run : {"", "2", "3"}) {
+    save("slow" + run + ".json", {"./slow"});
+    save("after" + run, {"./a.out"});
+  }
+  EXPECT_THAT(text({"slow.json", "slow2.json", "slow3.json", "vs", "after", "after2", "after3"}),
+              ContainsRegex("Better: .*price_list.guard better .*held by PriceList::refresh"));
   std::filesystem::copy_file(kSample, path("before"));
   EXPECT_THAT(verdicts(), ::testing::UnorderedElementsAre(
                               "better:price_list.guard>price_list.guard",

@@ -27,6 +27,17 @@ struct Trace {
   }
 };
 
+/// What Perfetto's FlowTracker ties an arrow's end to: the last event on its track up to that time.
+Json anchor_of(const Trace& trace, const Json& end) {
+  Json last{{"ts", 0}};
+  for (const Json& event : trace.json["traceEvents"]) {
+    if ((event["ph"] == "X" || event["ph"] == "i") && event["tid"] == end["tid"] &&
+        event["ts"] <= end["ts"] && event["ts"] >= last["ts"])
+      last = event;
+  }
+  return last;
+}
+
 double start_of(const Json& event) { return event["ts"]; }
 double end_of(const Json& event) { return start_of(event) + event["dur"].get<double>(); }
 
@@ -64,6 +75,25 @@ TEST_F(Timelines, AWaitAndItsHoldAreOnNamedTracksOnTheMonotonicClockWithAnArrow)
   EXPECT_TRUE(std::ranges::is_sorted(in_order)) << Json(in_order);
   expect_figures(from, {{"tid", hold["tid"]}, {"id", to["id"]}});
   EXPECT_EQ(to["tid"], wait["tid"]);
+}
+
+TEST_F(Timelines, EachArrowGoesFromAReleaseToTheWaiterThatItLetIn) {
+  const Trace trace = record({"convoy"});
+  const std::vector<Json> sources = trace.events("s");
+  const std::vector<Json> targets = trace.events("f");
+  ASSERT_EQ(sources.size(), 8);
+  std::set<double> releases;
+  for (std::size_t i = 0; i < sources.size(); ++i) {
+    const Json from = anchor_of(trace, sources[i]);
+    const Json to = anchor_of(trace, targets.at(i));
+    ASSERT_THAT(to["name"], StartsWith("gets "));
+    const std::string lock = to["name"].get<std::string>().substr(5);
+    EXPECT_EQ(from["name"], "releases " + lock);
+    EXPECT_LE(from["ts"], to["ts"]) << "Perfetto would turn it round";
+    EXPECT_TRUE(releases.insert(start_of(from)).second);
+    for (const Json& hold : trace.events("X", "hold: " + lock))
+      EXPECT_FALSE(end_of(hold) > start_of(from) + 0.01 && end_of(hold) < start_of(to));
+  }
 }
 
 TEST_F(Timelines, AHoldThatWasNotTimedStartsWithItsFirstWaiterAndIsMarked) {

@@ -229,6 +229,61 @@ SCENARIO(two_callers) {
   no_tail_call();
 }
 
+FRAME void on_two_lines() {
+  pthread_mutex_lock(&early_mutex);
+  std::thread first = kept_waiting(early_mutex);
+  pause_for(120ms);
+  pthread_mutex_unlock(&early_mutex);
+  first.join();
+  pthread_mutex_lock(&early_mutex);
+  std::thread second = kept_waiting(early_mutex);
+  pause_for(60ms);
+  pthread_mutex_unlock(&early_mutex);
+  second.join();
+}
+
+/// Each level takes the lock itself, and the last calls on_two_lines().
+template <int kLevel>
+FRAME void level() {
+  pthread_mutex_lock(&early_mutex);
+  std::thread waiter = kept_waiting(early_mutex);
+  pthread_mutex_unlock(&early_mutex);
+  waiter.join();
+  if constexpr (kLevel < 8) level<kLevel + 1>();
+  if constexpr (kLevel == 8) on_two_lines();
+  if constexpr (kLevel == 8) culprit(late_mutex, 30ms);
+  no_tail_call();
+}
+
+SCENARIO(many_holders) {
+  level<1>();
+  lock_times(middle_mutex, 1);
+  pthread_rwlock_rdlock(&the_rwlock);
+  std::thread writer = blocked_on(the_rwlock, [] {
+    pthread_rwlock_wrlock(&the_rwlock);
+    pthread_rwlock_unlock(&the_rwlock);
+  });
+  pthread_rwlock_unlock(&the_rwlock);
+  writer.join();
+}
+
+/// Waiters that queue, so that most holds begin after the waits behind them; and nested holds.
+SCENARIO(convoy) {
+  pthread_mutex_lock(&early_mutex);
+  std::vector<std::thread> threads;
+  threads.reserve(4);
+  for (int i = 0; i < 4; ++i) {
+    threads.push_back(blocked_on(early_mutex, [i] {
+      pthread_mutex_lock(&early_mutex);
+      culprit(late_mutex, 2ms * (i + 1));
+      pthread_mutex_unlock(&early_mutex);
+    }));
+  }
+  pause_for(20ms);
+  pthread_mutex_unlock(&early_mutex);
+  for (std::thread& thread : threads) thread.join();
+}
+
 SCENARIO(workers) {
   for (int i = 0; i < 3; ++i) {
     if (fork() != 0) continue;

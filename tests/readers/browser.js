@@ -1,41 +1,26 @@
-// browser.js CHECK FILE [EXPECTED]: opens FILE in headless Chromium, and runs one of the checks below.
+// browser.js BROWSER CHECK FILE [EXPECTED]: opens FILE, and runs one of the checks below.
 
 import assert from "node:assert/strict";
-import { execFileSync } from "node:child_process";
 import { readFileSync } from "node:fs";
-import { pathToFileURL } from "node:url";
-import { chromium } from "playwright-core";
-
-const [check, file, expected] = process.argv.slice(2);
-const browser = await chromium.launch({
-  executablePath: execFileSync("sh", ["-c", "command -v chromium"], { encoding: "utf8" }).trim(),
-  args: ["--disable-quic"],
-});
-const page = await browser.newPage({ offline: true });
-const problems = [];
-page.on("pageerror", (error) => problems.push(error.message));
-page.on("dialog", (dialog) => problems.push(dialog.message()) && dialog.dismiss());
-page.on(
-  "console",
-  (message) => ["error", "warning"].includes(message.type()) && problems.push(message.text()),
-);
-
-const texts = (selector) => page.locator(selector).allInnerTexts();
-const names = () => texts("#locks tbody td:first-child");
-const focused = () => page.evaluate(() => document.activeElement.textContent);
-const press = async (...keys) => {
-  for (const key of keys) await page.keyboard.press(key);
-};
-
-async function openReport() {
-  const url = pathToFileURL(file).href;
-  page.on(
-    "request",
-    (request) => request.url() !== url && problems.push(`asked for ${request.url()}`),
-  );
-  await page.goto(url);
-  await page.locator("#details").waitFor();
-}
+import {
+  assertAccessible,
+  assertInSight,
+  browser,
+  button,
+  check,
+  expected,
+  file,
+  focused,
+  isChromium,
+  names,
+  openReport,
+  page,
+  press,
+  problems,
+  reloadWith,
+  text,
+  texts,
+} from "./open_page.js";
 
 /** What speedscope exports after it has read the file. */
 async function throughSpeedscope() {
@@ -47,6 +32,7 @@ async function throughSpeedscope() {
 }
 
 async function checkTable() {
+  assert.deepEqual(await texts('#locks [aria-sort="descending"]'), ["Waited"]);
   await page.getByRole("button", { name: "Lock", exact: true }).click();
   assert.deepEqual(await names(), ["early_mutex", "late_mutex"]);
   await press("Enter");
@@ -65,8 +51,8 @@ async function checkTable() {
 async function checkFlameGraphs() {
   for (const view of ["holders", "waiters"]) {
     assert.equal(
-      await page.locator(`#${view} button`).first().getAttribute("title"),
-      `all waiting : ${expected}, 100%`,
+      await page.locator(`#${view} button`).first().getAttribute("aria-label"),
+      `all waiting: ${expected}, 100%`,
     );
   }
   const locks = () => texts("#holders .lock");
@@ -82,8 +68,8 @@ async function checkFlameGraphs() {
 
 async function checkCharts() {
   for (const [name, readout] of [
-    ["Waiting over time", /threads waiting, most for/],
-    ["Lengths of waits", /: [1-3] waits/],
+    ["Waiting over time", /threads? waiting, most for/],
+    ["Lengths of waits", /: (1 wait|[23] waits),/],
   ]) {
     const chart = page.getByRole("img", { name });
     await chart.focus();
@@ -95,7 +81,7 @@ async function checkCharts() {
   await press("n");
   assert.match(
     await page.locator("#timeline .readout").innerText(),
-    /waited for \w+_mutex .* in victim .*, behind stepped/,
+    /waited for \w+_mutex .* in victim .* behind the holder: stepped \d+ held .* in culprit stepped.cpp:\d+/,
   );
   await press("+", "+");
   assert.notDeepEqual(await scale(), whole);
@@ -109,10 +95,119 @@ async function checkThemes() {
       () => Number(getComputedStyle(document.body).backgroundColor.match(/\d+/)[0]) > 128,
     );
   assert.ok(await isLight());
-  await page.emulateMedia({ colorScheme: "dark" });
+  await button("Light or dark").click();
+  await reloadWith("");
   assert.ok(!(await isLight()));
-  await page.getByRole("button", { name: "Light or dark" }).click();
+  await assertAccessible();
+  await page.evaluate(() => localStorage.clear());
+  await page.emulateMedia({ colorScheme: "dark" });
+  await reloadWith("");
+  assert.ok(!(await isLight()));
+  await button("Light or dark").click();
   assert.ok(await isLight());
+}
+
+async function checkPlaces() {
+  const held = page.getByRole("group", { name: "Held by" });
+  const [first, second] = await held.locator("li").allInnerTexts();
+  assert.match(first, /released at stepped.cpp:\d+/);
+  const shares = [first, second].map((item) =>
+    item
+      .match(/(\d+%)\s+on_two_lines (\S+)/)
+      .slice(1)
+      .join(" at "),
+  );
+  await page.locator("#holders button", { hasText: "on_two_lines" }).hover();
+  assert.ok((await text("#holders .readout")).endsWith(`(${shares.join(", ")})`));
+
+  assert.doesNotMatch(first, /many_holders/);
+  await held.getByText("more callers").first().click();
+  assert.match(await held.locator("li").first().innerText(), /many_holders/);
+  await held.getByText("4 more places").click();
+  assert.equal(await held.locator("li").count(), 10);
+}
+
+/** Each bar must have just the waits that lie between the edges in its label. */
+async function checkHistogram() {
+  const profile = JSON.parse(readFileSync("p", "utf8"));
+  const waits = profile.events.filter((event) => event.kind === "wait" && event.lock === 0);
+  const units = { ns: 1, us: 1e3, ms: 1e6, s: 1e9 };
+  const chart = page.getByRole("img", { name: "Lengths of waits" });
+  await chart.focus();
+  await press("Home");
+  let total = 0;
+  for (let bars = await chart.locator("> *").count(); bars > 0; --bars) {
+    const label = await chart.locator("~ .readout").innerText();
+    const [, from, fromUnit, to, toUnit, number] = label.match(
+      /^(\S+) (\w+) to (\S+) (\w+): (\w+) wait/,
+    );
+    const within = (slack) =>
+      waits.filter(
+        ({ length_ns: length }) =>
+          length >= (from * units[fromUnit]) / slack && length <= to * units[toUnit] * slack,
+      ).length;
+    const said = number === "no" ? 0 : Number(number);
+    assert.ok(within(0.994) <= said && said <= within(1.006), label);
+    total += said;
+    await press("ArrowRight");
+  }
+  assert.equal(total, 10);
+}
+
+async function checkAddress() {
+  const title = () => text("#details h2");
+  const before = await title();
+  await page.locator("#locks input").fill("level<1>");
+  assert.deepEqual(await names(), ["early_mutex", "late_mutex"]);
+  await button("Locked").click();
+  await page.locator("#locks").getByRole("button", { name: "late_mutex" }).click();
+  await page.locator("#holders button", { hasText: "culprit" }).click();
+  await press("n");
+  const state = async () => [
+    await title(),
+    await page.locator("#locks input").inputValue(),
+    await texts("#locks [aria-sort], #holders .above, #timeline .readout, #timeline .ticks"),
+  ];
+  const chosen = await state();
+  assert.match(String(chosen), /^late_mutex: mutex,level<1>,Locked,.*Wait 1 of 1.*level<8>$/s);
+  await reloadWith("view.wait");
+  assert.deepEqual(await state(), chosen);
+  await page.evaluate(() => history.back());
+  await page.getByRole("heading", { name: before }).waitFor();
+  await page.evaluate(() => history.forward());
+  await page.getByRole("heading", { name: "late_mutex" }).waitFor();
+  assert.deepEqual(await state(), chosen);
+}
+
+/** With a finger where the driver can. */
+async function dragTimeline() {
+  const { x, y, width } = await page.locator("#timeline svg").first().boundingBox();
+  const points = [0.8, 0.7, 0.6, 0.5].map((across) => ({ x: x + across * width, y: y + 5 }));
+  if (!isChromium) {
+    await page.mouse.move(points[0].x, points[0].y);
+    await page.mouse.down();
+    await page.mouse.move(points[3].x, points[3].y);
+    return page.mouse.up();
+  }
+  const device = await page.context().newCDPSession(page);
+  await device.send("Emulation.setTouchEmulationEnabled", { enabled: true });
+  for (const [i, point] of points.entries()) {
+    const type = i === 0 ? "touchStart" : "touchMove";
+    await device.send("Input.dispatchTouchEvent", { type, touchPoints: [point] });
+  }
+  return device.send("Input.dispatchTouchEvent", { type: "touchEnd", touchPoints: [] });
+}
+
+async function checkNarrow() {
+  assert.ok(await page.evaluate(() => document.documentElement.scrollWidth <= innerWidth));
+  assert.ok((await page.locator("#timeline svg").first().boundingBox()).width > 330);
+  assert.ok((await page.locator("#timeline .ticks").boundingBox()).height < 25);
+  const start = async () => Number.parseFloat(await text("#timeline .ticks span"));
+  await press("+");
+  const before = await start();
+  await dragTimeline();
+  // Three tenths of 60 ms.
+  assert.ok(Math.abs((await start()) - before - 0.018) < 0.002, `${before} to ${await start()}`);
 }
 
 const checks = {
@@ -125,10 +220,68 @@ const checks = {
         "s",
       ),
     );
+    assert.doesNotMatch(await text("main"), /µ|\b1 (waits|holds|threads|rows)/);
+    await assertAccessible();
     await checkTable();
     await checkFlameGraphs();
     await checkCharts();
     await checkThemes();
+  },
+
+  async details() {
+    await openReport();
+    await page.locator("#locks").getByRole("button", { name: "the_rwlock" }).click();
+    assert.match(await text("#details"), /writers +1 locked, 1 contended.*readers +1 locked/s);
+    await page.locator("#locks").getByRole("button", { name: "early_mutex" }).click();
+    await checkPlaces();
+    await checkHistogram();
+    await checkAddress();
+  },
+
+  async crowd() {
+    await openReport();
+    for (const width of [1280, 390]) {
+      await page.setViewportSize({ width, height: 720 });
+      await button("Show all locks").or(button("xxx")).first().click();
+      await page.locator("#holders .lock").first().hover();
+      await assertInSight("#holders .readout");
+      await button("Next longest wait").focus();
+      await press("Enter", "n");
+      assert.match(
+        await text("#timeline .readout"),
+        /^Wait 2 .*busy.*holder is not known: no hold behind it/,
+      );
+      await press("p");
+      assert.match(
+        await text("#timeline .readout"),
+        /^Wait 1 of 1,201: quiet 1120 waited for x.* in victim .*slow 1121 held .* in culprit stepped.cpp:\d+\.$/,
+      );
+      assert.deepEqual(await texts("#timeline .marked"), ["quiet 1120", "slow 1121"]);
+      assert.equal(await page.locator("#timeline .chosen.holds").count(), 1);
+      await assertInSight("#timeline .readout, #timeline .marked, :focus");
+      assert.match(await focused(), /^Next longest wait/);
+    }
+    await checkNarrow();
+  },
+
+  async comparison() {
+    await openReport();
+    assert.match(
+      await text("main"),
+      /Worse, unless it is noise.*early_mutex\s+worse.*late_mutex\s+went.*held by culprit/s,
+    );
+    await assertAccessible();
+    const labels = () =>
+      page
+        .locator("#holders button")
+        .evaluateAll((all) => all.map((box) => `${box.textContent}|${box.ariaLabel}`));
+    assert.match(
+      String(await labels()),
+      /▲ other_caller\|other_caller: 0 before, \d+ ms after \(new\).*▼ two_victims\|.*-100%/,
+    );
+    await page.getByRole("combobox", { name: "Lock" }).selectOption("late_mutex");
+    await reloadWith("lock=2");
+    assert.deepEqual(await texts("#holders .lock"), ["▼ [late_mutex]"]);
   },
 
   async manyRows() {

@@ -6,7 +6,7 @@
 #include "report/analysis/function_names.hpp"
 #include "report/analysis/wrappers.hpp"
 #include "report/base/printable.hpp"
-#include "report/render/quantities.hpp"
+#include "report/render/wording.hpp"
 
 namespace mutrace {
 namespace {
@@ -154,6 +154,59 @@ TEST_F(Findings, AnElementOfAStaticArrayCanBeAHotShard) {
   EXPECT_TRUE(finds("hot_shard"));
   for (Lock& shard : profile.locks) shard.exclusive.wait = 500ms;
   EXPECT_FALSE(finds("hot_shard"));
+}
+
+TEST_F(Findings, AShardThatHadOneLongWaitIsNotHot) {
+  lock().instances = 1024;
+  lock().members = {{.wait = 400ms, .waits = 4000}};
+  EXPECT_TRUE(finds("hot_shard"));
+  lock().members[0].waits = 12;
+  EXPECT_FALSE(finds("hot_shard"));
+}
+
+TEST_F(Findings, ShardsThatAreSeldomMetButLongWaitedForAreNotToldToShard) {
+  lock().instances = 64;
+  lock().exclusive = {.acquired = 1'000'000, .contended = 1000, .wait = 21s, .hold = 100ms};
+  lock().waits.add({1000, 21s});
+  EXPECT_FALSE(finds("many_short_holds"));
+  EXPECT_TRUE(finds("rare_long_waits"));
+  profile.runnable_threads = 32;
+  profile.usable_millicpus = 2000;
+  EXPECT_TRUE(finds("too_few_cpus"));
+  EXPECT_EQ(profile.findings.size(), 1);
+}
+
+TEST_F(Findings, LocksThatWaitForEachOtherGetNoAdviceOnTheirHolds) {
+  profile.locks[1] = lock();
+  lock().holders_waited_for = {{LockId{1}, 400ms}};
+  profile.locks[1].holders_waited_for = {{LockId{0}, 400ms}};
+  EXPECT_TRUE(finds("circle", 5s));
+  EXPECT_FALSE(finds("long_holds", 5s));
+  profile.deadlocks = {{{.wait = {.lock = LockId{0}}}, {.wait = {.lock = LockId{1}}}}};
+  EXPECT_FALSE(finds("long_holds", 5s));
+  EXPECT_THAT(profile.findings, ::testing::IsEmpty());
+}
+
+TEST_F(Findings, EachThingIsSaidOnceAndOnlyWhereItMatters) {
+  const StackId stack = add_stack(profile, {"work"});
+  Lock model = lock();
+  profile.locks.clear();
+  for (const Nanoseconds wait : {2000ms, 1000ms, 500ms, 7ms}) {
+    model.name = "lock" + std::to_string(profile.locks.size());
+    model.exclusive.wait = wait;
+    model.holders = {{stack, stack, 1, wait, 5ms}};
+    model.inside = {{.activity = Activity::preempted, .wait = wait / 2}, {.wait = wait / 2}};
+    profile.locks.push_back(model);
+  }
+  make_findings(profile);
+  const Wording wording(profile);
+  std::set<std::string> said;
+  const auto on = [&](std::uint32_t id) { return wording.sentences_on(LockId{id}, said); };
+  using ::testing::ElementsAre, ::testing::EndsWith;
+  EXPECT_THAT(on(0),
+              ElementsAre(EndsWith("The same goes for lock1, lock2."), EndsWith("swap it in.")));
+  EXPECT_THAT(on(1), ElementsAre(EndsWith("causes 100% of the waiting.")));
+  EXPECT_THAT(on(3), ElementsAre());
 }
 
 TEST(Deadlocks, AreCyclesOfSettledWaitsWithoutDeadlines) {

@@ -33,7 +33,9 @@ function lookOfChange(box) {
   const before = box.wait - box.after;
   const lean = (box.after - before) / box.wait;
   const change =
-    before === 0 ? "new" : `${lean < 0 ? "-" : "+"}${percent(Math.abs(box.after - before), before)}`;
+    before === 0
+      ? "new"
+      : `${lean < 0 ? "-" : "+"}${percent(Math.abs(box.after - before), before)}`;
   const isSlight = Math.abs(lean) < 0.05;
   return {
     label: `${box.name}: ${duration(before)} before, ${duration(box.after)} after (${change})`,
@@ -68,7 +70,11 @@ function showGraphs() {
   const unclear = locks.filter((lock) => lock.isUnclear).map((lock) => lock.name);
   graphs.replaceChildren(
     unclear.length > 0
-      ? element("p", { class: "alert" }, `The colours may be wrong for ${unclear.join(", ")}: its verdict is unclear.`)
+      ? element(
+          "p",
+          { class: "alert" },
+          `The colours may be wrong for ${unclear.join(", ")}: its verdict is unclear.`,
+        )
       : "",
     panel("Holders: the code that made others wait", graph("holders")),
     panel("Waiters: the code that waited", graph("waiters")),
@@ -81,22 +87,24 @@ choice.addEventListener("change", () => {
 });
 onReturn(showGraphs);
 showGraphs();
-document.getElementById("report")?.append(
-  header(
-    "comparison",
-    comparison.warnings,
-    comparison.verdict,
-    ...comparison.remarks.map((remark) => element("p", {}, remark)),
-    ...comparison.sides.map(hint),
-  ),
-  ...comparison.tables.map(tableOf),
-  section(
-    "details",
-    "Where the waiting for the same work changed",
-    element("label", {}, "Lock ", choice),
-    hint(
-      `A box is as wide as its waiting before and after together. Red and ▲ grew; blue and ▼ shrank. These are means, which noise moves too. ${ZOOMING}`,
+document
+  .getElementById("report")
+  ?.append(
+    header(
+      "comparison",
+      comparison.warnings,
+      comparison.verdict,
+      ...comparison.remarks.map((remark) => element("p", {}, remark)),
+      ...comparison.sides.map(hint),
     ),
-    graphs,
-  ),
-);
+    ...comparison.tables.map(tableOf),
+    section(
+      "details",
+      "Where the waiting for the same work changed",
+      element("label", {}, "Lock ", choice),
+      hint(
+        `A box is as wide as its waiting before and after together. Red and ▲ grew; blue and ▼ shrank. These are means, which noise moves too. ${ZOOMING}`,
+      ),
+      graphs,
+    ),
+  );

@@ -26,7 +26,8 @@ function stacksOf(profile, locks, view) {
   return flameGraph(top, view, (box) => {
     const figures = `${duration(box.wait)}, ${percent(box.wait, top.wait)}`;
     const places = [...box.places].sort((a, b) => b[1] - a[1]);
-    if (places.length < 2) return { label: `${[box.name, ...box.places.keys()].join(" ")}: ${figures}` };
+    if (places.length < 2)
+      return { label: `${[box.name, ...box.places.keys()].join(" ")}: ${figures}` };
     const MOST_LINES = 8;
     const shares = places.map(([place, wait]) => `${percent(wait, top.wait)} at ${place}`);
     const rest = shares.length > MOST_LINES ? ", and other lines" : "";

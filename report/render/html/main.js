@@ -9,7 +9,9 @@ const profile = /** @type {Profile} */ (await unpack());
 
 /** @param {string} word */
 function onAnyStack(word) {
-  const fits = profile.frames.map(([name, place]) => `${name} ${place}`.toLowerCase().includes(word));
+  const fits = profile.frames.map(([name, place]) =>
+    `${name} ${place}`.toLowerCase().includes(word),
+  );
   /** @param {LockRow} lock */
   return (lock) => lock.seen.some((frame) => fits[frame]);
 }
@@ -84,11 +86,18 @@ function showDetails() {
     ? profile.locks[Number(recall("lock")) - 1]
     : profile.locks.find((each) => each.wait > 0.9 * profile.wait);
   lockTable.mark(lock);
-  const title = element("h2", { tabindex: "-1" }, lock ? `${lock.name}: ${lock.kind}` : "All locks");
+  const title = element(
+    "h2",
+    { tabindex: "-1" },
+    lock ? `${lock.name}: ${lock.kind}` : "All locks",
+  );
   const other = lock
     ? button("Show all locks", () => open())
     : hint("Choose a lock in the table to see its holders and waiters.");
-  details.replaceChildren(element("div", { class: "bar" }, title, other), ...detailsOf(profile, lock));
+  details.replaceChildren(
+    element("div", { class: "bar" }, title, other),
+    ...detailsOf(profile, lock),
+  );
   return title;
 }
 
@@ -108,7 +117,9 @@ function heading() {
 }
 
 function symbols() {
-  const notes = profile.symbols.map((note) => element(note.startsWith(" ") ? "pre" : "p", {}, note.trim()));
+  const notes = profile.symbols.map((note) =>
+    element(note.startsWith(" ") ? "pre" : "p", {}, note.trim()),
+  );
   return notes.length > 0 ? section("symbols", "Missing names", ...notes) : "";
 }
 
@@ -133,9 +144,7 @@ function findings() {
     items.length > 0
       ? list(items.slice(0, FIRST_FINDINGS))
       : hint("No lock's figures show a known pattern."),
-    more.length > 0
-      ? folded(`The next ${more.length}`, () => list(more))
-      : "",
+    more.length > 0 ? folded(`The next ${more.length}`, () => list(more)) : "",
   );
 }
 

@@ -70,7 +70,12 @@ export class Table {
       element(
         "div",
         { class: "scroll", ...(options.onChoose ? {} : { tabindex: "0" }) },
-        element("table", { "aria-label": name }, element("thead", {}, element("tr", {}, ...this.heads)), this.body),
+        element(
+          "table",
+          { "aria-label": name },
+          element("thead", {}, element("tr", {}, ...this.heads)),
+          this.body,
+        ),
       ),
       element("p", { class: "hint" }, this.status, " ", this.more),
     );
@@ -85,7 +90,9 @@ export class Table {
     this.rows = [...this.given];
     /** @param {Column<Row>} column */
     const falls = (column) =>
-      this.rows.map(column.value).every((value, i, all) => i === 0 || Number(value) <= Number(all[i - 1]));
+      this.rows
+        .map(column.value)
+        .every((value, i, all) => i === 0 || Number(value) <= Number(all[i - 1]));
     const given = this.columns.findIndex((column) => !this.isText(column) && falls(column));
     this.sortBy(chosen >= 0 ? chosen : given, direction === "up");
   }
@@ -127,7 +134,9 @@ export class Table {
       const { compare } = new Intl.Collator("en", { numeric: true });
       this.rows.sort((first, second) => {
         const [a, b] = [column.value(first), column.value(second)];
-        return (ascends ? 1 : -1) * (isText ? compare(String(a), String(b)) : Number(a) - Number(b));
+        return (
+          (ascends ? 1 : -1) * (isText ? compare(String(a), String(b)) : Number(a) - Number(b))
+        );
       });
     }
     this.draw();

@@ -30,7 +30,8 @@ class TimelineView {
     this.readout = readout();
     this.followPointer(this.tracks.root);
 
-    const [start = this.first, span = this.whole] = recall("view.time").match(/\d+/g)?.map(Number) ?? [];
+    const [start = this.first, span = this.whole] =
+      recall("view.time").match(/\d+/g)?.map(Number) ?? [];
     const rank = Number(recall("view.wait"));
     if (Number.isInteger(rank) && rank > 0) this.visit(rank - 1);
     this.show(start, span);
@@ -52,7 +53,8 @@ class TimelineView {
       this.describe(this.tracks.eventAt(event, this));
     });
     area.addEventListener("pointermove", (event) => {
-      if (grip) this.show(grip.start - (this.tracks.across(event) - grip.across) * this.span, this.span);
+      if (grip)
+        this.show(grip.start - (this.tracks.across(event) - grip.across) * this.span, this.span);
       else if (event.movementX || event.movementY) this.describe(this.tracks.eventAt(event, this));
     });
     for (const end of ["pointerup", "pointercancel"]) {
@@ -123,7 +125,9 @@ class TimelineView {
    */
   show(start, span) {
     this.span = Math.round(Math.min(Math.max(span, 1000), this.whole));
-    this.start = Math.round(Math.max(this.first, Math.min(start, this.first + this.whole - this.span)));
+    this.start = Math.round(
+      Math.max(this.first, Math.min(start, this.first + this.whole - this.span)),
+    );
     remember("view.time", this.span < this.whole ? `${this.start}.${this.span}` : "");
     const labels = [1, 2, 3, 4].map((i) => `+${duration((i * this.span) / 4)}`);
     labels.unshift(this.clock(this.start));
@@ -167,7 +171,12 @@ export function timelineOf(profile, timeline, lock) {
       view.ticks,
       view.readout,
     ),
-    element("ul", { class: "legend" }, key("series1", "holds that made others wait"), key("series0", "waits")),
+    element(
+      "ul",
+      { class: "legend" },
+      key("series1", "holds that made others wait"),
+      key("series0", "waits"),
+    ),
     hint(
       `Drag or use the arrow keys to move. Times are on CLOCK_MONOTONIC. ${timeline.note}${hidden > 0 ? quiet : ""}`,
     ),

@@ -106,7 +106,9 @@ export class Tracks {
   /** @param {TimelineEvent[]} events */
   bringUp(events) {
     const first = events.flatMap((event) => this.all.get(event[0]) ?? []);
-    this.shown = [...new Set(this.all.size > FEW_TRACKS ? [...first, ...this.busiest] : this.busiest)];
+    this.shown = [
+      ...new Set(this.all.size > FEW_TRACKS ? [...first, ...this.busiest] : this.busiest),
+    ];
     this.root.replaceChildren(...this.shown.map((track) => track.root));
     this.root.scrollTop = 0;
   }
