@@ -58,13 +58,15 @@ std::vector<std::string> likenesses_of(const Profile& profile, const Wrappers& w
 
 Lock sum_of(std::vector<Lock> paths, const Profile& profile, const Wrappers& wrappers) {
   // Which path comes first varies from run to run, and the row's name must not.
-  const auto line_of = [&](const Lock& path) {
-    const Frame& frame = profile[wrappers.telling_frames(path.origin)[0]];
-    return std::tie(frame.file, frame.line, frame.offset);
+  const auto lines_of = [&](const Lock& path) {
+    std::vector<std::tuple<std::string_view, std::uint32_t, std::uint64_t>> lines;
+    for (const FrameId id : wrappers.telling_frames(path.origin))
+      lines.emplace_back(profile[id].file, profile[id].line, profile[id].offset);
+    return lines;
   };
   const Lock& first = *std::ranges::min_element(paths, {}, &Lock::id);
   Lock row = first;
-  row.origin = std::ranges::min_element(paths, {}, line_of)->origin;
+  row.origin = std::ranges::min_element(paths, {}, lines_of)->origin;
   std::vector<Wall> walls;
   for (const Lock& path : paths) {
     if (&path != &first) add(row, path);

@@ -18,6 +18,8 @@ std::span<std::uint8_t> bytes_of(std::span<T> items) {
   return {reinterpret_cast<std::uint8_t*>(items.data()), items.size_bytes()};
 }
 
+constexpr Elf64_Word kNames = 1;
+
 /// Section headers are not loaded, and libdw finds notes and symbols by them.
 class Sections {
  public:
@@ -35,7 +37,6 @@ class Sections {
   }
 
   std::vector<Elf64_Shdr> list() && {
-    constexpr Elf64_Word kNames = 1;
     constexpr Elf64_Word kSymbols = 2;
     add(SHT_STRTAB, address_of(DT_STRTAB), dynamic_[DT_STRSZ], 0, 0);
     add(SHT_DYNSYM, address_of(DT_SYMTAB), size_of_symbols(), kNames, sizeof(Elf64_Sym));
@@ -121,7 +122,8 @@ Descriptor copy_from_memory(std::uint64_t base, const ReadBytes& read) {
   header.e_shoff = (end + alignof(Elf64_Shdr) - 1) / alignof(Elf64_Shdr) * alignof(Elf64_Shdr);
   header.e_shentsize = sizeof(Elf64_Shdr);
   header.e_shnum = sections.size();
-  header.e_shstrndx = SHN_UNDEF;
+  // libdwfl takes no symbols from a section without a name, but an empty one will do.
+  header.e_shstrndx = kNames;
   if (!write_at(header.e_shoff, bytes_of(std::span(sections))) ||
       !write_at(0, bytes_of(std::span(&header, 1))))
     return {};

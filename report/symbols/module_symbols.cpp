@@ -119,6 +119,8 @@ int ModuleSymbols::find_debug_file(Dwfl_Module* module, void** self, const char*
     *found = strdup(path.c_str());
     return own.release();
   }
+  // With neither to check it by, libdwfl would take any file of a likely name.
+  if (!is_of_dwz && symbols.loaded_.build_id.empty() && link == nullptr) return -1;
   // The usual search ends by loading the debuginfod client, even with no server to ask, and that
   // takes longer than a small report. Distributions file their debug files by build id.
   if (!is_of_dwz && is_runtime_of_system(symbols.loaded_.path) &&

@@ -241,7 +241,7 @@ TEST_F(Diff, MatchesLocksWhoseInitsWereSwappedOrBecameTailCallsByTheirUsers) {
         {"c", {"queue_init", "main"}, 5, 100, "pop"}});
   make("after", 1,
        {{"A", {"setup"}, 2, 500, "push"}, {"B", {"setup"}, 1, 0}, {"C", {"main"}, 9, 100, "pop"}});
-  EXPECT_THAT(verdicts(), ElementsAre("same:a>A", "same:c>C", "same:b>B"));
+  EXPECT_THAT(verdicts(), ElementsAre("same:a>A", "same:b>B", "same:c>C"));
   EXPECT_THAT(text(), Not(HasSubstr("guess")));
 }
 

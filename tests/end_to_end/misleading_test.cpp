@@ -48,8 +48,7 @@ class EveryCompiler : public Misleading, public ::testing::WithParamInterface<st
   /// Each recorded address of the waiter's stack, with all that is inlined there.
   void expect_lines_of_llvm(const std::string& file) {
     const Profiled run = profile({"./prog", "static"});
-    Command command{"llvm-symbolizer", "--obj=" + file, "--functions=none", "--basenames",
-                    "--output-style=GNU"};
+    Command command{"llvm-symbolizer", "--obj=" + file, "--functions=none", "--output-style=GNU"};
     std::string ours;
     for (const Json& frame :
          run.profile["stacks"][run.lock(kMember)["waiters"][0]["stack"].get<int>()]) {
@@ -61,7 +60,7 @@ class EveryCompiler : public Misleading, public ::testing::WithParamInterface<st
     std::string theirs;
     std::istringstream lines(native(command).out);
     for (std::string line; std::getline(lines, line);)
-      theirs += line.substr(0, line.find(' ')) + "\n";
+      theirs += std::filesystem::path(line.substr(0, line.find(' '))).filename().native() + "\n";
     EXPECT_THAT(ours, HasSubstr(at("refill")));
     EXPECT_EQ(ours, theirs);
   }
@@ -148,12 +147,23 @@ TEST_P(EveryCompiler, FoldedCodeGoesByWhatItsCallerCalledOrSaysThatItCannot) {
 TEST_P(EveryCompiler, AFunctionThatEndsInATailCallToLockOrInitIsRestored) {
   build("");
   for_each_linker("", [&] {
-    EXPECT_THAT(
-        text_of({"tail"}),
-        AllOf(HasSubstr("#1 Pool::Pool " + at("pool_init", "misleading_other.cpp")),
-              HasSubstr("Held by 100% check_out " + at("check_out", "misleading_other.cpp") +
-                        " in_tail_calls " + at("checks_out"))));
+    // Clang describes no call of a constructor.
+    const std::string maker =
+        GetParam() == "g++" ? "Pool::Pool " + at("pool_init", "misleading_other.cpp") : "";
+    EXPECT_THAT(text_of({"tail"}),
+                AllOf(HasSubstr("#1 " + maker), HasSubstr("Held by 100% check_out " +
+                                                          at("check_out", "misleading_other.cpp") +
+                                                          " in_tail_calls " + at("checks_out"))));
   });
+}
+
+TEST_F(Misleading, AFileThatNothingTiesToTheProgramLendsItNoNames) {
+  compile("g++");
+  link("-Wl,--build-id=none");
+  shell("mv prog prog.debug");
+  link("-s -no-pie -Wl,--build-id=none");
+  EXPECT_THAT(text_of({"static"}),
+              AllOf(HasSubstr("which has no build id"), Not(HasSubstr("misleading.cpp"))));
 }
 
 INSTANTIATE_TEST_SUITE_P(WrongNames, EveryCompiler, ::testing::Values("g++", "clang++"),

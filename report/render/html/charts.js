@@ -1,4 +1,4 @@
-import { element, hint, onKeys, readout } from "./dom.js";
+import { element, hint, onKeys, readout, say } from "./dom.js";
 import { counted, duration, exactDuration, percent, sum } from "./words.js";
 
 /**
@@ -26,7 +26,7 @@ function barChart(title, bars, scale, ticks) {
           element("span", { class: `series${i}`, style: `height:${(100 * part) / highest}%` }),
         );
     });
-    column.addEventListener("mouseenter", () => point(position));
+    column.addEventListener("mousemove", () => point(position));
     return column;
   });
   /** @param {number} position */
@@ -34,7 +34,7 @@ function barChart(title, bars, scale, ticks) {
     columns[current]?.classList.remove("current");
     current = Math.max(0, Math.min(position, bars.length - 1));
     columns[current]?.classList.add("current");
-    said.textContent = bars[current]?.label ?? "";
+    say(said, bars[current]?.label ?? "");
   }
   const area = element(
     "div",

@@ -52,6 +52,15 @@ export function readout() {
 }
 
 /**
+ * A screen reader would say the same words again.
+ * @param {HTMLElement} target
+ * @param {string} words
+ */
+export function say(target, words) {
+  if (target.textContent !== words) target.textContent = words;
+}
+
+/**
  * Something to open, which is made only then.
  * @param {string} summary
  * @param {() => Node} make

@@ -1,5 +1,5 @@
 import { recall, remember } from "./address.js";
-import { button, element, hint, onKeys, readout } from "./dom.js";
+import { button, element, hint, onKeys, readout, say } from "./dom.js";
 
 /** A function on one path of calls. The last box of each path is a lock. */
 export class Box {
@@ -141,8 +141,8 @@ class FlameGraph {
       "aria-label": label,
     });
     made.style.cssText = `left:${100 * left}%;width:${100 * width}%;top:${box.depth * ROW_HEIGHT}px;${style}`;
-    for (const event of ["focus", "mouseenter"]) {
-      made.addEventListener(event, () => this.readout.replaceChildren(label));
+    for (const event of ["focus", "mousemove"]) {
+      made.addEventListener(event, () => say(this.readout, label));
     }
     this.drawn.set(box, made);
   }
