@@ -205,15 +205,17 @@ std::optional<double> share_outlasting_holds(const Subject& subject) {
   return share;
 }
 
+bool is_mostly_free(const Subject& subject) {
+  const Lock& lock = subject.lock;
+  return share_of(mean_of(lock.hold(), lock.instances), subject.profile.runtime) < 0.25;
+}
+
 /// The lock is mostly free and seldom met, and yet costs much when it is: its traffic is no cause.
 Found rare_long_waits(const Subject& subject) {
   const Lock& lock = subject.lock;
   const std::optional<double> share = share_outlasting_holds(subject);
   const double contended = share_of(Nanoseconds(lock.contended()), Nanoseconds(lock.acquired()));
-  const Nanoseconds held = mean_of(lock.hold(), lock.instances);
-  if (!share || lock.locked_unknown || contended > 0.01 ||
-      share_of(held, subject.profile.runtime) > 0.25)
-    return {};
+  if (!share || lock.locked_unknown || contended > 0.01 || !is_mostly_free(subject)) return {};
   return Finding{"rare_long_waits", {{"share", *share}, {"contended", contended}}};
 }
 
@@ -222,7 +224,8 @@ Found many_short_holds(const Subject& subject) {
   const double per_second = share_of(Nanoseconds(lock.acquired()), subject.profile.runtime) * 1e9;
   const Nanoseconds median = lock.holds.quantile(0.5);
   if (lock.hold_unknown || lock.acquired() < 10'000 || per_second < 20'000 || median > 5us ||
-      lock.contended() < 20 || rare_long_waits(subject))
+      lock.contended() < 20 || rare_long_waits(subject) ||
+      (subject.share_without_cpu() > 0.5 && is_mostly_free(subject)))
     return {};
   return Finding{"many_short_holds",
                  {{"per_second", static_cast<std::uint64_t>(std::min(per_second, 1e19))},

@@ -81,6 +81,14 @@ void number_members(Lock& lock) {
     member.name =
         is_array ? fmt::format("[{}]", count - 1 - (highest - member.address) / stride) : "";
   }
+  // Each path may have made an array of its own.
+  for (Lock& path : is_array ? std::span<Lock>() : std::span(lock.paths)) {
+    number_members(path);
+    for (const Lock::Member& numbered : path.members) {
+      const auto same = std::ranges::find(lock.members, numbered.address, &Lock::Member::address);
+      if (same != lock.members.end() && same->name.empty()) same->name = numbered.name;
+    }
+  }
 }
 
 }  // namespace

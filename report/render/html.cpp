@@ -31,6 +31,9 @@ class PageData {
     Json locks = Json::array();
     const TableRows selection = select_locks(profile_, settings_, Defaults::unlimited);
     for (const LockId id : selection.shown) locks.push_back(lock(id, locks.size()));
+    std::vector<LockId> waited_for = selection.shown;
+    if (profile_.wait() > Nanoseconds{})
+      std::erase_if(waited_for, [&](LockId id) { return profile_[id].wait() == Nanoseconds{}; });
     std::vector<std::string> notes = wording_.scope_notes();
     if (const std::size_t hidden = selection.filtered.size() + selection.beyond.size()) {
       notes.push_back(fmt::format("Filters hide {}.", counted(hidden, "row")));
@@ -42,7 +45,7 @@ class PageData {
             {"summary", printable_lines(wording_.summary())},
             {"trouble", TextReport(profile_, {settings_}).render_trouble()},
             {"queues", TextReport(profile_, {settings_}).render_queues()},
-            {"symbols", printable_lines(wording_.symbol_notes(selection.shown))},
+            {"symbols", printable_lines(wording_.symbol_notes(waited_for))},
             {"hasDeadlock", !profile_.deadlocks.empty() ||
                                 std::ranges::any_of(profile_.open_holds, is_abandoned_for_good)},
             {"runtime", profile_.runtime.count()},

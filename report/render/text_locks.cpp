@@ -156,10 +156,15 @@ void TextReport::add_origin(const Lock& lock) {
     return;
   }
   page_.line(fmt::format("   {} on {} paths", title, exact_count(lock.paths.size())));
-  const std::size_t shown = std::min(lock.paths.size(), kMostPaths);
-  for (const Lock& path : std::span(lock.paths).first(shown)) {
+  // What a path's name adds to the row's is its callers.
+  const std::string common = lock.name + " <";
+  std::size_t shown = 0;
+  for (; shown < std::min(lock.paths.size(), kMostPaths); ++shown) {
+    const Lock& path = lock.paths[shown];
+    if (path.wait() == Nanoseconds{} && lock.wait() > Nanoseconds{}) break;
+    const std::string name = wording_.title_of(path);
     page_.line(fmt::format("   {:>5}  {}", percent(share_of(path.wait(), lock.wait())),
-                           wording_.title_of(path)));
+                           name.substr(name.starts_with(common) ? common.size() - 1 : 0)));
   }
   if (shown < lock.paths.size())
     page_.line(fmt::format("          and {} more", exact_count(lock.paths.size() - shown)),

@@ -16,7 +16,7 @@ void TextReport::add_queues() {
     const Queue& queue = queues[i];
     const Lock& first = profile_[queue.rows[0]];
     page_.paragraph("Not ranked: " + wording_.title_of(queue), 0, 3, Style::heading);
-    page_.paragraph("=> " + wording_.advice_on(queue), 3, 3, Style::alert);
+    page_.paragraph("=> " + wording_.advice_on(queue, said_), 3, 3, Style::alert);
     add_places("Slept in", first, queue.sleepers, Detail::callers);
     if (!queue.wakers.empty() && !queue.wakers[0].frames.empty())
       add_places("Woken in", first, queue.wakers, Detail::callers);

@@ -100,7 +100,8 @@ class Wording {
   [[nodiscard]] std::vector<Finding> findings_on(LockId id) const;
 
   [[nodiscard]] std::string title_of(const Queue& queue) const;
-  [[nodiscard]] std::string advice_on(const Queue& queue) const;
+  /// Less what the report has `said` before.
+  [[nodiscard]] std::string advice_on(const Queue& queue, std::set<std::string>& said) const;
 
   [[nodiscard]] const std::vector<Queue>& queues() const { return queues_; }
   [[nodiscard]] const Wrappers& wrappers() const { return wrappers_; }

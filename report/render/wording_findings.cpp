@@ -187,7 +187,7 @@ std::vector<std::string> Wording::sentences_on(LockId id, std::set<std::string>&
   return sentences;
 }
 
-std::string Wording::advice_on(const Queue& queue) const {
+std::string Wording::advice_on(const Queue& queue, std::set<std::string>& said) const {
   // Unnamed rows have long names, and the function that they are slept on in covers them all.
   const Lock& first = profile_[queue.rows[0]];
   const Stack& frames = queue.sleepers[0].frames;
@@ -196,15 +196,12 @@ std::string Wording::advice_on(const Queue& queue) const {
   const std::string& name = is_named || function.empty() ? first.name : function;
   const std::string flag = fmt::format(
       "--as-lock={0}{1}{0}", name.find_first_of(" ()<>[]*&") == std::string::npos ? "" : "'", name);
-  if (queue.doubt == Queue::Doubt::unclear)
-    return fmt::format(
-        "Its frames do not tell a lock from idle sleep; debug symbols may. If it is a lock, {} "
-        "ranks it.",
-        flag);
-  return fmt::format(
-      "These threads are woken by their own peers: it may be a lock, a barrier or a pool. If it is "
-      "a lock, {} ranks it.",
-      flag);
+  const std::string doubt =
+      queue.doubt == Queue::Doubt::unclear
+          ? "Its frames do not tell a lock from idle sleep; debug symbols may. "
+          : "These threads are woken by their own peers: it may be a lock, a barrier or a pool. ";
+  return fmt::format("{}If it is a lock, {} ranks it.", said.insert(doubt).second ? doubt : "",
+                     flag);
 }
 
 std::vector<Finding> Wording::findings_on(LockId id) const {

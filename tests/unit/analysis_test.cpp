@@ -112,6 +112,13 @@ TEST_F(Findings, ManyShortHoldsNeedBothRateAndWaiting) {
   EXPECT_FALSE(finds("many_short_holds"));
 }
 
+TEST_F(Findings, TrafficIsNoCauseWhereAFreeLocksHolderLostItsCpu) {
+  lock().inside = {{.activity = Activity::preempted, .wait = 400ms}, {.wait = 100ms}};
+  EXPECT_FALSE(finds("many_short_holds"));
+  lock().exclusive.hold = 800ms;
+  EXPECT_TRUE(finds("many_short_holds"));
+}
+
 TEST_F(Findings, LongHoldsGoByTheHoldsThatAreBlamed) {
   EXPECT_TRUE(finds("long_holds", 5ms));
   EXPECT_FALSE(finds("long_holds"));
