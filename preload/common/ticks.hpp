@@ -124,7 +124,7 @@ constexpr std::uint8_t bucket_of(Ticks length) {
 
 /// The shortest length in a bucket.
 constexpr Ticks start_of_bucket(unsigned bucket) {
-  return Ticks(bucket < 4 ? bucket : std::uint64_t{4 + bucket % 4} << (bucket / 4 - 1));
+  return Ticks::wrap(bucket < 4 ? bucket : std::uint64_t{4 + bucket % 4} << (bucket / 4 - 1));
 }
 
 }  // namespace mutrace

@@ -65,7 +65,8 @@ void name_alike(const Profile& profile, const Wrappers& wrappers, const std::vec
 void number_members(Lock& lock) {
   constexpr std::uint64_t kFewest = 4;
   const std::uint64_t count = lock.instances;
-  const auto [sum, highest] = lock.addresses.value_or(Addresses{});
+  const std::uint64_t sum = lock.addresses.value_or(Addresses{}).sum;
+  const std::uint64_t highest = lock.addresses.value_or(Addresses{}).highest;
   // The distances from the highest add up to a triangular number of strides.
   const std::uint64_t strides = count * (count - 1) / 2;
   const std::uint64_t distances = highest * count - sum;

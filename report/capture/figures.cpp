@@ -142,7 +142,7 @@ Figures figures_of(Translation& to, Reading::GroupRef ref, Reading::Sum sum) {
           sum.count,
           to.time(sum.total),
           to.time(sum.longest),
-          Ticks(sum.total.bits() / std::max<std::uint64_t>(sum.count, 1))};
+          Ticks::wrap(sum.total.bits() / std::max<std::uint64_t>(sum.count, 1))};
 }
 
 /// The part of an open wait or hold that the reading covers.

@@ -178,7 +178,8 @@ const std::vector<std::string>& ModuleSymbols::folded_into(const Symbol& functio
   const std::string essence = without_arguments(first);
   bool is_folded = false;
   for (const Symbol& other :
-       std::ranges::equal_range(symbols_, function.start, {}, &Symbol::start)) {
+       std::span(std::ranges::lower_bound(symbols_, function.start, {}, &Symbol::start),
+                 std::ranges::upper_bound(symbols_, function.start, {}, &Symbol::start))) {
     if (other.size != function.size) continue;
     const std::string& name = names.emplace_back(demangle(other.name));
     // C libraries are full of aliases, such as `free` and `__libc_free`.

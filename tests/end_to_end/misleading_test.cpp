@@ -32,7 +32,7 @@ class EveryCompiler : public Misleading, public ::testing::WithParamInterface<st
                        const Command& linkers = {"bfd", "gold", "lld", "mold"}) {
     for (const std::string& linker : linkers) {
       SCOPED_TRACE(linker);
-      link("-fuse-ld=" + linker + " " + flags);
+      link(fmt::format("-fuse-ld={} {}", linker, flags));
       check();
     }
   }
