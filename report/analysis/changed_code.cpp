@@ -6,6 +6,7 @@
 #include <set>
 
 #include "report/analysis/function_names.hpp"
+#include "report/base/glibc_files.hpp"
 
 namespace mutrace {
 namespace {
@@ -71,17 +72,21 @@ std::optional<double> wait_inside(const Profile& profile, const Lock* lock, cons
   const auto is_alike = [&](const Inside& inside) {
     return inside.activity == part.activity && inside.detail == part.detail;
   };
-  const auto is_in_doubt = [&](const Inside& inside) {
-    return inside.activity == Activity::unsampled ||
-           (is_alike(inside) && inside.unplaced && !function.empty());
-  };
-  if (share_inside(*lock, is_in_doubt) > kMostDoubt) return std::nullopt;
   const auto passes = [&](const Inside& inside) {
     return is_alike(inside) &&
            (function.empty() || std::ranges::any_of(profile[inside.stack], [&](FrameId frame) {
               return !inside.unplaced && profile[frame].function == function;
             }));
   };
+  const auto is_nameless = [&](FrameId frame) {
+    return profile[frame].function.empty() && !is_file_of_glibc(profile[frame].module);
+  };
+  const auto is_in_doubt = [&](const Inside& inside) {
+    return inside.activity == Activity::unsampled ||
+           (is_alike(inside) && !passes(inside) &&
+            (inside.unplaced || std::ranges::any_of(profile[inside.stack], is_nameless)));
+  };
+  if (share_inside(*lock, is_in_doubt) > kMostDoubt) return std::nullopt;
   return as_number(lock->wait()) * share_inside(*lock, passes);
 }
 

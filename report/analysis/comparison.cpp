@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <map>
+#include <utility>
 
 namespace mutrace {
 namespace {
@@ -41,28 +42,37 @@ std::vector<Change> line_up(const std::deque<Run>& runs) {
   return changes;
 }
 
-bool is_twofold(const Figure& figure) {
-  return figure.larger_mean() > 2 * std::min(figure.mean_before(), figure.mean_after());
+bool differs_by(double factor, const Figure& figure) {
+  return figure.exceeds_noise() &&
+         figure.larger_mean() > factor * std::min(figure.mean_before(), figure.mean_after());
 }
 
-/// Without the user's count, we only suppose that acquisitions or seconds follow the work. Where
-/// the total says otherwise, the runs did different amounts of work or else the supposition is
-/// false, as when a fix takes the lock once for a batch. Then the rate has to settle it.
-bool is_contradicted(const Change& change, Trend cost, double least_cost) {
-  const Trend total = change.wait.trend(least_cost);
-  const Trend rate = change.load.trend();
-  if (change.unit == Unit::given || total == Trend::flat || total == cost) return false;
+/// A saturated lock waits the same in each second whatever passes through it. Only if its total and
+/// its number of waits agree too is there no sign of a change.
+bool hides_in_rate(const Change& change, Trend total) {
   constexpr double kSaturated = 0.5;
-  if (change.unit == Unit::second)
-    return change.load.larger_mean() > kSaturated && !is_twofold(change.load);
-  return is_twofold(change.wait) &&
-         (cost == Trend::flat ? rate == total && is_twofold(change.load) : rate != cost);
+  return change.load.larger_mean() > kSaturated && !differs_by(2, change.load) &&
+         (total != change.load.trend() ||
+          (total == Trend::flat && (change.waits.before.empty() || change.waits.after.empty() ||
+                                    differs_by(1.25, change.waits))));
 }
 
-void judge(Change& change, double least_cost) {
-  const Trend cost = change.cost.trend(least_cost);
+/// Without the user's count, we only suppose that acquisitions follow the work. That is false of a
+/// fix that takes the lock once for a batch, and of a change that takes it more often. Either shows
+/// in another pace of acquisitions, with a total that disagrees. A faster server does that too, but
+/// then the runs are of one length, and the total moves little.
+bool is_contradicted(const Comparison& comparison, const Change& change, Trend cost) {
+  const Trend total = change.wait.trend(comparison.least_cost());
+  if (change.unit == Unit::second) return hides_in_rate(change, total);
+  return change.unit == Unit::acquisition && total != Trend::flat && total != cost &&
+         differs_by(1.25, comparison.pace_of(change)) &&
+         (comparison.lengths().trend() != Trend::flat || differs_by(2, change.wait));
+}
+
+void judge(const Comparison& comparison, Change& change) {
+  const Trend cost = change.cost.trend(comparison.least_cost());
   change.is_real = cost != Trend::flat;
-  change.verdict = is_contradicted(change, cost, least_cost) ? Verdict::unclear
+  change.verdict = is_contradicted(comparison, change, cost) ? Verdict::unclear
                    : cost == Trend::up                       ? Verdict::worse
                    : cost == Trend::down                     ? Verdict::better
                                                              : Verdict::same;
@@ -100,7 +110,12 @@ void measure_lock(const Comparison& comparison, Change& change) {
       [&](std::size_t run) { return as_number(wait_in(run)) * change.scales[run]; });
   change.load = comparison.figure(
       [&](std::size_t run) { return load_of(wait_in(run), comparison.runs[run].profile); });
-  judge(change, comparison.least_cost());
+  change.waits = comparison.figure([&](std::size_t run) -> std::optional<double> {
+    const Lock* const lock = comparison.lock_in(run, change);
+    if (lock == nullptr || lock->wait_estimated) return std::nullopt;
+    return lock->wait_count();
+  });
+  judge(comparison, change);
   if (!comparison.best_run(change, false)) change.verdict = Verdict::appeared;
   if (!comparison.best_run(change, true)) change.verdict = Verdict::went;
 }
@@ -109,15 +124,18 @@ Change total_of(const Comparison& comparison) {
   Change total;
   std::vector<double> costs(comparison.runs.size());
   std::map<Unit, double> by_unit{{comparison.runs[0].work > 0 ? Unit::given : Unit::second, 0}};
-  double heaviest = 0;
+  double heaviest = -1;
+  double most = 0;
   for (const Change& change : comparison.changes) {
     for (std::size_t run = 0; run < costs.size(); ++run) {
       if (const Lock* const lock = comparison.lock_in(run, change))
         costs[run] += as_number(lock->wait()) * change.scales[run];
     }
     by_unit[change.unit] += change.wait.larger_mean();
-    if (change.unit == Unit::acquisition && change.wait.larger_mean() > heaviest) {
-      heaviest = change.wait.larger_mean();
+    if (change.wait.larger_mean() > std::exchange(most, std::max(most, change.wait.larger_mean())))
+      total.waits = change.waits;
+    if (change.unit == Unit::acquisition && change.wait.mean_after() > heaviest) {
+      heaviest = change.wait.mean_after();
       total.work = change.work;
       total.locks = change.locks;
     }
@@ -132,7 +150,7 @@ Change total_of(const Comparison& comparison) {
       comparison.figure([&](std::size_t run) { return as_number(runs[run].profile.wait()); });
   total.load = comparison.figure(
       [&](std::size_t run) { return load_of(runs[run].profile.wait(), runs[run].profile); });
-  judge(total, comparison.least_cost());
+  judge(comparison, total);
   return total;
 }
 
@@ -162,6 +180,15 @@ Figure Comparison::lengths() const {
   return figure([&](std::size_t run) { return as_number(runs[run].profile.runtime); });
 }
 
+Figure Comparison::pace_of(const Change& change) const {
+  if (change.work.before.size() + change.work.after.size() != runs.size()) return {};
+  return figure([&](std::size_t run) {
+    const double work =
+        run < runs_before ? change.work.before[run] : change.work.after[run - runs_before];
+    return work / std::max(1.0, as_number(runs[run].profile.runtime));
+  });
+}
+
 const Lock* Comparison::lock_in(std::size_t run, const Change& change) const {
   const std::optional<LockId>& id = change.locks[run];
   return id ? &runs[run].profile[*id] : nullptr;
@@ -182,8 +209,11 @@ std::size_t Comparison::latest_run(const Change& change) const {
 }
 
 bool Comparison::is_worse(const Change& change) const {
-  return change.is_real && change.verdict != Verdict::unclear &&
-         change.cost.growth() >= total.cost.larger_mean() / 20;
+  // New locks are what sharding makes.
+  if (change.verdict == Verdict::appeared && total.verdict == Verdict::better) return false;
+  if (change.verdict == Verdict::unclear)
+    return change.wait.trend(total.wait.larger_mean() / 20) == Trend::up;
+  return change.is_real && change.cost.growth() >= total.cost.larger_mean() / 20;
 }
 
 }  // namespace mutrace

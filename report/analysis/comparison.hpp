@@ -42,6 +42,8 @@ struct Change {
   Figure cost = {};
   Figure wait = {};
   Figure load = {};
+  /// Their number, in the runs that know it.
+  Figure waits = {};
   /// The cost has changed by more than noise.
   bool is_real = false;
 };
@@ -52,7 +54,7 @@ struct Comparison {
 
   std::deque<Run> runs;
   std::size_t runs_before;
-  /// Its `work` is the user's count, or else that of the lock with the most waiting that has any.
+  /// Its `work` is the user's count, or else that of the counted lock with the most waiting after.
   Change total;
   /// The largest change of cost first.
   std::vector<Change> changes;
@@ -63,6 +65,8 @@ struct Comparison {
   [[nodiscard]] Figure figure(
       const std::function<std::optional<double>(std::size_t run)>& value_in) const;
   [[nodiscard]] Figure lengths() const;
+  /// Its work over the length of the run. Empty unless every run has it.
+  [[nodiscard]] Figure pace_of(const Change& change) const;
 
   /// The run of one side in which the lock had the most waiting, if any has it.
   [[nodiscard]] std::optional<std::size_t> best_run(const Change& change, bool after) const;
@@ -72,7 +76,7 @@ struct Comparison {
 
   /// A millisecond in each second is what any two runs differ by.
   [[nodiscard]] double least_cost() const { return lengths().mean_before() / 1000; }
-  /// Whether its cost has surely grown, and by a twentieth of all the waiting or more.
+  /// Whether its cost, or if that is unclear its total, has grown by a twentieth of all or more.
   [[nodiscard]] bool is_worse(const Change& change) const;
 };
 

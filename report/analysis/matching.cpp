@@ -254,10 +254,14 @@ class Matcher {
                                                          same_lines) == candidates[0].end());
     for (std::size_t i = 0; i < candidates[0].size(); ++i) {
       Likeness& before = *candidates[0][i];
-      pair(before, *candidates[1][i],
-           !is_sure || before.is_nameless ? Pairing::guess
-           : before.is_named              ? Pairing::name
-                                          : Pairing::origin);
+      Likeness& after = *candidates[1][i];
+      const bool has_other_users = !before.is_named && !before.users.empty() &&
+                                   !after.users.empty() &&
+                                   std::get<0>(resemblance(before, after)) == 0;
+      pair(before, after,
+           !is_sure || before.is_nameless || has_other_users ? Pairing::guess
+           : before.is_named                                 ? Pairing::name
+                                                             : Pairing::origin);
     }
   }
 

@@ -5,6 +5,9 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <array>
+#include <regex>
+#include <set>
 
 #include "report/analysis/join_rows.hpp"
 #include "report/cli/results.hpp"
@@ -48,6 +51,53 @@ std::vector<double> work_of(const Options& options, FlagId id, std::size_t runs)
   return counts;
 }
 
+/// A lock that --lock names in one run is meant in all, whatever it is called there.
+std::vector<Narrowing> narrowings_for(const std::vector<Profile>& profiles, std::size_t runs_before,
+                                      const Narrowing& asked) {
+  std::vector<Narrowing> narrowings(profiles.size(), asked);
+  if (asked.locks.empty()) return narrowings;
+  std::deque<Run> runs;
+  std::vector<std::set<std::string>> named;
+  for (Profile profile : profiles) {
+    runs.emplace_back(profile, 0);
+    narrow(profile, {asked.locks});
+    std::set<std::string>& names = named.emplace_back();
+    for (const Lock& lock : profile.locks) names.insert(lock.name);
+  }
+  const Comparison whole(std::move(runs), runs_before);
+  for (const Change& change : whole.changes) {
+    std::vector<std::pair<std::size_t, std::string>> missed;
+    bool is_meant = false;
+    for (std::size_t run = 0; run < profiles.size(); ++run) {
+      const Lock* const lock = whole.lock_in(run, change);
+      if (lock == nullptr) continue;
+      is_meant |= named[run].contains(lock->name);
+      if (!named[run].contains(lock->name)) missed.emplace_back(run, lock->name);
+    }
+    if (!is_meant) continue;
+    for (const auto& [run, name] : missed) narrowings[run].locks.push_back(name);
+  }
+  return narrowings;
+}
+
+/// Code that has only moved, or lost its name, must not pass for waiting that went or came.
+void check_one_sided(const Narrowing& asked, const Run& empty, std::string_view side) {
+  if (asked.functions.empty() && asked.threads.empty()) return;
+  const std::string matter = fmt::format("the filters match no waiting {}", side);
+  const bool is_stripped = std::ranges::any_of(empty.profile.modules, [](const Module& module) {
+    return module.is_program && module.symbols == Module::Symbols::none;
+  });
+  for (const std::string& pattern : asked.functions) {
+    if (is_stripped || std::regex_search(pattern, std::regex(":[0-9]|\\+0x"))) {
+      throw std::runtime_error(
+          fmt::format("{}, where {} may have another name or place; give a function's name, and "
+                      "symbols for both sides",
+                      matter, pattern));
+    }
+  }
+  say(matter + "; is something renamed?");
+}
+
 Comparison read_runs(const Options& options) {
   auto [files, after] = sides_in(options.operands);
   const std::size_t runs_before = files.size();
@@ -65,15 +115,22 @@ Comparison read_runs(const Options& options) {
     return std::ranges::any_of(profile.locks, [](const Lock& lock) { return !lock.paths.empty(); });
   };
   const bool any_has_paths = std::ranges::any_of(profiles, has_paths);
-  std::deque<Run> runs;
-  bool has_locks = false;
   for (Profile& profile : profiles) {
     if (any_has_paths && !has_paths(profile)) regroup(profile);
-    narrow(profile, options.narrowing());
-    has_locks |= !profile.locks.empty();
+  }
+  const std::vector<Narrowing> narrowings =
+      narrowings_for(profiles, runs_before, options.narrowing());
+  std::deque<Run> runs;
+  std::array<bool, 2> has_locks{};
+  for (Profile& profile : profiles) {
+    narrow(profile, narrowings[runs.size()]);
+    has_locks.at(runs.size() < runs_before ? 0 : 1) |= !profile.locks.empty();
     runs.emplace_back(std::move(profile), work[runs.size()]);
   }
-  require_locks(options, has_locks);
+  require_locks(options, has_locks[0] || has_locks[1]);
+  if (has_locks[0] != has_locks[1])
+    check_one_sided(options.narrowing(), has_locks[0] ? runs.back() : runs.front(),
+                    has_locks[0] ? "after" : "before");
   return {std::move(runs), runs_before};
 }
 
@@ -115,7 +172,10 @@ int diff_command(const Options& options) {
       });
   const auto is_worse = [&](const Change& change, const std::string& subject) {
     if (!comparison.is_worse(change)) return false;
-    say(subject + " is worse");
+    say(subject +
+        (change.verdict == Change::Verdict::unclear
+             ? " grew, and only --before-work and --after-work could show that the work did too"
+             : " is worse"));
     return true;
   };
   return is_above ||

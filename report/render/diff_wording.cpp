@@ -119,6 +119,9 @@ std::string DiffWording::verdict() const {
   const Change& total = comparison_.total;
   const std::string_view basis =
       total.unit == Unit::second ? "in each second" : "for the same work";
+  if (total.verdict == Verdict::unclear && total.wait.trend() == total.cost.trend())
+    return "Unclear: a lock that is always taken makes threads wait the same, whatever work is "
+           "done.";
   if (total.verdict == Verdict::unclear) {
     return fmt::format("Unclear: the waiting for locks changed by {} in all, but by {} {}.",
                        change_text(total.wait), change_text(total.cost),
@@ -145,11 +148,7 @@ std::string DiffWording::verdict() const {
 
 void DiffWording::add_remarks_on_work(std::vector<std::string>& remarks) const {
   const Change& total = comparison_.total;
-  const Figure lengths = comparison_.lengths();
-  Figure pace = total.work;
-  if (pace.before.size() + pace.after.size() != comparison_.runs.size()) pace = {};
-  for (std::size_t i = 0; i < pace.before.size(); ++i) pace.before[i] /= lengths.before[i];
-  for (std::size_t i = 0; i < pace.after.size(); ++i) pace.after[i] /= lengths.after[i];
+  const Figure pace = comparison_.pace_of(total);
   std::vector<std::string> falls;
   if (total.work.trend() == Trend::down) falls.push_back(change_text(total.work) + " in all");
   if (pace.trend() == Trend::down) falls.push_back(change_text(pace) + " in each second");
@@ -164,11 +163,8 @@ void DiffWording::add_remarks_on_work(std::vector<std::string>& remarks) const {
   if (std::ranges::any_of(shown_,
                           [](const Change* each) { return each->verdict == Verdict::unclear; }) ||
       total.verdict == Verdict::unclear) {
-    remarks.push_back(
-        fmt::format("Where it is unclear, the total is right if the runs did the same work, and "
-                    "the other figure "
-                    "if they did not. We cannot see the work: {}",
-                    kAdvice));
+    remarks.push_back(fmt::format(
+        "What is unclear hangs on how much work each run did, which we cannot see: {}", kAdvice));
   } else if (total.unit == Unit::acquisition) {
     remarks.push_back(fmt::format("Each lock's acquisitions stand for the work; {}", kAdvice));
   } else if (total.unit == Unit::second && total.wait.larger_mean() > 0) {
@@ -183,7 +179,8 @@ std::vector<std::string> DiffWording::remarks() const {
   std::vector<std::string> remarks;
   const auto worse = std::ranges::find_if(
       comparison_.changes, [&](const Change& change) { return comparison_.is_worse(change); });
-  if (worse != comparison_.changes.end() && comparison_.total.verdict != Verdict::worse)
+  if (worse != comparison_.changes.end() && comparison_.total.verdict != Verdict::worse &&
+      comparison_.total.verdict != Verdict::unclear)
     remarks.push_back(fmt::format("But the waiting for {} rose.", title_of(*worse)));
   if (comparison_.runs.size() == 2) {
     remarks.emplace_back(

@@ -66,7 +66,7 @@ const std::map<std::string_view, std::string_view> kSentences{
      "in."},
     {"spinning_tries",
      "A try loop spins: {tried_in} failed {failed} times and succeeded {succeeded}. That time is "
-     "in no figure here. Block on the lock instead, or back off between tries."},
+     "in no figure here. Block on the lock instead of polling it."},
     {"malloc_arenas",
      "Threads queue inside malloc, most at {waited_in}. Allocate less there or reuse the memory, "
      "raise or unset MALLOC_ARENA_MAX, free memory in the thread that allocated it, or preload an "

@@ -122,6 +122,16 @@ TEST_F(Diff, GivesNoVerdictThatHangsOnTheWorkUntilItIsGiven) {
   EXPECT_THAT(text({"before", "after", "--before-work=500", "--after-work=5"}),
               ContainsRegex("Worse.*The work done fell: -99% in all"));
 
+  // The same job, in a build that takes the lock four times as often and is slower.
+  make("before", 2, {{"chatty", {}, 0, 1400, "", 240}});
+  make("after", 3, {{"chatty", {}, 0, 2200, "", 960}});
+  EXPECT_THAT(verdicts(), ElementsAre("unclear:chatty>chatty"));
+  EXPECT_EQ(mutrace({"diff", "before", "after", "--fail-if-worse"}).status, 3);
+  EXPECT_EQ(mutrace({"diff", "after", "before", "--fail-if-worse"}).status, 0);
+  // A server that does four times the work in the same time.
+  make("after", 2, {{"chatty", {}, 0, 2200, "", 960}});
+  EXPECT_THAT(verdicts(), ElementsAre("better:chatty>chatty"));
+
   make("before", 4, {{"uncounted", {}, 0, 20'000}});
   make("after", 1, {{"uncounted", {}, 0, 5000}});
   EXPECT_EQ(json({"before", "after"})["verdict"], "unclear");
@@ -154,6 +164,24 @@ TEST_F(Diff, SaysWhatIsWrongWithItsArguments) {
     EXPECT_EQ(outcome.status, 2);
     EXPECT_THAT(outcome.err, HasSubstr(message));
   }
+}
+
+TEST_F(Diff, ShardingDoesNotFailABuildThoughItMakesNewLocks) {
+  make("before", 1, {{"table", {}, 0, 900}});
+  make("after", 1, {{"table[0]", {}, 0, 100}, {"table[1]", {}, 0, 100}});
+  EXPECT_EQ(mutrace({"diff", "before", "after", "--fail-if-worse"}).status, 0);
+  EXPECT_EQ(mutrace({"diff", "after", "before", "--fail-if-worse"}).status, 3);
+}
+
+TEST_F(Diff, AFilterDoesNotTakeALineThatMovedForWaitingThatWent) {
+  make("before", 1, {{"open a.cpp:19", {"open"}, 19, 100, "get"}, {"other", {}, 0, 5}});
+  make("after", 1, {{"open a.cpp:21", {"open"}, 21, 400, "get"}, {"other", {}, 0, 5}});
+  EXPECT_THAT(verdicts({"before", "after", "--lock=a.cpp:19"}),
+              ElementsAre("worse:open a.cpp:19>open a.cpp:21"));
+  make("after", 1, {{"open a.cpp:21", {"open"}, 21, 400, "put"}});
+  EXPECT_THAT(mutrace({"diff", "before", "after", "--function=get"}).err,
+              HasSubstr("match no waiting after"));
+  EXPECT_EQ(json({"before", "after"})["changes"][0]["paired_by"], "guess");
 }
 
 TEST_F(Diff, NamesTheCallSitesThatChanged) {
