@@ -207,7 +207,8 @@ std::optional<double> share_outlasting_holds(const Subject& subject) {
 
 bool is_mostly_free(const Subject& subject) {
   const Lock& lock = subject.lock;
-  return share_of(mean_of(lock.hold(), lock.instances), subject.profile.runtime) < 0.25;
+  return share_of(lock.hold() / std::max<std::uint64_t>(lock.instances, 1),
+                  subject.profile.runtime) < 0.25;
 }
 
 /// The lock is mostly free and seldom met, and yet costs much when it is: its traffic is no cause.
@@ -278,7 +279,7 @@ Found hot_shard(const Subject& subject) {
   }
   const double share = share_of(shard.wait, all.wait);
   const bool is_met_most =
-      shard.waits > 0 ? shard.waits >= 10 && 2 * shard.waits > all.waits
+      shard.waits > 0 ? shard.waits >= 4 && 2 * shard.waits >= all.waits + 4
                       : lock.wait_max() < shard.wait / 10 && subject.share_without_cpu() < 0.5;
   if (shards < 4 || lock.kind == Kind::glibc_lock || share < 0.6 || !is_met_most) return {};
   return Finding{"hot_shard", {{"shard", label_of(shard)}, {"shards", shards}, {"share", share}}};

@@ -65,10 +65,11 @@ class StaticWatch {
         std::move(snapshot), settings_,
         settings_.given(Id::save) ? std::nullopt
                                   : format_named(settings_.text(Id::format)).selects);
-    // A mere launcher leaves the files to what it has started.
+    // A mere launcher leaves the files to what it has started. The last look before an exec was
+    // noticed may have counted the next program's threads.
     const bool is_launcher =
-        profile.thread_count < 2 && profile.locks.empty() &&
-        (profile.ending.kind == Ending::Kind::exec || delivery.has_files_from_others());
+        profile.locks.empty() && (profile.ending.kind == Ending::Kind::exec ||
+                                  (profile.thread_count < 2 && delivery.has_files_from_others()));
     if (!is_launcher) delivery.deliver(profile);
     while (!delivery.has_settled(Lane::Clock::now() + 20ms)) {
     }

@@ -131,8 +131,9 @@ std::string DiffWording::verdict() const {
     return total.unit == Unit::second ? load_text(cost / comparison_.lengths().mean_before())
                                       : time_text(cost);
   };
-  const std::string figures = fmt::format("from {} to {} ({})", spell(total.cost.mean_before()),
-                                          spell(total.cost.mean_after()), change_text(total.cost));
+  const std::string figures = fmt::format(
+      "from {} to {}{}", spell(total.cost.mean_before()), spell(total.cost.mean_after()),
+      total.cost.mean_before() > 0 ? " (" + change_text(total.cost) + ")" : "");
   const bool knows_noise = comparison_.runs.size() > 2;
   if (total.verdict == Verdict::same) {
     return fmt::format("{}: {}, the waiting for locks went {}.",

@@ -60,10 +60,9 @@ const std::map<std::string_view, std::string_view> kSentences{
      "in waits of 1 ms or more, far beyond the usual hold. More shards would not help. Most often "
      "the threads are queueing for a CPU, so try fewer; otherwise look for a rare slow hold."},
     {"hot_shard",
-     "One hot lock of {shards}: {shard} takes {share} of their waiting. More of them will not "
-     "help. "
-     "See what chooses among them: a hot key, a weak hash, or a class that most of the work is "
-     "in."},
+     "One hot shard: of {shards} such locks, {shard} takes {share} of the waiting. More shards "
+     "will not help. See what chooses among them: a hot key, a weak hash, or a class that most of "
+     "the work is in."},
     {"spinning_tries",
      "A try loop spins: {tried_in} failed {failed} times and succeeded {succeeded}. That time is "
      "in no figure here. Block on the lock instead of polling it."},

@@ -132,7 +132,7 @@ TEST_F(Inside, ItIsInEveryOutput) {
 
   save("after", {program("inside"), "computing"});
   const std::string changes = mutrace({"diff", "saved", "after"}).out;
-  EXPECT_THAT(changes, ContainsRegex("store_lock: blocked in p?poll, [^\n]* ~[0-9.]+ s/s +0\n"));
+  EXPECT_THAT(changes, ContainsRegex("store_lock: blocked in p?poll, [^\n]* ~[0-9.]+ s +0\n"));
   EXPECT_EQ(Json::parse(mutrace({"diff", "--format=json", "saved", "after"})
                             .out)["changes"][0]["inside"][0]["load_after"],
             0);

@@ -19,7 +19,7 @@ TEST_F(Sampler, ItsRowsAreInEveryFormat) {
               HasSubstr("loader_holder"));
   save("before", {program("sleep"), "join"});
   EXPECT_THAT(mutrace({"diff", "before", "saved"}).out,
-              ContainsRegex("Appeared.*the dynamic loader +- +~"));
+              ContainsRegex("the dynamic loader +appeared +before +-\n +after +~"));
 }
 
 TEST_F(Sampler, AWaitShowsWhileItLasts) {

@@ -52,7 +52,7 @@ TEST_F(Sleep, AsLockRanksItInARunAndAfterwards) {
   }
   save("idle", {program("sleep"), "fed_pool"});
   EXPECT_THAT(mutrace({"diff", "--as-lock=gate_opened", "idle", "plain"}).out,
-              ContainsRegex("Appeared.*gate_opened"));
+              ContainsRegex("gate_opened[^\n]* appeared"));
   EXPECT_THAT(mutrace({"report", "--as-lock=gate_opened", "plain"}).out,
               Not(HasSubstr("Not ranked")));
   EXPECT_THAT(mutrace({"report", "--as-lock=typo", "plain"}).out,
