@@ -18,6 +18,17 @@ TEST_F(Scale, RowsBeyondWhatMemoryAllowsAreFoldedAndCounted) {
   EXPECT_THAT(mutrace({"report", "profile"}).out, HasSubstr("To save memory"));
 }
 
+TEST_F(Scale, AnIntervalIsFoldedTooAndKeepsTheLockThatMatters) {
+  const Child child({program("large"), "names_for_ever"}, {{"LD_PRELOAD", kLibrary}}, path(""));
+  await_step();
+  const Profiled interval =
+      reported({"--pid", std::to_string(child.pid()), "--duration=1s", "--compact"});
+  const Json& locks = interval.profile["locks"];
+  EXPECT_LT(locks.size(), 17'000);
+  EXPECT_GT(total_of(locks, "locked"), 30'000);
+  EXPECT_EQ(locks[0]["name"], "the_mutex");
+}
+
 TEST_F(Scale, StacksBeyondItKeepTheirInnermostFrames) {
   const Profiled run = profile({program("large"), "many_stacks"}, {{"MUTRACE_COMPACT", "1"}});
   EXPECT_GT(run.profile["losses"]["shortened_stacks"], 10'000);

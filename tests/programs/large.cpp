@@ -38,6 +38,12 @@ SCENARIO(many_names) {
   contend(the_mutex);
 }
 
+SCENARIO(names_for_ever) {
+  many_names();
+  close(open("step", O_CREAT | O_WRONLY, 0600));
+  for (;; pause_for(10ms)) many_names();
+}
+
 SCENARIO(many_stacks) {
   at_the_bottom = wait_in_vain;
   pthread_mutex_lock(&the_mutex);
