@@ -218,8 +218,9 @@ Snapshot take_snapshot(std::span<const std::byte> bytes, Moment moment, Reading*
     const bool is_thinned = !thinning->is_empty() || !reading.thinning->is_empty();
     const Reading earlier = std::exchange(*latest, {});
     Reading interval = interval_between(earlier, reading);
+    ArenaView unread(bytes);
     *latest =
-        is_thinned && has_begun ? read_arena(arena, moment.end, thinning) : std::move(reading);
+        is_thinned && has_begun ? read_arena(unread, moment.end, thinning) : std::move(reading);
     reading = std::move(interval);
   }
   const layout::Header& header = reading.header;

@@ -24,8 +24,10 @@ TEST_F(Scale, AnIntervalIsFoldedTooAndKeepsTheLockThatMatters) {
   const Profiled interval =
       reported({"--pid", std::to_string(child.pid()), "--duration=1s", "--compact"});
   const Json& locks = interval.profile["locks"];
-  EXPECT_LT(locks.size(), 17'000);
-  EXPECT_GT(total_of(locks, "locked"), 30'000);
+  // Those that the first reading kept, and as many that have come since.
+  EXPECT_LT(locks.size(), 33'000);
+  EXPECT_GT(interval.profile["losses"]["folded_rows"], 0);
+  EXPECT_FALSE(interval.profile["losses"].contains("damaged_records"));
   EXPECT_EQ(locks[0]["name"], "the_mutex");
 }
 
