@@ -49,8 +49,10 @@ std::string name_of(const ::testing::TestParamInfo<Variant>& info) {
 class LongHold : public EachLock {};
 
 TEST_P(LongHold, HasItsWaitItsWaiterAndItsHolder) {
-  const Profiled run = save("saved", {file_, the_case_.scenario},
-                            {{"MALLOC_ARENA_MAX", "1"}, {"MUTRACE_TIMELINE_MIN", "1ms"}});
+  Variables variables{{"MALLOC_ARENA_MAX", "1"}, {"MUTRACE_TIMELINE_MIN", "1ms"}};
+  // A sanitized sampler gets too few looks from its usual share of a CPU.
+  if (MUTRACE_IS_SANITIZED) variables["MUTRACE_SAMPLE_RATE"] = "1000";
+  const Profiled run = save("saved", {file_, the_case_.scenario}, variables);
   const double waited = run.told("waited");
   ASSERT_THAT(run.profile["locks"], Not(IsEmpty())) << run.err;
   const Json& lock = run.profile["locks"][0];
