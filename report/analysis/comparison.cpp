@@ -66,7 +66,7 @@ bool is_contradicted(const Comparison& comparison, const Change& change, Trend c
   if (change.unit == Unit::second) return hides_in_rate(change, total);
   return change.unit == Unit::acquisition && total != Trend::flat && total != cost &&
          differs_by(1.25, comparison.pace_of(change)) &&
-         (comparison.lengths().trend() != Trend::flat || differs_by(2, change.wait));
+         (comparison.lengths.trend() != Trend::flat || differs_by(2, change.wait));
 }
 
 void judge(const Comparison& comparison, Change& change) {
@@ -115,6 +115,14 @@ void measure_lock(const Comparison& comparison, Change& change) {
     if (lock == nullptr || lock->wait_estimated) return std::nullopt;
     return lock->wait_count();
   });
+  const auto counts = [&](std::uint64_t (Lock::*count)() const) {
+    return comparison.figure([&](std::size_t run) {
+      const Lock* const lock = comparison.lock_in(run, change);
+      return lock != nullptr ? static_cast<double>((lock->*count)()) : 0;
+    });
+  };
+  change.acquired = counts(&Lock::acquired);
+  change.contended = counts(&Lock::contended);
   judge(comparison, change);
   if (!comparison.best_run(change, false)) change.verdict = Verdict::appeared;
   if (!comparison.best_run(change, true)) change.verdict = Verdict::went;
@@ -132,8 +140,10 @@ Change total_of(const Comparison& comparison) {
         costs[run] += as_number(lock->wait()) * change.scales[run];
     }
     by_unit[change.unit] += change.wait.larger_mean();
-    if (change.wait.larger_mean() > std::exchange(most, std::max(most, change.wait.larger_mean())))
+    if (change.wait.larger_mean() > most) {
+      most = change.wait.larger_mean();
       total.waits = change.waits;
+    }
     if (change.unit == Unit::acquisition && change.wait.mean_after() > heaviest) {
       heaviest = change.wait.mean_after();
       total.work = change.work;
@@ -157,7 +167,10 @@ Change total_of(const Comparison& comparison) {
 }  // namespace
 
 Comparison::Comparison(std::deque<Run> all, std::size_t before)
-    : runs(std::move(all)), runs_before(before), changes(line_up(runs)) {
+    : runs(std::move(all)),
+      runs_before(before),
+      lengths(figure([&](std::size_t run) { return as_number(runs[run].profile.runtime); })),
+      changes(line_up(runs)) {
   for (Change& change : changes) measure_lock(*this, change);
   // An unclear one may have no change of cost, and a large one of its total.
   std::ranges::stable_sort(changes, std::greater{}, [](const Change& change) {
@@ -174,10 +187,6 @@ Figure Comparison::figure(
       (run < runs_before ? figure.before : figure.after).push_back(*value);
   }
   return figure;
-}
-
-Figure Comparison::lengths() const {
-  return figure([&](std::size_t run) { return as_number(runs[run].profile.runtime); });
 }
 
 Figure Comparison::pace_of(const Change& change) const {

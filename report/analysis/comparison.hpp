@@ -6,6 +6,7 @@
 // through it. So the verdict is on the cost: what a run would have waited for as much work as those
 // before did.
 
+#include <cmath>
 #include <deque>
 #include <functional>
 #include <optional>
@@ -22,6 +23,11 @@ inline double load_of(Nanoseconds wait, const Profile& profile) {
 }
 
 inline double as_number(Nanoseconds time) { return static_cast<double>(time.count()); }
+
+/// A mean of counts or nanoseconds, for those who print it.
+inline std::uint64_t whole(double number) {
+  return scaled(Nanoseconds(1), std::round(number)).count();
+}
 
 /// One lock in all the runs, or all locks together. Times are in nanoseconds.
 struct Change {
@@ -44,6 +50,9 @@ struct Change {
   Figure load = {};
   /// Their number, in the runs that know it.
   Figure waits = {};
+  /// Of a single lock.
+  Figure acquired = {};
+  Figure contended = {};
   /// The cost has changed by more than noise.
   bool is_real = false;
 };
@@ -54,6 +63,7 @@ struct Comparison {
 
   std::deque<Run> runs;
   std::size_t runs_before;
+  Figure lengths;
   /// Its `work` is the user's count, or else that of the counted lock with the most waiting after.
   Change total;
   /// The largest change of cost first.
@@ -64,7 +74,6 @@ struct Comparison {
   /// Of the runs for which `value_in` has one.
   [[nodiscard]] Figure figure(
       const std::function<std::optional<double>(std::size_t run)>& value_in) const;
-  [[nodiscard]] Figure lengths() const;
   /// Its work over the length of the run. Empty unless every run has it.
   [[nodiscard]] Figure pace_of(const Change& change) const;
 
@@ -75,7 +84,7 @@ struct Comparison {
   [[nodiscard]] const Lock* lock_in(std::size_t run, const Change& change) const;
 
   /// A millisecond in each second is what any two runs differ by.
-  [[nodiscard]] double least_cost() const { return lengths().mean_before() / 1000; }
+  [[nodiscard]] double least_cost() const { return lengths.mean_before() / 1000; }
   /// Whether its cost, or if that is unclear its total, has grown by a twentieth of all or more.
   [[nodiscard]] bool is_worse(const Change& change) const;
 };

@@ -22,6 +22,10 @@ struct Figure {
   std::vector<double> before;
   std::vector<double> after;
 
+  [[nodiscard]] const std::vector<double>& side(bool is_after) const {
+    return is_after ? after : before;
+  }
+  [[nodiscard]] double mean(bool is_after) const { return Spread(side(is_after)).mean; }
   [[nodiscard]] double mean_before() const { return Spread(before).mean; }
   [[nodiscard]] double mean_after() const { return Spread(after).mean; }
   [[nodiscard]] double growth() const { return mean_after() - mean_before(); }

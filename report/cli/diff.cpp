@@ -7,9 +7,8 @@
 #include <algorithm>
 #include <array>
 #include <regex>
-#include <set>
 
-#include "report/analysis/join_rows.hpp"
+#include "report/analysis/comparable.hpp"
 #include "report/cli/results.hpp"
 #include "report/output/progress.hpp"
 #include "report/output/write.hpp"
@@ -51,35 +50,6 @@ std::vector<double> work_of(const Options& options, FlagId id, std::size_t runs)
   return counts;
 }
 
-/// A lock that --lock names in one run is meant in all, whatever it is called there.
-std::vector<Narrowing> narrowings_for(const std::vector<Profile>& profiles, std::size_t runs_before,
-                                      const Narrowing& asked) {
-  std::vector<Narrowing> narrowings(profiles.size(), asked);
-  if (asked.locks.empty()) return narrowings;
-  std::deque<Run> runs;
-  std::vector<std::set<std::string>> named;
-  for (Profile profile : profiles) {
-    runs.emplace_back(profile, 0);
-    narrow(profile, {asked.locks});
-    std::set<std::string>& names = named.emplace_back();
-    for (const Lock& lock : profile.locks) names.insert(lock.name);
-  }
-  const Comparison whole(std::move(runs), runs_before);
-  for (const Change& change : whole.changes) {
-    std::vector<std::pair<std::size_t, std::string>> missed;
-    bool is_meant = false;
-    for (std::size_t run = 0; run < profiles.size(); ++run) {
-      const Lock* const lock = whole.lock_in(run, change);
-      if (lock == nullptr) continue;
-      is_meant |= named[run].contains(lock->name);
-      if (!named[run].contains(lock->name)) missed.emplace_back(run, lock->name);
-    }
-    if (!is_meant) continue;
-    for (const auto& [run, name] : missed) narrowings[run].locks.push_back(name);
-  }
-  return narrowings;
-}
-
 /// Code that has only moved, or lost its name, must not pass for waiting that went or came.
 void check_one_sided(const Narrowing& asked, const Run& empty, std::string_view side) {
   if (asked.functions.empty() && asked.threads.empty()) return;
@@ -110,20 +80,10 @@ Comparison read_runs(const Options& options) {
   std::vector<Profile> profiles;
   for (const std::string& file : files)
     require_recorded_time(profiles.emplace_back(read_profile(file, options)), file);
-  // An older release has a row for each path, where a newer one has joined them.
-  const auto has_paths = [](const Profile& profile) {
-    return std::ranges::any_of(profile.locks, [](const Lock& lock) { return !lock.paths.empty(); });
-  };
-  const bool any_has_paths = std::ranges::any_of(profiles, has_paths);
-  for (Profile& profile : profiles) {
-    if (any_has_paths && !has_paths(profile)) regroup(profile);
-  }
-  const std::vector<Narrowing> narrowings =
-      narrowings_for(profiles, runs_before, options.narrowing());
+  make_comparable(profiles, runs_before, options.narrowing());
   std::deque<Run> runs;
   std::array<bool, 2> has_locks{};
   for (Profile& profile : profiles) {
-    narrow(profile, narrowings[runs.size()]);
     has_locks.at(runs.size() < runs_before ? 0 : 1) |= !profile.locks.empty();
     runs.emplace_back(std::move(profile), work[runs.size()]);
   }
@@ -164,7 +124,7 @@ int diff_command(const Options& options) {
                                              comparison.runs[comparison.runs_before].profile.pid);
   write_result(output, render(comparison, {settings, wants_colour(descriptor_for(output))}));
 
-  const Nanoseconds length = scaled(Nanoseconds(1), comparison.lengths().mean_after());
+  const Nanoseconds length = scaled(Nanoseconds(1), comparison.lengths.mean_after());
   const bool is_above =
       any_fails(comparison, [&](const Change& change, const std::string& subject) {
         return change.load.exceeds_noise() &&

@@ -1,5 +1,4 @@
 #include <array>
-#include <cmath>
 #include <nlohmann/json.hpp>
 
 #include "report/analysis/changed_code.hpp"
@@ -12,26 +11,15 @@ namespace {
 
 using OrderedJson = nlohmann::ordered_json;
 
-const std::vector<double>& side_of(const Figure& figure, bool after) {
-  return after ? figure.after : figure.before;
-}
-
 OrderedJson mean_in(const Figure& figure, bool after) {
-  const std::vector<double>& runs = side_of(figure, after);
-  return runs.empty() ? OrderedJson() : OrderedJson(Spread(runs).mean);
-}
-
-std::uint64_t whole(double number) { return scaled(Nanoseconds(1), std::round(number)).count(); }
-
-std::uint64_t whole_mean_in(const Figure& figure, bool after) {
-  return whole(Spread(side_of(figure, after)).mean);
+  return figure.side(after).empty() ? OrderedJson() : OrderedJson(figure.mean(after));
 }
 
 OrderedJson figures_in(const Change& change, bool after) {
-  const Spread cost(side_of(change.cost, after));
-  return {{"wait_ns", whole_mean_in(change.wait, after)}, {"load", mean_in(change.load, after)},
-          {"work", mean_in(change.work, after)},          {"cost_ns", whole(cost.mean)},
-          {"least_cost_ns", whole(cost.least)},           {"most_cost_ns", whole(cost.most)}};
+  const Spread cost(change.cost.side(after));
+  return {{"wait_ns", whole(change.wait.mean(after))}, {"load", mean_in(change.load, after)},
+          {"work", mean_in(change.work, after)},       {"cost_ns", whole(cost.mean)},
+          {"least_cost_ns", whole(cost.least)},        {"most_cost_ns", whole(cost.most)}};
 }
 
 OrderedJson json_of_side(const Comparison& comparison, bool after) {
@@ -39,7 +27,7 @@ OrderedJson json_of_side(const Comparison& comparison, bool after) {
   OrderedJson json{{"program", first.program},
                    {"pid", first.pid},
                    {"runs", after ? comparison.runs_after() : comparison.runs_before},
-                   {"runtime_ns", whole_mean_in(comparison.lengths(), after)}};
+                   {"runtime_ns", whole(comparison.lengths.mean(after))}};
   json.update(figures_in(comparison.total, after));
   return json;
 }
@@ -47,16 +35,9 @@ OrderedJson json_of_side(const Comparison& comparison, bool after) {
 OrderedJson json_of_lock(const Comparison& comparison, const Change& change, bool after) {
   const std::optional<std::size_t> best = comparison.best_run(change, after);
   if (!best) return nullptr;
-  const auto mean_count = [&](std::uint64_t (Lock::*count)() const) {
-    const auto count_in = [&](std::size_t run) {
-      const Lock* const lock = comparison.lock_in(run, change);
-      return lock != nullptr ? static_cast<double>((lock->*count)()) : 0;
-    };
-    return whole_mean_in(comparison.figure(count_in), after);
-  };
   OrderedJson json{{"name", comparison.lock_in(*best, change)->name},
-                   {"acquired", mean_count(&Lock::acquired)},
-                   {"contended", mean_count(&Lock::contended)}};
+                   {"acquired", whole(change.acquired.mean(after))},
+                   {"contended", whole(change.contended.mean(after))}};
   json.update(figures_in(change, after));
   return json;
 }
@@ -71,8 +52,8 @@ OrderedJson json_of_sites(const Comparison& comparison, const Change& change) {
                     {"line", frame.line},
                     {"module", frame.module},
                     {"offset", frame.offset},
-                    {"cost_before_ns", whole_mean_in(site.cost, false)},
-                    {"cost_after_ns", whole_mean_in(site.cost, true)}});
+                    {"cost_before_ns", whole(site.cost.mean(false))},
+                    {"cost_after_ns", whole(site.cost.mean(true))}});
   }
   return json;
 }

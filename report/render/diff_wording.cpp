@@ -22,9 +22,7 @@ std::string time_text(double time) {
                                : duration_text(scaled(Nanoseconds(1), time));
 }
 
-std::string count_text(double count) {
-  return short_count(scaled(Nanoseconds(1), std::round(count)).count());
-}
+std::string count_text(double count) { return short_count(whole(count)); }
 
 std::string change_text(const Figure& figure) {
   if (figure.mean_before() == 0) return figure.mean_after() == 0 ? "0%" : "from 0";
@@ -128,7 +126,7 @@ std::string DiffWording::verdict() const {
                        total.unit == Unit::second ? basis : "for each acquisition");
   }
   const auto spell = [&](double cost) {
-    return total.unit == Unit::second ? load_text(cost / comparison_.lengths().mean_before())
+    return total.unit == Unit::second ? load_text(cost / comparison_.lengths.mean_before())
                                       : time_text(cost);
   };
   const std::string figures = fmt::format(
@@ -220,7 +218,7 @@ DiffWording::Table DiffWording::totals() const {
     return load_of(comparison_.runs[run].profile.wall, comparison_.runs[run].profile);
   }),
       percent);
-  add("Length of the run", comparison_.lengths(), time_text);
+  add("Length of the run", comparison_.lengths, time_text);
   if (total.unit == Unit::given) add("Work done", total.work, count_text);
   return table;
 }
@@ -230,22 +228,15 @@ Page::Row DiffWording::side_of_lock(const Change& change, bool after) const {
   Page::Row row{"", "", after ? "after" : "before", "-", "", "", "", ""};
   if (!run) return row;
   const Lock& lock = *comparison_.lock_in(*run, change);
-  const Figure acquired = comparison_.figure([&](std::size_t each) {
-    const Lock* const own = comparison_.lock_in(each, change);
-    return own != nullptr ? static_cast<double>(own->acquired()) : 0;
-  });
-  const auto mean = [&](const Figure& figure) {
-    return after ? figure.mean_after() : figure.mean_before();
-  };
   const Spelling per_unit = [&](double cost) {
     return time_text(cost / change.work.mean_before());
   };
-  row[3] = fmt::format("{}{}/{}", lock.wait_estimated ? "~" : "", per_unit(mean(change.cost)),
+  row[3] = fmt::format("{}{}/{}", lock.wait_estimated ? "~" : "", per_unit(change.cost.mean(after)),
                        std::array{"unit", "acq.", "s"}.at(position(change.unit)));
-  row[4] = spread_text(after ? change.cost.after : change.cost.before, per_unit);
-  row[5] = time_text(mean(change.wait));
-  row[6] = load_text(mean(change.load));
-  row[7] = lock.locked_unknown ? "-" : count_text(mean(acquired));
+  row[4] = spread_text(change.cost.side(after), per_unit);
+  row[5] = time_text(change.wait.mean(after));
+  row[6] = load_text(change.load.mean(after));
+  row[7] = lock.locked_unknown ? "-" : count_text(change.acquired.mean(after));
   return row;
 }
 

@@ -217,13 +217,11 @@ void HolderSampler::sample_wakers(const Obstacles& obstacles) {
       const bool wants_place = has_known_lock && !thread->has_timer();
       const Ticks woke_at = thread->sampling.woke_at.load();
       const auto still_holds = [&] { return thread->sampling.woke_at.load() == woke_at; };
-      samples_.push_back({tid,
-                          probe_.look_at({tid, thread, wants_place, still_holds}),
-                          {},
-                          thread,
-                          weight,
-                          {},
-                          now_});
+      // If it has woken a sleeper since this look began, what we see is of the time after that
+      // hold.
+      const Ticks at = std::max(now_, woke_at + Ticks{1});
+      const Doing doing = probe_.look_at({tid, thread, wants_place, still_holds});
+      samples_.push_back({tid, doing, {}, thread, weight, {}, at});
     });
   }
 }

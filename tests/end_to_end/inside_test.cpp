@@ -46,7 +46,6 @@ class Shares {
         << run_.err;
     EXPECT_NEAR(running("compress_page"), 0.3, five_points(run_)) << run_.err;
     EXPECT_NEAR(running("update_index"), 0.1, five_points(run_)) << run_.err;
-    EXPECT_LT(of(Json::object(), "_outside"), 0.005) << run_.err;
   }
 
  private:
@@ -76,6 +75,10 @@ TEST_P(InsideOfEach, HasTheRightSharesWherePerfIsRefused) {
   const Command flags = GetParam() == "flag" ? Command{"--as-lock=FlagLock::lock"} : Command{};
   const Profiled run = run_with(without_perf_, flags + Command{program("inside"), GetParam()});
   Shares(run).expect_the_three();
+  // These show only their wakes, so a thread that takes one again seems to have held it in between.
+  if (GetParam() != "futex" && GetParam() != "flag") {
+    EXPECT_LT(Shares(run).of(Json::object(), "_outside"), 0.005) << run.err;
+  }
   EXPECT_THAT(on_one_line(run.err),
               ContainsRegex("Blocking under the lock: [^ ]+ [^ ]+ sleeps in p?poll"));
 }
@@ -176,6 +179,12 @@ TEST_F(Inside, BriefHoldsAreToldFromTheWorkBetweenThem) {
   const Shares shares(run);
   EXPECT_NEAR(shares.running("compress_page"), share, 2 * five_points(run)) << run.err;
   EXPECT_EQ(shares.of(Json::object(), "_outside"), 0);
+}
+
+TEST_F(Inside, WhatAThreadDoesAfterItsWakeIsNoPartOfTheHold) {
+  const Profiled run = scenario({"futex_in_turns"});
+  EXPECT_GT(Shares(run).of(Json::object(), "ask_backend"), 0.5) << run.err;
+  EXPECT_LT(Shares(run).of(Json::object(), "_outside"), five_points(run)) << run.err;
 }
 
 TEST_F(Inside, TimeInTheKernelHasItsCaller) {

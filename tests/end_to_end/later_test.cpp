@@ -103,11 +103,10 @@ TEST_F(SymbolsLater, OfAnotherBuildAreNotTakenAndOneNoteSaysWhatIsWanted) {
 }
 
 TEST_F(SymbolsLater, WithoutThemAStaticLockGoesByItsPlaceAndAWrapperIsPassedOver) {
-  const Profiled run = save("p", {"./prog", "twins", "queues"});
+  const Profiled run = profile({"./prog", "twins"});
   const std::string symbols = native({"nm", "debug/deep/any.name"}).out;
   EXPECT_EQ(run.lock("prog+0x" + first_in(symbols, "0*([0-9a-f]+) . inbox\n"))["contended"], 1);
-  const std::string place = first_in(on_one_line(mutrace({"report", "p"}).out),
-                                     "#1 .*?Waited in 100% \\? prog\\+(0x\\w+)");
+  const std::string place = first_in(text_of({"queues"}), "Waited in 100% \\? prog\\+(0x\\w+)");
   EXPECT_THAT(native({"addr2line", "-e", "debug/deep/any.name", place}).out, HasSubstr(at("push")));
 }
 

@@ -196,6 +196,9 @@ TEST_F(Terminal, TopSortsPausesOpensALockAndSurvivesAResizeAndTheProgramsEnd) {
   press("Down");
   press("Enter");
   expect_screen(ContainsRegex("early_mutex: mutex.*Held by.*culprit.*Waited in.*victim"));
+  // There is room for one digit of the id.
+  tmux({"resize-window", "-x25"});
+  expect_screen(ContainsRegex("stepped \\(pid ?\\.\\.\n"));
   press("Left");
   press("p");
   tmux({"resize-window", "-x8", "-y2"});

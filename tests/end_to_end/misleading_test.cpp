@@ -249,6 +249,21 @@ TEST_F(Rows, GoByTheLineThatMakesTheLockAndKeepTheirPaths) {
                     HasSubstr("< open_output")));
 }
 
+TEST_F(Rows, OfAnOlderProfileAreJoinedForAComparison) {
+  Json old = save("new", {"./prog", "queues"}).profile;
+  Json rows = old["locks"][0]["paths"];
+  ASSERT_EQ(rows.size(), 2);
+  for (std::size_t i = 0; i < rows.size(); ++i)
+    rows[i]["id"] = old["locks"][0]["id"].get<int>() + i;
+  old["locks"] = rows;
+  write("old", old.dump());
+  const Outcome diff = mutrace({"diff", "old", "new", "--format=json"});
+  ASSERT_EQ(diff.status, 0) << diff.err;
+  const Json changes = Json::parse(diff.out)["changes"];
+  ASSERT_EQ(changes.size(), 1);
+  EXPECT_EQ(changes[0]["before"], changes[0]["after"]);
+}
+
 TEST_F(Rows, OfShardsAreOneWhateverTookEachFirstAndListTheHottestByIndex) {
   const Profiled run = save("p", {"./prog", "shards"});
   ASSERT_EQ(run.profile["locks"].size(), 1);

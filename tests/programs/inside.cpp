@@ -107,6 +107,18 @@ SCENARIO(futex) {
   run_store(lock);
 }
 
+/// Nobody is back before the lock has passed on.
+SCENARIO(futex_in_turns) {
+  static FutexMutex lock;
+  repeat(5, 2s, [] {
+    {
+      const std::lock_guard guard(lock);
+      ask_backend(10ms);
+    }
+    sleep_outside(20ms);
+  });
+}
+
 SCENARIO(flag) {
   static FlagLock lock;
   run_store(lock);
