@@ -277,5 +277,15 @@ TEST_F(Rows, OfShardsAreOneWhateverTookEachFirstAndListTheHottestByIndex) {
               ContainsRegex("hottest of the 8 [0-9]+% \\[[25]\\] at 0x"));
 }
 
+TEST_F(Rows, OfTwoArraysGiveEachMemberItsIndexInItsOwn) {
+  const Profiled run = save("p", {"./prog", "arrays"});
+  ASSERT_EQ(run.profile["locks"].size(), 1);
+  const Json& row = run.profile["locks"][0];
+  EXPECT_EQ(row["instances"], 16);
+  std::vector<std::string> members;
+  for (const Json& member : row["members"]) members.push_back(member["name"]);
+  EXPECT_THAT(members, ::testing::UnorderedElementsAre("[3]", "[6]"));
+}
+
 }  // namespace
 }  // namespace mutrace::test

@@ -126,6 +126,13 @@ APART void in_shards() {
   shards[2].put([] { shards[2].get(); });
   finish();
 }
+APART void in_an_array_of_its_own(int hot) {
+  shards = new Shard[8];
+  for (int i = 0; i < 8; ++i) shards[i].get();
+  shards += hot;
+  shards->put([] { shards->get(); });
+  finish();
+}
 
 struct Queue {
   APART Queue() {
@@ -186,6 +193,10 @@ int main(int argc, char** argv) {
     if (is("pointer")) by_a_pointer();
     if (is("tail")) in_tail_calls();
     if (is("shards")) in_shards();
+    if (is("arrays")) {
+      in_an_array_of_its_own(3);
+      in_an_array_of_its_own(6);
+    }
     if (is("futex")) in_a_futex();
     if (!is("queues")) continue;
     open_input();
