@@ -17,8 +17,10 @@
 namespace mutrace {
 namespace {
 
-/// Calls `visit` on all that has a lock and one of its paths.
-void for_each_reference(Profile& profile, const auto& visit) {
+/// Calls `visit` on all that has a lock and one of its paths. A finding is about a whole row, and
+/// so cannot follow.
+void move_references(Profile& profile, const auto& visit) {
+  profile.findings.clear();
   for_each_member<Link>(profile, visit);
   for_each_member<Pending>(profile, visit);
   for_each_member<Event>(profile, visit);
@@ -103,7 +105,7 @@ void join_rows(Profile& profile, const Wrappers& wrappers) {
     places[i] = {static_cast<LockId>(row), static_cast<std::uint32_t>(rows[row].size())};
     rows[row].push_back(i);
   }
-  for_each_reference(profile, [&](auto& reference) {
+  move_references(profile, [&](auto& reference) {
     std::tie(reference.lock, reference.path) = places[position(reference.lock)];
   });
 
@@ -139,7 +141,7 @@ void split_rows(Profile& profile) {
   }
   starts.push_back(paths.size());
   profile.locks = std::move(paths);
-  for_each_reference(profile, [&](auto& reference) {
+  move_references(profile, [&](auto& reference) {
     const std::size_t row = position(reference.lock);
     reference.lock = static_cast<LockId>(
         std::min(starts[row] + std::exchange(reference.path, 0), starts[row + 1] - 1));

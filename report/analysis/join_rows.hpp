@@ -13,7 +13,8 @@
 namespace mutrace {
 
 /// Makes one row of the unnamed rows that one line initializes. Without an init, it is those that
-/// one line takes. The rows become its paths. The caller must name and rank the rows.
+/// one line takes. The rows become its paths. The caller must name and rank the rows, and make
+/// the findings anew.
 void join_rows(Profile& profile, const Wrappers& wrappers);
 
 /// The reverse.
