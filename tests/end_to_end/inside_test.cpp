@@ -56,8 +56,9 @@ class Shares {
 class Inside : public EndToEnd {
  protected:
   /// `before` is a command that runs the rest.
-  Profiled run_with(const Command& before, const Command& command) {
-    const Outcome outcome = native(before + Command{kCommand, "--save=saved"} + command);
+  Profiled run_with(const Command& before, const Command& command,
+                    const std::string& profiler = kCommand) {
+    const Outcome outcome = native(before + Command{profiler, "--save=saved"} + command);
     Profiled run = reported({"saved"});
     static_cast<Outcome&>(run) = outcome;
     return run;
@@ -256,8 +257,10 @@ TEST_F(Inside, AThrottledHolderIsNamedAsSuch) {
 TEST_F(Inside, AProcessThatMayNotBeReadStillHasItsRunningStacks) {
   const Command nobody = unprivileged();
   std::filesystem::copy_file(program("inside"), path("inside"));
-  const std::string text = native(nobody + Command{"./mutrace", "./inside", "undumpable"}).err;
-  EXPECT_THAT(text, ContainsRegex("~[56].%  blocked\n +~[23].%  running [^\n]*\n?.*compress_page"));
+  const Profiled run = run_with(nobody, {"./inside", "undumpable"}, "./mutrace");
+  EXPECT_NEAR(Shares(run).with_cpu({{"state", "blocked"}}, ""), 0.6, five_points(run)) << run.err;
+  EXPECT_NEAR(Shares(run).running("compress_page"), 0.3, five_points(run)) << run.err;
+  EXPECT_THAT(run.err, ContainsRegex("~[0-9]+%  blocked\n"));
 }
 
 TEST_F(Inside, TooFewSamplesGiveNoShares) {
