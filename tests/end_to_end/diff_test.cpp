@@ -45,6 +45,12 @@ class Diff : public EndToEnd {
     write(file, profile.dump());
   }
 
+  void amend(const std::string& file, const std::string& pointer, const Json& value) {
+    Json profile = Json::parse(read_file(path(file)));
+    profile[Json::json_pointer(pointer)] = value;
+    write(file, profile.dump());
+  }
+
   /// A file for each of the times, with one lock that was taken a thousand times.
   Command runs(const std::string& side, const std::vector<std::uint64_t>& waits_ms) {
     Command files;
@@ -137,6 +143,18 @@ TEST_F(Diff, GivesNoVerdictThatHangsOnTheWorkUntilItIsGiven) {
   EXPECT_EQ(json({"before", "after"})["verdict"], "unclear");
 }
 
+TEST_F(Diff, ASaturatedLockWithoutACountIsTheSameOnlyIfItsNumberOfWaitsIsToo) {
+  for (const std::string file : {"before", "after"}) {
+    make(file, 1, {{"uncounted", {}, 0, 3000}});
+    amend(file, "/locks/0/locked_unknown", true);
+    amend(file, "/locks/0/contended", 1000);
+  }
+  EXPECT_THAT(verdicts(), ElementsAre("same:uncounted>uncounted"));
+  amend("after", "/locks/0/contended", 4000);
+  EXPECT_THAT(verdicts(), ElementsAre("unclear:uncounted>uncounted"));
+  EXPECT_THAT(text(), HasSubstr("Unclear: a lock that is always taken"));
+}
+
 TEST_F(Diff, CallsAChangeOnlyWhatExceedsTheSpreadOfSeveralRuns) {
   const Command before = runs("a", {800, 1000, 1200}) + Command{"vs"};
   const Command noisy = before + runs("b", {700, 830, 960});
@@ -182,6 +200,37 @@ TEST_F(Diff, AFilterDoesNotTakeALineThatMovedForWaitingThatWent) {
   EXPECT_THAT(mutrace({"diff", "before", "after", "--function=get"}).err,
               HasSubstr("match no waiting after"));
   EXPECT_EQ(json({"before", "after"})["changes"][0]["paired_by"], "guess");
+}
+
+TEST_F(Diff, RefusesAFilterThatOneSideMayOnlyHaveNoNameFor) {
+  make("before", 1, {{"lock", {}, 0, 100, "get"}});
+  make("after", 1, {{"lock", {}, 0, 400}});
+  amend("before", "/stacks/1/0", {{"function", "get"}, {"file", "a.cpp"}, {"line", 19}});
+  const auto expect_refused = [&](const std::string& filter) {
+    const Outcome outcome = mutrace({"diff", "before", "after", "--function", filter});
+    EXPECT_EQ(outcome.status, 1) << filter;
+    EXPECT_THAT(outcome.err, HasSubstr("where " + filter + " may have another name or place"));
+  };
+  expect_refused("a.cpp:19");
+  amend("after", "/modules/0", {{"path", "/server"}, {"is_program", true}, {"symbols", "none"}});
+  expect_refused("get");
+}
+
+TEST_F(Diff, WorkInsideAHoldHasNotGoneWhereItMayOnlyHaveLostItsName) {
+  const auto make_side = [&](const std::string& file, const std::string& function) {
+    make(file, 1, {{"lock", {}, 0, 500, "store"}});
+    amend(file, "/stacks/3",
+          {{{"function", function}, {"module", "/server"}, {"offset", 4096}},
+           {{"function", "store"}}});
+    amend(file, "/locks/0/inside_samples", 500);
+    amend(file, "/locks/0/inside/0",
+          {{"stack", 3}, {"activity", "running"}, {"wait_ns", 500'000'000}});
+  };
+  make_side("before", "compress");
+  make_side("after", "encrypt");
+  EXPECT_THAT(text(), ContainsRegex("lock: [^:]*compress[^:]* ~500 ms 0"));
+  make_side("after", "");
+  EXPECT_THAT(text(), Not(HasSubstr("compress")));
 }
 
 TEST_F(Diff, NamesTheCallSitesThatChanged) {
