@@ -47,7 +47,7 @@ Doing HolderProbe::look_at(const Subject& subject) {
   Task& thread = task(subject.tid);
   const Stance stance = thread.stance();
   if (stance.kind == Stance::Kind::gone || stance.kind == Stance::Kind::zombie) return {};
-  if (stance.kind != Stance::Kind::blocked) return look_at_runnable(subject, thread);
+  if (stance.kind != Stance::Kind::blocked) return look_at_runnable(subject, thread, stance);
   // It was running when we found it, and has blocked outside the hold since.
   if (!subject.still_holds()) return {kRunning};
   // A thread that was stopped looks like one in a page fault.
@@ -64,7 +64,7 @@ Doing HolderProbe::look_at(const Subject& subject) {
 }
 
 /// Also for a thread that we may not read. Anyone may see whether it is asleep.
-Doing HolderProbe::look_at_runnable(const Subject& subject, Task& task) {
+Doing HolderProbe::look_at_runnable(const Subject& subject, Task& task, const Stance& stance) {
   Doing doing{kRunning};
   // Before anything slow, since the hold must outlast it.
   if (subject.wants_place) {
@@ -82,8 +82,7 @@ Doing HolderProbe::look_at_runnable(const Subject& subject, Task& task) {
   // A thread on a CPU has got one more often than it has left one.
   doing.is_off_cpu = readiness.state == 'R' && doing.schedule.runs != 0 &&
                      doing.schedule.runs == readiness.switches && subject.still_holds();
-  if (is_asleep(readiness) && subject.still_holds() &&
-      task.stance().kind == Stance::Kind::refused) {
+  if (stance.kind == Stance::Kind::refused && is_asleep(readiness) && subject.still_holds()) {
     doing.what = {.call = What::kUnplaced | What::kUnknownCall, .activity = Activity::system_call};
   }
   return doing;

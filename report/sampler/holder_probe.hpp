@@ -47,7 +47,7 @@ class HolderProbe {
     layout::Ref<layout::Stack> stack{};
   };
 
-  Doing look_at_runnable(const Subject& subject, Task& task);
+  Doing look_at_runnable(const Subject& subject, Task& task, const Stance& stance);
   layout::Ref<layout::Stack> stack_of_blocked(Task& task, const Stance& stance, std::uint64_t runs);
 
   pid_t pid_;

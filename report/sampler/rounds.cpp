@@ -70,10 +70,12 @@ bool Rounds::look_around() {
     // A gap in which no thread ran hides nothing.
     sampling.covered.add(was_quiet ? now_ - before : std::min(now_ - before, longest_gap_));
     sampling.state.store(State::working);
-  } else if (const auto status = status_of(process_.pid);
-             status ? !status->is_exiting : !sampling.covered.load()) {
-    sampling.error.store(refusal_);
-    sampling.state.store(State::refused);
+  } else if (sampling.state.load() != State::refused) {
+    const auto status = status_of(process_.pid);
+    if (status ? !status->is_exiting : !sampling.covered.load()) {
+      sampling.error.store(refusal_);
+      sampling.state.store(State::refused);
+    }
   }
   return refusal_ != 0 || (is_quiet_ && !has_young_wait_ && !has_read_);
 }

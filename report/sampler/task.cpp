@@ -52,9 +52,9 @@ Stance Task::stance() {
   std::array<char, 256> buffer;
   if (const auto text = read(syscall_, "syscall", buffer)) return Stance::parse(*text);
   const int error = errno;
-  // Once a thread has let go of its memory, its files are root's.
-  if (error == EACCES &&
-      status_field(read_process_file(pid_, fmt::format("task/{}/status", tid_)), "VmSize").empty())
+  // Once a thread has let go of its memory, its files are root's. A process that may not be read
+  // gets here in every look, so we ask the cheapest file that tells.
+  if (error == EACCES && read(statm_, "statm", buffer).value_or("0").starts_with('0'))
     return {Stance::Kind::zombie};
   // The file itself is missing under some sandboxes' kernels.
   const bool is_gone =

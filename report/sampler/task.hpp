@@ -86,6 +86,8 @@ class Task {
   Descriptor syscall_;
   Descriptor schedstat_;
   Descriptor status_;
+  /// Open only where `syscall_` cannot be.
+  Descriptor statm_;
 };
 
 }  // namespace mutrace
