@@ -1,5 +1,8 @@
 #include <pthread.h>
 
+#include <algorithm>
+#include <array>
+
 #include "tests/end_to_end/fixture.hpp"
 
 namespace mutrace::test {
@@ -204,8 +207,15 @@ TEST_F(Figures, OneLongHoldAmongMillionsIsTheLongestAndCountsOnce) {
 
 TEST_F(Figures, EstimatesDoNotFallIntoStepWithARhythm) {
   for (const char* period : {"2", "8"}) {
-    const Profiled run = profile(counts("periodic_holds", period));
-    EXPECT_THAT(run.lock("the_mutex")["hold_ns"], IsWithin(0.25, run.told("held"))) << period;
+    // An interrupt in one timed hold counts many times over, so we judge the median run.
+    std::array<double, 5> ratios{};
+    for (double& ratio : ratios) {
+      const Profiled run = profile(counts("periodic_holds", period));
+      ASSERT_EQ(run.lock("the_mutex")["hold_estimated"], true);
+      ratio = run.lock("the_mutex")["hold_ns"].get<double>() / run.told("held");
+    }
+    std::ranges::sort(ratios);
+    EXPECT_NEAR(ratios[2], 1, 0.25) << period;
   }
 }
 

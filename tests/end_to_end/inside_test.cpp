@@ -2,6 +2,7 @@
 
 #include <sys/syscall.h>
 
+#include <algorithm>
 #include <fstream>
 
 #include "tests/end_to_end/fixture.hpp"
@@ -40,12 +41,19 @@ class Shares {
     return with_cpu({{"state", "running"}}, function);
   }
 
+  /// For a share of a hold that has several parts. The error grows with the time between looks, and
+  /// the sampler's budget of CPU time buys fewer of them for some locks and on some machines.
+  [[nodiscard]] double tolerance() const {
+    const double gap_ms = lock_["wall_ns"].get<double>() / 1e6 / lock_.value("inside_samples", 1.0);
+    return five_points(run_) + 0.05 * std::clamp(gap_ms / 3 - 1, 0.0, 2.0);
+  }
+
   void expect_the_three() const {
     EXPECT_NEAR(with_cpu({{"state", "blocked"}, {"activity", "system_call"}}, "ask_backend"), 0.6,
-                five_points(run_))
+                tolerance())
         << run_.err;
-    EXPECT_NEAR(running("compress_page"), 0.3, five_points(run_)) << run_.err;
-    EXPECT_NEAR(running("update_index"), 0.1, five_points(run_)) << run_.err;
+    EXPECT_NEAR(running("compress_page"), 0.3, tolerance()) << run_.err;
+    EXPECT_NEAR(running("update_index"), 0.1, tolerance()) << run_.err;
   }
 
  private:
@@ -99,7 +107,7 @@ TEST_F(Inside, PerfGivesTheStacksWhereThereAreNoTimers) {
 TEST_F(Inside, WithNeitherItSaysThatThePlaceIsNotKnown) {
   const Profiled run = run_with(without_perf_, {"--no-timers", program("inside"), "mutex"});
   EXPECT_NEAR(Shares(run).with_cpu({{"state", "running"}, {"unplaced", true}}, ""), 0.4,
-              five_points(run));
+              Shares(run).tolerance());
   EXPECT_THAT(on_one_line(run.err),
               HasSubstr("Where it was running is not known: MUTRACE_NO_TIMERS is set"));
 }
@@ -258,8 +266,9 @@ TEST_F(Inside, AProcessThatMayNotBeReadStillHasItsRunningStacks) {
   const Command nobody = unprivileged();
   std::filesystem::copy_file(program("inside"), path("inside"));
   const Profiled run = run_with(nobody, {"./inside", "undumpable"}, "./mutrace");
-  EXPECT_NEAR(Shares(run).with_cpu({{"state", "blocked"}}, ""), 0.6, five_points(run)) << run.err;
-  EXPECT_NEAR(Shares(run).running("compress_page"), 0.3, five_points(run)) << run.err;
+  const Shares shares(run);
+  EXPECT_NEAR(shares.with_cpu({{"state", "blocked"}}, ""), 0.6, shares.tolerance()) << run.err;
+  EXPECT_NEAR(shares.running("compress_page"), 0.3, shares.tolerance()) << run.err;
   EXPECT_THAT(run.err, ContainsRegex("~[0-9]+%  blocked\n"));
 }
 

@@ -252,7 +252,7 @@ SCENARIO(one_long_hold_among_millions) {
 SCENARIO(periodic_holds) {
   in_threads(1, [] {});
   std::int64_t held = 0;
-  for (long i = 0; i < 400'000; ++i) hold_for(i % number_argument(0) == 0 ? 4us : 500ns, held);
+  for (long i = 0; i < 100'000; ++i) hold_for(i % number_argument(0) == 0 ? 16us : 2us, held);
   tell("held", held);
 }
 

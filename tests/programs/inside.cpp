@@ -14,6 +14,7 @@
 #include <array>
 #include <condition_variable>
 #include <cstring>
+#include <random>
 #include <shared_mutex>
 
 #include "tests/programs/work.hpp"
@@ -194,13 +195,18 @@ SCENARIO(weights) {
 }
 
 /// Holds far shorter than the time between samples, with work outside them. It tells how much of
-/// the waiting fell into each part.
+/// the waiting fell into each part. The lengths vary, since a fixed round can fall into step with
+/// the kernel's tick.
 SCENARIO(brief) {
   std::array<std::atomic<std::int64_t>, 2> waits_since{};
   std::array<std::int64_t, 2> behind{};
   std::atomic<int> threads = 0;
   repeat(2, 5s, [&] {
     thread_local const int self = threads++;
+    thread_local std::minstd_rand random(self + 1);
+    const auto about = [](std::chrono::nanoseconds mean) {
+      return mean / 2 + mean * static_cast<int>(random() % 100) / 100;
+    };
     const auto timed = [&](int part, auto work) {
       const std::int64_t start = clock_ns();
       work();
@@ -211,10 +217,10 @@ SCENARIO(brief) {
       waits_since[self] = clock_ns();
       const std::lock_guard guard(store_lock);
       waits_since[self] = 0;
-      timed(0, [] { compress_page(150us); });
-      timed(1, [] { update_index(50us); });
+      timed(0, [&] { compress_page(about(150us)); });
+      timed(1, [&] { update_index(about(50us)); });
     }
-    work_outside(100us);
+    work_outside(about(100us));
   });
   tell("compress_page", behind[0]);
   tell("update_index", behind[1]);
