@@ -63,6 +63,8 @@ class Attach : public EndToEnd {
   }
 
   Profiled expect_true_waiting(const std::string& name, double tolerance = 0.15) {
+    // A sanitized sampler gets fewer looks for its share of a CPU.
+    if (MUTRACE_IS_SANITIZED) tolerance *= 2;
     const std::int64_t since = read_nanoseconds(CLOCK_MONOTONIC);
     Profiled run = attach("3s");
     const Json& lock = run.profile["locks"].at(0);

@@ -44,7 +44,8 @@ class Shares {
   /// For a share of a hold that has several parts. The error grows with the time between looks, and
   /// the sampler's budget of CPU time buys fewer of them for some locks and on some machines.
   [[nodiscard]] double tolerance() const {
-    const double gap_ms = lock_["wall_ns"].get<double>() / 1e6 / lock_.value("inside_samples", 1.0);
+    const double gap_ms =
+        lock_.at("waited_wall_ns").get<double>() / 1e6 / lock_.value("inside_samples", 1.0);
     return five_points(run_) + 0.05 * std::clamp(gap_ms / 3 - 1, 0.0, 2.0);
   }
 
