@@ -131,6 +131,8 @@ class Watcher {
       follow_due_ = now + 100ms;
       stream_.follow_program();
     }
+    // We may have been started only for the report. What we would see now is no part of the run.
+    if (header_.handshake.ended) return;
     if (!sampler_ && header_.sampling.wanted_since && settings_.enabled(settings::Id::sample_rate))
       sampler_.emplace(own_.arena, process_, settings_, maker_.files());
     if (!header_.window.is_paused() && crowding_lane_.is_idle() && crowding_.is_due())

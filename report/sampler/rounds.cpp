@@ -69,7 +69,8 @@ bool Rounds::look_around() {
   if (refusal_ == 0) {
     // A gap in which no thread ran hides nothing.
     sampling.covered.add(was_quiet ? now_ - before : std::min(now_ - before, longest_gap_));
-    sampling.state.store(State::working);
+    // What the program has said of its own threads stands.
+    sampling.state.replace_if(State::refused, State::working);
   } else if (sampling.state.load() != State::refused) {
     const auto status = status_of(process_.pid);
     if (status ? !status->is_exiting : !sampling.covered.load()) {

@@ -22,6 +22,11 @@ class Neighbours : public EndToEnd {
                 IsWithin(0.05 + run.stolen, run.told("waited")));
     EXPECT_EQ(run.profile["losses"]["damaged_records"], 0);
   }
+
+  static void expect_no_all_clear(const Outcome& run) {
+    EXPECT_THAT(on_one_line(run.err), HasSubstr("The sampler did not run"));
+    EXPECT_THAT(run.err, Not(ContainsRegex("no contention|No thread waited")));
+  }
 };
 
 TEST_F(Neighbours, AMockClockIsNeverRead) {
@@ -208,9 +213,15 @@ INSTANTIATE_TEST_SUITE_P(Neighbours, DirectPlugin, ::testing::Values("deepbind",
                          [](const auto& each) { return each.param; });
 
 TEST_F(Neighbours, ThreadsThatNobodyWatchedGetNoAllClear) {
-  const Outcome run = preloaded({program("neighbours"), "glibc_has_a_thread"});
-  EXPECT_THAT(on_one_line(run.err), HasSubstr("The sampler did not run"));
-  EXPECT_THAT(run.err, Not(ContainsRegex("no contention|No thread waited")));
+  expect_no_all_clear(preloaded({program("neighbours"), "glibc_has_a_thread"}));
+}
+
+/// Each of its system calls is held up, so the reporter is ready long before it is asked.
+TEST_F(Neighbours, ThreadsThatNobodyWatchedGetNoAllClearIfTheExitIsSlow) {
+  SKIP_WITHOUT("strace");
+  expect_no_all_clear(
+      native({"strace", "--output=/dev/null", "--inject=all:delay_exit=10000",
+              "--env=LD_PRELOAD=" + kLibrary, program("neighbours"), "glibc_has_a_thread"}));
 }
 
 }  // namespace
