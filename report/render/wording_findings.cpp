@@ -42,7 +42,7 @@ const std::map<std::string_view, std::string_view> kSentences{
      "waiting. Allocate before taking the lock and free after releasing it, or reuse the memory."},
     {"preempted_holder",
      "Preempted holder: for ~{share} of the waiting, the holder was ready to run but had no CPU. "
-     "{crowding}Try fewer threads or more CPUs, or keep other work off these."},
+     "{lack_of_cpus}"},
     {"throttled_holder",
      "Throttled holder: for ~{share} of the waiting, the holder was stopped because its cgroup had "
      "used up its CPU quota. {crowding}Raise the container's CPU limit, or run fewer threads."},
@@ -118,6 +118,12 @@ std::string_view common_cause_of(const Finding& finding) {
   return finding.kind == "throttled_holder" ? "quota" : "";
 }
 
+bool had_cpus_enough(const Finding& finding) {
+  return finding.evidence.contains("cpus") &&
+         static_cast<double>(std::get<std::uint64_t>(finding.evidence.at("threads"))) <=
+             std::get<double>(finding.evidence.at("cpus"));
+}
+
 }  // namespace
 
 std::string Wording::sentence(const Finding& finding, bool only_facts) const {
@@ -150,11 +156,19 @@ std::string Wording::sentence(const Finding& finding, bool only_facts) const {
                         : fmt::format("the call{} at {}", is_named ? " of " + text("called") : "",
                                       text("called_at"))));
   }
-  parts.push_back(fmt::arg(
-      "crowding",
+  const std::string crowding =
       finding.evidence.contains("cpus")
           ? fmt::format("The program had {} ready at once, and {}. ", text("threads"), text("cpus"))
-          : ""));
+          : "";
+  parts.push_back(fmt::arg("crowding", crowding));
+  parts.push_back(fmt::arg(
+      "lack_of_cpus",
+      had_cpus_enough(finding)
+          ? fmt::format("The program seldom had more threads ready than its {}, so fewer threads "
+                        "may not help. Look for other work on the machine, or for threads that "
+                        "are pinned to one CPU.",
+                        text("cpus"))
+          : crowding + "Try fewer threads or more CPUs, or keep other work off these."));
   const bool names_work =
       std::ranges::any_of(findings_on(finding.locks[0]),
                           [](const Finding& each) { return each.kind.ends_with("_under_lock"); });

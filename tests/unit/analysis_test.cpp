@@ -119,6 +119,21 @@ TEST_F(Findings, TrafficIsNoCauseWhereAFreeLocksHolderLostItsCpu) {
   EXPECT_TRUE(finds("many_short_holds"));
 }
 
+TEST_F(Findings, FewerThreadsAreNotAdvisedWhereEachHadACpu) {
+  using ::testing::HasSubstr, ::testing::Not;
+  lock().inside = {{.activity = Activity::preempted, .wait = 400ms}, {.wait = 100ms}};
+  profile.usable_millicpus = 2000;
+  const auto advice_for = [&](std::uint32_t threads) {
+    profile.runnable_threads = threads;
+    EXPECT_TRUE(finds("preempted_holder"));
+    std::set<std::string> said;
+    return Wording(profile).sentences_on(LockId{}, said).at(0);
+  };
+  EXPECT_THAT(advice_for(3), HasSubstr("3 threads ready at once, and 2 CPUs. Try fewer threads"));
+  EXPECT_THAT(advice_for(2), HasSubstr("seldom had more threads ready than its 2 CPUs"));
+  EXPECT_THAT(advice_for(2), Not(HasSubstr("Try fewer threads")));
+}
+
 TEST_F(Findings, LongHoldsGoByTheHoldsThatAreBlamed) {
   EXPECT_TRUE(finds("long_holds", 5ms));
   EXPECT_FALSE(finds("long_holds"));
