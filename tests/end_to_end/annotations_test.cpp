@@ -10,7 +10,7 @@ TEST_F(Annotations, LocksThatSleepOnSemaphoresShowTheirDeadlock) {
   EXPECT_THAT(text, HasSubstr("2 threads are in a deadlock"));
   EXPECT_THAT(text, HasSubstr("has waited for east_gate for"));
   EXPECT_THAT(text, HasSubstr("has waited for west_gate for"));
-  EXPECT_THAT(text, Not(HasSubstr("No thread waited")));
+  EXPECT_THAT(text, IsNoAllClear());
 }
 
 TEST_F(Annotations, TheSleepInsideAWaitIsNotCountedAgain) {

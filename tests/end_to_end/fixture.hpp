@@ -166,6 +166,13 @@ class EndToEndWith : public EndToEnd, public ::testing::WithParamInterface<Param
 /// Expects the figures in `expected` of a lock, whatever else it has.
 void expect_figures(const Json& lock, const Json& expected);
 
+/// A report that has none of the ways of saying that locks are not at fault.
+MATCHER(IsNoAllClear, "") {
+  return ExplainMatchResult(
+      Not(ContainsRegex(", no contention\n|No thread waited|did not hold this run back")), arg,
+      result_listener);
+}
+
 MATCHER_P2(IsWithin, fraction, expected, "") {
   return std::abs(static_cast<double>(arg) - expected) <= fraction * expected;
 }

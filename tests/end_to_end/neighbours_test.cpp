@@ -25,7 +25,7 @@ class Neighbours : public EndToEnd {
 
   static void expect_no_all_clear(const Outcome& run) {
     EXPECT_THAT(on_one_line(run.err), HasSubstr("The sampler did not run"));
-    EXPECT_THAT(run.err, Not(ContainsRegex("no contention|No thread waited")));
+    EXPECT_THAT(run.err, IsNoAllClear());
   }
 };
 

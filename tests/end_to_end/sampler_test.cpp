@@ -70,7 +70,7 @@ TEST_F(Sampler, DeadlocksThroughOtherLocksAreFound) {
 TEST_F(Sampler, TurnedOffItIsMissedInTheFirstLines) {
   const std::string text = mutrace({"--sample-rate=0", program("other_locks"), "stream"}).err;
   EXPECT_THAT(text, ContainsRegex("^[^\n]*\n\nThe sampler was turned off"));
-  EXPECT_THAT(text, Not(HasSubstr("No thread waited")));
+  EXPECT_THAT(text, IsNoAllClear());
   EXPECT_THAT(mutrace({"--sample-rate=0", program("other_locks"), "local_static"}).err,
               HasSubstr("lookup_table"));
 }
@@ -79,7 +79,7 @@ TEST_F(Sampler, SoIsOneThatMayNotReadTheProcess) {
   const std::string text =
       native(unprivileged() + Command{"./mutrace", "./stepped", "undumpable"}).err;
   EXPECT_THAT(text, ContainsRegex("^[^\n]*\n\nThe sampler may not read this process"));
-  EXPECT_THAT(text, Not(HasSubstr("No thread waited")));
+  EXPECT_THAT(text, IsNoAllClear());
 }
 
 }  // namespace

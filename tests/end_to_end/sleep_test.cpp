@@ -7,8 +7,6 @@ namespace {
 
 using Sleep = EndToEnd;
 
-const auto kIsNoAllClear = Not(ContainsRegex("No thread waited|did not hold this run back"));
-
 TEST_F(Sleep, ASemaphoreThatItsTakerPostsIsALock) {
   const Profiled run = profile({program("sleep"), "semaphore_lock"});
   const Json& lock = run.lock("permit");
@@ -27,7 +25,7 @@ TEST_F(Sleep, ThreadsThatPeersWakeComeUnderTheTableWithBothStacks) {
   EXPECT_THAT(text,
               ContainsRegex(
                   "Not ranked: gate_opened.*Slept in\n +100%  go_in .*Woken in\n +100%  go_out "));
-  EXPECT_THAT(text, kIsNoAllClear);
+  EXPECT_THAT(text, IsNoAllClear());
   for (const char* const format : {"--format=html", "--format=classic"})
     EXPECT_THAT(mutrace({"report", format, "saved"}).out, HasSubstr("their own peers woke them"));
   EXPECT_THAT(mutrace({"diff", "saved", "saved"}).out, HasSubstr("their own peers woke them"));
@@ -64,7 +62,7 @@ TEST_F(Sleep, AFutexThatCannotBeClassedIsListedApart) {
   EXPECT_EQ(run.profile["wait_ns"], 0);
   const std::string text = mutrace({"report", "saved"}).out;
   EXPECT_THAT(text, ContainsRegex("could not be classed.*puzzling_sleeper.*puzzling_waker"));
-  EXPECT_THAT(text, kIsNoAllClear);
+  EXPECT_THAT(text, IsNoAllClear());
   EXPECT_GT(reported({"--as-lock=word", "saved"}).lock("word")["wait_ns"], 200'000'000);
 }
 
