@@ -241,7 +241,7 @@ Found too_few_cpus(const Subject& subject) {
   if (knows_inside(lock) && (subject.share_without_cpu() >= kTellingShare ||
                              subject.share_of_activity(Activity::handover) < kTellingShare))
     return {};
-  if (!share || cpus == 0 || profile.runnable_threads <= cpus || holders[0].frames.empty())
+  if (!share || cpus == 0 || profile.had_cpu_for_each_thread() || holders[0].frames.empty())
     return {};
   return Finding{
       "too_few_cpus",

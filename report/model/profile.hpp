@@ -345,6 +345,11 @@ struct Profile {
   std::vector<Stack> stacks{Stack{}};
   std::vector<Module> modules;
 
+  /// False also where that was not sampled.
+  bool had_cpu_for_each_thread() const {
+    return usable_millicpus > 0 && runnable_threads <= usable_millicpus / 1000;
+  }
+
   const Frame& operator[](FrameId id) const { return frames[position(id)]; }
   const Stack& operator[](StackId id) const { return stacks[position(id)]; }
   const Lock& operator[](LockId id) const { return locks[position(id)]; }

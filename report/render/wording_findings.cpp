@@ -118,12 +118,6 @@ std::string_view common_cause_of(const Finding& finding) {
   return finding.kind == "throttled_holder" ? "quota" : "";
 }
 
-bool had_cpus_enough(const Finding& finding) {
-  return finding.evidence.contains("cpus") &&
-         static_cast<double>(std::get<std::uint64_t>(finding.evidence.at("threads"))) <=
-             std::get<double>(finding.evidence.at("cpus"));
-}
-
 }  // namespace
 
 std::string Wording::sentence(const Finding& finding, bool only_facts) const {
@@ -163,7 +157,7 @@ std::string Wording::sentence(const Finding& finding, bool only_facts) const {
   parts.push_back(fmt::arg("crowding", crowding));
   parts.push_back(fmt::arg(
       "lack_of_cpus",
-      had_cpus_enough(finding)
+      finding.evidence.contains("cpus") && profile_.had_cpu_for_each_thread()
           ? fmt::format("The program seldom had more threads ready than its {}, so fewer threads "
                         "may not help. Look for other work on the machine, or for threads that "
                         "are pinned to one CPU.",
