@@ -217,7 +217,7 @@ DiffWording::Table DiffWording::totals() const {
   add("Share of the run with a waiter", comparison_.figure([&](std::size_t run) {
     return load_of(comparison_.runs[run].profile.wall, comparison_.runs[run].profile);
   }),
-      percent);
+      [](double share) { return percent(share); });
   add("Length of the run", comparison_.lengths, time_text);
   if (total.unit == Unit::given) add("Work done", total.work, count_text);
   return table;

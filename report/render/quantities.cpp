@@ -39,9 +39,10 @@ std::string counted(std::uint64_t count, std::string_view noun) {
   return fmt::format("{} {}{}", exact_count(count), noun, count == 1 ? "" : "s");
 }
 
-std::string percent(double fraction) {
+std::string percent(double fraction, bool estimated) {
   if (fraction > 0 && fraction < 0.0005) return "<0.1%";
-  return fmt::format("{:.{}f}%", fraction * 100, fraction > 0 && fraction < 0.0995 ? 1 : 0);
+  return fmt::format("{}{:.{}f}%", estimated ? "~" : "", fraction * 100,
+                     fraction > 0 && fraction < 0.0995 ? 1 : 0);
 }
 
 }  // namespace mutrace

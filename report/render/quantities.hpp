@@ -22,8 +22,8 @@ std::string short_count(std::uint64_t count);
 /// `1 thread`, `1,000 threads`.
 std::string counted(std::uint64_t count, std::string_view noun);
 
-/// `89%`, `1.2%`, `<0.1%`.
-std::string percent(double fraction);
+/// `89%`, `1.2%`, `<0.1%`; with `~` in front of an estimate, unless it is that bound.
+std::string percent(double fraction, bool estimated = false);
 
 /// `512 KiB`, `64 MiB`.
 std::string size_text(std::uint64_t bytes);

@@ -99,13 +99,12 @@ void TextReport::add_threads() {
       continue;
     }
     const bool is_sampled = thread.waits == 0;
-    rows.push_back(
-        {thread.tid != 0 ? std::to_string(thread.tid) : "",
-         thread.tid != 0 ? thread.name : counted(thread.instances, "other ended thread"),
-         duration_text(thread.wait, is_sampled),
-         (is_sampled ? "~" : "") + percent(std::min(1.0, share_of(thread.wait, thread.life))),
-         duration_text(thread.life, profile_.is_attached),
-         thread.waits > 0 ? short_count(thread.waits) : "-"});
+    rows.push_back({thread.tid != 0 ? std::to_string(thread.tid) : "",
+                    thread.tid != 0 ? thread.name : counted(thread.instances, "other ended thread"),
+                    duration_text(thread.wait, is_sampled),
+                    percent(std::min(1.0, share_of(thread.wait, thread.life)), is_sampled),
+                    duration_text(thread.life, profile_.is_attached),
+                    thread.waits > 0 ? short_count(thread.waits) : "-"});
   }
   if (rows.empty()) return;
   page_.table(

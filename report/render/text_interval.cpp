@@ -45,8 +45,8 @@ TextReport::Interval TextReport::render_interval(std::size_t width) && {
     const Lock& first = profile_[selection.shown[0]];
     const std::vector<InsidePart> parts = parts_inside(profile_, wording_.wrappers(), first);
     if (!parts.empty()) {
-      page_.line(fmt::format("Holder of {}: ~{} {}", wording_.title_of(first),
-                             percent(share_of(parts[0].wait, first.wait())),
+      page_.line(fmt::format("Holder of {}: {} {}", wording_.title_of(first),
+                             percent(share_of(parts[0].wait, first.wait()), true),
                              wording_.title_of(parts[0])));
     }
   }

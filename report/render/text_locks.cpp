@@ -42,8 +42,7 @@ void TextReport::add_places(std::string_view title, const Lock& lock,
     const Place& place = places[i];
     const double share = share_of(place.wait, lock.is_lock() ? lock.wait() : total_wait(places));
     if (i > 0 && share < kLeastShare) break;
-    const std::string lead =
-        fmt::format("   {:>5}  ", (profile_.is_attached ? "~" : "") + percent(share));
+    const std::string lead = fmt::format("   {:>5}  ", percent(share, profile_.is_attached));
     if (place.frames.empty()) {
       page_.line(lead + (lock.process_shared ? "(not placed: another process, or no stack)"
                          : lock.wait_estimated && detail == Detail::with_source
@@ -86,10 +85,10 @@ void TextReport::add_inside(const Lock& lock) {
     }
     const std::string activity = activity_text(part.activity, part.detail, part.callee);
     std::string lead =
-        fmt::format("   {:>5}  {:<{}} ", "~" + percent(share), activity, kActivityWidth);
+        fmt::format("   {:>5}  {:<{}} ", percent(share, true), activity, kActivityWidth);
     const std::string indent(10 + kActivityWidth + 1, ' ');
     if (part.frames.empty() || lead.size() > indent.size()) {
-      page_.line(fmt::format("   {:>5}  {}", "~" + percent(share), activity));
+      page_.line(fmt::format("   {:>5}  {}", percent(share, true), activity));
       lead = indent;
     }
     // The ends matter most: the work, and the call to move.
@@ -106,7 +105,7 @@ void TextReport::add_inside(const Lock& lock) {
     }
   }
   if (rest >= kLeastShare)
-    page_.line(fmt::format("   {:>5}  in smaller parts", "~" + percent(rest)));
+    page_.line(fmt::format("   {:>5}  in smaller parts", percent(rest, true)));
   if (const std::string note = wording_.inside_note(lock); !note.empty())
     page_.paragraph(note, parts.empty() ? 3 : 10, 0, Style::faint);
 }
@@ -126,7 +125,7 @@ bool TextReport::repeats_inside(const Lock& lock, const std::vector<Place>& hold
 void TextReport::add_holding_threads(const Lock& lock, std::size_t most) {
   page_.line("   Held by");
   for (const auto& [wait, who] : holding_threads_of(lock, most))
-    page_.line(fmt::format("   {:>5}  {}", "~" + percent(share_of(wait, lock.wait())), who));
+    page_.line(fmt::format("   {:>5}  {}", percent(share_of(wait, lock.wait()), true), who));
 }
 
 void TextReport::add_lock_figures(const Lock& lock) {

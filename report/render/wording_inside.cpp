@@ -42,15 +42,14 @@ std::string Wording::title_of(const InsidePart& part) const {
 
 std::string Wording::fullness(const Lock& lock) const {
   const std::optional<Fullness> full = fullness_of(profile_, lock);
-  if (!full) return "";
+  // A lower bound of next to nothing tells nothing.
+  if (!full || (full->is_least && full->held < 0.001)) return "";
   std::string held = fmt::format(
       "{}held {}{}{} of the run{}", lock.instances > 1 ? "each " : "",
       lock.shared.acquired > 0 || (lock.kind == Kind::rwlock && lock.locked_unknown) ? "by writers "
                                                                                      : "",
-      full->is_least        ? "at least ~"
-      : lock.hold_estimated ? "~"
-                            : "",
-      percent(full->held), lock.instances > 1 ? " on average" : "");
+      full->is_least ? "at least " : "", percent(full->held, full->is_least || lock.hold_estimated),
+      lock.instances > 1 ? " on average" : "");
   if (full->headroom == 0) return held;
   return fmt::format("{}: this work can grow {} at most, however many cores are added", held,
                      full->headroom < 2 ? "by " + percent(full->headroom - 1)

@@ -260,6 +260,8 @@ TEST(Words, RoundWithoutOverflowingTheirUnit) {
   EXPECT_EQ(short_count(999'900), "1.0M");
   EXPECT_EQ(exact_count(197'412), "197,412");
   EXPECT_EQ(percent(0.00001), "<0.1%");
+  EXPECT_EQ(percent(0.00001, true), "<0.1%");
+  EXPECT_EQ(percent(0.012, true), "~1.2%");
 }
 
 TEST(Words, KeepLettersAndEscapeWhatCouldDriveATerminal) {

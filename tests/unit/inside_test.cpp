@@ -153,6 +153,16 @@ TEST_F(Samples, AFullLockBoundsThroughputUnlessItsHoldersLackACpu) {
   EXPECT_EQ(Wording(profile).fullness(lock()), "each held 10% of the run on average");
 }
 
+TEST_F(Samples, ALowerBoundOfTheTimeHeldIsGivenOnlyIfItTellsSomething) {
+  add(kLookAtRunning, 100, 100ms);
+  weigh();
+  lock().hold_unknown = true;
+  lock().wall = profile.runtime / 20;
+  EXPECT_EQ(Wording(profile).fullness(lock()), "held at least ~5.0% of the run");
+  lock().instances = 1000;
+  EXPECT_EQ(Wording(profile).fullness(lock()), "");
+}
+
 TEST(SampledStacks, AreCutAndThenNoLongerMadeOnceThereAreMany) {
   const std::array<layout::Frame, 3> frames{};
   const auto depth_kept = [&](std::uint32_t kept) {

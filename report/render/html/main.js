@@ -166,7 +166,8 @@ function threads() {
       {
         title: "Of its life",
         value: (thread) => thread.wait / Math.max(1, thread.life),
-        text: (thread) => percent(Math.min(thread.wait, thread.life), thread.life),
+        text: (thread) =>
+          percent(Math.min(thread.wait, thread.life), thread.life, thread.waits === null),
         bar: (thread) => thread.wait / Math.max(1, thread.life),
       },
       { title: "Life", value: (thread) => thread.life, text: (thread) => duration(thread.life) },

@@ -33,7 +33,7 @@ export function callsOf(profile, frames) {
  * @param {{ estimated?: boolean, quotes?: boolean }} [options]
  */
 export function placeList(profile, lock, places, options = {}) {
-  const mark = options.estimated || lock.waitEstimated ? "~" : "";
+  const estimated = options.estimated || lock.waitEstimated;
   /** @param {Place} place */
   const item = ([frames, wait, label, notes = []]) => {
     const calls = callsOf(profile, frames);
@@ -41,13 +41,13 @@ export function placeList(profile, lock, places, options = {}) {
     const source = profile.frames[frames[0] ?? -1]?.[2];
     if (source && options.quotes) calls.append(element("pre", {}, source));
     calls.append(...notes.map(hint));
-    return element("li", {}, element("strong", {}, mark + percent(wait, lock.wait)), calls);
+    return element("li", {}, element("strong", {}, percent(wait, lock.wait, estimated)), calls);
   };
   /** @param {Place[]} some */
   const list = (some) => element("ol", { class: "places" }, ...some.map(item));
   const rest = places.slice(FIRST_PLACES);
   const restWait = rest.reduce((total, place) => total + place[1], 0);
-  const summary = `${counted(rest.length, "more place")}, with ${mark}${percent(restWait, lock.wait)}`;
+  const summary = `${counted(rest.length, "more place")}, with ${percent(restWait, lock.wait, estimated)}`;
   return element(
     "div",
     {},

@@ -46,11 +46,12 @@ export function exactDuration(nanoseconds) {
 /**
  * @param {number} part
  * @param {number} whole
+ * @param {boolean} [estimated]
  */
-export function percent(part, whole) {
+export function percent(part, whole, estimated = false) {
   const fraction = whole > 0 ? part / whole : 0;
   if (fraction > 0 && fraction < 0.0005) return "<0.1%";
-  return `${(fraction * 100).toFixed(fraction > 0 && fraction < 0.0995 ? 1 : 0)}%`;
+  return `${estimated ? "~" : ""}${(fraction * 100).toFixed(fraction > 0 && fraction < 0.0995 ? 1 : 0)}%`;
 }
 
 /** @param {number[]} numbers */
