@@ -169,7 +169,7 @@ void expect_figures(const Json& lock, const Json& expected);
 /// A report that has none of the ways of saying that locks are not at fault.
 MATCHER(IsNoAllClear, "") {
   return ExplainMatchResult(
-      Not(ContainsRegex(", no contention\n|No thread waited|did not hold this run back")), arg,
+      Not(ContainsRegex("no contention|No thread waited|did not hold this run back")), arg,
       result_listener);
 }
 
