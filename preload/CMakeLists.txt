@@ -28,7 +28,7 @@ file(GLOB sources CONFIGURE_DEPENDS */*.cpp)
 add_library(mutrace_recorder SHARED ${sources})
 
 # The linker's optimizer does not see what assembly refers to.
-set_source_files_properties(entry/futex.cpp entry/loading.cpp PROPERTIES COMPILE_OPTIONS -fno-lto)
+set_source_files_properties(entry/loading.cpp entry/syscall.cpp PROPERTIES COMPILE_OPTIONS -fno-lto)
 # Nor the calls that it makes up itself. And these loops must not be turned into such calls.
 set_source_files_properties(base/memory_functions.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON
   COMPILE_OPTIONS "-fno-lto;-ffreestanding")

@@ -7,6 +7,8 @@ find_path(MUTRACE_PROTOZERO_INCLUDE protozero/pbf_writer.hpp REQUIRED)
 find_library(MUTRACE_DW_LIBRARY dw REQUIRED)
 find_library(MUTRACE_ELF_LIBRARY elf REQUIRED)
 find_library(MUTRACE_IBERTY_LIBRARY iberty REQUIRED)
+# The remote interface alone. libunwind proper would put its own _Unwind_* in front of the compiler's.
+find_library(MUTRACE_UNWIND_LIBRARY unwind-generic REQUIRED)
 
 file(GLOB sources CONFIGURE_DEPENDS */*.cpp)
 list(FILTER sources EXCLUDE REGEX "/cli/(main|static_loading|write_manual)\\.cpp$")
@@ -33,7 +35,7 @@ target_link_libraries(mutrace_report
   PUBLIC mutrace_options mutrace_sanitizers
          $<IF:$<BOOL:${MUTRACE_BUILD_ARCHIVE}>,fmt::fmt-header-only,fmt::fmt>
   PRIVATE nlohmann_json::nlohmann_json ZLIB::ZLIB ${CURSES_LIBRARIES} ${MUTRACE_DW_LIBRARY}
-          ${MUTRACE_ELF_LIBRARY} ${MUTRACE_IBERTY_LIBRARY})
+          ${MUTRACE_ELF_LIBRARY} ${MUTRACE_IBERTY_LIBRARY} ${MUTRACE_UNWIND_LIBRARY})
 target_include_directories(mutrace_report SYSTEM PRIVATE
   ${MUTRACE_PROTOZERO_INCLUDE} ${CURSES_INCLUDE_DIRS} ${CMAKE_CURRENT_BINARY_DIR}/generated)
 
@@ -92,9 +94,10 @@ if(MUTRACE_BUILD_ARCHIVE)
   set_target_properties(mutrace_static PROPERTIES OUTPUT_NAME mutrace RUNTIME_OUTPUT_DIRECTORY ${archive}
     LINK_DEPENDS $<TARGET_FILE:mutrace_report>)
   target_link_libraries(mutrace_static PRIVATE mutrace_options fmt::fmt-header-only
-    $<TARGET_FILE:mutrace_report> -ldw -lelf -liberty -lncursesw -ltinfo -lz -lzstd -llzma -lbz2)
-  target_link_options(mutrace_static PRIVATE -static-pie -s -Wl,--wrap=dlopen,--wrap=__libc_dlopen_mode)
-  target_compile_options(mutrace_static PRIVATE -fPIE)
+    $<TARGET_FILE:mutrace_report> -ldw -lelf -liberty -lunwind-generic -lgcc_eh -lunwind
+    -lncursesw -ltinfo -lz -lzstd -llzma -lbz2)
+  # Debian's static libunwind is not position-independent.
+  target_link_options(mutrace_static PRIVATE -static -s -Wl,--wrap=dlopen,--wrap=__libc_dlopen_mode)
   add_custom_target(archive
     COMMAND ${CMAKE_STRIP} -o ${archive}/libmutrace.so $<TARGET_FILE:mutrace_recorder>
     COMMAND ${CMAKE_COMMAND} -E copy ${PROJECT_SOURCE_DIR}/preload/include/mutrace.h

@@ -15,10 +15,10 @@ foreach(floor arena state unwind trace record)
   file(GLOB sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/preload/${floor}/*.cpp)
   list(APPEND recorder ${sources})
 endforeach()
-foreach(file exports glibc libraries real)
+foreach(file exports filters glibc libraries real)
   list(APPEND recorder ${PROJECT_SOURCE_DIR}/preload/base/${file}.cpp)
 endforeach()
-add_tests(recorder_tests unit/libraries_test.cpp unit/recorder_test.cpp unit/rule_test.cpp
+add_tests(recorder_tests unit/filters_test.cpp unit/libraries_test.cpp unit/recorder_test.cpp unit/rule_test.cpp
   unit/stacks_test.cpp unit/tables_test.cpp ${recorder})
 target_include_directories(recorder_tests SYSTEM PRIVATE ${MUTRACE_SDT_INCLUDE})
 target_link_libraries(recorder_tests PRIVATE Boost::headers)
@@ -34,7 +34,8 @@ find_package(ZLIB REQUIRED)
 
 add_tests(reporter_tests unit/analysis_test.cpp unit/capture_test.cpp unit/inside_test.cpp
   unit/reader_test.cpp unit/sampler_test.cpp unit/spread_test.cpp unit/text_test.cpp
-  unit/line_table_test.cpp)
+  unit/line_table_test.cpp unit/unwinder_test.cpp
+  ${PROJECT_SOURCE_DIR}/preload/unwind/rule.cpp ${PROJECT_SOURCE_DIR}/preload/unwind/expression.cpp)
 target_link_libraries(reporter_tests PRIVATE mutrace_report nlohmann_json::nlohmann_json ZLIB::ZLIB)
 target_compile_definitions(reporter_tests PRIVATE MUTRACE_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 target_compile_options(reporter_tests PRIVATE -O0)
@@ -44,6 +45,7 @@ add_tests(end_to_end_tests
   end_to_end/attach_test.cpp
   end_to_end/blame_test.cpp
   end_to_end/command_test.cpp
+  end_to_end/confined_test.cpp
   end_to_end/containers_test.cpp
   end_to_end/damage_test.cpp
   end_to_end/diff_test.cpp
@@ -52,6 +54,7 @@ add_tests(end_to_end_tests
   end_to_end/figures_test.cpp
   end_to_end/fixture.cpp
   end_to_end/floors_test.cpp
+  end_to_end/gates_test.cpp
   end_to_end/inside_test.cpp
   end_to_end/kinds_test.cpp
   end_to_end/later_test.cpp

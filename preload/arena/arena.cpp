@@ -7,6 +7,7 @@
 #include <cstring>
 
 #include "preload/base/system.hpp"
+#include "preload/common/populate.hpp"
 
 namespace mutrace {
 
@@ -14,13 +15,8 @@ constinit Arena arena{};
 
 namespace {
 
-/// A multiple of every page size.
-constexpr std::uint64_t kStride = 64 << 10;
-constexpr int kPopulateWrite = 23;  // MADV_POPULATE_WRITE, Linux 5.14
-
-constexpr std::uint64_t round_up(std::uint64_t value, std::uint64_t unit) {
-  return (value + unit - 1) & ~(unit - 1);
-}
+using layout::kStride;
+using layout::round_up;
 
 constexpr std::uint64_t aligned(std::uint64_t offset, std::uint64_t alignment) {
   return round_up(offset, std::max<std::uint64_t>(alignment, layout::kGranule));
@@ -37,18 +33,12 @@ long keep_to_this_process(long address, std::uint64_t size) {
   return sys::call(SYS_madvise, address, size, MADV_DONTFORK);
 }
 
-/// Turns a lack of memory or disk into an error now, instead of SIGBUS later.
-int populate(const std::byte* address, std::uint64_t size) {
-  long result = sys::call(SYS_madvise, address, size, kPopulateWrite);
-  // An older kernel will still add zero to a word of each page for us.
-  constexpr std::uint64_t kPage = 4096;
-  const bool is_unknown = result == -EINVAL;
-  for (std::uint64_t at = 0; is_unknown && at < size && result != -EFAULT; at += kPage) {
-    const std::uint32_t nobodys = 0;
-    result = sys::call(SYS_futex, &nobodys, FUTEX_WAKE_OP_PRIVATE, 0, 0, address + at,
-                       FUTEX_OP(FUTEX_OP_ADD, 0, FUTEX_OP_CMP_EQ, 1));
-  }
-  return result == -ENOMEM || result == -EFAULT ? ENOMEM : 0;
+int populate(const std::byte* stride) {
+  return layout::populate(
+             stride, [](auto... all) { return sys::call(SYS_madvise, all...); },
+             [](auto... all) { return sys::call(SYS_futex, all...); })
+             ? 0
+             : ENOMEM;
 }
 
 }  // namespace
@@ -72,10 +62,10 @@ std::uint64_t Arena::allocate(std::uint64_t size, std::uint64_t alignment) {
     if (end > limit_.load()) return 0;
 
     int error = map_chunk(chunk_of(start));
-    if (error == 0) error = prefault(start, end);
+    if (error == 0 && in_file_) error = prefault(used, end);
     if (error != 0) {
       // Do not ask again on every lock call.
-      limit_.store(round_up(start, kStride));
+      limit_.store(round_up(used, kStride));
       header().losses.system_error.store(error);
       return 0;
     }
@@ -83,10 +73,20 @@ std::uint64_t Arena::allocate(std::uint64_t size, std::uint64_t alignment) {
   }
 }
 
-int Arena::prefault(std::uint64_t start, std::uint64_t end) const {
-  const std::uint64_t from = round_up(start, kStride);
-  const std::uint64_t to = round_up(end, kStride);
-  return in_file_ && from < to ? populate(address_of(from), to - from) : 0;
+int Arena::prefault(std::uint64_t start, std::uint64_t end) {
+  int error = 0;
+  for (std::uint64_t at = round_up(start, kStride); error == 0 && at < end; at += kStride) {
+    error = map_chunk(chunk_of(at));
+    if (error == 0) error = populate(address_of(at));
+  }
+  return error;
+}
+
+void Arena::map_ahead() {
+  constexpr std::uint64_t kAhead = 16 << 20;
+  const std::uint64_t end = std::min(limit_.load(), header().used.load() + kAhead);
+  for (std::size_t chunk = 0; chunk_start(chunk) < end && map_chunk(chunk) == 0; ++chunk) {
+  }
 }
 
 int Arena::map_chunk(std::size_t chunk) {
@@ -128,7 +128,9 @@ int Arena::copy_into(int descriptor, std::span<std::byte*> copies) const {
     }
     if (used <= start) continue;
     const std::uint64_t size = std::min(chunk_size(chunk), used - start);
-    if (const int error = populate(copies[chunk], size); error != 0) return error;
+    for (std::uint64_t at = 0; at < size; at += kStride) {
+      if (const int error = populate(copies[chunk] + at); error != 0) return error;
+    }
     std::memcpy(copies[chunk], chunks_[chunk].load(), size);
   }
   return 0;

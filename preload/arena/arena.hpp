@@ -39,6 +39,9 @@ class Arena {
   /// an errno. No other thread may write meanwhile. The descriptor is not needed afterwards.
   int move_into(int descriptor, std::uint64_t largest_file);
 
+  /// For a process that is about to forbid itself system calls. It takes addresses, but no memory.
+  void map_ahead();
+
   /// The contents in memory that a forked child inherits. The child moves that to where the arena
   /// was with replace_by(), and the parent unmaps it.
   [[nodiscard]] Arena copy_for_child() const;
@@ -96,7 +99,7 @@ class Arena {
 
   int map_chunk(std::size_t chunk);
   [[nodiscard]] long map_more_of_file(std::size_t chunk) const;
-  [[nodiscard]] int prefault(std::uint64_t start, std::uint64_t end) const;
+  int prefault(std::uint64_t start, std::uint64_t end);
   int copy_into(int descriptor, std::span<std::byte*> copies) const;
 
   std::array<Shared<std::byte*>, kChunks> chunks_;

@@ -44,7 +44,7 @@ int execveat(int, const char*, char* const*, char* const*, int) noexcept;
   apply(_pthread_cleanup_pop) apply(_pthread_cleanup_push) apply(clock_gettime)                \
       apply(dl_iterate_phdr) apply(dlerror) apply(dlopen) apply(dlsym) apply(fcloseall)        \
           apply(getauxval) apply(pthread_attr_destroy) apply(pthread_attr_getstacksize)        \
-              apply(pthread_attr_init) apply(pthread_key_create)                               \
+              apply(pthread_attr_init) apply(pthread_getcpuclockid) apply(pthread_key_create)  \
                   apply(pthread_mutexattr_getpshared) apply(pthread_self)                      \
                       apply(pthread_setcancelstate) apply(pthread_setspecific) apply(realpath) \
                           apply(sem_getvalue) apply(sigaction) apply(strerrordesc_np)

@@ -8,6 +8,7 @@
 #include <sys/stat.h>
 #include <sys/syscall.h>
 
+#include <algorithm>
 #include <array>
 #include <cerrno>
 #include <csignal>
@@ -15,7 +16,75 @@
 #include <ctime>
 #include <type_traits>
 
+#include "preload/base/filters.hpp"
+#include "preload/base/glibc.hpp"
+
 namespace mutrace::sys {
+
+/// Not in older headers.
+inline constexpr long kPidfdOpen = 434;
+inline constexpr long kCloseRange = 436;
+
+/// Every system call that the library makes for itself.
+inline constexpr auto kCalls = std::to_array<long>({SYS_chdir,
+                                                    SYS_clock_getres,
+                                                    SYS_clock_gettime,
+                                                    SYS_clone,
+                                                    SYS_close,
+                                                    kCloseRange,
+                                                    SYS_dup3,
+                                                    SYS_execve,
+                                                    SYS_exit_group,
+                                                    SYS_faccessat,
+                                                    SYS_fchmod,
+                                                    SYS_fcntl,
+                                                    SYS_flock,
+                                                    SYS_ftruncate,
+                                                    SYS_futex,
+                                                    SYS_getcwd,
+                                                    SYS_getpid,
+                                                    SYS_getppid,
+                                                    SYS_getrusage,
+                                                    SYS_getsid,
+                                                    SYS_gettid,
+                                                    SYS_getxattr,
+                                                    SYS_kill,
+                                                    SYS_madvise,
+                                                    SYS_memfd_create,
+                                                    SYS_mmap,
+                                                    SYS_mremap,
+                                                    SYS_munmap,
+                                                    SYS_newfstatat,
+                                                    SYS_openat,
+                                                    kPidfdOpen,
+                                                    SYS_ppoll,
+                                                    SYS_prctl,
+                                                    SYS_pread64,
+                                                    SYS_prlimit64,
+                                                    SYS_read,
+                                                    SYS_readlinkat,
+                                                    SYS_renameat,
+                                                    SYS_rt_sigaction,
+                                                    SYS_rt_sigpending,
+                                                    SYS_rt_sigprocmask,
+                                                    SYS_rt_sigtimedwait,
+                                                    SYS_sched_getaffinity,
+                                                    SYS_sched_getscheduler,
+                                                    SYS_setsid,
+                                                    SYS_tgkill,
+                                                    SYS_unlinkat,
+                                                    SYS_utimensat,
+                                                    SYS_wait4,
+                                                    SYS_waitid,
+                                                    SYS_write});
+
+/// One of those. Any other does not compile.
+struct Number {
+  consteval Number(long number) : value(number) {  // NOLINT(google-explicit-constructor)
+    if (std::find(kCalls.begin(), kCalls.end(), number) == kCalls.end()) __builtin_unreachable();
+  }
+  long value;
+};
 
 template <typename T>
 long word(T value) {
@@ -28,9 +97,9 @@ long word(T value) {
   }
 }
 
-/// Returns the result, or minus errno.
+/// For a call that the program would have made without us. Returns the result, or minus errno.
 template <typename... Arguments>
-long call(long number, Arguments... arguments) {
+long call_for_program(long number, Arguments... arguments) {
   const std::array<long, 6> a{word(arguments)...};
 #if defined(__x86_64__)
   register long r10 asm("r10") = a[3];
@@ -62,8 +131,30 @@ long call(long number, Arguments... arguments) {
 
 inline bool failed(long result) { return result < 0 && result > -4096; }
 
-inline int process_id() { return static_cast<int>(call(SYS_getpid)); }
-inline int thread_id() { return static_cast<int>(call(SYS_gettid)); }
+/// Whether the program's own filters let it live through that call.
+template <typename... Arguments>
+bool is_allowed(Number number, Arguments... arguments) {
+  return !filters.any() || filters.are_harmless_to(number.value, {word(arguments)...});
+}
+
+/// For a call of our own. It fails with EPERM unless it is allowed.
+template <typename... Arguments>
+long call(Number number, Arguments... arguments) {
+  return is_allowed(number, arguments...) ? call_for_program(number.value, arguments...) : -EPERM;
+}
+
+inline int process_id() {
+  const long id = call(SYS_getpid);
+  return id > 0 ? static_cast<int>(id) : filters.pid;
+}
+
+inline int thread_id() {
+  if (const long id = call(SYS_gettid); id > 0) return static_cast<int>(id);
+  // glibc knows it too, and makes the number of a thread's clock from it.
+  clockid_t clock = 0;
+  glibc_pthread_getcpuclockid(glibc_pthread_self(), &clock);
+  return ~(clock >> 3);
+}
 
 inline timespec milliseconds(long count) { return {count / 1000, count % 1000 * 1'000'000}; }
 

@@ -77,7 +77,8 @@ enum class Activity : std::uint8_t {
   stopped,
 };
 
-/// Why the threads that hold locks get no timers, and so give no stacks while they run.
+/// Why running holders get no perf event, and so give no whole stacks. The sampler says
+/// `turned_off` or `refused`, and saved profiles may have the others.
 enum class TimerRefusal : std::uint8_t {
   none,
   turned_off,

@@ -176,7 +176,6 @@ struct Header {
 inline constexpr int kArenaDescriptor = 0;
 inline constexpr int kDestinationDescriptor = 1;
 inline constexpr int kProcessDescriptor = 2;  // a pidfd, where the kernel has them
-inline constexpr long kPidfdOpen = 434;       // the system call, which older headers lack
 inline constexpr const char* kReporterArgument = "--be-reporter";
 
 /// Our processes, as /proc/PID/comm has them: see lifecycle/spawn.cpp for the keeper.

@@ -14,7 +14,7 @@ namespace {
 struct Annotated : Family<const volatile void, Kind::custom> {
   static LockView describe(Object* lock) {
     LockView view = Family::describe(lock);
-    view.rules = LockView::kRetakable | LockView::kMayHaveReaders;
+    view.rules = LockView::kRetakable;
     return view;
   }
   static int unlock(Object* /*lock*/) { return 0; }

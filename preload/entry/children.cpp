@@ -21,7 +21,8 @@ MUTRACE_REAL(waitid);
 MUTRACE_REAL(waitpid);
 
 bool may_meet_ours() {
-  return image.may_start_reporter && (recording.keeper_pid != 0 || adopts_orphans());
+  return image.may_start_reporter && (recording.keeper_pid != 0 || adopts_orphans()) &&
+         sys::is_allowed(SYS_waitid);
 }
 
 /// A handler that waits once for each SIGCHLD would hang if the child were kept from it.
@@ -64,13 +65,9 @@ pid_t wait_for_any(int* status, int options, rusage* usage) {
 
 }  // namespace
 
-/// It runs no handlers of pthread_atfork. glibc has it from 2.34 on.
+/// glibc has it from 2.34 on.
 MUTRACE_EXPORT pid_t _Fork() noexcept {  // NOLINT(bugprone-reserved-identifier)
-  if (!real__Fork.exists()) return real_fork();
-  prepare_for_fork();
-  const pid_t child = real__Fork();
-  child == 0 ? after_fork_in_child() : after_fork_in_parent();
-  return child;
+  return real__Fork.exists() ? fork_without_handlers([] { return real__Fork(); }) : real_fork();
 }
 
 MUTRACE_EXPORT pid_t wait(int* status) {

@@ -5,9 +5,9 @@
 #include <unistd.h>
 
 #include <cstdarg>
-#include <tuple>
 
 #include "preload/entry/export.hpp"
+#include "preload/lifecycle/confinement.hpp"
 #include "preload/lifecycle/ending.hpp"
 
 namespace mutrace {
@@ -18,22 +18,24 @@ MUTRACE_REAL(execvpe);
 MUTRACE_REAL(fexecve);
 MUTRACE_REAL(execveat);
 
-template <typename Function, typename... Arguments>
-int exec_with(Function& function, Arguments... arguments) {
-  const char* path = nullptr;
-  if constexpr (std::is_same_v<Function, decltype(real_execve)>) {
-    if (&function == &real_execve) path = std::get<0>(std::tuple(arguments...));
-  }
+/// `path` is null unless the file is known.
+int exec_by(Callback real_call, const char* path, char* const* variables) {
+  keep_library_from_filtered_programs(variables);
   note_exec(path);
-  const int result = function(arguments...);
+  const int result = real_call();
   note_failed_exec();
   return result;
 }
 
+int exec_with(const decltype(real_execve)& function, const char* file, char* const* arguments,
+              char* const* variables) {
+  return exec_by([&] { return function(file, arguments, variables); },
+                 &function == &real_execve ? file : nullptr, variables);
+}
+
 /// For execl and its kin: `rest` holds the other arguments, a null, and perhaps the environment.
-template <typename Function>
-int exec_listed(Function& function, const char* path, const char* first, va_list rest,
-                bool has_environment) {
+int exec_listed(const decltype(real_execve)& function, const char* path, const char* first,
+                va_list rest, bool has_environment) {
   std::size_t count = 1;
   va_list counting;
   va_copy(counting, rest);
@@ -67,19 +69,19 @@ MUTRACE_EXPORT int execvp(const char* file, char* const* arguments) noexcept {
 }
 
 MUTRACE_EXPORT int fexecve(int file, char* const* arguments, char* const* variables) noexcept {
-  return exec_with(real_fexecve, file, arguments, variables);
+  return exec_by([&] { return real_fexecve(file, arguments, variables); }, nullptr, variables);
 }
 
 MUTRACE_EXPORT int execveat(int directory, const char* path, char* const* arguments,
                             char* const* variables, int flags) noexcept {
-  // glibc has it from 2.34 on, but a program that asks finds ours in any case.
-  const auto in_kernel = [](auto... all) {
-    errno = static_cast<int>(-sys::call(SYS_execveat, all...));
+  const auto real_call = [&] {
+    if (real_execveat.exists()) return real_execveat(directory, path, arguments, variables, flags);
+    // glibc has it from 2.34 on, but a program that asks finds ours in any case.
+    errno = static_cast<int>(
+        -sys::call_for_program(SYS_execveat, directory, path, arguments, variables, flags));
     return -1;
   };
-  return real_execveat.exists()
-             ? exec_with(real_execveat, directory, path, arguments, variables, flags)
-             : exec_with(in_kernel, directory, path, arguments, variables, flags);
+  return exec_by(real_call, nullptr, variables);
 }
 
 MUTRACE_EXPORT int execl(const char* path, const char* first, ...) noexcept {

@@ -4,6 +4,7 @@
 
 #include "preload/entry/export.hpp"
 #include "preload/lifecycle/ending.hpp"
+#include "preload/lifecycle/recording.hpp"
 
 namespace mutrace {
 
@@ -13,7 +14,7 @@ MUTRACE_REAL(_exit);
 MUTRACE_REAL(quick_exit);
 
 MUTRACE_EXPORT void _exit(int status) {
-  end_process(status);
+  if (!may_be_vfork_child()) end_process(status);
   real__exit(status);
   __builtin_unreachable();
 }

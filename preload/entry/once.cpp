@@ -11,7 +11,6 @@
 #include "preload/entry/calls.hpp"
 #include "preload/lifecycle/image.hpp"
 #include "preload/record/claims.hpp"
-#include "preload/record/timers.hpp"
 
 namespace mutrace {
 namespace {
@@ -67,10 +66,8 @@ struct OnceCall {
     const auto address = reinterpret_cast<std::uintptr_t>(control);
     has_run = true;
     if (std::exchange(is_waiting, false)) announce(kPassed);
-    if (const Visit visit(this_thread, !is_single_threaded() ? admit_thread : nullptr); visit) {
-      add_claim(*visit, address, visit.stack_from(caller), now());
-      if (real_now() - called_at > kNoticeable) start_timer_if_awaited(*visit, address);
-    }
+    if (const Visit visit(this_thread, !is_single_threaded() ? admit_thread : nullptr); visit)
+      add_claim(*visit, address, visit.stack_from(caller), now(), callers_stack_pointer());
     const Ticks start = real_now();
     routine();
     const Ticks length = real_now() - start;

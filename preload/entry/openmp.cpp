@@ -14,6 +14,46 @@ using RuntimeFunction = int(void*, void*, void*, void*);
 
 enum class Nests : bool { no, yes };
 
+enum class Use : std::uint8_t { init, destroy, set, test, unset };
+
+/// A program that looks for OpenMP's locks, by dlsym or a weak reference, finds ours even where
+/// there is no runtime. So they have to work. This fits in the lock of any runtime's header.
+struct OwnLock {
+  static constexpr std::uint32_t kAwaited = 1U << 31;
+  Shared<std::uint32_t> owner;
+  /// Only a lock that nests has room for it.
+  std::uint32_t depth;
+
+  int use(Use use, Nests nests) {
+    const auto self = static_cast<std::uint32_t>(sys::thread_id());
+    const bool is_own = nests == Nests::yes && (owner.load() & ~kAwaited) == self;
+    if (use == Use::init) owner.store(0);
+    if (use == Use::unset && !(is_own && --depth > 0)) release();
+    if (use != Use::set && use != Use::test) return 0;
+    if (is_own) return static_cast<int>(++depth);
+    if (!owner.replace_if(0, self)) {
+      if (use == Use::test) return 0;
+      await(self);
+    }
+    if (nests == Nests::yes) depth = 1;
+    return 1;
+  }
+
+  void await(std::uint32_t self) {
+    for (std::uint32_t seen = 0; !owner.replace(seen, self | kAwaited); seen = 0) {
+      if (owner.replace_if(seen, seen | kAwaited))
+        sys::call(SYS_futex, &owner, FUTEX_WAIT_PRIVATE, seen | kAwaited, nullptr);
+    }
+  }
+
+  void release() {
+    std::uint32_t seen = owner.load();
+    while (!owner.replace(seen, 0)) {
+    }
+    if ((seen & kAwaited) != 0) sys::call(SYS_futex, &owner, FUTEX_WAKE_PRIVATE, 1);
+  }
+};
+
 /// One call into the runtime.
 struct RuntimeCall {
   RuntimeFunction* function;
@@ -21,12 +61,13 @@ struct RuntimeCall {
   const void* lock;
   std::uintptr_t caller;
   Nests nests;
+  Use use;
 
   /// LLVM's runtime builds GCC's functions on its own, and those calls are not the program's.
   static inline constinit thread_local bool is_under_way [[gnu::tls_model("initial-exec")]] = false;
 
   [[nodiscard]] int make() const {
-    if (function == nullptr) return 0;
+    if (function == nullptr) return static_cast<OwnLock*>(const_cast<void*>(lock))->use(use, nests);
     const bool was_under_way = std::exchange(is_under_way, true);
     const int result = function(arguments[0], arguments[1], arguments[2], arguments[3]);
     is_under_way = was_under_way;
@@ -76,8 +117,17 @@ struct RuntimeCall {
 };
 
 /// A lock that is private to the runtime goes by the address of the function that takes it.
-constinit LateSymbol critical_start("GOMP_critical_start");
-constinit LateSymbol atomic_start("GOMP_atomic_start");
+struct PrivateLock {
+  LateSymbol start;
+  OwnLock without_runtime{};
+
+  const void* address_for(const void* caller) {
+    const void* const function = start.address_for(caller);
+    return function != nullptr ? function : &without_runtime;
+  }
+};
+constinit PrivateLock critical_start{LateSymbol("GOMP_critical_start")};
+constinit PrivateLock atomic_start{LateSymbol("GOMP_atomic_start")};
 
 }  // namespace
 
@@ -90,7 +140,8 @@ constinit LateSymbol atomic_start("GOMP_atomic_start");
                        {a, b, c, d},                                                 \
                        lock,                                                         \
                        MUTRACE_CALLER(),                                             \
-                       Nests::nests}                                                 \
+                       Nests::nests,                                                 \
+                       Use::action}                                                  \
         .action();                                                                   \
   }
 

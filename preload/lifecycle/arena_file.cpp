@@ -7,7 +7,7 @@
 #include <cstdio>
 
 #include "preload/lifecycle/messages.hpp"
-#include "preload/state/process.hpp"
+#include "preload/record/ledger.hpp"
 
 namespace mutrace {
 namespace {
@@ -15,6 +15,8 @@ namespace {
 // One launch at a time uses these.
 constinit TextBuffer<PATH_MAX> kept_path;
 constinit TextBuffer<PATH_MAX + 128> scratch;
+/// The name that was asked for is that of another recording.
+constinit bool has_second_choice = false;
 
 LaunchFailure move_arena_into(int file) {
   // Our mapping keeps this lock alive without a descriptor. The kernel drops it when the mapping
@@ -39,8 +41,7 @@ void make_room() {
   layout::Ending ending{};
   sys::call(SYS_pread64, old, &tag, sizeof tag, 0);
   sys::call(SYS_pread64, old, &ending, sizeof ending, offsetof(layout::Header, handshake.ending));
-  const bool is_own = sys::FileIdentity::of(static_cast<int>(old)) == recording.arena_file;
-  if (is_own || (tag.is_ours() && ending != layout::Ending::unknown)) {
+  if (tag.is_ours() && ending != layout::Ending::unknown) {
     sys::call(SYS_unlinkat, AT_FDCWD, kept_path.data(), 0);
   } else if (tag.magic == layout::Tag::kMagic &&
              sys::call(SYS_flock, old, LOCK_SH | LOCK_NB) == 0) {
@@ -56,15 +57,27 @@ int create_at_kept_path() {
                                     O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, S_IRUSR | S_IWUSR));
 }
 
+/// For a reporter that replaces one. A second copy might not fit on the volume.
+int open_kept_file_again() {
+  const auto file = static_cast<int>(sys::call(SYS_openat, AT_FDCWD, kept_path.data(),
+                                               O_RDWR | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC));
+  if (file < 0 || sys::FileIdentity::of(file) == recording.arena_file) return file;
+  sys::call(SYS_close, file);
+  return -ENOENT;
+}
+
 /// Returns the descriptor, or minus errno.
 int keep_arena_in_file() {
+  if (const int own = arena.header().keeping.is_kept != 0 ? open_kept_file_again() : -1; own >= 0)
+    return own;
   const std::string_view name = image.settings.text(settings::Id::recording);
   kept_path.resize(0);
   if (!name.starts_with('/')) kept_path << image.directory.view() << "/";
   settings::expand_process_id(name, recording.pid,
                               [](std::string_view part) { kept_path << part; });
   int file = create_at_kept_path();
-  if (file == -EEXIST) {
+  has_second_choice = file == -EEXIST;
+  if (has_second_choice) {
     (kept_path << ".").number(recording.pid);
     file = create_at_kept_path();
   }
@@ -81,7 +94,10 @@ int keep_arena_in_file() {
 }  // namespace
 
 LaunchFailure share_arena(int& file) {
-  const bool is_asked_for = image.settings.given(settings::Id::recording);
+  // A server may fork thousands of children that take a lock or two, and end.
+  const bool is_brief_child = recording.pid != image.pid && arena.header().handshake.ended &&
+                              recording.reporter.load() == ReporterState::not_needed_yet;
+  const bool is_asked_for = image.settings.given(settings::Id::recording) && !is_brief_child;
   file = is_asked_for ? keep_arena_in_file() : -1;
   arena.header().keeping.is_kept = file >= 0 ? 1 : 0;
   if (file >= 0) return {};
@@ -93,6 +109,18 @@ LaunchFailure share_arena(int& file) {
   if (file < 0) return {"no memory file could be made", -file};
   sys::call(SYS_fchmod, file, S_IRUSR | S_IWUSR);
   return move_arena_into(file);
+}
+
+void remove_needless_recording() {
+  const layout::Header& header = arena.header();
+  bool has_waited = false;
+  for_each_ledger([&](const Ledger& ledger) {
+    has_waited =
+        has_waited || ledger.life.waits > 0 || ledger.has_ended_waits || ledger.latest_sleep.group;
+  });
+  if (header.keeping.is_kept != 0 && has_second_choice && !header.sampling.wanted_since &&
+      !has_waited && sys::FileIdentity::of(kept_path.data()) == recording.arena_file)
+    sys::call(SYS_unlinkat, AT_FDCWD, kept_path.data(), 0);
 }
 
 }  // namespace mutrace

@@ -1,8 +1,11 @@
 #include "preload/lifecycle/asked_files.hpp"
 
+#include <sys/resource.h>
+
 #include <algorithm>
 #include <utility>
 
+#include "preload/common/outdated.hpp"
 #include "preload/lifecycle/messages.hpp"
 #include "preload/lifecycle/proc_files.hpp"
 #include "preload/state/process.hpp"
@@ -18,13 +21,26 @@ bool is_asked_for(Id id) {
   return image.settings.given(id) && !settings::descriptor_named_by(image.settings.text(id));
 }
 
-/// By a process that this one started.
-bool was_written(std::string_view file) {
+const char* path_of(std::string_view file) {
   path.resize(0);
   if (!file.starts_with('/')) path << image.directory.view() << "/";
+  return (path << file).data();
+}
+
+/// By a process that this one started.
+bool was_written(std::string_view file) {
   struct stat status {};
-  return sys::call(SYS_newfstatat, AT_FDCWD, (path << file).data(), &status, 0) == 0 &&
+  return sys::call(SYS_newfstatat, AT_FDCWD, path_of(file), &status, 0) == 0 &&
          nanoseconds_in(status.st_mtim) >= image.started_realtime_ns;
+}
+
+/// A shell becomes its last command, which then seems to begin a run.
+bool may_be_of_this_run(const char* file) {
+  rusage children{};
+  std::int32_t root = 0;
+  return sys::call(SYS_getrusage, RUSAGE_CHILDREN, &children) == 0 && children.ru_minflt != 0 &&
+         (sys::call(SYS_getxattr, file, kRunAttribute, &root, sizeof root) != sizeof root ||
+          root == image.pid);
 }
 
 }  // namespace
@@ -34,6 +50,19 @@ bool is_first_to_be_asked_for_files() {
     return is_asked_for(id) && !(environment_has(image.parent, "libmutrace") &&
                                  environment_has(image.parent, settings::describe(id).variable));
   });
+}
+
+void outdate_earlier_profiles() {
+  // Our own command may be about to read one.
+  if (!image.answers_for_files || image.name.view() == layout::kReporterName) return;
+  for (const Id id : settings::kFiles) {
+    if (!names_profile(image.settings, id)) continue;
+    const char* const file = path_of(image.settings.text(id));
+    struct stat status {};
+    if (sys::call(SYS_newfstatat, AT_FDCWD, file, &status, 0) == 0 && S_ISREG(status.st_mode) &&
+        !may_be_of_this_run(file))
+      sys::call(SYS_utimensat, AT_FDCWD, file, kOutdatedTimes.data(), 0);
+  }
 }
 
 void explain_unwritten_files() {

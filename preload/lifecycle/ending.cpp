@@ -6,13 +6,14 @@
 
 #include "preload/base/glibc.hpp"
 #include "preload/lifecycle/adoption.hpp"
+#include "preload/lifecycle/arena_file.hpp"
 #include "preload/lifecycle/asked_files.hpp"
 #include "preload/lifecycle/image.hpp"
 #include "preload/lifecycle/launch.hpp"
 #include "preload/lifecycle/messages.hpp"
 #include "preload/lifecycle/recording.hpp"
 #include "preload/lifecycle/short_report.hpp"
-#include "preload/state/clock.hpp"
+#include "preload/record/ledger.hpp"
 
 extern "C" void __cxa_finalize(void* library);  // NOLINT(bugprone-reserved-identifier)
 
@@ -32,9 +33,12 @@ using Stage = layout::Handshake::Stage;
 /// Natively, a thread gets microseconds between the program's last destructor and its death. While
 /// we wait for the report it would get long enough to print, or to crash on what was destroyed. So
 /// the other threads stop now: each that takes the signal passes it on, and never takes another.
-void freeze_other_threads() {
-  if (is_single_threaded()) return;
-  static constexpr auto pass_on = [] { sys::call(SYS_kill, recording.pid, sys::kHiddenSignal); };
+/// False if a seccomp filter does not allow that.
+bool freeze_other_threads() {
+  if (is_single_threaded()) return true;
+  static constexpr auto pass_on = [] {
+    return sys::call(SYS_kill, recording.pid, sys::kHiddenSignal) == 0;
+  };
   constexpr unsigned long kHasRestorer = 0x0400'0000;
   sys::SignalAction action{[](int, siginfo_t*, void*) {
                              pass_on();
@@ -42,12 +46,22 @@ void freeze_other_threads() {
                              sleep_for_good();
                            },
                            SA_ONSTACK | kHasRestorer, sleep_for_good, ~std::uint64_t{0}};
-  if (!action.install(sys::kHiddenSignal)) return;
+  if (!sys::is_allowed(SYS_kill, recording.pid, sys::kHiddenSignal) ||
+      !action.install(sys::kHiddenSignal))
+    return false;
   // A thread whose alternate stack is too small for the frame gets SIGSEGV instead.
   action.flags = kHasRestorer;
   action.install(SIGSEGV);
   pass_on();
-  pass_on();
+  return pass_on();
+}
+
+bool has_other_threads(std::int32_t own) {
+  bool has_other = false;
+  for_each_ledger([&](const Ledger& ledger) {
+    has_other = has_other || (ledger.life.serial != 0 && ledger.life.tid != own);
+  });
+  return has_other;
 }
 
 LaunchFailure await_report() {
@@ -126,7 +140,8 @@ void register_exit_handlers() {
 }
 
 void note_exec(const char* path) {
-  if (reporter_state() != ReporterState::running || !owns_recording()) return;
+  if (reporter_state() != ReporterState::running || !owns_recording() || may_be_vfork_child())
+    return;
   // Shells and Python try each directory of PATH in turn.
   if (path != nullptr && sys::call(SYS_faccessat, AT_FDCWD, path, F_OK) == -ENOENT) return;
   layout::Handshake& handshake = arena.header().handshake;
@@ -177,8 +192,14 @@ void end_process(int status) {
     print_short_report({"MUTRACE_REPORTER is none", 0});
     return;
   }
-  if (blocked) freeze_other_threads();
+  if (!(blocked && freeze_other_threads()) && has_other_threads(thread)) {
+    // They must get no time to run on. The reporter needs no help from us.
+    if (reporter_state() != ReporterState::running || reporter_has_died())
+      print_short_report({"a seccomp filter does not let us stop the other threads", 0});
+    return;
+  }
   if (const LaunchFailure failure = get_report()) print_short_report(failure);
+  remove_needless_recording();
   see_reporter_out();
   // Not back into libc, where a frozen thread may hold a lock.
   sys::call(SYS_exit_group, status);

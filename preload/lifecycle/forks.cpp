@@ -56,6 +56,7 @@ void after_fork_in_parent() {
 }
 
 void after_fork_in_child() {
+  if (filters.any()) filters.pid = sys::thread_id();
   if (!image.is_profiled) return;
   const std::int32_t pid = this_process.lineage.forked_pid = sys::process_id();
   this_process.lineage.forked_at = ClockReading::take(image.clock);
@@ -74,6 +75,13 @@ void after_fork_in_child() {
     sys::call(SYS_munmap, std::exchange(bequest, nullptr), sizeof(Bequest));
   }
   recording.pid = pid;
+}
+
+int fork_without_handlers(Callback real_fork) {
+  prepare_for_fork();
+  const int child = real_fork();
+  child == 0 ? after_fork_in_child() : after_fork_in_parent();
+  return child;
 }
 
 }  // namespace mutrace

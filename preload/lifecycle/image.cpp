@@ -117,6 +117,7 @@ void prepare() {
   image.answers_for_files = is_first_to_be_asked_for_files();
   if (!image.is_profiled) return;
 
+  outdate_earlier_profiles();
   apply_settings();
   image.clock = choose_clock();
   image.started = ClockReading::take(image.clock);

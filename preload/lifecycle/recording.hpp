@@ -15,4 +15,7 @@ bool start_recording();
 /// Whether the caller is the recording process itself, and not a vfork child in its memory.
 bool owns_recording();
 
+/// Under a filter that forbids getpid(), that cannot be told.
+inline bool may_be_vfork_child() { return !sys::is_allowed(SYS_getpid); }
+
 }  // namespace mutrace

@@ -30,9 +30,6 @@ extern "C" int __clone(int (*)(void*), void*, int, void*, ...);
 namespace mutrace {
 namespace {
 
-/// Not in older headers.
-constexpr long kCloseRange = 436;
-
 constexpr std::string_view kNotStarted = "the reporter could not be started";
 
 /// They are static because the caller's stack may be small.
@@ -42,6 +39,10 @@ alignas(16) std::array<std::array<std::byte, 16 << 10>, 3> child_stacks;
 /// Returns the child's id or minus errno.
 int run_child(int (*function)(void*), ChildStack which, int flags, void* argument) {
   auto& stack = child_stacks[static_cast<std::size_t>(which)];
+  // Nor may a child be left that we cannot collect.
+  if (!sys::is_allowed(SYS_clone, flags, stack.data() + stack.size()) ||
+      !sys::is_allowed(SYS_wait4, 1, nullptr, __WALL))
+    return -EPERM;
   const int saved_errno = errno;
   const int child = __clone(function, stack.data() + stack.size(), flags, argument);
   const int result = child < 0 ? -errno : child;
@@ -50,7 +51,7 @@ int run_child(int (*function)(void*), ChildStack which, int flags, void* argumen
 }
 
 void close_from(int first, int last) {
-  if (first > last || sys::call(kCloseRange, first, last, 0) == 0) return;
+  if (first > last || sys::call(sys::kCloseRange, first, last, 0) == 0) return;
   constexpr int kMostToTry = 65536;
   for (int descriptor = first; descriptor <= std::min(last, kMostToTry); ++descriptor) {
     sys::call(SYS_close, descriptor);
@@ -96,7 +97,7 @@ int become_reporter(void* argument) {
   duplicate(spare, layout::kDestinationDescriptor);
   close_from(STDERR_FILENO, INT_MAX);
   // Opened now, as the program may be gone before the reporter has loaded.
-  if (const long process = sys::call(layout::kPidfdOpen, launch.program, 0); process >= 0) {
+  if (const long process = sys::call(sys::kPidfdOpen, launch.program, 0); process >= 0) {
     duplicate(static_cast<int>(process), layout::kProcessDescriptor);
   }
 

@@ -124,7 +124,8 @@ struct PlainMutex : Mutex {
 
   static int block(Object* mutex) {
     do {
-      sys::call(SYS_futex, &mutex->__data.__lock, FUTEX_WAIT_PRIVATE, kAwaited, nullptr);
+      sys::call_for_program(SYS_futex, &mutex->__data.__lock, FUTEX_WAIT_PRIVATE, kAwaited,
+                            nullptr);
     } while (__atomic_exchange_n(&mutex->__data.__lock, kAwaited, __ATOMIC_ACQUIRE) != kFree);
     return become_owner(mutex);
   }
@@ -139,7 +140,7 @@ struct PlainMutex : Mutex {
     mutex->__data.__owner = 0;
     --mutex->__data.__nusers;
     if (__atomic_exchange_n(&mutex->__data.__lock, kFree, __ATOMIC_RELEASE) > kTaken) [[unlikely]] {
-      sys::call(SYS_futex, &mutex->__data.__lock, FUTEX_WAKE_PRIVATE, 1);
+      sys::call_for_program(SYS_futex, &mutex->__data.__lock, FUTEX_WAKE_PRIVATE, 1);
     }
     return 0;
   }

@@ -20,7 +20,7 @@ LockView Rwlock::describe(Object* rwlock) {
   const std::uint8_t traits = has_notes(rwlock) ? 0 : layout::LockType::kProcessShared;
   return {reinterpret_cast<std::uintptr_t>(rwlock),
           {Kind::rwlock, static_cast<std::uint8_t>(rwlock->__data.__flags & 3), traits},
-          LockView::kMayHaveReaders,
+          0,
           has_notes(rwlock) ? notes_in(rwlock) : Notes{},
           inspect};
 }

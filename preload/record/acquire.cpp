@@ -134,7 +134,8 @@ class Acquisition {
   bool retake() {
     Hold* const hold = call_->held.find(call_.lock.address);
     if (hold == nullptr) return false;
-    if ((request_.mode == Mode::shared || call_.lock.has(LockView::kRetakable)) &&
+    if (hold->is_open() &&
+        (request_.mode == Mode::shared || call_.lock.has(LockView::kRetakable)) &&
         arena[hold->site].key.group_and_mode == site_.key.group_and_mode) {
       hold->make_detailed();
       ++hold->relocks;
@@ -171,6 +172,7 @@ class Acquisition {
     }
     hold->site = site_.self;
     hold->acquired_at = acquired_at;
+    hold->stack_pointer = call_->sampling.halve(call_.stack_pointer);
     hold->beat = current_beat();
     const bool is_sampled = !counts_once && sample_.next_gap != 0;
     if (is_sampled || start) {

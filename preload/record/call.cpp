@@ -22,6 +22,12 @@ void Call::decide(Act act) {
   if (is_in_pause && !matters_in_pause(act)) leave();
 }
 
+/// A lock that does not name its owner has a note of its holder, unless that came in the pause.
+bool Call::may_end_anothers_hold() {
+  return lock.inspect != nullptr ? lock.occupancy().is_anothers(thread.tid)
+                                 : find_existing_notes(lock) && lock.notes.holder->load();
+}
+
 bool Call::matters_in_pause(Act act) {
   const bool is_held = (*this)->held.find(lock.address) != nullptr;
   switch (act) {
@@ -31,7 +37,7 @@ bool Call::matters_in_pause(Act act) {
       if (is_held || !is_in_pause) return true;
       break;
     case Act::release:
-      if (is_held || lock.occupancy().is_anothers(thread.tid)) return true;
+      if (is_held || may_end_anothers_hold()) return true;
       break;
     case Act::signal:
       return false;

@@ -75,7 +75,10 @@ class Call : public Visit {
   template <typename Describe>
   [[gnu::always_inline]] Call(ThreadState& state, Admit admit, Act act, Describe describe,
                               std::uintptr_t return_address)
-      : Visit(state, admit), lock(describe()), caller(return_address) {
+      : Visit(state, admit),
+        lock(describe()),
+        caller(return_address),
+        stack_pointer(callers_stack_pointer()) {
     if (*this && (image.is_unusual || lock.has(LockView::kIsInvalid) || is_paused() ||
                   recording.header->window.is_dozing()))
       decide(act);
@@ -85,6 +88,8 @@ class Call : public Visit {
 
   LockView lock;
   const std::uintptr_t caller;
+  /// The caller's, or a little below that.
+  const std::uintptr_t stack_pointer;
   /// The call falls in a pause. It counts in no figure, and if it is recorded at all, that is only
   /// to finish what began before, or to keep track of which lock is which.
   bool is_in_pause = false;
@@ -92,6 +97,7 @@ class Call : public Visit {
  private:
   void decide(Act act);
   bool matters_in_pause(Act act);
+  bool may_end_anothers_hold();
 };
 
 /// Most locks are made in the warm-up that a pause is there to skip, and their origins name them.

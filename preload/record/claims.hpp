@@ -23,13 +23,15 @@ inline Claim* find_claim(layout::Thread& thread, std::uintptr_t address) {
 }
 
 /// Not every claim is ended, so the oldest gives way.
-inline void add_claim(layout::Thread& thread, std::uintptr_t address, StackRef stack, Ticks since) {
+inline void add_claim(layout::Thread& thread, std::uintptr_t address, StackRef stack, Ticks since,
+                      std::uintptr_t stack_pointer) {
   Claim& claim = *std::ranges::min_element(thread.claims, {}, [](const Claim& each) {
     return each.address.load() == 0 ? Ticks{} : each.since;
   });
   claim.address.store(0);
   claim.since = since;
   claim.stack = stack;
+  claim.stack_pointer = thread.sampling.halve(stack_pointer);
   claim.address.release(address);
 }
 

@@ -13,6 +13,9 @@ struct Gate : layout::Wakeups {
   /// Of the latest sleeper. A waker is blamed there.
   Shared<Ref<layout::Group>> group;
 
+  /// For a futex: its latest sleeper expected the value of a mutex that is taken.
+  Shared<std::uint8_t> is_like_mutex;
+
   /// The latest wake, and where its thread had slept before.
   Shared<Ticks> woken_at;
   Shared<StackRef> waker;

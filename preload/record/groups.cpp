@@ -63,13 +63,11 @@ Placed<Group> intern_group(const GroupKey& key, Frame member, Ref<Group> parent,
   return own ? own.ref : of_origin.ref;
 }
 
-void note_birthplace(Ledger& ledger, StackRef origin, const Group& group) {
-  Ledger::Birthplace& place = ledger.birthplace_for(origin);
+void note_birthplace(Ledger& ledger, StackRef origin, const Group& group, std::uintptr_t address) {
   Sum* const births = ledger.sum_of(group.self, measure::Births{});
-  const bool is_on_heap =
-      group.place.bits == 0 && group.static_members.load() == 0 && births != nullptr;
-  const std::uint32_t before = place.group == group.self ? place.on_heap : 0;
-  place = {origin, group.type, group.self, is_on_heap ? before + 1 : 0, births};
+  const bool is_on_heap = births != nullptr && place_of(address, ledger.slab).module() == 0;
+  ledger.birthplace_for(origin) = {origin, group.type, group.self,
+                                   is_on_heap ? Ledger::page_of(address) : 0, births};
 }
 
 /// Gives a lock its group. Several threads may find a lock new at once: one stamp wins.
@@ -86,8 +84,7 @@ Ref<Group> stamp_anew(Call& call, bool initialized) {
   const Placed<AddressRecord> record = record_if_any(lock.address);
   const Ref<layout::Text> name = record ? record->next_name.load() : Ref<layout::Text>{};
   const StackRef origin = call.stack();
-  const Ledger::Birthplace* const usual =
-      name ? nullptr : call->usual_birthplace(origin, lock.type);
+  const Ledger::Birthplace* const usual = name ? nullptr : call->usual_birthplace(origin, lock);
   const Ref<Group> group = usual != nullptr ? usual->group
                                             : group_for({origin, lock.type, initialized, {}, name},
                                                         lock.address, call->slab);
@@ -111,7 +108,7 @@ Ref<Group> stamp_anew(Call& call, bool initialized) {
     record->next_name.store({});
   }
   call->tally(group, measure::Births{}, 1, Ticks::wrap(lock.address), Ticks::wrap(lock.address));
-  if (usual == nullptr && !name) note_birthplace(*call, origin, arena[group]);
+  if (usual == nullptr && !name) note_birthplace(*call, origin, arena[group], lock.address);
   if (trace::is_on(trace::Probe::lock_create) && !call.is_in_pause) {
     trace::fire(trace::Probe::lock_create, lock.address, lock.type.kind,
                 {.caller = call.caller, .detail = initialized ? 1U : 0U});

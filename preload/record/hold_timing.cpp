@@ -96,13 +96,13 @@ Sample plan_sample(Ledger& ledger, const Site& site) {
   return {at, static_cast<std::uint16_t>(gap), level};
 }
 
-std::uint32_t commit_sample(Ledger& ledger, Site& site, Sample sample, Ticks acquired) {
+std::uint16_t commit_sample(Ledger& ledger, Site& site, Sample sample, Ticks acquired) {
   // A sample that was dear, on a slow machine or with a new stack, buys a longer pause.
   const Ticks price =
       std::clamp((acquired - sample.at) * 256, kBudgetInterval, kBudgetInterval * 16);
   ledger.sampling_debt =
       std::clamp(ledger.sampling_debt, sample.at, sample.at + kBurst + price) + price;
-  const std::uint32_t weight = site.sample_gap;
+  const std::uint16_t weight = site.sample_gap;
   site.sample_due = site.acquisitions.load() + sample.next_gap - 1;
   site.sample_gap = sample.next_gap;
   site.sample_level = sample.next_level;

@@ -32,7 +32,7 @@ inline bool sample_is_due(const Site& site) { return site.acquisitions.own() >= 
 Sample plan_sample(Ledger& ledger, const Site& site);
 
 /// Spends a sample on the acquisition just counted, and returns how many holds it stands for.
-std::uint32_t commit_sample(Ledger& ledger, Site& site, Sample sample, Ticks acquired);
+std::uint16_t commit_sample(Ledger& ledger, Site& site, Sample sample, Ticks acquired);
 
 /// Whether record_hold() has anything to do.
 inline bool is_worth_recording(const Hold& hold, std::uint64_t beat) {

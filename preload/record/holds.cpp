@@ -23,6 +23,17 @@ Hold* Holds::find_overflowed(std::uintptr_t address) const {
   return nullptr;
 }
 
+Hold* Holds::find_overflowed_from_outside(std::uintptr_t address) const {
+  const auto [table, shift] = thread_.overflow();
+  const std::size_t size = table ? std::size_t{1} << shift : 0;
+  for (std::size_t step = 0; step < size; ++step) {
+    Hold& hold = (&arena[table])[(scramble(address) + step) & (size - 1)];
+    if (hold.address.acquire() == address) return &hold;
+    if (!is_used(hold)) break;
+  }
+  return nullptr;
+}
+
 Hold& Holds::free_slot_for(std::uintptr_t address) {
   std::size_t slot = start_of(address);
   while (is_used(more_[slot])) slot = after(slot);
@@ -36,7 +47,11 @@ bool Holds::grow(Slab& slab) {
   const std::span<Hold> old = more_;
   more_ = {table.pointer, size};
   for (const Hold& hold : old) {
-    if (is_used(hold)) free_slot_for(hold.address.load()) = hold;
+    if (hold.is_open()) {
+      free_slot_for(hold.address.load()) = hold;
+    } else if (is_used(hold)) {
+      --overflowed_;
+    }
   }
   thread_.more_holds.release(std::uint64_t{table.ref.granules} << 8 | std::countr_zero(size));
   return true;

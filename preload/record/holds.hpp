@@ -15,7 +15,7 @@ using layout::Hold;
 
 /// The locks that one thread holds. One whose home slot is taken goes into a second table, which
 /// grows: taking every lock of a large array must not cost the square of their number.
-/// Written by its thread; see find_hold_elsewhere() for the exception.
+/// Written by its thread; see HoldElsewhere in release.cpp for the exception.
 class Holds {
  public:
   explicit Holds(layout::Thread& thread) : thread_(thread) {}
@@ -25,6 +25,9 @@ class Holds {
     if (home.address.load() == address) return &home;
     return overflowed_ == 0 ? nullptr : find_overflowed(address);
   }
+
+  /// For any other thread. The hold may move or end meanwhile, but its slot stays readable.
+  [[nodiscard]] Hold* find_overflowed_from_outside(std::uintptr_t address) const;
 
   /// Like find(), but makes no call, and may be wrong only in saying yes.
   [[nodiscard]] bool may_have(std::uintptr_t address) const {
@@ -70,6 +73,7 @@ inline void clear(Hold& hold) {
   hold.nested_group = {};
   hold.weight = 0;
   hold.relocks = 0;
+  hold.void_mark.store(0);
   hold.address.release(0);
 }
 

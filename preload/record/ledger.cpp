@@ -44,6 +44,8 @@ void close_life(Ledger& ledger) {
   ledger.slept = {};
   ledger.latest_sleep = {};
   ledger.sampling.woke.store({});
+  ledger.sampling.stack.store({});
+  ledger.sampling.mutex_word.store(0);
   ledger.handovers = {};
   ledger.woken_from = 0;
   for (layout::Claim& claim : ledger.claims) claim.address.store(0);
@@ -118,8 +120,7 @@ void enrol(ThreadState& thread, std::int32_t tid) {
 }
 
 void assign_ledger(ThreadState& thread, std::size_t level, Ledger& ledger, Ticks started) {
-  // A thread has one timer at most.
-  ledger.stack_taker.was_cramped.store(level > 0 || thread.ended || thread.is_cramped ? 1 : 0);
+  ledger.sampling.stack_pointer.store(callers_stack_pointer());
   ledger.life.tid = thread.tid;
   ledger.life.started = started;
   ledger.life.serial = thread.serial;

@@ -5,7 +5,7 @@
 
 #include "preload/record/handovers.hpp"
 #include "preload/record/holds.hpp"
-#include "preload/record/notes.hpp"
+#include "preload/record/lock_view.hpp"
 #include "preload/record/tally_table.hpp"
 #include "preload/state/clock.hpp"
 #include "preload/unwind/stacks.hpp"
@@ -58,16 +58,11 @@ struct Ledger : layout::Thread {
     StackRef origin;
     layout::LockType type;
     Ref<Group> group;
-    /// How many of them in a row were not static.
-    std::uint32_t on_heap;
+    /// The page of the latest, if that was not static.
+    std::uintptr_t heap_page;
     Sum* births;
   };
   std::array<Birthplace, 16> birthplaces{};
-  /// Of its timer: all ticks, and those since a thread last waited for it.
-  std::uint32_t ticks = 0;
-  std::uint32_t idle_ticks = 0;
-  /// Runs ahead of the clock by the cost of its searches for holders without a timer.
-  Ticks search_debt{};
   /// The wakes that led up to its latest, and the futex that it was woken from.
   Handovers handovers{};
   std::uintptr_t woken_from = 0;
@@ -104,17 +99,17 @@ struct Ledger : layout::Thread {
   Birthplace& birthplace_for(StackRef origin) {
     return birthplaces[origin.granules * 0x13c6'ef37U >> 28];
   }
-  /// Null unless that origin has made so many locks on the heap that the next is taken to be there
-  /// too. To ask the loader costs more than all the rest of a birth.
-  Birthplace* usual_birthplace(StackRef origin, layout::LockType type) {
-    constexpr std::uint32_t kMany = 64;
+  /// Null unless that origin's latest lock was on the heap, and in the same page as `lock`. To ask
+  /// the loader whether a lock is static costs more than all the rest of a birth.
+  Birthplace* usual_birthplace(StackRef origin, const LockView& lock) {
     Birthplace& place = birthplace_for(origin);
-    return place.origin == origin &&
-                   std::bit_cast<std::uint32_t>(place.type) == std::bit_cast<std::uint32_t>(type) &&
-                   place.on_heap >= kMany
+    return place.origin == origin && place.heap_page == page_of(lock.address) &&
+                   std::bit_cast<std::uint32_t>(place.type) ==
+                       std::bit_cast<std::uint32_t>(lock.type)
                ? &place
                : nullptr;
   }
+  static constexpr std::uintptr_t page_of(std::uintptr_t address) { return address >> 12; }
 
   /// Null, and counted as lost, if memory has run out.
   Site* site(Ref<Group> group, Mode mode, std::uintptr_t return_address);

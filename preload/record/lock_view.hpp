@@ -29,15 +29,14 @@ struct LockView {
   enum Rule : std::uint8_t {
     /// An exclusive holder may take it again.
     kRetakable = 1,
-    kMayHaveReaders = 2,
     /// It does not check that the thread that unlocks is the holder.
-    kAnyoneMayUnlock = 4,
+    kAnyoneMayUnlock = 2,
     /// A try that fails could change what the real call does.
-    kMayNotBeTried = 8,
+    kMayNotBeTried = 4,
     /// Destroyed, or garbage. Calls on it are not recorded.
-    kIsInvalid = 16,
+    kIsInvalid = 8,
     /// Its bytes do not say whether it is taken, so its notes have to.
-    kShowsNothing = 32,
+    kShowsNothing = 16,
   };
 
   std::uintptr_t address;

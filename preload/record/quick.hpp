@@ -77,6 +77,7 @@ template <typename Family, bool kWillBlock = false, bool kFirstTry = false>
                 offsetof(Hold, acquired_at) - offsetof(Hold, site) == sizeof hold.site);
   __builtin_memcpy(reinterpret_cast<std::byte*>(&hold) + offsetof(Hold, site),
                    reinterpret_cast<std::byte*>(site) + offsetof(Site, self), 2 * sizeof hold.site);
+  hold.stack_pointer = static_cast<std::uint32_t>(callers_stack_pointer());
   notes.holder->store(site->call);
   site->acquisitions.increment();
   if (Family::kMode == Mode::exclusive) note_owner(thread, *notes.stamp, *site);
@@ -129,7 +130,7 @@ template <typename Family>
     return false;
   const Visit visit(thread);
   const Ledger::Birthplace* const place =
-      visit ? visit->usual_birthplace(visit.stack_from(caller), lock.type) : nullptr;
+      visit ? visit->usual_birthplace(visit.stack_from(caller), lock) : nullptr;
   if (place == nullptr) return false;
   lock.notes.stamp->store(Stamp::of(place->group, lock.address, thread.epoch));
   place->births->add(1, Ticks::wrap(lock.address), Ticks::wrap(lock.address));

@@ -1,11 +1,11 @@
 #include "preload/record/release.hpp"
 
 #include <algorithm>
+#include <utility>
 
 #include "preload/record/groups.hpp"
 #include "preload/record/hold_timing.hpp"
 #include "preload/record/retakes.hpp"
-#include "preload/record/timers.hpp"
 #include "preload/record/waits.hpp"
 #include "preload/trace/probes.hpp"
 #include "preload/trace/timeline.hpp"
@@ -29,38 +29,57 @@ void record_misuse(Call& call, MisuseKind kind) {
   if (image.traps) sys::call(SYS_tgkill, recording.pid, call.thread.tid, SIGTRAP);
 }
 
-/// A hold of another thread's, or of the code that a signal handler has interrupted. Its owner will
-/// not touch the slot until it acquires the lock again, which our real unlock has yet to allow.
-Hold* find_hold_elsewhere(std::uintptr_t address) {
-  Hold* found = nullptr;
-  for_each_ledger([&](Ledger& ledger) {
-    Hold& slot = home_slot(ledger, address);
-    if (found == nullptr && slot.address.acquire() == address) found = &slot;
-  });
-  return found;
-}
+/// A hold of another thread's, or of the code that a signal handler has interrupted.
+class HoldElsewhere {
+ public:
+  HoldElsewhere() = default;
+  explicit HoldElsewhere(std::uintptr_t address) {
+    for_each_ledger([&](Ledger& ledger) {
+      Hold& home = home_slot(ledger, address);
+      Hold* const slot = home.address.acquire() == address
+                             ? &home
+                             : ledger.held.find_overflowed_from_outside(address);
+      if (slot_ != nullptr || slot == nullptr || !slot->is_open()) return;
+      slot_ = slot;
+      is_at_home_ = slot == &home;
+    });
+  }
+
+  [[nodiscard]] Hold* get() const { return slot_; }
+
+  /// Its owner will not touch a home slot until it acquires the lock again, which our real unlock
+  /// has yet to allow. The second table it may rearrange at any time, so there we only leave a
+  /// mark.
+  void end(std::uint16_t mark) const { is_at_home_ ? clear(*slot_) : slot_->void_mark.store(mark); }
+
+ private:
+  Hold* slot_ = nullptr;
+  bool is_at_home_ = false;
+};
 
 /// The hold that an unlock ends, if the calling thread has none. No misuse is noted unless it is
 /// certain: the child of a fork unlocks what it never saw taken, and so does any program whose lock
 /// call went unrecorded.
-Hold* find_unmatched_hold(Call& call) {
+HoldElsewhere find_unmatched_hold(Call& call) {
   const LockView& lock = call.lock;
   const Occupancy occupancy = lock.occupancy();
   if (occupancy.is_free) {
     record_misuse(call, MisuseKind::unlock_of_free);
-    return nullptr;
+    return {};
   }
   const std::uint32_t owner = stamped_group(lock) ? lock.notes.stamp->load().owner() : 0;
   if (occupancy.is_anothers(call.thread.tid) && owner != 0 && owner != call.thread.owner) {
     record_misuse(call, MisuseKind::unlock_by_other);
-    if (!lock.has(LockView::kAnyoneMayUnlock)) return nullptr;
+    if (!lock.has(LockView::kAnyoneMayUnlock)) return {};
   }
   // Which of several readers an unlock is meant for cannot be known. After a pause it is most
   // likely the caller, whose hold was not recorded, and another reader may just be coming in.
-  const bool may_be_reader = lock.has(LockView::kMayHaveReaders) && occupancy.owner == 0;
-  if (may_be_reader && (occupancy.readers > 1 || arena.header().window.has_ever_paused()))
-    return nullptr;
-  return find_hold_elsewhere(lock.address);
+  if (occupancy.owner == 0 && occupancy.readers > 1) return {};
+  const HoldElsewhere found(lock.address);
+  const Hold* const hold = found.get();
+  if (hold == nullptr || !hold->site) return {};
+  const bool is_reader = arena[hold->site].key.mode() == Mode::shared;
+  return is_reader && arena.header().window.has_ever_paused() ? HoldElsewhere() : found;
 }
 
 void end_without_unlock(Ledger& ledger, Hold& hold) {
@@ -110,16 +129,19 @@ struct EndedHold {
 /// False if the unlock ends no hold that we know of.
 bool end_hold(Call& call, EndedHold& ended) {
   const LockView& lock = call.lock;
-  Hold* const own = call->held.find(lock.address);
+  Hold* own = call->held.find(lock.address);
+  if (own != nullptr && !own->is_open()) call->held.remove(*std::exchange(own, nullptr));
   ended.end = own != nullptr && own->start && own->relocks == 0 ? now() : Ticks{};
   if (!find_notes(call)) return false;
-  Hold* const hold = own != nullptr ? own : find_unmatched_hold(call);
+  const HoldElsewhere elsewhere = own != nullptr ? HoldElsewhere() : find_unmatched_hold(call);
+  Hold* const hold = own != nullptr ? own : elsewhere.get();
   if (hold == nullptr) return false;
   if (hold->relocks > 0) {
     --hold->relocks;
     return false;
   }
   ended.hold = *hold;
+  if (ended.hold.address.load() != lock.address) return false;  // Its owner has just moved it.
   ended.beat = current_beat();
   ended.blame = {};
   const bool has_waiters = lock.notes.waiters->any();
@@ -144,7 +166,7 @@ bool end_hold(Call& call, EndedHold& ended) {
   if (own != nullptr) {
     call->held.remove(*own);
   } else {
-    clear(*hold);
+    elsewhere.end(ended.hold.mark());
   }
   return static_cast<bool>(ended.hold.site);
 }
@@ -169,7 +191,6 @@ void record(Call& call, const EndedHold& ended) {
   const Site::Key site = arena[hold.site].key;
   const StackRef released_at = call.stack();
   call->tally(site.group(), measure::Blame{hold.acquired_at, released_at}, 1, blame);
-  start_timer(*call);
   if (trace::keeps_timeline()) log_hold(*call, ended, released_at);
   if (trace::is_on(trace::Probe::contended_release) && waiters > 0) {
     trace::fire(trace::Probe::contended_release, call.lock.address, call.lock.type.kind,
@@ -202,7 +223,7 @@ int destroy(Call& call, Callback destroy_lock) {
   if (call && !call.lock.occupancy().is_free && find_existing_notes(call.lock) &&
       stamped_group(call.lock)) {
     Hold* const own = call->held.find(call.lock.address);
-    if (own != nullptr || find_hold_elsewhere(call.lock.address) != nullptr) {
+    if (own != nullptr || HoldElsewhere(call.lock.address).get() != nullptr) {
       record_misuse(call, MisuseKind::destroy_of_held);
     }
     // glibc refuses to destroy a held mutex, but programs free it all the same.

@@ -7,8 +7,8 @@
 #include "preload/base/cancellation.hpp"
 #include "preload/record/claims.hpp"
 #include "preload/record/groups.hpp"
-#include "preload/record/inside.hpp"
 #include "preload/record/waits.hpp"
+#include "preload/record/wakers.hpp"
 #include "preload/trace/probes.hpp"
 #include "preload/trace/timeline.hpp"
 
@@ -33,7 +33,7 @@ void note_taken(Call& call, Gate& gate, const Site& site, StackRef stack, Ticks 
   if (gate.is_no_lock.load() != 0) return end_claim(*call, call.lock.address);
   if (!gate.as_lock.load())
     gate.as_lock.release(twin_of(call, site.key.group(), Kind::held_semaphore));
-  add_claim(*call, call.lock.address, stack ? stack : site.call, at);
+  add_claim(*call, call.lock.address, stack ? stack : site.call, at, call.stack_pointer);
 }
 
 /// A condition variable does not say which clock it uses. The two are decades apart.
@@ -93,9 +93,11 @@ class Sleep {
       wait_as_lock_ = open_wait(call_, Site::Key::of(as_lock, Mode::exclusive, 0), stack_, start_,
                                 request_.has_deadline);
     }
-    if (kind() == Kind::futex && request_.value != kTakenWithSleepers)
-      call_->tally(group(), measure::OddSleeps{});
+    const bool is_like_mutex = request_.value == kTakenWithSleepers;
+    if (kind() == Kind::futex && !is_like_mutex) call_->tally(group(), measure::OddSleeps{});
+    gate_.is_like_mutex.store(is_like_mutex ? 1 : 0);
     gate_.group.store(wait_as_lock_ != nullptr ? as_lock : group());
+    note_sleep_for_sampler(call_, gate_, stack_, start_);
     gate_.owed.join(start_);
     if (gate_.sleepers.join(start_) > 0 && kind() != Kind::futex)
       call_->tally(group(), measure::CrowdedWaits{});
@@ -191,7 +193,7 @@ void blame_waker(Call& call, Gate& gate, StackRef acquired_at, Ticks at) {
 
   if (sleepers == 0) return;
   if (here.group == group && arena[group].has_peers.load() == 0) arena[group].has_peers.store(1);
-  note_wake_by_holder(ledger, group, sleepers, start, at);
+  note_wake_for_sampler(call, gate, stack, sleepers, start, at);
   if (trace::keeps_timeline() && is_on_timeline(arena[group])) {
     using Event = layout::Ring::Event;
     ledger.log_event({at - own / sleepers, at, call.lock.address, group, acquired_at, stack, 0, 0,

@@ -5,7 +5,6 @@
 
 #include "preload/record/groups.hpp"
 #include "preload/record/release.hpp"
-#include "preload/record/timers.hpp"
 #include "preload/record/wall_time.hpp"
 #include "preload/trace/probes.hpp"
 #include "preload/trace/timeline.hpp"
@@ -179,8 +178,6 @@ Wait* open_wait(Call& call, Site::Key site, StackRef stack, Ticks start, bool ha
   // Last, so that the lock's cache line comes to us once for this and for the real call.
   if (role == Role::contention) join_waiters(ledger, wait, call.caller);
   if (role == Role::sleep) join_sleepers(ledger, wait, call.caller);
-  if (role == Role::contention || arena[site.group()].type.kind == Kind::held_semaphore)
-    start_timers_for_wait(call, start);
   // A lone thread that sleeps on a condition variable is only waiting for the time to pass.
   if (call.lock.type.kind != Kind::condition) note_trouble();
   return &wait;

@@ -29,8 +29,14 @@ int ask_kernel_for_time(clockid_t clock, timespec* time) {
 Ticks read_closed_counter() {
   const sys::SignalsBlocked blocked;
   int mode = PR_TSC_ENABLE;
-  sys::call(SYS_prctl, PR_GET_TSC, &mode);
-  if (mode != PR_TSC_ENABLE && sys::call(SYS_prctl, PR_SET_TSC, PR_TSC_ENABLE) != 0) return {};
+  if (sys::call(SYS_prctl, PR_GET_TSC, &mode) != 0 ||
+      (mode != PR_TSC_ENABLE && (!sys::is_allowed(SYS_prctl, PR_SET_TSC, mode) ||
+                                 sys::call(SYS_prctl, PR_SET_TSC, PR_TSC_ENABLE) != 0))) {
+    // A filter has forbidden that too, so we go on at the rate that was last measured.
+    const std::int64_t age_ns = read_nanoseconds(CLOCK_MONOTONIC) - image.started.monotonic_ns;
+    return image.started.ticks + Ticks{static_cast<std::int64_t>(static_cast<double>(age_ns) /
+                                                                 this_process.tick_ns.load())};
+  }
   const Ticks ticks = read_clock(ClockSource::cpu_counter);
   if (mode != PR_TSC_ENABLE) sys::call(SYS_prctl, PR_SET_TSC, mode);
   return ticks;
@@ -39,6 +45,7 @@ Ticks read_closed_counter() {
 }  // namespace
 
 void do_without_counter() {
+  tick_ns();
   clock_readers = {ask_kernel_for_time, read_closed_counter};
   if (image.clock == ClockSource::cpu_counter)
     std::atomic_ref(image.clock).store(ClockSource::closed_counter);

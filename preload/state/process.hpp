@@ -139,15 +139,6 @@ struct alignas(kLargestPage) Recording {
   Shared<std::uint32_t> listed_sleepers;
   Shared<std::uint32_t> sleep_series;
 
-  /// See record/timers.cpp. The threads that need no timer started are listed as a stamp has them.
-  struct alignas(layout::kCacheLine) {
-    Shared<std::uint32_t> has_handler;
-    Shared<std::uint32_t> count;
-    Shared<std::uint32_t> sampled_stacks;
-    Ticks tick;
-    std::array<Shared<std::uint32_t>, 256> settled;
-  } timers;
-
   /// The right to merge the wait logs, and the room that the merging thread works in.
   struct alignas(layout::kCacheLine) {
     Shared<std::uint32_t> busy;
@@ -190,11 +181,6 @@ struct ProcessState {
   int quick_exit_status;
   /// The program has told the kernel who may read it.
   bool has_own_tracer;
-  /// Some thread has a signal stack with room for one handler, but not for ours on top of that.
-  bool has_tight_signal_stack;
-
-  /// glibc's handler for the signal that our timers share with it.
-  void (*setxid_handler)(int, siginfo_t*, void*);
 
   /// The length of a tick, and when to measure it again.
   Shared<double> tick_ns;

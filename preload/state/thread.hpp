@@ -42,8 +42,6 @@ struct ThreadState {
   bool is_preparing = false;
   bool is_hidden = false;
   bool is_ready_for_lttng = false;
-  /// A signal might find too little room on the stack that it would be handled on.
-  bool is_cramped = false;
   std::uint32_t inits_while_paused = 0;
 };
 

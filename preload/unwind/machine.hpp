@@ -2,8 +2,6 @@
 
 // What stack walking needs from the processor.
 
-#include <sys/ucontext.h>
-
 #include <cstdint>
 
 namespace mutrace {
@@ -26,28 +24,6 @@ enum DwarfRegister : std::uint8_t { kFramePointer = 29, kStackPointer = 31, kPro
 inline constexpr bool kHasLinkRegister = true;
 #endif
 
-inline Registers registers_in(const ucontext_t& context) {
-  const mcontext_t& machine = context.uc_mcontext;
-#if defined(__x86_64__)
-  const auto at = [&](int number) { return static_cast<std::uintptr_t>(machine.gregs[number]); };
-  return {at(REG_RIP), at(REG_RSP), at(REG_RBP), 0};
-#else
-  return {machine.pc, machine.sp, machine.regs[29], machine.regs[30]};
-#endif
-}
-
-/// Whether the thread was on its way back from a system call.
-inline bool is_after_system_call(const ucontext_t& context) {
-  const mcontext_t& machine = context.uc_mcontext;
-#if defined(__x86_64__)
-  return machine.gregs[REG_RCX] == machine.gregs[REG_RIP];
-#else
-  constexpr std::uint32_t kSupervisorCall = 0xd400'0001;
-  return machine.pc % 4096 != 0 &&
-         reinterpret_cast<const std::uint32_t*>(machine.pc)[-1] == kSupervisorCall;
-#endif
-}
-
 /// Whether the instruction at `pc` is a system call that is to be made again, or follows one.
 inline bool is_at_system_call(std::uintptr_t pc) {
 #if defined(__x86_64__)
@@ -69,6 +45,12 @@ inline bool is_at_system_call(std::uintptr_t pc) {
   asm volatile("mov %2, x29\n mov %1, sp\n adr %0, ." : "=r"(now.pc), "=r"(now.sp), "=r"(now.fp));
 #endif
   return now;
+}
+
+/// As it was at the call of the function that this ends up in. On x86-64, that call's return
+/// address lies just below.
+[[gnu::always_inline]] inline std::uintptr_t callers_stack_pointer() {
+  return reinterpret_cast<std::uintptr_t>(__builtin_dwarf_cfa());
 }
 
 /// A saved return address without its pointer-authentication code.

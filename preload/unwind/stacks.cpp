@@ -1,5 +1,7 @@
 #include "preload/unwind/stacks.hpp"
 
+#include <sys/ucontext.h>
+
 #include <algorithm>
 #include <utility>
 
@@ -22,14 +24,10 @@ namespace {
 
 using layout::Frame;
 
-/// For the kernel's frame and our handler, and for the program to go deeper inside its hold.
-constexpr std::uintptr_t kRoomForSignal = 32 << 10;
-
 /// Room for a return address and a frame pointer in each frame, the recorder's own included.
 std::uint32_t longest_trail() { return 2 * (image.most_frames + 6); }
 
-/// With `scratch`, what is new goes there, and is not remembered.
-const KnownCode* code_at(std::uintptr_t address, Slab& slab, KnownCode* scratch) {
+const KnownCode* code_at(std::uintptr_t address, Slab& slab) {
   const std::uint64_t hash = scramble(address);
   const auto matches = [&](const KnownCode& code) {
     return code.address == address &&
@@ -39,7 +37,7 @@ const KnownCode* code_at(std::uintptr_t address, Slab& slab, KnownCode* scratch)
   const auto learn = [&]() -> Placed<KnownCode> {
     const KnownModule* const module = module_at(address, slab);
     if (module == nullptr) return {};
-    const auto code = scratch != nullptr ? Placed<KnownCode>{{}, scratch} : slab.make<KnownCode>();
+    const auto code = slab.make<KnownCode>();
     if (!code) {
       arena.header().losses.stacks.fetch_add(1);
       return {};
@@ -50,9 +48,7 @@ const KnownCode* code_at(std::uintptr_t address, Slab& slab, KnownCode* scratch)
     code->module = module;
     return code;
   };
-  if (scratch == nullptr) return recording.code.intern(hash, slab, matches, learn).pointer;
-  const auto known = recording.code.find(hash, matches);
-  return (known ? known : learn()).pointer;
+  return recording.code.intern(hash, slab, matches, learn).pointer;
 }
 
 std::uint64_t* words_of(Trail& trail) { return reinterpret_cast<std::uint64_t*>(&trail + 1); }
@@ -110,10 +106,30 @@ class Walk {
       fp_is_noted_ = false;
       if (!read(fp_source_, now_.fp)) return false;
     }
+    if (kHasLinkRegister && rule.is_signal_frame && !read_deciding(fp_source_ + 8, now_.link))
+      return false;
     now_.sp = caller_sp;
     now_.pc = plain_address(pc) - (rule.is_signal_frame ? 0 : 1);
     constexpr std::uintptr_t kLowestCode = 4096;
     return plain_address(pc) >= kLowestCode;
+  }
+
+  /// On AArch64 a handler returns to two instructions of the kernel's, which no table describes.
+  bool step_if_signal_frame() {
+#if defined(__aarch64__)
+    constexpr std::array<std::uint32_t, 2> kSignalReturn{0xd280'1168, 0xd400'0001};
+    constexpr std::int32_t kRegisters = sizeof(siginfo_t) + offsetof(ucontext_t, uc_mcontext.regs);
+    const auto saved = [](DwarfRegister number) {
+      return Rule::Location{Rule::Base::sp, kRegisters + 8 * number};
+    };
+    const std::uintptr_t code = now_.pc + 1;
+    return sys::is_readable(code) &&
+           __builtin_memcmp(reinterpret_cast<const void*>(code), kSignalReturn.data(), 8) == 0 &&
+           step(
+               {saved(kStackPointer), saved(kProgramCounter), saved(kFramePointer), 0, true, true});
+#else
+    return false;
+#endif
   }
 
   void finish(StackRef stack, std::uint32_t epoch) {
@@ -185,14 +201,14 @@ class Walk {
   std::uintptr_t readable_page_ = ~std::uintptr_t{0};
 };
 
-/// Returns the part of `frames` that it has filled. `scratch` is for the innermost frame.
-std::span<const Frame> fill(std::span<Frame> frames, Walk& walk, Slab& slab,
-                            KnownCode* scratch = nullptr) {
+/// Returns the part of `frames` that it has filled.
+std::span<const Frame> fill(std::span<Frame> frames, Walk& walk, Slab& slab) {
   constexpr std::uint32_t kMostOwnFrames = 32;
   const std::uint64_t losses = arena.header().losses.stacks.load();
   std::size_t depth = 0;
   for (std::size_t steps = 0; steps < frames.size() + kMostOwnFrames; ++steps) {
-    const KnownCode* const code = code_at(walk.address(), slab, std::exchange(scratch, nullptr));
+    const KnownCode* const code = code_at(walk.address(), slab);
+    if ((code == nullptr || code->module->is_vdso) && walk.step_if_signal_frame()) continue;
     if (code == nullptr) {
       if (depth > 0 || losses == arena.header().losses.stacks.load()) {
         frames[depth++] = place_of(walk.address(), slab);
@@ -253,6 +269,10 @@ bool has_interrupted_library(StackBounds bounds) {
   bool may_be_our_call = false;
   for (int i = 0; i < kMostFrames; ++i) {
     const Library library = find_library(walk.address());
+    if ((library.map == nullptr || library.map == callees.back()) && walk.step_if_signal_frame()) {
+      was_signal_frame = true;
+      continue;
+    }
     if (library.map == nullptr) break;
     if (library.map == own && (was_signal_frame || may_be_our_call)) return true;
     may_be_our_call = std::ranges::count(callees, library.map) > 0 &&
@@ -289,7 +309,6 @@ StackRef StackTaker::search_or_walk(std::uintptr_t pc, std::uintptr_t sp, std::u
     arena.header().losses.stacks.fetch_add(1);
     return {};
   }
-  if (start.sp < bounds.low + kRoomForSignal || start.sp >= bounds.high) was_cramped.store(1);
   auto* victim = std::ranges::find(set, nullptr);
   if (victim == set.end()) {
     victim = &set[scramble(++walks_) % kWays];
@@ -304,25 +323,6 @@ StackRef StackTaker::search_or_walk(std::uintptr_t pc, std::uintptr_t sp, std::u
   // A walk that was cut short may get further next time.
   if (losses == arena.header().losses.stacks.load()) walk.finish(stack, epoch);
   return stack;
-}
-
-StackRef StackTaker::take_sample(Registers interrupted, StackBounds bounds, Slab& slab) {
-  if (sample_frames_ == nullptr)
-    sample_frames_ = slab.make<Frame>(layout::kSampleFrames * sizeof(Frame)).pointer;
-  if (sample_frames_ == nullptr) return {};
-  Shared<std::uint32_t>& kept = recording.timers.sampled_stacks;
-  constexpr std::uint32_t kMostInstructions = 4096;
-  KnownCode scratch{};
-  Walk walk(interrupted, bounds, nullptr);
-  return layout::keep_sample(
-      fill({sample_frames_, layout::kSampleFrames}, walk, slab,
-           kept.load() < kMostInstructions ? nullptr : &scratch),
-      kept.load(),
-      [](auto frames) { return recording.stacks.find(hash_of(frames), has_frames(frames)).ref; },
-      [&](auto frames) {
-        kept.fetch_add(1);
-        return intern_stack(frames, slab);
-      });
 }
 
 }  // namespace mutrace

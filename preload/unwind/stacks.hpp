@@ -42,12 +42,6 @@ class StackTaker {
   /// The program's frames, innermost first. `return_address` is that of the call into the library.
   [[gnu::noinline]] StackRef take(std::uintptr_t return_address, StackBounds bounds, Slab& slab);
 
-  /// The same for code that a signal has interrupted, as layout::keep_sample() allows.
-  StackRef take_sample(Registers interrupted, StackBounds bounds, Slab& slab);
-
-  /// The thread was found on a fiber, or near the end of its stack.
-  Shared<std::uint8_t> was_cramped{};
-
  private:
   static constexpr std::size_t kWays = 4;
   static constexpr int kSetBits = 5;
@@ -58,7 +52,6 @@ class StackTaker {
 
   std::array<Set, 1 << kSetBits> trails_{};
   layout::Frame* frames_ = nullptr;
-  layout::Frame* sample_frames_ = nullptr;
   std::uint32_t walks_ = 0;
 };
 

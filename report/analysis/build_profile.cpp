@@ -12,6 +12,7 @@
 #include "report/analysis/fold_by_origin.hpp"
 #include "report/analysis/inside.hpp"
 #include "report/analysis/join_rows.hpp"
+#include "report/analysis/leftovers.hpp"
 #include "report/analysis/lock_names.hpp"
 #include "report/analysis/places.hpp"
 #include "report/analysis/promotion.hpp"
@@ -94,7 +95,7 @@ void add_inside(Profile& profile, Describer& describer, const std::vector<LockId
     if (profile[row].wait() == Nanoseconds{}) return;
     for (const Snapshot::Group* const group : describer.groups_of(profile[from])) {
       for (const Reading::GroupRef ref : group->refs) rows[ref] = row;
-      if (!group->inside.empty()) add(samples[row], group->inside);
+      if (!group->inside.empty()) add(samples[row], samples_of(*group, profile[row]));
     }
   };
   for (std::size_t i = 0; i < profile.locks.size(); ++i) {
@@ -118,7 +119,8 @@ void add_inside(Profile& profile, Describer& describer, const std::vector<LockId
     weigh_samples(profile, row, std::move(samples[id]), names, most_for(row));
     // However few a path has, those of several may be enough.
     for (Lock& path : thorough ? std::span(row.paths) : std::span<Lock>())
-      weigh_samples(profile, path, describer.group_of(path).inside, names, most_for(path), 1);
+      weigh_samples(profile, path, samples_of(describer.group_of(path), path), names,
+                    most_for(path), 1);
   }
   for (Lock& lock : profile.locks) lock.fill_inside();
 }
@@ -177,6 +179,9 @@ Profile finish(Snapshot& snapshot, Symbolizer& symbolizer, const settings::Value
   std::optional<Wrappers> wrappers(std::in_place, profile, profile.wrappers);
   name_by_origin(profile, *wrappers, chosen);
   if (standings == nullptr) add_inside(profile, describer, chosen, promotions, !only_for);
+  for_each_row(profile, [&](Lock& row) {
+    if (drop_leftovers(profile, *wrappers, row)) condense_inside(profile, row);
+  });
   // The samples have brought frames of their own.
   if (profile.is_attached) wrappers.emplace(profile, profile.wrappers);
   for (const LockId id : chosen) {

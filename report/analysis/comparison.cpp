@@ -72,10 +72,11 @@ bool is_contradicted(const Comparison& comparison, const Change& change, Trend c
 void judge(const Comparison& comparison, Change& change) {
   const Trend cost = change.cost.trend(comparison.least_cost());
   change.is_real = cost != Trend::flat;
-  change.verdict = is_contradicted(comparison, change, cost) ? Verdict::unclear
-                   : cost == Trend::up                       ? Verdict::worse
-                   : cost == Trend::down                     ? Verdict::better
-                                                             : Verdict::same;
+  change.verdict = comparison.lacks_figures() || is_contradicted(comparison, change, cost)
+                       ? Verdict::unclear
+                   : cost == Trend::up   ? Verdict::worse
+                   : cost == Trend::down ? Verdict::better
+                                         : Verdict::same;
 }
 
 Unit unit_for(const Comparison& comparison, const Change& change) {
@@ -124,6 +125,7 @@ void measure_lock(const Comparison& comparison, Change& change) {
   change.acquired = counts(&Lock::acquired);
   change.contended = counts(&Lock::contended);
   judge(comparison, change);
+  if (comparison.lacks_figures()) return;
   if (!comparison.best_run(change, false)) change.verdict = Verdict::appeared;
   if (!comparison.best_run(change, true)) change.verdict = Verdict::went;
 }
@@ -177,6 +179,11 @@ Comparison::Comparison(std::deque<Run> all, std::size_t before)
     return std::abs((change.verdict == Verdict::unclear ? change.wait : change.cost).growth());
   });
   total = total_of(*this);
+}
+
+bool Comparison::lacks_figures() const {
+  return std::ranges::any_of(runs,
+                             [](const Run& run) { return run.profile.losses.may_hide_waiting(); });
 }
 
 Figure Comparison::figure(

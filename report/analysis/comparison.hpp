@@ -31,7 +31,8 @@ inline std::uint64_t whole(double number) {
 
 /// One lock in all the runs, or all locks together. Times are in nanoseconds.
 struct Change {
-  /// It is `unclear` where the verdict hangs on how much work was done, which nobody has told us.
+  /// It is `unclear` where the verdict hangs on how much work was done, which nobody has told us,
+  /// or on figures that were lost.
   enum class Verdict { worse, appeared, better, went, same, unclear };
   /// What stands for work.
   enum class Unit { given, acquisition, second };
@@ -70,6 +71,7 @@ struct Comparison {
   std::vector<Change> changes;
 
   [[nodiscard]] std::size_t runs_after() const { return runs.size() - runs_before; }
+  [[nodiscard]] bool lacks_figures() const;
 
   /// Of the runs for which `value_in` has one.
   [[nodiscard]] Figure figure(

@@ -43,6 +43,9 @@ struct Subject {
 
 /// Of a lock's waiting. What holders were doing for less is no finding.
 constexpr double kTellingShare = 0.25;
+constexpr double kLeastPart = 0.05;
+/// With less of running, a hold is long only for want of a CPU.
+constexpr double kLeastOwnWork = 0.1;
 
 Found owner_ended(const Subject& subject) {
   for (const Pending& hold : subject.profile.open_holds) {
@@ -122,9 +125,13 @@ Found holder_without_cpu(const Subject& subject) {
 }
 
 /// Names the deepest call that has most of the entries that pass.
-Found work_of_kind(const Subject& subject, const char* kind, const InsideTest& test) {
-  const std::vector<InsidePart> parts = parts_inside(
-      subject.profile, subject.wrappers, subject.lock, share_inside(subject.lock, test) / 2, test);
+Found work_of_kind(const Subject& subject, const Lock& lock, const char* kind,
+                   const InsideTest& test) {
+  std::vector<InsidePart> parts =
+      parts_inside(subject.profile, subject.wrappers, lock, share_inside(lock, test) / 2, test);
+  // If no call has most of it, a line of the function that locks would be given the share of all.
+  if (!parts.empty() && parts[0].in_or_after && parts[0].frames.size() == 1)
+    parts = parts_inside(subject.profile, subject.wrappers, lock, kLeastPart, test);
   if (parts.empty() || share_of(parts[0].wait, subject.lock.wait()) < kTellingShare) return {};
   const InsidePart& part = parts[0];
   if (part.frames.empty() && part.activity == Activity::running) return {};
@@ -135,9 +142,12 @@ Found work_of_kind(const Subject& subject, const char* kind, const InsideTest& t
   Finding finding{kind,
                   {{"share", share_of(part.wait, subject.lock.wait())},
                    {"function", subject.line_of(part.frames)},
-                   {"called_at", calls > 1 ? place_of(subject.profile[part.frames.back()]) : ""}}};
-  if (calls > 2)
+                   {"called_at", calls > 1 || (calls == 1 && part.in_or_after)
+                                     ? place_of(subject.profile[part.frames.back()])
+                                     : ""}}};
+  if (calls > (part.in_or_after ? 1 : 2))
     finding.evidence["called"] = short_name(subject.profile[part.frames.end()[-2]].function);
+  if (part.in_or_after) finding.evidence["in_or_after"] = std::uint64_t{1};
   if (part.activity == Activity::running) return finding;
   finding.evidence["call"] = part.activity == Activity::sleep        ? "nanosleep"
                              : part.activity == Activity::page_fault ? "a page fault"
@@ -156,25 +166,37 @@ Found work_under_lock(const Subject& subject) {
     return each.activity == Activity::running;
   };
   const InsideTest is_allocating = [&subject](const Inside& each) {
-    return !each.unplaced && std::ranges::any_of(subject.profile[each.stack], [&](FrameId frame) {
-      return allocates(subject.profile[frame]);
-    });
+    return !each.unplaced && !each.in_or_after &&
+           std::ranges::any_of(subject.profile[each.stack],
+                               [&](FrameId frame) { return allocates(subject.profile[frame]); });
   };
   const double blocked = share_inside(lock, is_blocked);
   const double running = share_inside(lock, is_running);
   if (starved_writers(subject)) return {};
   // Computing is what those locks are for.
-  if (known_lock(subject)) return work_of_kind(subject, "blocking_under_lock", is_blocked);
+  if (known_lock(subject)) return work_of_kind(subject, lock, "blocking_under_lock", is_blocked);
   if (share_inside(lock, is_allocating) >= std::max(kTellingShare, (blocked + running) / 2)) {
-    if (Found finding = work_of_kind(subject, "allocating_under_lock", is_allocating))
+    if (Found finding = work_of_kind(subject, lock, "allocating_under_lock", is_allocating))
       return finding;
   }
   if (blocked >= running) {
-    if (Found finding = work_of_kind(subject, "blocking_under_lock", is_blocked)) return finding;
+    if (Found finding = work_of_kind(subject, lock, "blocking_under_lock", is_blocked))
+      return finding;
   }
-  // A brief hold has to do something too.
-  const bool is_brief = !lock.hold_unknown && (holders.empty() || holders[0].mean_hold < 10us);
-  return is_brief ? Found() : work_of_kind(subject, "computing_under_lock", is_running);
+  // A brief hold has to do something too, even if it loses its CPU for long.
+  const double with_cpu = std::max(0.0, 1 - subject.share_without_cpu());
+  if (!lock.hold_unknown && (holders.empty() || scaled(holders[0].mean_hold, with_cpu) < 10us))
+    return {};
+  if (Found finding = work_of_kind(subject, lock, "computing_under_lock", is_running);
+      finding || running < kLeastOwnWork)
+    return finding;
+  // To move work out also spares the others the time in which that has no CPU.
+  Lock as_if_running = lock;
+  for (Inside& each : as_if_running.inside) {
+    if (each.activity == Activity::preempted || each.activity == Activity::throttled)
+      each.activity = Activity::running;
+  }
+  return work_of_kind(subject, as_if_running, "computing_under_lock", is_running);
 }
 
 /// Long means much more than a sleep and a wake cost, so that shortening the hold would pay.

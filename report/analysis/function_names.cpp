@@ -93,6 +93,8 @@ std::string short_name(std::string_view function) {
 
 std::string place_of(const Frame& frame) {
   if (frame.line != 0) return fmt::format("{}:{}", file_name(frame.file), frame.line);
+  // Of some frames only the function is known.
+  if (frame.symbol_offset == 0 && !frame.file.empty()) return std::string(file_name(frame.file));
   if (frame.module.empty()) return fmt::format("{:#x}", frame.offset);
   return fmt::format("{}+{:#x}", file_name(frame.module), frame.offset);
 }

@@ -2,9 +2,9 @@
 
 #include <algorithm>
 #include <map>
-#include <set>
 
 #include "report/analysis/function_names.hpp"
+#include "report/analysis/sections.hpp"
 #include "report/model/adding.hpp"
 
 namespace mutrace {
@@ -15,46 +15,9 @@ struct Path {
   Stack calls;
   std::string callee;
   Nanoseconds wait;
-};
-
-/// Finds on a stack the function in which the hold began.
-class Sections {
- public:
-  Sections(const Profile& profile, const Wrappers& wrappers, const Lock& lock) : profile_(profile) {
-    const View takers = profile.is_attached ? View::waiters : View::holders;
-    for (const Place& place : whole_stacks(profile, wrappers, lock, takers)) {
-      for (std::size_t i = 0; i < place.frames.size(); ++i) {
-        if (const std::string& function = profile[place.frames[i]].function; !function.empty())
-          (i == 0 ? takers_ : their_callers_).insert(function);
-      }
-    }
-  }
-
-  /// A function that has returned with the lock is on no stack, but one of its callers is.
-  [[nodiscard]] Stack calls_in(const Stack& frames) const {
-    const auto is_among = [this](const std::set<std::string>& functions) {
-      return [&, this](FrameId frame) { return functions.contains(profile_[frame].function); };
-    };
-    auto root = std::find_if(frames.rbegin(), frames.rend(), is_among(takers_));
-    if (root == frames.rend()) {
-      const auto caller = std::ranges::find_if(frames, is_among(their_callers_));
-      root = caller != frames.end() ? std::make_reverse_iterator(caller + 1) : frames.rbegin();
-    }
-    return {root, frames.rend()};
-  }
-
-  [[nodiscard]] Stack from_taker_on(Stack frames) const {
-    const auto taker = std::find_if(frames.rbegin(), frames.rend(), [this](FrameId frame) {
-      return takers_.contains(profile_[frame].function);
-    });
-    if (taker != frames.rend()) frames.erase(frames.begin(), taker.base() - 1);
-    return frames;
-  }
-
- private:
-  const Profile& profile_;
-  std::set<std::string> takers_;
-  std::set<std::string> their_callers_;
+  bool in_or_after = false;
+  /// It ends in a call of which we do not know, or do not show, the function.
+  bool ends_in_call = false;
 };
 
 using Paths = std::vector<Path>;
@@ -77,9 +40,13 @@ class Splitter {
   /// Those that end there are under the empty name.
   [[nodiscard]] std::map<std::string, Paths> by_call(const Paths& paths, std::size_t depth) const {
     std::map<std::string, Paths> groups;
-    for (const Path& path : paths)
-      groups[depth < path.calls.size() ? identity_of(profile_[path.calls[depth]]) : ""].push_back(
-          path);
+    for (const Path& path : paths) {
+      const bool is_that_call = depth == path.calls.size() && depth > 0 && path.ends_in_call;
+      groups[is_that_call                ? place_of(profile_[path.calls.back()])
+             : depth < path.calls.size() ? identity_of(profile_[path.calls[depth]])
+                                         : ""]
+          .push_back(path);
+    }
     return groups;
   }
 
@@ -105,6 +72,11 @@ class Splitter {
       if (branches.size() != 1 || share_of(total_wait(branches[0]), total) < kNearlyAll) break;
       paths = branches[0];
     }
+    // Where some samples have only the call, those that go deeper would show it a second time.
+    Nanoseconds only_called{};
+    for (const Path& path : rest) only_called += path.in_or_after ? path.wait : Nanoseconds{};
+    if (branches.size() == 1 && depth > 1 && share_of(only_called, total) > 1 - kNearlyAll)
+      branches.clear();
     const bool forks =
         branches.size() > 1 ||
         (branches.size() == 1 && share_of(total_wait(branches[0]), total) >= kLoneBranch);
@@ -137,6 +109,10 @@ class Splitter {
     if (const auto [path, share] = heaviest([](const Path& each) { return each.callee; });
         share > kMost)
       part.callee = path->callee;
+    part.in_or_after = heaviest([](const Path& each) {
+                         return each.in_or_after ? "after" : "";
+                       }).first->in_or_after;
+    depth = std::min(depth, paths[0].calls.size());
     if (depth == 0) return;
     const auto [path, share] =
         heaviest([&](const Path& each) { return place_of(profile_[each.calls[depth - 1]]); });
@@ -173,13 +149,15 @@ std::vector<InsidePart> parts_inside(const Profile& profile, const Wrappers& wra
   std::map<std::pair<Activity, std::string>, Paths> by_activity;
   for (const Inside& inside : lock.inside) {
     if (test && !test(inside)) continue;
-    Path path{{}, "", inside.wait};
+    Path path{{}, "", inside.wait, inside.in_or_after};
     if (!inside.unplaced) {
       path.calls = sections.calls_in(inside.activity == Activity::lock
                                          ? wrappers.best_frames(inside.stack)
                                          : wrappers.without_libraries(inside.stack));
       if (const std::optional<FrameId> callee = library_call_in(profile, wrappers, inside.stack))
         path.callee = bare_name(profile[*callee].function);
+      path.ends_in_call = inside.in_or_after && !path.calls.empty() &&
+                          profile[path.calls.back()].symbol_offset != 0;
     }
     by_activity[{inside.activity, inside.detail}].push_back(std::move(path));
   }

@@ -23,6 +23,8 @@ struct InsidePart {
   bool is_spread = false;
   /// What is left of that function beside other parts.
   bool is_rest = false;
+  /// Most of it is: see Inside.
+  bool in_or_after = false;
 };
 
 using InsideTest = std::function<bool(const Inside&)>;

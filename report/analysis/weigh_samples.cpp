@@ -15,20 +15,10 @@ namespace {
 using Sample = Snapshot::Sample;
 using What = layout::measure::Inside;
 
-bool is_unplaced(const Sample& sample) { return (sample.what.call & What::kUnplaced) != 0; }
-bool is_running(const Sample& sample) { return sample.what.activity == Activity::running; }
-
 std::uint64_t count_of(const std::vector<Sample>& samples) {
   std::uint64_t count = 0;
   for (const Sample& sample : samples) count += sample.count;
   return count;
-}
-
-std::vector<Sample> take_if(std::vector<Sample>& samples, auto test) {
-  std::vector<Sample> taken;
-  std::ranges::copy_if(samples, std::back_inserter(taken), test);
-  std::erase_if(samples, test);
-  return taken;
 }
 
 std::string name_of_call(std::uint16_t number) {
@@ -43,25 +33,6 @@ std::string name_of_call(std::uint16_t number) {
     if (call.number == number) return call.name;
   }
   return number == What::kUnknownCall ? "" : fmt::format("system call {}", number);
-}
-
-/// The looks say how much of the waiting was behind a running holder, and `places` where it ran.
-void place_running(std::vector<Sample>& looks, std::vector<Sample> places) {
-  const Nanoseconds whole = total_wait(looks);
-  std::vector<Sample> running = take_if(looks, is_running);
-  const Nanoseconds total = total_wait(running);
-  const Nanoseconds all_places = total_wait(places);
-  std::erase_if(places, [](const Sample& place) { return place.stack == StackId::unknown; });
-  const Nanoseconds placed =
-      std::min(total, scaled(total, share_of(total_wait(places), all_places)));
-  // A small share can do with fewer, since its parts cannot be off by many points.
-  const double share = share_of(placed, whole);
-  if (static_cast<double>(count_of(places)) >= std::max(3.0, kFewestSamples * share * share)) {
-    apportion(places, &Sample::wait, placed);
-    apportion(running, &Sample::wait, total - placed);
-    add(looks, places);
-  }
-  add(looks, running);
 }
 
 bool is_recorded_sleep(const Lock& row) {
@@ -85,14 +56,16 @@ struct Entry {
 /// Entries that agree in `key_of` each frame become the heaviest of them. The first `spared` only
 /// take in others.
 void merge_alike(std::vector<Entry>& entries, std::size_t spared, auto key_of) {
-  std::map<std::tuple<Activity, std::string, bool, std::vector<std::uint32_t>>, std::size_t> first;
+  std::map<std::tuple<Activity, std::string, bool, bool, std::vector<std::uint32_t>>, std::size_t>
+      first;
   std::vector<Entry> merged;
   for (Entry& entry : entries) {
     std::vector<std::uint32_t> keys;
     for (const FrameId frame : entry.frames) keys.push_back(key_of(frame, keys.empty()));
-    const auto [known, is_new] = first.try_emplace(
-        {entry.inside.activity, entry.inside.detail, entry.inside.unplaced, std::move(keys)},
-        merged.size());
+    const auto [known, is_new] =
+        first.try_emplace({entry.inside.activity, entry.inside.detail, entry.inside.unplaced,
+                           entry.inside.in_or_after, std::move(keys)},
+                          merged.size());
     if (is_new || merged.size() < spared) {
       merged.push_back(std::move(entry));
     } else {
@@ -138,27 +111,54 @@ void condense(const Profile& profile, std::vector<Entry>& entries, std::size_t m
 
 }  // namespace
 
+std::vector<Sample> samples_of(const Snapshot::Group& group, const Lock& row) {
+  Nanoseconds blamed{};
+  Nanoseconds behind_holds{};
+  for (const auto& [stacks, blame] : group.blame) {
+    blamed += blame.total;
+    if (stacks.second != StackId::unknown) behind_holds += blame.total;
+  }
+  for (const auto& [stack, wait] : group.open_blame) blamed += wait;
+  std::array<std::vector<Sample>, 3> parts;
+  auto& [handovers, early, later] = parts;
+  for (const Sample& sample : group.inside) {
+    (sample.what.activity == Activity::handover ? handovers
+     : (sample.what.call & What::kEarly) != 0   ? early
+                                                : later)
+        .push_back(sample);
+  }
+  const Nanoseconds most = scaled(total_wait(group.inside), 1 - share_of(behind_holds, blamed));
+  const Nanoseconds excess = less(total_wait(handovers), most);
+  constexpr std::uint64_t kFewestEarly = 10;
+  if (count_of(early) < kFewestEarly) add(early, std::exchange(later, {}));
+  if (is_recorded_sleep(row) || early.empty() || excess == Nanoseconds{}) return group.inside;
+  apportion(handovers, &Sample::wait, most);
+  apportion(early, &Sample::wait, total_wait(early) + excess);
+  std::vector<Sample> samples;
+  for (const std::vector<Sample>& part : parts) add(samples, part);
+  return samples;
+}
+
 void weigh_samples(Profile& profile, Lock& lock, std::vector<Sample> samples,
                    const SampleNames& names, std::size_t most, std::uint64_t fewest) {
   std::erase_if(samples, [&](const Sample& sample) {
     return is_recorded_sleep(lock) && names.lock_of(sample.what.waits_for) == &lock;
   });
-  std::vector<Sample> places = take_if(
-      samples, [](const Sample& sample) { return is_running(sample) && !is_unplaced(sample); });
   const Nanoseconds explained = explained_by(samples, lock);
   apportion(samples, &Sample::wait, explained);
   std::erase_if(samples,
                 [](const Sample& each) { return each.what.activity == Activity::unsampled; });
   lock.inside_samples = count_of(samples);
   if (lock.inside_samples < fewest) return;
-  place_running(samples, std::move(places));
 
   std::vector<Entry> entries;
   for (const Sample& sample : samples) {
     if (sample.wait == Nanoseconds{}) continue;
-    Inside inside{{}, sample.what.activity, "", is_unplaced(sample), sample.wait};
+    const std::uint16_t call = sample.what.call;
+    Inside inside{{},          sample.what.activity,          "", (call & What::kUnplaced) != 0,
+                  sample.wait, (call & What::kInOrAfter) != 0};
     if (inside.activity == Activity::system_call)
-      inside.detail = name_of_call(sample.what.call & ~What::kUnplaced);
+      inside.detail = name_of_call(call & What::kUnknownCall);
     if (inside.activity == Activity::lock) {
       const Lock* const other = names.lock_of(sample.what.waits_for);
       const bool is_lock = other != nullptr && other->is_lock();

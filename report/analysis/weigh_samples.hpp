@@ -16,6 +16,11 @@ struct SampleNames {
   std::function<const Lock*(Reading::GroupRef)> lock_of;
 };
 
+/// The samples of one of a row's groups. Where CPUs are few, a look takes the one that a woken
+/// waiter needs, and so finds a handover where a hold would have begun. The exact blame says how
+/// many of those are too many, and their waiting goes to the samples of holds that had just begun.
+std::vector<Snapshot::Sample> samples_of(const Snapshot::Group& group, const Lock& row);
+
 /// Makes `lock.inside` of its samples, with at most about `most` entries, unless they are fewer
 /// than `fewest`. Adds their stacks.
 void weigh_samples(Profile& profile, Lock& lock, std::vector<Snapshot::Sample> samples,

@@ -98,11 +98,10 @@ class Reader {
   }
 
   void read_more_holds(ThreadCopy& copy) {
-    const std::uint64_t more = copy.thread.more_holds.load();
-    if (more == 0 || !arena_.check((more & 0xff) < 32)) return;
-    const Ref<layout::Hold> table{static_cast<std::uint32_t>(more >> 8)};
+    const auto [table, shift] = copy.thread.overflow();
+    if (!table || !arena_.check(shift < 32)) return;
     arena_.give_back(copy.more_holds);
-    copy.more_holds = arena_.read_array<layout::Hold>(table.offset(), 1ULL << (more & 0xff));
+    copy.more_holds = arena_.read_array<layout::Hold>(table.offset(), 1ULL << shift);
   }
 
   /// A wait or hold leaves its slot before it enters the sums. So the slots are read last, and

@@ -71,7 +71,7 @@ void add_sampling(Translation& to) {
       from.error.load() != 0 ? std::strerror(from.error.load()) : "",
       to.time(to.reading.at - std::max(from.wanted_since, to.reading.since) - from.covered.load()),
       to.time(from.slowest_sweep.load()),
-      std::min(from.timer_refusal.load(), TimerRefusal::attached_without_perf),
+      std::min(from.timer_refusal.load(), TimerRefusal::refused),
       to.time(from.stopped.load())};
 }
 
@@ -240,7 +240,11 @@ Snapshot take_snapshot(std::span<const std::byte> bytes, Moment moment, Reading*
   add_times(to);
   add_timeline(to, moment.seen.clock);
   to.snapshot.profile.stacks.resize(to.snapshot.stacks.size());
-  to.snapshot.profile.losses.damaged_records = arena.damage();
+  Losses& losses = to.snapshot.profile.losses;
+  losses.damaged_records = arena.damage();
+  // A file is made as large as the arena may grow.
+  if (header.used.load() <= header.capacity && bytes.size() < header.capacity)
+    losses.missing_bytes = less<std::uint64_t>(header.used.load(), bytes.size());
   return std::move(to.snapshot);
 }
 

@@ -9,6 +9,7 @@
 #include <regex>
 
 #include "report/analysis/comparable.hpp"
+#include "report/cli/gates.hpp"
 #include "report/cli/results.hpp"
 #include "report/output/progress.hpp"
 #include "report/output/write.hpp"
@@ -68,7 +69,7 @@ void check_one_sided(const Narrowing& asked, const Run& empty, std::string_view 
   say(matter + "; is something renamed?");
 }
 
-Comparison read_runs(const Options& options) {
+Comparison read_runs(const Options& options, Gate& gate) {
   auto [files, after] = sides_in(options.operands);
   const std::size_t runs_before = files.size();
   if (options.flags.contains(FlagId::before_work) != options.flags.contains(FlagId::after_work))
@@ -79,7 +80,13 @@ Comparison read_runs(const Options& options) {
 
   std::vector<Profile> profiles;
   for (const std::string& file : files)
-    require_recorded_time(profiles.emplace_back(read_profile(file, options)), file);
+    require_recorded_time(profiles.emplace_back(gate.read(file)), file);
+  for (const Gate::Neighbour& neighbour : gate.neighbours()) {
+    if (neighbour.outweighs)
+      gate.doubt(neighbour.path +
+                 " is of the same run as a profile that was named, and has more waiting; name that "
+                 "one, or add them up with mutrace report --save");
+  }
   make_comparable(profiles, runs_before, options.narrowing());
   std::deque<Run> runs;
   std::array<bool, 2> has_locks{};
@@ -118,17 +125,18 @@ int diff_command(const Options& options) {
   if (render == nullptr)
     throw UsageError(fmt::format("diff writes text, json or html, not {}", format));
   check_files(options);
-  const Threshold threshold(options);
-  const Comparison comparison = read_runs(options);
+  Gate gate(options);
+  const Comparison comparison = read_runs(options, gate);
   const std::string output = with_process_id(settings.text(Id::output),
                                              comparison.runs[comparison.runs_before].profile.pid);
   write_result(output, render(comparison, {settings, wants_colour(descriptor_for(output))}));
 
+  gate.require_certainty();
   const Nanoseconds length = scaled(Nanoseconds(1), comparison.lengths.mean_after());
   const bool is_above =
       any_fails(comparison, [&](const Change& change, const std::string& subject) {
         return change.load.exceeds_noise() &&
-               threshold.is_passed_by(change.load.growth(), length, subject + " grew by");
+               gate.is_passed_by(change.load.growth(), length, subject + " grew by");
       });
   const auto is_worse = [&](const Change& change, const std::string& subject) {
     if (!comparison.is_worse(change)) return false;

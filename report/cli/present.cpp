@@ -44,9 +44,9 @@ void watch_for(const WatchedProcess& process, Nanoseconds length) {
 }
 
 int present(const Options& options, const std::string& source,
-            const std::function<Profile(std::optional<Defaults>)>& get_profile) {
+            const std::function<Profile(Gate&, std::optional<Defaults>)>& get_profile) {
   check_files(options);
-  const Threshold threshold(options);
+  Gate gate(options);
   const settings::Values settings = options.values();
   const Format& format = format_named(settings.text(Id::format), settings.text(Id::output));
   const int descriptor = descriptor_for(settings.text(Id::output));
@@ -58,7 +58,8 @@ int present(const Options& options, const std::string& source,
 
   const Narrowing narrowing = options.narrowing();
   const bool needs_all = settings.given(Id::save) || !narrowing.empty();
-  Profile profile = get_profile(needs_all ? std::nullopt : format.selects);
+  Profile profile = get_profile(gate, needs_all ? std::nullopt : format.selects);
+  gate.admit(profile, source);
   require_timeline_if_wanted(profile, options, source);
   const auto write = [&](Id file, const Format& form) {
     const bool colour = file == Id::output && wants_colour(descriptor);
@@ -70,10 +71,16 @@ int present(const Options& options, const std::string& source,
   require_locks(options, !profile.locks.empty());
   if (settings.given(Id::timeline)) write(Id::timeline, format_named("timeline"));
   write(Id::output, format);
-  if (options.last(FlagId::threshold)) require_recorded_time(profile, source);
-  return threshold.is_passed_by(load_of(profile.wait(), profile), profile.runtime, "threads waited")
-             ? kAboveThreshold
-             : 0;
+  // Waiting that was recorded is there, whatever else is in doubt.
+  bool is_above =
+      gate.is_passed_by(load_of(profile.wait(), profile), profile.runtime, "threads waited");
+  for (const auto& [path, wait, runtime, outweighs] : gate.neighbours()) {
+    is_above |= gate.is_passed_by(share_of(wait, runtime), runtime,
+                                  fmt::format("in {}, of the same run, threads waited", path));
+  }
+  if (is_above) return kAboveThreshold;
+  gate.require_certainty();
+  return 0;
 }
 
 }  // namespace mutrace

@@ -4,7 +4,7 @@
 
 #include <functional>
 
-#include "report/cli/options.hpp"
+#include "report/cli/gates.hpp"
 #include "report/live/watched_process.hpp"
 
 namespace mutrace {
@@ -12,7 +12,7 @@ namespace mutrace {
 /// Checks the options, gets the profile, and writes all that they ask for. Returns the exit status.
 /// `source` names where it came from.
 int present(const Options& options, const std::string& source,
-            const std::function<Profile(std::optional<Defaults> only_for)>& get_profile);
+            const std::function<Profile(Gate&, std::optional<Defaults> only_for)>& get_profile);
 
 void require_timeline_if_wanted(const Profile& profile, const Options& options,
                                 const std::string& source);

@@ -10,14 +10,14 @@ namespace {
 
 using settings::Id;
 
-Profile saved_profile(const Options& options) {
-  if (options.operands.size() == 1) return read_profile(options.operands[0], options);
+Profile saved_profile(const Options& options, Gate& gate) {
+  if (options.operands.size() == 1) return gate.read(options.operands[0]);
   for (auto path = options.operands.begin(); path != options.operands.end(); ++path) {
     if (std::find(options.operands.begin(), path, *path) != path)
       say(*path + " is given twice, and so counts twice");
   }
   Merger merger;
-  for (const std::string& path : options.operands) merger.add(read_profile(path, options));
+  for (const std::string& path : options.operands) merger.add(gate.read(path));
   return std::move(merger).finish();
 }
 
@@ -46,9 +46,9 @@ int report_command(const Options& options) {
   }
   if (!pid && options.values().given(Id::duration)) throw UsageError("--duration needs --pid");
   const std::string source = pid ? "process " + *pid : options.operands[0];
-  return present(options, source, [&](std::optional<Defaults> only_for) {
+  return present(options, source, [&](Gate& gate, std::optional<Defaults> only_for) {
     return pid ? live_profile(parse_process(*pid), options, source, only_for)
-               : saved_profile(options);
+               : saved_profile(options, gate);
   });
 }
 

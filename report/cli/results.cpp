@@ -15,7 +15,6 @@
 #include "report/live/kept_recording.hpp"
 #include "report/output/progress.hpp"
 #include "report/output/write.hpp"
-#include "report/render/quantities.hpp"
 #include "report/saved/profile_file.hpp"
 
 namespace mutrace {
@@ -139,28 +138,6 @@ void require_writable(const Options& options) {
       throw std::runtime_error(
           fmt::format("cannot write {}: {}", path.native(), std::strerror(errno)));
   }
-}
-
-Threshold::Threshold(const Options& options) : text_(options.last(FlagId::threshold).value_or("")) {
-  if (text_.empty()) return;
-  const std::string number = text_.substr(0, text_.find_first_not_of("0123456789."));
-  if (const auto as_seconds = settings::parse_time(number); as_seconds && text_ == number + "%") {
-    load_ = share_of(Nanoseconds(*as_seconds), std::chrono::seconds(100));
-  } else if (const auto time = settings::parse_time(text_);
-             time && (text_ != number || *time == 0)) {
-    time_ = Nanoseconds(*time);
-  } else {
-    throw UsageError(fmt::format(
-        "--threshold={} is neither a time with its unit, such as 200ms, nor a share such as 5%",
-        text_));
-  }
-}
-
-bool Threshold::is_passed_by(double load, Nanoseconds length, std::string_view subject) const {
-  if (text_.empty() || load <= (time_ ? share_of(*time_, length) : load_.value_or(0))) return false;
-  say(fmt::format("{} {}, which is {} of the run's length: above the threshold of {}", subject,
-                  duration_text(scaled(length, load)), percent(load), text_));
-  return true;
 }
 
 }  // namespace mutrace

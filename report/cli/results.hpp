@@ -1,6 +1,6 @@
 #pragma once
 
-// What the commands share: reading profiles, writing results, and judging them.
+// What the commands share: reading profiles, and writing results.
 
 #include <optional>
 #include <string>
@@ -36,20 +36,5 @@ void require_recorded_time(const Profile& profile, const std::string& source);
 
 /// Throws now what write_result() would after a long wait.
 void require_writable(const Options& options);
-
-/// What --threshold allows.
-class Threshold {
- public:
-  /// Throws UsageError.
-  explicit Threshold(const Options& options);
-
-  /// Whether `load`, in a run of this `length`, is too much. Says so if it is.
-  [[nodiscard]] bool is_passed_by(double load, Nanoseconds length, std::string_view subject) const;
-
- private:
-  std::string text_;
-  std::optional<Nanoseconds> time_;
-  std::optional<double> load_;
-};
 
 }  // namespace mutrace

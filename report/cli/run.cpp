@@ -1,5 +1,6 @@
 // mutrace [OPTIONS] PROGRAM...
 
+#include <fcntl.h>
 #include <fmt/format.h>
 #include <sys/auxv.h>
 #include <sys/stat.h>
@@ -14,7 +15,7 @@
 #include <optional>
 
 #include "installed_paths.inc"
-#include "preload/common/settings/values.hpp"
+#include "preload/common/outdated.hpp"
 #include "report/base/variable.hpp"
 #include "report/cli/options.hpp"
 #include "report/cli/results.hpp"
@@ -137,6 +138,15 @@ std::string anchored(Id id, const std::string& value) {
   return is_file ? fs::absolute(value).native() : value;
 }
 
+/// The library does this too, but it may not get into the program.
+void outdate_earlier_profiles(const settings::Values& settings) {
+  for (const Id id : settings::kFiles) {
+    const fs::path file = settings.text(id);
+    if (std::error_code error; names_profile(settings, id) && fs::is_regular_file(file, error))
+      utimensat(AT_FDCWD, file.c_str(), kOutdatedTimes.data(), 0);
+  }
+}
+
 int become(std::vector<std::string> command) {
   const std::vector<char*> pointers = pointers_to(command);
   execvp(pointers[0], pointers.data());
@@ -170,6 +180,7 @@ int run_command(const Options& options) {
   for (const auto& [id, value] : options.settings) {
     setenv(std::string(settings::describe(id).variable).c_str(), anchored(id, value).c_str(), 1);
   }
+  outdate_earlier_profiles(settings::Values().read(environ));
   const Plan plan = prepare_for(options.operands[0], *library);
   if (plan != Plan::leave_alone && !preload(*library)) return kOurFailure;
   const auto run = [&] { return become(options.operands); };

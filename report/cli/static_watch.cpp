@@ -57,6 +57,7 @@ class StaticWatch {
         });
     process.settle();
     Snapshot snapshot = process.snapshot();
+    snapshot.profile.run_started_ms = delivery.run_started_ms();
     Ending& ending = snapshot.profile.ending;
     if (int status = 0; ending.kind == Ending::Kind::unknown && has_status(1s) &&
                         read(ending_, &status, sizeof status) == sizeof status)

@@ -41,7 +41,6 @@ AttachedProcess::AttachedProcess(pid_t pid, const settings::Values& settings)
                  .cpus = static_cast<std::uint32_t>(cpu_count),
                  .is_attached = 1};
   own.sampling.wanted_since = own.process.started.ticks;
-  own.sampling.timer_refusal.store(TimerRefusal::attached);
   own.timeline.is_kept = settings.asks_for_timeline() ? 1 : 0;
   own.timeline.shortest_ns = settings.number(Id::timeline_min);
   sampler_.emplace(arena_, own.process, settings, files_);

@@ -11,7 +11,7 @@ namespace mutrace {
 WatchedProcess::WatchedProcess(pid_t pid)
     : files_(living_thread_of(pid)),
       pid_(pid),
-      pidfd_(static_cast<int>(syscall(layout::kPidfdOpen, pid, 0))) {}
+      pidfd_(static_cast<int>(syscall(SYS_pidfd_open, pid, 0))) {}
 
 WatchedProcess::~WatchedProcess() { munmap(arena_.data(), arena_.size()); }
 

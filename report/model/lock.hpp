@@ -145,6 +145,9 @@ struct Inside {
   /// Where the holder was is not known, and `stack` is where it had taken the lock.
   bool unplaced = false;
   Nanoseconds wait{};
+  /// `stack` has the latest calls that the holder had made: it was in the innermost, or in the code
+  /// after that. A first frame at the start of its function only says what was called.
+  bool in_or_after = false;
 
   [[nodiscard]] State state() const {
     return activity <= Activity::running    ? State::running
@@ -158,6 +161,7 @@ struct Inside {
     io({"activity", kRequired | kIdentifies}, inside.activity...);
     io({"detail", kIfSet | kIdentifies}, inside.detail...);
     io({"unplaced", kIfSet | kIdentifies}, inside.unplaced...);
+    io({"in_or_after", kIfSet | kIdentifies}, inside.in_or_after...);
     io({"wait_ns", kRequired | kWeighs}, inside.wait...);
   }
 };

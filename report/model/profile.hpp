@@ -242,6 +242,8 @@ struct Losses {
   std::uint64_t figures = 0;
   std::uint64_t stacks = 0;
   std::uint64_t damaged_records = 0;
+  /// Of a recording in a file that is cut short.
+  std::uint64_t missing_bytes = 0;
   std::uint64_t memory_used = 0;
   std::uint64_t memory_cap = 0;
   std::string system_error;
@@ -252,11 +254,17 @@ struct Losses {
   std::uint64_t folded_rows = 0;
   std::uint64_t shortened_stacks = 0;
 
+  /// Whether any amount of waiting may be missing from the figures.
+  [[nodiscard]] bool may_hide_waiting() const {
+    return calls > 0 || figures > 0 || damaged_records > 0 || missing_bytes > 0;
+  }
+
   static void fields(auto&& io, auto&... losses) {
     io({"calls", kAdds}, losses.calls...);
     io({"figures", kAdds}, losses.figures...);
     io({"stacks", kAdds}, losses.stacks...);
     io({"damaged_records", kAdds}, losses.damaged_records...);
+    io({"missing_bytes", kIfSet | kAdds}, losses.missing_bytes...);
     io({"memory_used", kLargest}, losses.memory_used...);
     io({"memory_cap", kLargest}, losses.memory_cap...);
     io({"system_error", kAdds}, losses.system_error...);
@@ -300,6 +308,8 @@ struct Profile {
   Ending ending;
   /// Since 1970; zero if unknown.
   std::uint64_t started_ms = 0;
+  /// Likewise for the first process of its run, where a run has written it to a file.
+  std::uint64_t run_started_ms = 0;
   /// The time that the figures cover, and the rest of the process's life.
   Nanoseconds runtime{};
   Nanoseconds left_out{};
@@ -369,6 +379,7 @@ struct Profile {
     io({"processes", kAdds}, profile.processes...);
     io({"ending"}, profile.ending...);
     io({"started_ms"}, profile.started_ms...);
+    io({"run_started_ms", kIfSet}, profile.run_started_ms...);
     io({"runtime_ns"}, profile.runtime...);
     io({"left_out_ns"}, profile.left_out...);
     io({"paused", kIfSet}, profile.is_paused...);

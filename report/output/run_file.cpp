@@ -6,12 +6,14 @@
 #include <sys/stat.h>
 #include <sys/xattr.h>
 
+#include <algorithm>
 #include <array>
 #include <cerrno>
 #include <fstream>
 #include <system_error>
 #include <thread>
 
+#include "preload/common/outdated.hpp"
 #include "report/base/descriptor.hpp"
 #include "report/capture/process_files.hpp"
 #include "report/output/write.hpp"
@@ -21,9 +23,10 @@ namespace {
 
 namespace fs = std::filesystem;
 
-/// The process that wrote a file and the root of its run, where the file system can keep that.
+/// The process that wrote a file, and how long that waited if it may be displaced; where the file
+/// system can keep that.
 constexpr const char* kAuthorAttribute = "user.mutrace.pid";
-constexpr const char* kRunAttribute = "user.mutrace.run";
+constexpr const char* kWaitAttribute = "user.mutrace.wait";
 
 std::uint64_t inode_of(const fs::path& path) {
   struct stat status {};
@@ -112,31 +115,57 @@ fs::path RunFile::unused(const fs::path& path) const {
   return candidate;
 }
 
-fs::path RunFile::claim(const fs::path& file, bool yields) {
+fs::path RunFile::claim(const fs::path& file, const Report& report) {
   if (!claimed_.empty() && inode_of(claimed_) == claimed_inode_) return claimed_;
   const auto with_pid = [&](std::int32_t pid) {
     return unused(has_own_name_ ? file : fs::path(fmt::format("{}.{}", file.native(), pid)));
   };
   if (is_under_reporter_) return with_pid(pid_);
   if (!is_of_this_run(file)) return file;
-  if (pid_ != root_ || yields) return with_pid(pid_);
+  Nanoseconds others_wait = Nanoseconds::max();
+  getxattr(file.c_str(), kWaitAttribute, &others_wait, sizeof others_wait);
+  if (report.yields || (pid_ != root_ && report.wait <= others_wait)) return with_pid(pid_);
   fs::rename(file, with_pid(author_of(file)));
   return file;
 }
 
-void RunFile::write(std::string_view report, bool yields, bool names_process, Patience& patience) {
+std::optional<fs::path> RunFile::write(const Report& report, Patience& patience) {
   // The reporter has none of the program's descriptors but the one for the report.
   if (names_descriptor_) throw std::system_error(EBADF, std::generic_category());
-  names_process_ = names_process;
+  names_process_ = report.names_process;
+  std::optional<fs::path> other_name;
   const auto place = [&](NewFile& whole, const fs::path& file) {
     const Descriptor lock = lock_directory(file.parent_path());
-    claimed_ = claim(file, yields);
+    claimed_ = claim(file, report);
+    if (claimed_ != file) other_name = claimed_;
     whole.rename_to(claimed_);
     claimed_inode_ = inode_of(claimed_);
     setxattr(claimed_.c_str(), kAuthorAttribute, &pid_, sizeof pid_, 0);
     setxattr(claimed_.c_str(), kRunAttribute, &root_, sizeof root_, 0);
+    if (pid_ != root_)
+      setxattr(claimed_.c_str(), kWaitAttribute, &report.wait, sizeof report.wait, 0);
   };
-  write_file(path_, report, {place, !is_under_reporter_, &patience});
+  write_file(path_, report.text, {place, !is_under_reporter_, &patience});
+  return other_name;
+}
+
+std::vector<fs::path> files_named_after(const fs::path& file, std::uint64_t since_ms) {
+  std::vector<fs::path> files;
+  std::error_code error;
+  const fs::path real = fs::is_symlink(file, error) ? fs::canonical(file, error) : file;
+  const std::string prefix = real.filename().native() + ".";
+  for (const fs::directory_entry& entry :
+       fs::directory_iterator((fs::path(".") / real).parent_path(), error)) {
+    const std::string name = entry.path().filename();
+    struct stat status {};
+    if (name.starts_with(prefix) && name.size() > prefix.size() &&
+        name.find_first_not_of("0123456789.", prefix.size()) == std::string::npos &&
+        stat(entry.path().c_str(), &status) == 0 && S_ISREG(status.st_mode) &&
+        static_cast<std::uint64_t>(nanoseconds_in(status.st_mtim)) / 1'000'000 >= since_ms)
+      files.push_back(real.parent_path() / name);
+  }
+  std::ranges::sort(files);
+  return files;
 }
 
 }  // namespace mutrace

@@ -2,11 +2,14 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "preload/common/layout.hpp"
 #include "preload/common/settings/values.hpp"
+#include "report/model/units.hpp"
 #include "report/output/patience.hpp"
 
 namespace mutrace {
@@ -16,17 +19,27 @@ namespace mutrace {
 ///
 /// A run is a tree of processes that have the library loaded; they leave no mark in the
 /// environment, so it is read from /proc. FILE goes to the topmost one that has anything to report,
-/// whatever the order in which they end, and the others get FILE.PID. A FILE older than the run is
-/// replaced.
+/// whatever the order in which they end; under a script, to the one that waited most. The others
+/// get FILE.PID. A FILE older than the run is replaced.
 class RunFile {
  public:
   /// To be made while the process and its ancestors are alive.
   RunFile(const settings::Values& settings, settings::Id setting,
           const std::filesystem::path& directory, const layout::Process& process);
 
-  /// Throws std::system_error. A report that `yields` takes nothing from another: it is of a
-  /// program that has been replaced by exec, and whose successor may have finished first.
-  void write(std::string_view report, bool yields, bool names_process, Patience& patience);
+  struct Report {
+    std::string_view text;
+    /// It takes nothing from another: it is of a program that has been replaced by exec, and whose
+    /// successor may have finished first.
+    bool yields;
+    /// Its format says whose it is, even where a file can have no attributes.
+    bool names_process;
+    Nanoseconds wait;
+  };
+  /// Throws std::system_error. Returns where it went, if that is under another name.
+  std::optional<std::filesystem::path> write(const Report& report, Patience& patience);
+
+  [[nodiscard]] std::uint64_t run_started_ms() const { return run_started_ns_ / 1'000'000; }
 
   /// Whether the process is the first of its run, and none has written the file.
   [[nodiscard]] bool is_unanswered() const { return pid_ == root_ && !is_of_this_run(path_); }
@@ -36,7 +49,7 @@ class RunFile {
  private:
   [[nodiscard]] bool is_of_this_run(const std::filesystem::path& path) const;
   [[nodiscard]] std::filesystem::path unused(const std::filesystem::path& path) const;
-  std::filesystem::path claim(const std::filesystem::path& file, bool yields);
+  std::filesystem::path claim(const std::filesystem::path& file, const Report& report);
 
   std::filesystem::path path_;
   /// Where an earlier report of this process went.
@@ -52,5 +65,9 @@ class RunFile {
   bool names_process_ = true;
   bool names_descriptor_;
 };
+
+/// The files that are named after `file` for other processes, and were written since that time.
+std::vector<std::filesystem::path> files_named_after(const std::filesystem::path& file,
+                                                     std::uint64_t since_ms);
 
 }  // namespace mutrace

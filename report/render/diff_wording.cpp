@@ -117,6 +117,8 @@ std::string DiffWording::verdict() const {
   const Change& total = comparison_.total;
   const std::string_view basis =
       total.unit == Unit::second ? "in each second" : "for the same work";
+  if (comparison_.lacks_figures())
+    return "Unclear: a run has lost figures, and may have waited any amount more than it shows.";
   if (total.verdict == Verdict::unclear && total.wait.trend() == total.cost.trend())
     return "Unclear: a lock that is always taken makes threads wait the same, whatever work is "
            "done.";
@@ -146,6 +148,7 @@ std::string DiffWording::verdict() const {
 }
 
 void DiffWording::add_remarks_on_work(std::vector<std::string>& remarks) const {
+  if (comparison_.lacks_figures()) return;
   const Change& total = comparison_.total;
   const Figure pace = comparison_.pace_of(total);
   std::vector<std::string> falls;

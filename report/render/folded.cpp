@@ -39,8 +39,7 @@ std::string render_folded(const Profile& profile, const RenderOptions& options) 
         line.append(functions[position(place.frames[depth - 1])]).push_back(';');
       }
       if (place.inside != nullptr)
-        line += fmt::format("({});",
-                            field(activity_text(place.inside->activity, place.inside->detail)));
+        line += fmt::format("({});", field(activity_text(*place.inside)));
       // The brackets also keep a name that ends in a number from being read as a second count.
       lines[fmt::format("{}[{}]", line, field(profile[id].name))] += place.wait;
     }

@@ -68,9 +68,8 @@ class PageData {
     Json json = Json::array();
     for (const Place& place : whole_stacks(profile_, wording_.wrappers(), lock, view)) {
       const Inside* const inside = place.inside;
-      json.push_back(
-          {frames(place.frames), place.wait.count(),
-           inside != nullptr ? printable(activity_text(inside->activity, inside->detail)) : ""});
+      json.push_back({frames(place.frames), place.wait.count(),
+                      inside != nullptr ? printable(activity_text(*inside)) : ""});
     }
     return json;
   }
@@ -105,8 +104,7 @@ class PageData {
     Json json = Json::array();
     for (const InsidePart& part : parts_inside(profile_, wording_.wrappers(), lock)) {
       if (share_of(part.wait, lock.wait()) < kLeastShare) break;
-      json.push_back({frames(part.frames), part.wait.count(),
-                      printable(activity_text(part.activity, part.detail, part.callee))});
+      json.push_back({frames(part.frames), part.wait.count(), printable(activity_text(part))});
     }
     return json;
   }

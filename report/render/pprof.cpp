@@ -67,7 +67,7 @@ class PprofWriter {
       locations.push_back(location(position(frame), profile_[frame]));
     std::vector labels{message({string("lock"), string(lock.name)})};
     if (const Inside* const inside = place.inside) {
-      const std::string activity = activity_text(inside->activity, inside->detail);
+      const std::string activity = activity_text(*inside);
       labels.push_back(message({string("activity"), string(activity)}));
       // Without a frame of its own, this would pass for time spent in the line that locks.
       if (inside->unplaced || locations.empty())

@@ -83,7 +83,7 @@ void TextReport::add_inside(const Lock& lock) {
       rest += share;
       continue;
     }
-    const std::string activity = activity_text(part.activity, part.detail, part.callee);
+    const std::string activity = activity_text(part);
     std::string lead =
         fmt::format("   {:>5}  {:<{}} ", percent(share, true), activity, kActivityWidth);
     const std::string indent(10 + kActivityWidth + 1, ' ');

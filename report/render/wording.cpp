@@ -98,10 +98,14 @@ std::string event_remark(const Event& event) {
 
 std::vector<std::string> loss_notes(const Losses& losses) {
   std::vector<std::string> notes;
-  if (losses.damaged_records > 0) {
+  if (losses.missing_bytes > 0) {
+    notes.push_back(fmt::format(
+        "The recording is cut short: its file lacks the last {}, so any figure may be too low.",
+        size_text(losses.missing_bytes)));
+  } else if (losses.damaged_records > 0) {
     notes.push_back(
         fmt::format("The recording is damaged: {} could not be read, so any figure may be "
-                    "wrong. Something in the program wrote over the recorder's memory.",
+                    "wrong. Something has written over the recorder's memory, or over its file.",
                     counted(losses.damaged_records, "record")));
   }
   if (losses.calls + losses.figures + losses.stacks > 0) {

@@ -36,9 +36,12 @@ std::vector<std::pair<Nanoseconds, std::string>> holding_threads_of(const Lock& 
 /// A frame's short name, or failing that its module and offset.
 std::string function_text(const Frame& frame);
 
-/// `blocked in poll`, `running in memcpy`. `callee` is as in InsidePart.
-std::string activity_text(Activity activity, const std::string& detail,
-                          const std::string& callee = "");
+/// `blocked in poll`, `running in memcpy`.
+std::string activity_text(const InsidePart& part);
+inline std::string activity_text(const Inside& inside) {
+  return activity_text(InsidePart{
+      .activity = inside.activity, .detail = inside.detail, .in_or_after = inside.in_or_after});
+}
 
 /// What a timeline leaves out.
 std::string timeline_note(const Timeline& timeline);

@@ -1,20 +1,40 @@
 #include <fmt/format.h>
 
-#include <array>
-
 #include "report/analysis/function_names.hpp"
 #include "report/render/wording.hpp"
 
 namespace mutrace {
+namespace {
 
-std::string activity_text(Activity activity, const std::string& detail, const std::string& callee) {
+std::string why_no_whole_stacks(const Sampling& sampling) {
+  if (sampling.timer_refusal == TimerRefusal::turned_off)
+    return "Whole stacks need perf events, which MUTRACE_NO_TIMERS turns off.";
+  if (sampling.state == Sampling::State::refused) return "The sampler may not read this process.";
+  if (sampling.timer_refusal == TimerRefusal::none ||
+      sampling.timer_refusal == TimerRefusal::attached)
+    return "Perf events miss the briefest holds, and without privileges, time in the kernel.";
+  return "Whole stacks need perf events, which were refused. To allow them, set "
+         "kernel.perf_event_paranoid to 2 or less, or give CAP_PERFMON. Under a seccomp filter, as "
+         "in a "
+         "container, only mutrace attach tries them.";
+}
+
+}  // namespace
+
+std::string activity_text(const InsidePart& part) {
   constexpr std::size_t kLongestCallee = 16;
+  const std::string& callee = part.callee;
+  const std::string& detail = part.detail;
   const bool is_plain = !callee.empty() && callee.size() <= kLongestCallee && callee[0] != '_';
-  switch (activity) {
+  const std::string place = (part.in_or_after ? " in or after"
+                             : is_plain       ? " in"
+                                              : "") +
+                            (is_plain ? " " + callee : "");
+  switch (part.activity) {
     case Activity::handover:
       return "gone, and a waiter was waking";
     case Activity::running:
-      return is_plain ? "running in " + callee : "running";
+      return "running" + place;
     case Activity::system_call:
       return detail.empty() ? "blocked" : "blocked in " + detail;
     case Activity::sleep:
@@ -24,9 +44,11 @@ std::string activity_text(Activity activity, const std::string& detail, const st
     case Activity::lock:
       return detail.empty() ? "blocked on another lock" : "blocked on the lock " + detail;
     case Activity::preempted:
-      return "preempted: ready to run, but without a CPU";
+      return part.frames.empty() && place.empty() ? "preempted: ready to run, but without a CPU"
+                                                  : "preempted" + place;
     case Activity::throttled:
-      return "throttled by its cgroup's CPU quota";
+      return part.frames.empty() && place.empty() ? "throttled by its cgroup's CPU quota"
+                                                  : "throttled" + place;
     case Activity::stopped:
       return "stopped with its process";
     case Activity::unsampled:
@@ -36,7 +58,7 @@ std::string activity_text(Activity activity, const std::string& detail, const st
 }
 
 std::string Wording::title_of(const InsidePart& part) const {
-  return activity_text(part.activity, part.detail, part.callee) +
+  return activity_text(part) +
          (part.frames.empty() ? "" : ", " + label_of(profile_[part.frames[0]]));
 }
 
@@ -71,27 +93,19 @@ std::string Wording::inside_note(const Lock& lock) const {
                : fmt::format("Too few samples ({}) to say what the holder was doing.",
                              lock.inside_samples);
   }
-  const auto runs_nowhere = [](const Inside& inside) {
-    return inside.activity == Activity::running && inside.unplaced;
-  };
   constexpr double kNotable = 0.1;
-  if (share_inside(lock, runs_nowhere) < kNotable) return "";
-  constexpr std::array kCauses{"too few samples gave a stack", "MUTRACE_NO_TIMERS is set",
-                               "this kernel is too old for our timers",
-                               "the program has a profiler's signal handler, so we set no timers",
-                               "the system refused our timers"};
-  if (sampling.timer_refusal == TimerRefusal::attached)
-    return "Where it was running is not known: the holds were too brief for perf events, or it ran "
-           "in the kernel. Starting the program under mutrace shows that.";
-  if (sampling.timer_refusal == TimerRefusal::attached_without_perf)
-    return "Where it was running is not known, as perf events were refused. To get those stacks, "
-           "attach as root or with CAP_PERFMON, set kernel.perf_event_paranoid to 2 or less, or "
-           "start the program under mutrace. A container must allow perf_event_open too.";
-  return fmt::format("Where it was running is not known: {}{}.",
-                     kCauses.at(position(sampling.timer_refusal)),
-                     sampling.timer_refusal == TimerRefusal::none
-                         ? ""
-                         : ", and perf events were refused or the holds too brief for them");
+  const bool has_unplaced = share_inside(lock, [](const Inside& each) {
+                              return each.activity == Activity::running && each.unplaced;
+                            }) >= kNotable;
+  const bool has_latest_calls = share_inside(lock, &Inside::in_or_after) >= kNotable;
+  if (!has_unplaced && !has_latest_calls) return "";
+  return fmt::format(
+      "{}{}{}",
+      has_latest_calls ? "\"In or after\" is the holder's latest call: the time is in that, or in "
+                         "the lines before its next. "
+                       : "",
+      has_unplaced ? "Where it was only \"running\", its stack did not tell where. " : "",
+      why_no_whole_stacks(sampling));
 }
 
 }  // namespace mutrace

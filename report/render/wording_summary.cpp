@@ -98,7 +98,7 @@ std::vector<std::string> Wording::summary() const {
   if (profile_.runtime == Nanoseconds{} && profile_.left_out > Nanoseconds{}) return {};
   std::vector<std::string> lines = doubts();
   const bool is_whole = profile_.narrowed_to.empty();
-  const bool is_sure = lines.empty() && is_whole;
+  const bool is_sure = lines.empty() && is_whole && !profile_.losses.may_hide_waiting();
   const double share = share_of(profile_.wall, profile_.runtime);
   const bool has_waited = profile_.wait() > Nanoseconds{};
   if (!has_waited) {

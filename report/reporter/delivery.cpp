@@ -21,6 +21,9 @@ struct Delivery::Rendering {
   /// The start of its name as a private file.
   std::filesystem::path private_name;
   bool yields;
+  Nanoseconds wait;
+  /// The program and its id.
+  std::string process;
 
   /// Returns a sentence that says where.
   std::string save_privately()
@@ -45,8 +48,7 @@ Delivery::Delivery(const settings::Values& settings, const layout::Process& proc
       stream_(stream),
       temporary_directory_(variable("TMPDIR").empty() ? "/tmp" : variable("TMPDIR")),
       has_output_file_(settings.given(Id::output) &&
-                       !settings::descriptor_named_by(settings.text(Id::output))),
-      timeline_(temporary_directory_ + "/mutrace.json") {
+                       !settings::descriptor_named_by(settings.text(Id::output))) {
   const auto add = [&](Id id, const Format& format) -> File& {
     return files_.emplace_back(RunFile(settings, id, directory, process), format, id == Id::output);
   };
@@ -61,7 +63,8 @@ Delivery::Text Delivery::render(const Profile& profile, const Format& format, bo
       Rendering{format.render(profile, {settings_, colour}), format,
                 fmt::format("{}/mutrace.{}.{}.", temporary_directory_,
                             as_file_name(profile.program), profile.pid),
-                profile.ending.kind == Ending::Kind::exec});
+                profile.ending.kind == Ending::Kind::exec, profile.wait(),
+                fmt::format("{} (pid {})", profile.program, profile.pid)});
 }
 
 void Delivery::say_report(const std::string& lead, const Text& report) {
@@ -70,7 +73,14 @@ void Delivery::say_report(const std::string& lead, const Text& report) {
 
 void Delivery::write(File& file, const Text& text, bool is_early) {
   try {
-    file.place.write(text->bytes, text->yields, file.format.names_process, file.patience);
+    const auto other_name = file.place.write(
+        {text->bytes, text->yields, file.format.names_process, text->wait}, file.patience);
+    // A script can start thousands that have nothing to say.
+    if (other_name && text->wait > Nanoseconds{} && !is_early) {
+      remark(fmt::format("{} is for another process of this run, so that of {} is {}",
+                         file.place.path().filename().native(), text->process,
+                         other_name->native()));
+    }
   } catch (const std::system_error& error) {
     const std::string failure =
         fmt::format("mutrace: cannot write {}: {}. ", printable(file.place.path().native()),
@@ -104,23 +114,50 @@ void Delivery::deliver(const Profile& profile) {
       fmt::format("mutrace: {} is not for a terminal. {}", format_.name, report->save_privately()));
 }
 
-void Delivery::deliver_spike(const Profile& profile) {
+void Delivery::remark(const std::string& text) {
+  if ((has_output_file_ || format_.extension == "txt") && !stream_.is_stalled())
+    stream_.say(fmt::format("mutrace: {}\n", printable(text)));
+}
+
+std::filesystem::path Delivery::write_spike(std::int32_t pid, std::string_view trace) {
   constexpr std::uint64_t kMostFiles = 10;
-  std::filesystem::path path = timeline_;
-  path.replace_filename(fmt::format("{}.spike-{}-{}{}", path.stem().native(), profile.pid,
-                                    spikes_++ % kMostFiles + 1, path.extension().native()));
-  spike_lane_.post([this, path, trace = render(profile, format_named("timeline"))] {
-    std::string outcome = "the timeline is in " + path.native();
+  const std::string name = fmt::format(".spike-{}-{}", pid, spikes_++ % kMostFiles + 1);
+  if (!timeline_.empty()) {
+    std::filesystem::path path = timeline_;
+    path.replace_filename(path.stem().native() + name + path.extension().native());
+    NewFile(path.parent_path(), ".mutrace.", "", trace).rename_to(path);
+    return path;
+  }
+  private_spikes_.push_back(
+      NewFile(temporary_directory_, "mutrace" + name + ".", ".json", trace).keep());
+  if (private_spikes_.size() > kMostFiles) {
+    unlink(private_spikes_.front().c_str());
+    private_spikes_.pop_front();
+  }
+  return private_spikes_.back();
+}
+
+void Delivery::deliver_spike(const Profile& profile) {
+  spike_lane_.post([this, pid = profile.pid, trace = render(profile, format_named("timeline"))] {
+    std::string outcome;
     try {
-      NewFile(path.parent_path(), ".mutrace.", "", trace->bytes).rename_to(path);
+      outcome = "the timeline is in " + write_spike(pid, trace->bytes).native();
     } catch (const std::system_error& error) {
-      outcome = fmt::format("cannot write {}: {}", path.native(), error.code().message());
+      outcome =
+          fmt::format("cannot write into {}: {}",
+                      timeline_.empty() ? temporary_directory_ : timeline_.parent_path().native(),
+                      error.code().message());
     }
-    // A stream that is to have a profile must get nothing else, and one that is stalled no more.
-    if ((!has_output_file_ && format_.extension != "txt") || stream_.is_stalled()) return;
-    stream_.say(fmt::format("mutrace: a wait passed {}; {}\n", settings_.text(Id::timeline_trigger),
-                            printable(outcome)));
+    remark(fmt::format("a wait passed {}; {}", settings_.text(Id::timeline_trigger), outcome));
   });
+}
+
+void Delivery::make_pledges_due() const {
+  for (const File& file : files_) file.pledge.fall_due();
+}
+
+void Delivery::end_pledges() {
+  for (File& file : files_) file.lane.post([&file] { file.pledge.end(); });
 }
 
 void Delivery::explain_unwritten_files(const Profile& profile) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <deque>
 #include <filesystem>
 #include <list>
 #include <memory>
@@ -8,6 +9,7 @@
 
 #include "preload/common/layout.hpp"
 #include "preload/common/settings/values.hpp"
+#include "report/output/pledge.hpp"
 #include "report/output/run_file.hpp"
 #include "report/render/formats.hpp"
 #include "report/reporter/stream.hpp"
@@ -22,6 +24,15 @@ class Delivery {
   Delivery(const settings::Values& settings, const layout::Process& process,
            const std::string& directory, Stream& stream);
 
+  /// For when the program has ended, before its report is made and after that.
+  void make_pledges_due() const;
+  void end_pledges();
+
+  /// Zero unless there is a file.
+  [[nodiscard]] std::uint64_t run_started_ms() const {
+    return files_.empty() ? 0 : files_.front().place.run_started_ms();
+  }
+
   /// To every output.
   void deliver(const Profile& profile);
 
@@ -33,7 +44,8 @@ class Delivery {
   }
   void deliver_files(const Profile& profile);
 
-  /// The timeline so far, in a numbered file beside that of the setting. The oldest are replaced.
+  /// The timeline so far, in a numbered file beside that of the setting, or else in a private one.
+  /// The oldest are replaced.
   void deliver_spike(const Profile& profile);
 
   /// For a process that was killed before it took a lock, and so could not say this itself.
@@ -56,6 +68,7 @@ class Delivery {
         : place(std::move(run_file)), format(its_format), is_the_report(is_output) {}
 
     RunFile place;
+    Pledge pledge{place.path()};
     const Format& format;
     bool is_the_report;
     Patience patience;
@@ -66,6 +79,9 @@ class Delivery {
                             bool colour = false) const;
   void write_files(const Profile& profile, bool is_early);
   void write(File& file, const Text& text, bool is_early);
+  std::filesystem::path write_spike(std::int32_t pid, std::string_view trace);
+  /// Unless the stream is to have a profile, or is stalled.
+  void remark(const std::string& text);
   void say_report(const std::string& lead, const Text& report);
 
   const settings::Values& settings_;
@@ -76,6 +92,8 @@ class Delivery {
   bool has_output_file_ = false;
   std::list<File> files_;
   std::filesystem::path timeline_;
+  /// Only the lane of spikes uses it.
+  std::deque<std::filesystem::path> private_spikes_;
   std::uint64_t spikes_ = 0;
   Lane spike_lane_;
 };

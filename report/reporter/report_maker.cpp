@@ -78,8 +78,11 @@ void ReportMaker::settle_standings() {
 }
 
 void ReportMaker::report_end(Ending ending, Ticks end) {
-  lane_.post(
-      [this, ending, end, has_spike = spikes_.take(true)] { report(ending, end, has_spike); });
+  delivery_.make_pledges_due();
+  lane_.post([this, ending, end, has_spike = spikes_.take(true)] {
+    report(ending, end, has_spike);
+    delivery_.end_pledges();
+  });
   if (intervals_) lane_.post([this, end] { report_interval(end); });
 }
 
@@ -108,6 +111,7 @@ Profile ReportMaker::profile_at(Ending ending, Ticks end, std::optional<Defaults
   Snapshot snapshot = take_snapshot(arena_, {end, Sighting::take(process_.clock)});
   snapshot.profile.pid = process_.pid;
   snapshot.profile.ending = ending;
+  snapshot.profile.run_started_ms = delivery_.run_started_ms();
   if (ending.kind == Ending::Kind::running || header_.handshake.stage.load() == Stage::requested)
     refresh_thread_names(snapshot.profile);
   keep_latest_events(snapshot.profile, most_events);

@@ -12,16 +12,19 @@
 #include "preload/common/layout/sampling.hpp"
 #include "report/base/glibc_files.hpp"
 #include "report/capture/process_files.hpp"
+#include "report/symbols/debug_files.hpp"
 #include "report/symbols/memory_copy.hpp"
 
 namespace mutrace {
 namespace {
 
 ReadBytes code_of(const AddressSpace::Module& module) {
-  return [&](std::uint64_t at, auto bytes) { return module.frames.image().read(at, bytes); };
+  return [&](std::uint64_t at, auto bytes) { return module.image.read(at, bytes); };
 }
 
 }  // namespace
+
+AddressSpace::Module::Module(const Descriptor& file) : elf(open_elf(file)) {}
 
 bool AddressSpace::read(std::uint64_t address, std::span<std::byte> bytes) {
   // The file stays with this image of this process, whoever gets its id next.
@@ -30,6 +33,11 @@ bool AddressSpace::read(std::uint64_t address, std::span<std::byte> bytes) {
         open(fmt::format("/proc/{}/mem", living_thread_of(pid_)).c_str(), O_RDONLY | O_CLOEXEC));
   return pread(memory_.get(), bytes.data(), bytes.size(), static_cast<off_t>(address)) ==
          std::ssize(bytes);
+}
+
+void AddressSpace::unload(Mapping& mapping) {
+  unloaded_.push_back(std::move(mapping.module));
+  unwinder_.forget_code();
 }
 
 void AddressSpace::read_map() {
@@ -68,7 +76,7 @@ void AddressSpace::read_map() {
     if (same != files.end() && same->second.inode == old.inode && old.was_opened) {
       same->second = std::move(old);
     } else if (old.module) {
-      unloaded_.push_back(std::move(old.module));
+      unload(old);
     }
   }
   files_ = std::move(files);
@@ -78,7 +86,7 @@ void AddressSpace::read_map() {
 /// sections are.
 bool AddressSpace::is_loaded_at(std::uint64_t base, const Module& module) {
   std::array<std::uint8_t, 1024> expected{};
-  const ElfImage& image = module.frames.image();
+  const ElfImage& image = module.image;
   std::size_t size = expected.size();
   while (size >= sizeof(Elf64_Ehdr) && !image.read(image.start(), std::span(expected).first(size)))
     size /= 2;
@@ -116,13 +124,13 @@ std::unique_ptr<AddressSpace::Module> AddressSpace::open_module(std::uint64_t ba
   if (fstat(file.get(), &status) != 0) return nullptr;
   module->number = layout::Sampling::kFirstModule + opened_++;
   module->loaded = {path,
-                    base - module->frames.image().start(),
-                    module->frames.build_id(),
+                    base - module->image.start(),
+                    build_id_of(module->elf.get()),
                     {status.st_ino, status.st_size, nanoseconds_in(status.st_mtim)},
                     is_program};
   const std::string_view name = std::string_view(path).substr(path.rfind('/') + 1);
   module->is_loader = name.starts_with("ld-linux") || name.starts_with("ld-2");
-  module->is_static = is_program && !module->is_loader && module->frames.image().is_static();
+  module->is_static = is_program && !module->is_loader && module->image.is_static();
   module->is_recorder = name.starts_with("libmutrace.so");
   module->is_glibc = is_file_of_glibc(name);
   kept_files_.adopt(module->number, std::move(file));
@@ -149,12 +157,11 @@ AddressSpace::Module* AddressSpace::module_at(std::uint64_t address) {
     mapping.checked = now;
   }
   Module* const module = mapping.module.get();
-  if (module == nullptr || address - module->loaded.bias >= module->frames.image().end())
-    return nullptr;
+  if (module == nullptr || address - module->loaded.bias >= module->image.end()) return nullptr;
   // Another library may have been loaded in its place.
   if (now - mapping.checked > std::chrono::milliseconds(20)) {
     if (!module->is_glibc && !module->loaded.is_program && !is_loaded_at(base, *module)) {
-      unloaded_.push_back(std::move(mapping.module));
+      unload(mapping);
       files_.erase(file);
       code_.clear();
       return nullptr;
@@ -188,26 +195,47 @@ CallTarget AddressSpace::in_process(CallTarget call, const Module& module) {
   return function ? CallTarget{CallTarget::Kind::function, *function} : CallTarget{};
 }
 
-bool AddressSpace::leads_to(std::uint64_t function, std::uint64_t target, int jumps) {
-  constexpr std::uint64_t kMostSearched = 2048;
-  Module* const module = jumps > 0 && function != target ? module_at(function) : nullptr;
-  if (module == nullptr) return function == target;
-  const ElfImage& image = module->frames.image();
-  const std::uint64_t start = function - module->loaded.bias;
-  const auto [known, is_new] = module->exits.try_emplace(start);
-  std::vector<CallTarget>& exits = known->second;
-  const ReadBytes read = code_of(*module);
-  for (std::uint64_t at = start; is_new && at < start + kMostSearched; ++at) {
+std::optional<UnwindTables::Function> AddressSpace::function_at(std::uint64_t address) {
+  Module* const module = module_at(address);
+  if (module == nullptr) return std::nullopt;
+  const std::uint64_t bias = module->loaded.bias;
+  const auto [known, is_new] = module->functions.try_emplace(address - bias);
+  if (is_new) known->second = module->tables.function_at(address - bias);
+  if (!known->second) return std::nullopt;
+  return UnwindTables::Function{known->second->start + bias, known->second->end + bias};
+}
+
+const std::vector<CallTarget>& AddressSpace::exits_of(std::uint64_t start, Module& module) {
+  constexpr std::uint64_t kMostSearched = 8192;
+  // In a larger function, a jump through a register is more likely that of a switch.
+  constexpr std::uint64_t kLargestThunk = 64;
+  const auto [known, is_new] = module.exits.try_emplace(start);
+  const auto function = is_new ? module.tables.function_at(start) : std::nullopt;
+  const std::uint64_t size = function ? function->end - start : 0;
+  const ReadBytes read = code_of(module);
+  for (std::uint64_t at = start; at < start + std::min(size, kMostSearched); ++at) {
     const std::optional<CallTarget> jump = jump_at(at, read);
     if (!jump) continue;
-    if (image.function_start(at) != start) break;
-    if (jump->kind == CallTarget::Kind::slot ||
-        image.function_start(jump->address) == jump->address)
-      exits.push_back(*jump);
+    const bool is_exit =
+        jump->kind == CallTarget::Kind::unknown ? size <= kLargestThunk
+        : jump->kind == CallTarget::Kind::slot
+            ? true
+            : jump->address - start >= size && module.tables.starts_function(jump->address);
+    if (is_exit) known->second.push_back(*jump);
   }
-  return std::ranges::any_of(exits, [&](CallTarget exit) {
-    return leads_to(in_process(exit, *module).address, target, jumps - 1);
-  });
+  return known->second;
+}
+
+AddressSpace::Leads AddressSpace::leads_to(CallTarget call, std::uint64_t target, int jumps) {
+  if (call.kind == CallTarget::Kind::unknown) return Leads::may;
+  Module* const module = jumps > 0 && call.address != target ? module_at(call.address) : nullptr;
+  if (module == nullptr) return call.address == target ? Leads::yes : Leads::no;
+  Leads best = Leads::no;
+  for (const CallTarget exit : exits_of(call.address - module->loaded.bias, *module)) {
+    best = std::max(best, leads_to(in_process(exit, *module), target, jumps - 1));
+    if (best == Leads::yes) break;
+  }
+  return best;
 }
 
 }  // namespace mutrace

@@ -11,9 +11,10 @@
 
 #include "report/model/loaded_module.hpp"
 #include "report/sampler/pace.hpp"
-#include "report/symbols/call_frames.hpp"
 #include "report/symbols/calls.hpp"
 #include "report/symbols/module_files.hpp"
+#include "report/symbols/sections.hpp"
+#include "report/symbols/unwinder.hpp"
 
 namespace mutrace {
 
@@ -21,9 +22,12 @@ namespace mutrace {
 class AddressSpace {
  public:
   struct Module {
-    explicit Module(const Descriptor& file) : frames(file) {}
+    /// It reads no symbols and no debug file, so it is quick.
+    explicit Module(const Descriptor& file);
 
-    CallFrames frames;
+    ElfFile elf;
+    ElfImage image{elf.get()};
+    UnwindTables tables{image};
     LoadedModule loaded;
     std::uint32_t number = 0;
     bool is_glibc = false;
@@ -33,9 +37,11 @@ class AddressSpace {
     bool is_static = false;
     /// By return address, as the file has it.
     std::unordered_map<std::uint64_t, std::optional<CallTarget>> calls;
-    /// Likewise, the size that a frame was found to have there, and how often in a row.
+    /// Likewise, how far above the stack pointer the frame pointer was found there, and how often
+    /// in a row.
     std::unordered_map<std::uint64_t, std::pair<std::uint64_t, int>> frame_sizes;
-    /// The jumps out of each function, likewise.
+    std::unordered_map<std::uint64_t, std::optional<UnwindTables::Function>> functions;
+    /// The jumps out of each function, by its start.
     std::unordered_map<std::uint64_t, std::vector<CallTarget>> exits;
   };
 
@@ -59,8 +65,14 @@ class AddressSpace {
 
   /// Empty unless `address` follows a call. A slot is read, so that the target is a function.
   std::optional<CallTarget> call_before(std::uint64_t address);
-  /// Whether a call of `function` can end up in `target`, by as many tail calls.
-  bool leads_to(std::uint64_t function, std::uint64_t target, int jumps = 2);
+  std::optional<UnwindTables::Function> function_at(std::uint64_t address);
+
+  /// Whether a call can end up in the function that starts at `target`, by as many tail calls. It
+  /// `may` if it goes through a pointer.
+  enum class Leads { no, may, yes };
+  Leads leads_to(CallTarget call, std::uint64_t target, int jumps = 2);
+
+  Unwinder& unwinder() { return unwinder_; }
 
  private:
   struct Mapping {
@@ -74,6 +86,8 @@ class AddressSpace {
   };
 
   CallTarget in_process(CallTarget call, const Module& module);
+  const std::vector<CallTarget>& exits_of(std::uint64_t start, Module& module);
+  void unload(Mapping& mapping);
   void read_map();
   std::unique_ptr<Module> open_module(std::uint64_t base, const Mapping& mapping);
   bool is_loaded_at(std::uint64_t base, const Module& module);
@@ -92,6 +106,7 @@ class AddressSpace {
   /// Each executable range's start, by its end.
   std::map<std::uint64_t, std::uint64_t> code_;
   Chore map_reading_;
+  Unwinder unwinder_;
   std::uint32_t opened_ = 0;
 };
 

@@ -27,7 +27,8 @@ std::optional<SleptOn> FutexWaits::with_sure_stack(const FutexCall& call,
     awaited = known->second;
   // What the library calls is recorded, or is its own business, except for these two.
   const auto caller = std::ranges::find_if(walked, GlibcLocks::is_outside);
-  if (caller != walked.end() && stacks_.is_ours(*caller) && awaited->seen_as() < Futex::loader) {
+  if (caller != walked.end() && stacks_.is_ours(caller->address) &&
+      awaited->seen_as() < Futex::loader) {
     known_.erase(call.address);
     return std::nullopt;
   }
@@ -42,7 +43,7 @@ std::optional<SeenWait> FutexWaits::identify(WatchedThread& thread, const Stance
   // glibc's own frames come on top of those that the user asked for.
   constexpr std::size_t kGlibcFrames = 4;
   const std::vector<WalkedFrame> walked =
-      stacks_.walk(Standpoint::of(stance), most_frames_ + kGlibcFrames);
+      stacks_.walk(registers_of(stance), most_frames_ + kGlibcFrames);
   SeenWait seen{.has_deadline = call->has_deadline, .stance = stance, .runs = thread.task.runs()};
   const bool has_stayed = thread.task.stance() == stance;
   if (walked.empty() || thread.is_in_recorded_wait()) return std::nullopt;
@@ -141,7 +142,7 @@ layout::Ring::Event FutexWaits::hold_behind(const SeenWait& seen) {
   if (hold.stack) return hold;
   hold.traits |= Event::kStartUnknown;
   if (const Stance stance = owner->task.stance(); stance.kind == Stance::Kind::blocked) {
-    const std::vector<WalkedFrame> walked = stacks_.walk(Standpoint::of(stance), most_frames_);
+    const std::vector<WalkedFrame> walked = stacks_.walk(registers_of(stance), most_frames_);
     if (owner->task.stance() == stance && holder_of(seen.awaited) == owner)
       hold.stack = log_.stack_of(stacks_.programs_part(walked));
   }

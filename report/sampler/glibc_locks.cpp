@@ -131,18 +131,17 @@ const GlibcLocks::Names& GlibcLocks::names_in(const AddressSpace::Module& module
   if (!is_new) return names;
   constexpr std::array<std::string_view, 3> kStreams{"_IO_2_1_stdin_", "_IO_2_1_stdout_",
                                                      "_IO_2_1_stderr_"};
-  module.frames.image().for_each_symbol(
-      [&](std::string_view name, std::uint64_t start, std::uint64_t size) {
-        start += module.loaded.bias;
-        if (const auto* const stream = std::ranges::find(kStreams, name); stream != kStreams.end())
-          stream_locks_[stream - kStreams.begin()] =
-              space_.read<std::uint64_t>(start + offsetof(FILE, _lock)).value_or(0);
-        names.is_from_2_41 = names.is_from_2_41 || name == "sched_setattr";
-        name.remove_prefix(std::min(name.find_first_not_of('_'), name.size()));
-        const auto* const function = std::ranges::find_if(
-            kFunctions, [&](const auto& each) { return name.starts_with(each.first); });
-        if (function != kFunctions.end()) names.functions[start] = {size, function->second};
-      });
+  module.image.for_each_symbol([&](std::string_view name, std::uint64_t start, std::uint64_t size) {
+    start += module.loaded.bias;
+    if (const auto* const stream = std::ranges::find(kStreams, name); stream != kStreams.end())
+      stream_locks_[stream - kStreams.begin()] =
+          space_.read<std::uint64_t>(start + offsetof(FILE, _lock)).value_or(0);
+    names.is_from_2_41 = names.is_from_2_41 || name == "sched_setattr";
+    name.remove_prefix(std::min(name.find_first_not_of('_'), name.size()));
+    const auto* const function = std::ranges::find_if(
+        kFunctions, [&](const auto& each) { return name.starts_with(each.first); });
+    if (function != kFunctions.end()) names.functions[start] = {size, function->second};
+  });
   return names;
 }
 

@@ -7,7 +7,7 @@
 #include <span>
 
 #include "preload/common/layout.hpp"
-#include "report/sampler/stack_walk.hpp"
+#include "report/sampler/remote_stack.hpp"
 
 namespace mutrace {
 

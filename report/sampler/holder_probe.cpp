@@ -10,6 +10,12 @@ namespace {
 
 using What = layout::measure::Inside;
 
+/// Work lies far below the function that takes the lock, and a walk from there must reach up to
+/// that.
+constexpr std::size_t kSampleFrames = 128;
+/// The latest calls are found from that function.
+constexpr std::size_t kCallersFrames = 16;
+
 constexpr What kRunning{.call = What::kUnplaced, .activity = Activity::running};
 
 What blocked_in(long call) {
@@ -25,13 +31,24 @@ bool is_asleep(const Readiness& readiness) {
 
 }  // namespace
 
-HolderProbe::HolderProbe(const layout::Process& process, Roster& roster, StackReader& stacks,
-                         SampleLog& log)
-    : pid_(process.pid),
+HolderProbe::HolderProbe(std::span<const std::byte> arena, const layout::Process& process,
+                         bool may_use_perf, Roster& roster, StackReader& stacks, SampleLog& log)
+    : arena_(arena),
+      pid_(process.pid),
       roster_(roster),
       stacks_(stacks),
       log_(log),
-      perf_(process.is_attached != 0 || !has_seccomp_filter()) {}
+      // A reporter has the program's seccomp filter, and systemd's usual one kills for perf's call.
+      perf_(may_use_perf && (process.is_attached != 0 || !has_seccomp_filter())),
+      latest_calls_(stacks) {}
+
+LatestCalls::Anchor HolderProbe::rough_anchor(pid_t tid, const layout::Thread* record) {
+  if (record != nullptr)
+    return {record->sampling.stack_pointer.load(), false,
+            static_cast<bool>(record->sampling.stack.load())};
+  const WatchedThread* const listed = roster_.find(tid);
+  return {listed != nullptr ? listed->stack_pointer : 0};
+}
 
 Task& HolderProbe::task(pid_t tid) {
   WatchedThread* const listed = roster_.find(tid);
@@ -44,12 +61,17 @@ Doing HolderProbe::look_at(const Subject& subject) {
     const What what{wait->stack, wait->group.load(), 0, Activity::lock};
     return {subject.still_holds() ? what : kRunning};
   }
+  // Before all else. Any delay would lose the start of each hold, and so favour its later calls. If
+  // the hold ends meanwhile, the sample still counts, but has no place.
+  const bool has_copy =
+      subject.anchor && latest_calls_.copy(*subject.anchor) && subject.still_holds();
   Task& thread = task(subject.tid);
   const Stance stance = thread.stance();
   if (stance.kind == Stance::Kind::gone || stance.kind == Stance::Kind::zombie) return {};
-  if (stance.kind != Stance::Kind::blocked) return look_at_runnable(subject, thread, stance);
+  if (stance.kind != Stance::Kind::blocked)
+    return look_at_runnable(subject, thread, stance, has_copy);
   // It was running when we found it, and has blocked outside the hold since.
-  if (!subject.still_holds()) return {kRunning};
+  if (!subject.still_holds()) return {running_after_latest_call(subject, has_copy)};
   // A thread that was stopped looks like one in a page fault.
   if (stance.number < 0 && !is_process_stopped && !is_asleep(thread.readiness())) return {};
 
@@ -63,20 +85,32 @@ Doing HolderProbe::look_at(const Subject& subject) {
   return doing;
 }
 
+What HolderProbe::running_after_latest_call(const Subject& subject, bool has_copy) {
+  if (!has_copy) return kRunning;
+  stacks_.learn(arena_, subject.acquired_at);
+  if (subject.record != nullptr) stacks_.learn(arena_, subject.record->sampling.stack.load());
+  const auto stack = log_.sample_of(stacks_.programs_part(latest_calls_.frames(kCallersFrames)));
+  return stack ? What{.stack = stack, .call = What::kInOrAfter, .activity = Activity::running}
+               : kRunning;
+}
+
+/// Empty unless it shows the thread in the same hold, and in the same call of that, as the copy
+/// did.
+layout::Ref<layout::Stack> HolderProbe::stack_by_perf(const Subject& subject) {
+  const std::optional<PerfProbe::Catch> caught = perf_.catch_running(subject.tid);
+  if (!caught || !subject.still_holds()) return {};
+  std::vector<WalkedFrame> frames = stacks_.walk(caught->registers, kSampleFrames, caught->stack);
+  if (!latest_calls_.agrees_with(frames)) return {};
+  // The kernel's code for reading the clock is in no file.
+  const auto caller = std::ranges::find_if(frames, &WalkedFrame::module);
+  if (caller == frames.end() || caller->module->is_glibc) frames.erase(frames.begin(), caller);
+  return log_.sample_of(stacks_.programs_part(frames));
+}
+
 /// Also for a thread that we may not read. Anyone may see whether it is asleep.
-Doing HolderProbe::look_at_runnable(const Subject& subject, Task& task, const Stance& stance) {
+Doing HolderProbe::look_at_runnable(const Subject& subject, Task& task, const Stance& stance,
+                                    bool has_copy) {
   Doing doing{kRunning};
-  // Before anything slow, since the hold must outlast it.
-  if (subject.wants_place) {
-    const std::optional<Standpoint> start = perf_.catch_running(subject.tid);
-    const bool is_inside = start && subject.still_holds();
-    auto frames =
-        is_inside ? stacks_.walk(*start, layout::kSampleFrames) : std::vector<WalkedFrame>{};
-    // The kernel's code for reading the clock is in no file.
-    const auto caller = std::ranges::find_if(frames, &WalkedFrame::module);
-    if (caller == frames.end() || caller->module->is_glibc) frames.erase(frames.begin(), caller);
-    doing.place = log_.sample_of(stacks_.programs_part(frames));
-  }
   const Readiness readiness = task.readiness();
   doing.schedule = task.schedule();
   // A thread on a CPU has got one more often than it has left one.
@@ -84,6 +118,10 @@ Doing HolderProbe::look_at_runnable(const Subject& subject, Task& task, const St
                      doing.schedule.runs == readiness.switches && subject.still_holds();
   if (stance.kind == Stance::Kind::refused && is_asleep(readiness) && subject.still_holds()) {
     doing.what = {.call = What::kUnplaced | What::kUnknownCall, .activity = Activity::system_call};
+  } else if (subject.anchor) {
+    const layout::Ref<layout::Stack> stack = stack_by_perf(subject);
+    doing.what = stack ? What{.stack = stack, .activity = Activity::running}
+                       : running_after_latest_call(subject, has_copy);
   }
   return doing;
 }
@@ -94,7 +132,7 @@ layout::Ref<layout::Stack> HolderProbe::stack_of_blocked(Task& task, const Stanc
   if (blocks_.size() == kMostThreads) blocks_.clear();
   Block& latest = blocks_[task.tid()];
   if (runs != 0 && latest.runs == runs && latest.stance == stance) return latest.stack;
-  std::vector<WalkedFrame> frames = stacks_.walk(Standpoint::of(stance), layout::kSampleFrames);
+  std::vector<WalkedFrame> frames = stacks_.walk(registers_of(stance), kSampleFrames);
   if (task.stance() == stance) {
     latest = {stance, runs, log_.sample_of(stacks_.programs_part(frames))};
     return latest.stack;

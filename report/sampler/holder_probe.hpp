@@ -3,6 +3,7 @@
 #include <functional>
 #include <unordered_map>
 
+#include "report/sampler/latest_calls.hpp"
 #include "report/sampler/perf_probe.hpp"
 #include "report/sampler/roster.hpp"
 #include "report/sampler/stack_reader.hpp"
@@ -13,8 +14,6 @@ namespace mutrace {
 struct Doing {
   /// Of one that is `kUnplaced`, the stack is left to the caller.
   layout::measure::Inside what{};
-  /// For a runnable thread whose timer does not say where it runs. Empty if we could not either.
-  std::optional<layout::Ref<layout::Stack>> place;
   /// Runnable, but on no CPU. That may be only because we have taken it.
   bool is_off_cpu = false;
   Schedule schedule;
@@ -22,16 +21,24 @@ struct Doing {
 
 class HolderProbe {
  public:
-  HolderProbe(const layout::Process& process, Roster& roster, StackReader& stacks, SampleLog& log);
+  HolderProbe(std::span<const std::byte> arena, const layout::Process& process, bool may_use_perf,
+              Roster& roster, StackReader& stacks, SampleLog& log);
 
   struct Subject {
     pid_t tid;
     const layout::Thread* record;
-    bool wants_place;
+    /// Without one, nothing is done to find out where it runs.
+    std::optional<LatestCalls::Anchor> anchor;
     /// Whether it is in the hold that it was found in.
     std::function<bool()> still_holds;
+    layout::Ref<layout::Stack> acquired_at{};
   };
   Doing look_at(const Subject& subject);
+  /// For just before the holders are looked for.
+  void warm_up() { latest_calls_.warm_up(); }
+
+  /// For a thread of which we have no lock call.
+  LatestCalls::Anchor rough_anchor(pid_t tid, const layout::Thread* record);
 
   [[nodiscard]] bool lacks_perf() const { return perf_.is_refused(); }
   /// While that is so, every thread is where the signal found it.
@@ -47,14 +54,18 @@ class HolderProbe {
     layout::Ref<layout::Stack> stack{};
   };
 
-  Doing look_at_runnable(const Subject& subject, Task& task, const Stance& stance);
+  Doing look_at_runnable(const Subject& subject, Task& task, const Stance& stance, bool has_copy);
+  layout::measure::Inside running_after_latest_call(const Subject& subject, bool has_copy);
+  layout::Ref<layout::Stack> stack_by_perf(const Subject& subject);
   layout::Ref<layout::Stack> stack_of_blocked(Task& task, const Stance& stance, std::uint64_t runs);
 
+  std::span<const std::byte> arena_;
   pid_t pid_;
   Roster& roster_;
   StackReader& stacks_;
   SampleLog& log_;
   PerfProbe perf_;
+  LatestCalls latest_calls_;
   std::optional<Task> unlisted_;
   /// Each thread's latest.
   std::unordered_map<pid_t, Block> blocks_;

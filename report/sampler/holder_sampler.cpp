@@ -7,12 +7,18 @@ namespace {
 
 using namespace std::chrono_literals;
 using layout::Standing;
+using Anchor = LatestCalls::Anchor;
 
 /// Of locks, of one lock's holders, and of wakers, in one look.
 constexpr std::size_t kMostOfEach = 6;
+/// About as long as it takes us to wake.
+constexpr Ticks kJustBegun = Ticks::about_microseconds(30);
 
-constexpr layout::measure::Inside unplaced(Activity activity) {
-  return {.call = layout::measure::Inside::kUnplaced, .activity = activity};
+/// A thread that has lost its CPU is where it was. Of one that was asleep, we do not know.
+layout::measure::Inside without_cpu(layout::measure::Inside what, Activity cause) {
+  if (what.activity != Activity::running) what = {.call = layout::measure::Inside::kUnplaced};
+  what.activity = cause;
+  return what;
 }
 
 Ticks times(Ticks length, double factor) {
@@ -22,13 +28,15 @@ Ticks times(Ticks length, double factor) {
 }  // namespace
 
 HolderSampler::HolderSampler(std::span<std::byte> arena, const layout::Process& process,
-                             Roster& roster, StackReader& stacks, FutexWaits& waits, SampleLog& log)
+                             bool may_use_perf, Roster& roster, StackReader& stacks,
+                             FutexWaits& waits, SampleLog& log)
     : arena_(arena),
       pid_(process.pid),
       roster_(roster),
+      stacks_(stacks),
       waits_(waits),
       log_(log),
-      probe_(process, roster, stacks, log),
+      probe_(arena, process, may_use_perf, roster, stacks, log),
       owners_(arena, process, roster, stacks.space, waits),
       wakers_(arena) {}
 
@@ -41,27 +49,38 @@ void HolderSampler::for_some_of(const auto& items, std::size_t most, auto functi
 }
 
 double HolderSampler::look(const Moment& moment, const Queues& seen) {
-  // First of all, since a quota can stop us in the middle of a look.
-  const auto throttled = samples_.empty() ? std::nullopt : std::optional(throttling_.so_far());
-  settle(moment);
-  if (std::exchange(probe_.is_process_stopped, moment.is_stopped) == moment.is_stopped &&
-      moment.is_still) {
+  const bool was_stopped = std::exchange(probe_.is_process_stopped, moment.is_stopped);
+  const Ticks before = std::exchange(now_, moment.now);
+  if (was_stopped == moment.is_stopped && moment.is_still) {
+    settle(samples_, before, moment);
     for (Sample& sample : samples_) sample.at = now_;
     return 0;
   }
-  samples_.clear();
+  // The holders come first. While we have a CPU, a waiter that is woken may have none.
+  const std::vector<Sample> earlier = std::exchange(samples_, {});
   waiters_ = 0;
-  own_cpu_ = own_cpu_time();
-  if (const auto at = Pace::Clock::now(); at >= owners_due_) {
-    owners_due_ = at + 100ms;
-    owners_chore_.do_if_affordable([this] { owners_.void_ended_holds(); });
-  }
+  probe_.warm_up();
   const Obstacles obstacles(arena_, roster_.records(), now_);
   for_some_of(obstacles.locks, kMostOfEach, [&](const auto& lock, double weight) {
     sample_holders(lock.first, lock.second, weight);
   });
+  const auto throttled = earlier.empty() ? std::nullopt : std::optional(throttling_.so_far());
+  settle(earlier, before, moment);
+  own_cpu_ = own_cpu_time();
   sample_glibc_holders(seen);
   sample_wakers(obstacles);
+  if (const auto at = Pace::Clock::now(); at >= owners_due_) {
+    owners_due_ = at + 100ms;
+    owners_chore_.do_if_affordable([this] { owners_.void_ended_holds(); });
+  }
+  // A hold that nobody had to wait for has no whole stack, but a wait at the same line may have.
+  for (const auto& [address, lock] : obstacles.locks) {
+    if (const layout::Wait* const wait =
+            lock.sure_waiters.empty()
+                ? nullptr
+                : open_wait_of(*lock.sure_waiters[random_() % lock.sure_waiters.size()]))
+      stacks_.learn(arena_, wait->stack);
+  }
   if (samples_.empty()) return waiters_;
 
   const bool is_new = Pace::Clock::now() >= cgroups_due_;
@@ -74,7 +93,7 @@ double HolderSampler::look(const Moment& moment, const Queues& seen) {
 }
 
 void HolderSampler::finish(Ticks now) {
-  settle({.now = now});
+  settle(samples_, std::exchange(now_, now), {.now = now});
   decide(true);
   owners_.void_ended_holds();
 }
@@ -103,8 +122,13 @@ void HolderSampler::sample_holders(std::uint64_t address, const Obstacles::Lock&
     const layout::Thread& thread = *holder.first;
     const auto still_holds = [&] { return grip_of(thread) == holder.second; };
     const pid_t tid = thread.life.tid;
-    samples_.push_back({tid, probe_.look_at({tid, &thread, !thread.has_timer(), still_holds}),
-                        lock.group, nullptr, share * stride, holder.second.acquired_at, now_});
+    const std::uint64_t pointer = holder.second.stack_pointer;
+    const Anchor anchor =
+        lock.type.kind == Kind::once ? Anchor::above_callback(pointer) : Anchor{pointer, true};
+    Doing doing = probe_.look_at({tid, &thread, anchor, still_holds, holder.second.acquired_at});
+    if (now_ - holder.second.since < kJustBegun) doing.what.call |= Inside::kEarly;
+    samples_.push_back(
+        {tid, doing, lock.group, nullptr, share * stride, holder.second.acquired_at, now_});
   });
 }
 
@@ -114,7 +138,8 @@ bool HolderSampler::sample_unrecorded_holder(std::uint64_t address, const Obstac
   const auto still_holds = [&] { return owners_.unrecorded_holder(address, lock.type) == holder; };
   if (holder == nullptr || !still_holds()) return false;
   const pid_t tid = holder->task.tid();
-  const Doing doing = probe_.look_at({tid, holder->own_record(), true, still_holds});
+  const layout::Thread* const record = holder->own_record();
+  const Doing doing = probe_.look_at({tid, record, probe_.rough_anchor(tid, record), still_holds});
   // One that has lost its CPU may be between our record of a hold and the hold itself.
   if (doing.is_off_cpu || !still_holds()) return false;
   owners_.count_look(lock.group, true);
@@ -146,8 +171,6 @@ void HolderSampler::sample_handover(const Obstacles::Lock& lock, double weight) 
 }
 
 void HolderSampler::sample_glibc_holders(const Queues& seen) {
-  for (layout::Thread* const thread : std::exchange(told_of_claims_, {}))
-    thread->sampling.awaited_claim.store(0);
   for_some_of(seen, kMostOfEach, [&](const auto& lock, double weight) {
     const SeenWait& first = *lock.second.begin()->second;
     const WatchedThread* const holder = waits_.holder_of(first.awaited);
@@ -161,21 +184,18 @@ void HolderSampler::sample_glibc_holders(const Queues& seen) {
           {0, {{.activity = activity}}, first.wait.group, nullptr, waiters * weight});
       return;
     }
-    layout::Thread* const record = holder->own_record();
+    const layout::Thread* const record = holder->own_record();
     const std::optional<Grip> claim =
         record != nullptr ? claim_on(*record, first.claim()) : std::nullopt;
-    if (claim) {
-      record->sampling.claim_group.store(first.wait.group);
-      record->sampling.claim_waiters.store(lock.second.size());
-      record->sampling.awaited_claim.release(first.claim());
-      told_of_claims_.push_back(record);
-    }
     const auto still_holds = [&] { return waits_.holder_of(first.awaited) == holder; };
     const pid_t tid = holder->task.tid();
-    samples_.push_back({tid,
-                        probe_.look_at({tid, record, !claim || !record->has_timer(), still_holds}),
-                        first.wait.group, nullptr, waiters * weight,
-                        claim ? claim->acquired_at : layout::Ref<layout::Stack>{}, now_});
+    const Anchor anchor = !claim ? probe_.rough_anchor(tid, record)
+                          : first.claim() == layout::Claim::kLoader
+                              ? Anchor::above_callback(claim->stack_pointer)
+                              : Anchor{claim->stack_pointer, true};
+    const auto acquired_at = claim ? claim->acquired_at : layout::Ref<layout::Stack>{};
+    samples_.push_back({tid, probe_.look_at({tid, record, anchor, still_holds, acquired_at}),
+                        first.wait.group, nullptr, waiters * weight, acquired_at, now_});
   });
 }
 
@@ -212,18 +232,33 @@ void HolderSampler::sample_wakers(const Obstacles& obstacles) {
   }
   for (const auto& threads : kinds) {
     for_some_of(threads, &threads == &others ? 2 : kMostOfEach, [&](auto* thread, double weight) {
-      wakers_.expect(*thread, now_);
-      const pid_t tid = thread->life.tid;
-      const bool wants_place = has_known_lock && !thread->has_timer();
-      const Ticks woke_at = thread->sampling.woke_at.load();
-      const auto still_holds = [&] { return thread->sampling.woke_at.load() == woke_at; };
-      // If it has woken a sleeper since this look began, what we see is of the time after that
-      // hold.
-      const Ticks at = std::max(now_, woke_at + Ticks{1});
-      const Doing doing = probe_.look_at({tid, thread, wants_place, still_holds});
-      samples_.push_back({tid, doing, {}, thread, weight, {}, at});
+      sample_waker(*thread, weight, has_known_lock);
     });
   }
+}
+
+void HolderSampler::sample_waker(layout::Thread& thread, double weight, bool wants_place) {
+  wakers_.expect(thread, now_);
+  const pid_t tid = thread.life.tid;
+  WakerSamples::Word word;
+  if (const std::uint64_t address = thread.sampling.mutex_word.load();
+      address != 0 && open_wait_of(thread) == nullptr) {
+    if (const auto value = stacks_.space.read<std::uint32_t>(address))
+      word = {address, *value != 0};
+  }
+  const Ticks woke_at = thread.sampling.woke_at.load();
+  const auto still_holds = [&] { return thread.sampling.woke_at.load() == woke_at; };
+  // If it has woken a sleeper since this look began, what we see is of the time after that hold.
+  const Ticks at = std::max(now_, woke_at + Ticks{1});
+  const auto anchor = wants_place ? std::optional(probe_.rough_anchor(tid, &thread)) : std::nullopt;
+  samples_.push_back({tid,
+                      probe_.look_at({tid, &thread, anchor, still_holds}),
+                      {},
+                      &thread,
+                      weight,
+                      {},
+                      at,
+                      word});
 }
 
 /// It takes symbols to tell a lock from idle sleep, so we ask only once that would save work.
@@ -233,15 +268,14 @@ void HolderSampler::doubt(GroupRef group) {
     reinterpret_cast<layout::Header*>(arena_.data())->wants_standings.store(1);
 }
 
-void HolderSampler::settle(const Moment& moment) {
-  const Ticks length = std::min(elapsed(std::exchange(now_, moment.now), moment.now),
-                                Ticks::about_microseconds(1'000'000));
+void HolderSampler::settle(const std::vector<Sample>& samples, Ticks since, const Moment& moment) {
+  const Ticks length = std::min(elapsed(since, moment.now), Ticks::about_microseconds(1'000'000));
   // We are in the program's cgroup, so its quota stops us too, and we miss the very time that
   // counts.
   const bool was_frozen =
-      !samples_.empty() && moment.late > 2ms && throttling_.so_far() - throttled_ > moment.late / 2;
+      !samples.empty() && moment.late > 2ms && throttling_.so_far() - throttled_ > moment.late / 2;
   const Ticks frozen = was_frozen ? times(length, moment.late_share) : Ticks{};
-  for (const Sample& sample : samples_) {
+  for (const Sample& sample : samples) {
     const Inside what = sample.doing.what;
     if (sample.doing.is_off_cpu) {
       undecided_.push_back({sample, length, throttled_, own_cpu_});
@@ -250,7 +284,7 @@ void HolderSampler::settle(const Moment& moment) {
     count(sample, what, length - frozen);
     if (!frozen) continue;
     if (what.activity == Activity::running || what.activity == Activity::handover) {
-      count(sample, unplaced(Activity::throttled), frozen);
+      count(sample, without_cpu(what, Activity::throttled), frozen);
     } else if (sample.doing.schedule.runs == 0 ||
                (probe_.task(sample.tid).runs() == sample.doing.schedule.runs &&
                 probe_.task(sample.tid).readiness().state != 'R')) {
@@ -285,18 +319,18 @@ void HolderSampler::decide(bool is_last) {
     const auto delay = has_run ? known->second.delay - sample.doing.schedule.delay : 1s;
     if (each.frozen > 0ns) {
       const Ticks part = times(each.length, std::clamp(1.0 * delay / each.frozen, 0.0, 1.0));
-      count(sample, unplaced(Activity::throttled), part);
+      count(sample, without_cpu(sample.doing.what, Activity::throttled), part);
       count(sample, sample.doing.what, each.length - part);
       return true;
     }
     if (!throttled) throttled = throttling_.so_far();
     // From Linux 6.18 on, a throttled thread is on no queue, and so that time is not in its delay.
     if (*throttled - each.throttled_before > std::max<std::chrono::nanoseconds>(delay / 2, 1ms)) {
-      count(sample, unplaced(Activity::throttled), each.length);
+      count(sample, without_cpu(sample.doing.what, Activity::throttled), each.length);
     } else if (delay < kWakingUp + (own_cpu - each.own_cpu_before)) {
       count(sample, sample.doing.what, each.length);
     } else {
-      count(sample, unplaced(Activity::preempted), each.length);
+      count(sample, without_cpu(sample.doing.what, Activity::preempted), each.length);
     }
     return true;
   });
@@ -305,14 +339,10 @@ void HolderSampler::decide(bool is_last) {
 void HolderSampler::count(const Sample& sample, Inside what, Ticks length) {
   if (length <= Ticks{}) return;
   const Ticks weight = times(length, sample.waiters);
-  const auto add = [&](Inside key) {
-    if (sample.waker != nullptr) return wakers_.add(*sample.waker, sample.at, weight, key);
-    log_.add_inside(sample.group, key, weight);
-  };
   if ((what.call & Inside::kUnplaced) != 0) what.stack = sample.acquired_at;
-  add(what);
-  if (what.activity == Activity::running && sample.doing.place)
-    add({.stack = *sample.doing.place, .activity = Activity::running});
+  if (sample.waker != nullptr)
+    return wakers_.add(*sample.waker, {sample.at, weight, what, sample.word});
+  log_.add_inside(sample.group, what, weight);
 }
 
 }  // namespace mutrace

@@ -12,8 +12,8 @@ namespace mutrace {
 /// next, once for each waiter.
 class HolderSampler {
  public:
-  HolderSampler(std::span<std::byte> arena, const layout::Process& process, Roster& roster,
-                StackReader& stacks, FutexWaits& waits, SampleLog& log);
+  HolderSampler(std::span<std::byte> arena, const layout::Process& process, bool may_use_perf,
+                Roster& roster, StackReader& stacks, FutexWaits& waits, SampleLog& log);
 
   struct Moment {
     Ticks now;
@@ -47,6 +47,7 @@ class HolderSampler {
     double waiters = 0;
     layout::Ref<layout::Stack> acquired_at{};
     Ticks at{};
+    WakerSamples::Word word{};
   };
   /// One whose thread has yet to get a CPU. The kernel says only then how long that took.
   struct Undecided {
@@ -63,10 +64,11 @@ class HolderSampler {
   void sample_handover(const Obstacles::Lock& lock, double weight);
   void sample_glibc_holders(const Queues& seen);
   void sample_wakers(const Obstacles& obstacles);
+  void sample_waker(layout::Thread& thread, double weight, bool wants_place);
   /// Calls `function(item, weight)` for all items, or for about `most` that stand for the others.
   void for_some_of(const auto& items, std::size_t most, auto function);
 
-  void settle(const Moment& moment);
+  void settle(const std::vector<Sample>& samples, Ticks since, const Moment& moment);
   void decide(bool is_last);
   void count(const Sample& sample, Inside what, Ticks length);
   void doubt(GroupRef group);
@@ -74,6 +76,7 @@ class HolderSampler {
   std::span<std::byte> arena_;
   pid_t pid_;
   Roster& roster_;
+  StackReader& stacks_;
   FutexWaits& waits_;
   SampleLog& log_;
   HolderProbe probe_;
@@ -88,7 +91,6 @@ class HolderSampler {
   double waiters_ = 0;
   std::optional<Ticks> oldest_sleep_;
   std::vector<Undecided> undecided_;
-  std::vector<layout::Thread*> told_of_claims_;
   std::map<GroupRef, std::uint32_t> doubts_;
 
   Throttling throttling_;

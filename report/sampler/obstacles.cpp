@@ -6,16 +6,37 @@ namespace mutrace {
 
 using layout::Wait;
 
+namespace {
+
+/// The lock that an open wait is kept out of.
+struct Awaited {
+  std::uint64_t address;
+  layout::Ref<layout::Group> group;
+  double waiters;
+};
+
+/// With no waiters if it is sleep, and no thread is known to be in its way. Nothing shows which
+/// sleepers of a condition variable have been woken and want its mutex, so each is a part of them.
+Awaited awaited_by(const Wait& wait, Kind kind, const layout::Wakeups* wakeups, Ticks now) {
+  if (wait.role.load() == Wait::Role::contention || kind == Kind::held_semaphore)
+    return {wait.address, wait.group.load(), 1};
+  if (wakeups == nullptr || wakeups->since.load() > now) return {};
+  const layout::Wakeups::Count count = wakeups->count.load();
+  if (count.woken == 0 || count.woken > count.asleep) return {};
+  return {wakeups->mutex.load(), wakeups->mutex_group.load(), 1.0 * count.woken / count.asleep};
+}
+
+}  // namespace
+
 std::optional<Grip> hold_on(std::span<const std::byte> arena, const layout::Thread& thread,
                             std::uint64_t address) {
   const layout::Hold* hold = &thread.holds[layout::Thread::home_of(address)];
   if (hold->address.load() != address) {
     // Of a thread that holds thousands of locks, a search would take too long.
-    constexpr std::uint64_t kLargestShift = 10;
-    const std::uint64_t more = thread.more_holds.acquire();
-    const std::uint64_t size = 1ULL << std::min(more & 0xff, kLargestShift);
-    const layout::Hold* const table =
-        peek(arena, layout::Ref<layout::Hold>{static_cast<std::uint32_t>(more >> 8)}, size);
+    constexpr std::uint8_t kLargestShift = 10;
+    const auto [more, shift] = thread.overflow();
+    const std::uint64_t size = 1ULL << std::min(shift, kLargestShift);
+    const layout::Hold* const table = peek(arena, more, size);
     if (table == nullptr) return std::nullopt;
     hold = std::find_if(table, table + size,
                         [&](const layout::Hold& each) { return each.address.load() == address; });
@@ -23,12 +44,15 @@ std::optional<Grip> hold_on(std::span<const std::byte> arena, const layout::Thre
   }
   const layout::Site* const site = peek(arena, hold->site);
   if (site == nullptr || !hold->is_open()) return std::nullopt;
-  return Grip{hold->acquired_at, site->acquisitions.load(), site->key.mode() == Mode::shared};
+  return Grip{hold->acquired_at, site->acquisitions.load(), site->key.mode() == Mode::shared,
+              thread.sampling.whole(hold->stack_pointer), hold->start};
 }
 
 std::optional<Grip> claim_on(const layout::Thread& thread, std::uint64_t address) {
   for (const layout::Claim& claim : thread.claims) {
-    if (claim.address.acquire() == address) return Grip{claim.stack, claim.since.bits(), true};
+    if (claim.address.acquire() == address)
+      return Grip{claim.stack, claim.since.bits(), true,
+                  thread.sampling.whole(claim.stack_pointer)};
   }
   return std::nullopt;
 }
@@ -51,8 +75,7 @@ Obstacles::Obstacles(std::span<const std::byte> arena, std::span<layout::Thread*
       if (wait.phase.acquire() == Wait::Phase::none) break;
       const layout::Group* const group = peek(arena, wait.group.load());
       if (wait.phase.load() != Wait::Phase::waiting || group == nullptr) continue;
-      const auto awaited =
-          layout::Awaited::by(wait, group->type.kind, peek(arena, wait.wakeups), now);
+      const Awaited awaited = awaited_by(wait, group->type.kind, peek(arena, wait.wakeups), now);
       if (awaited.waiters > 0 && awaited.address != 0 && peek(arena, awaited.group) != nullptr) {
         Lock& lock = locks[awaited.address];
         lock.group = awaited.group;

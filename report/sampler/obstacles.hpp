@@ -27,8 +27,14 @@ struct Grip {
   layout::Ref<layout::Stack> acquired_at;
   std::uint64_t number;
   bool is_shared;
+  /// At the call that took it.
+  std::uint64_t stack_pointer;
+  /// Zero unless the hold is timed.
+  Ticks since{};
 
-  friend bool operator==(const Grip&, const Grip&) = default;
+  friend bool operator==(const Grip& a, const Grip& b) {
+    return a.acquired_at == b.acquired_at && a.number == b.number;
+  }
 };
 
 std::optional<Grip> hold_on(std::span<const std::byte> arena, const layout::Thread& thread,

@@ -66,7 +66,7 @@ class HolderPace {
   explicit HolderPace(std::uint64_t rate)
       : share_(kUsualShare * std::max(1.0, static_cast<double>(rate) / Pace::kUsualRate)) {}
 
-  /// Into how many parts to cut the rest between two rounds, with a look before each.
+  /// Into how many parts to cut the rest between two rounds, with a look after each.
   [[nodiscard]] int parts_of(Length rest) const {
     constexpr std::chrono::microseconds kShortest{600};
     // A reserve that ran out early would leave the rest of a short run to few samples.

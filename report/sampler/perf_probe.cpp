@@ -10,20 +10,24 @@
 #include <bit>
 #include <cerrno>
 
+#include "report/base/descriptor.hpp"
+
 namespace mutrace {
 namespace {
 
-/// A sample has them in the order of their numbers, which is this one on both machines.
+/// A sample has its registers in the order of perf's numbers. These are DWARF's for the same.
 #if defined(__x86_64__)
-constexpr std::uint64_t kRegisters =
-    1ULL << PERF_REG_X86_BP | 1ULL << PERF_REG_X86_SP | 1ULL << PERF_REG_X86_IP;
+constexpr std::uint64_t kRegisters = ((1ULL << (PERF_REG_X86_IP + 1)) - 1) | 0xffULL
+                                                                                 << PERF_REG_X86_R8;
+constexpr std::array<std::size_t, 17> kOrder{0, 3, 2,  1,  4,  5,  6,  7, 16,
+                                             8, 9, 10, 11, 12, 13, 14, 15};
 #else
-constexpr std::uint64_t kRegisters =
-    1ULL << PERF_REG_ARM64_X29 | 1ULL << PERF_REG_ARM64_SP | 1ULL << PERF_REG_ARM64_PC;
+constexpr std::uint64_t kRegisters = 0xfULL << PERF_REG_ARM64_X29;
+constexpr std::array<std::size_t, 4> kOrder{29, 30, 31, 32};
 #endif
 
 /// The words of a sample. The stack's are followed by the number of its bytes that are valid.
-enum Word { kHeader, kAbi, kFramePointer, kStackPointer, kInstruction, kStackSize, kStack };
+enum Word { kHeader, kAbi, kFirstRegister, kStackSize = kFirstRegister + kOrder.size(), kStack };
 constexpr std::size_t kCopiedBytes = 16 << 10;
 
 Descriptor open_event(pid_t tid, bool with_kernel) {
@@ -109,14 +113,21 @@ PerfProbe::Event* PerfProbe::event_for(pid_t tid) {
   return nullptr;
 }
 
-std::optional<Standpoint> PerfProbe::catch_running(pid_t tid) {
+std::optional<PerfProbe::Catch> PerfProbe::catch_running(pid_t tid) {
   Event* const event = event_for(tid);
   if (event == nullptr) return std::nullopt;
   event->fire(record_);
   if (record_.size() <= kStack || record_[kAbi] != PERF_SAMPLE_REGS_ABI_64) return std::nullopt;
   const std::size_t valid = std::min(record_.back() / kWord, record_.size() - kStack - 1);
-  return Standpoint{record_[kInstruction] + 1, record_[kStackPointer], record_[kFramePointer],
-                    std::span(record_).subspan(kStack, valid)};
+  Catch caught{.stack = std::span(record_).subspan(kStack, valid)};
+  FrameRegisters& registers = caught.registers;
+  for (std::size_t i = 0; i < kOrder.size(); ++i) {
+    const std::uint64_t value = record_[kFirstRegister + i];
+    if (kOrder[i] == FrameRegisters::kInstruction) registers.address = value;
+    if (kOrder[i] == FrameRegisters::kStackPointer) registers.stack_pointer = value;
+    if (kOrder[i] < registers.others.size()) registers.others[kOrder[i]] = value;
+  }
+  return caught;
 }
 
 }  // namespace mutrace

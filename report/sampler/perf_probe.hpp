@@ -7,7 +7,7 @@
 #include <optional>
 #include <vector>
 
-#include "report/sampler/stack_walk.hpp"
+#include "report/symbols/unwinder.hpp"
 
 namespace mutrace {
 
@@ -16,14 +16,18 @@ namespace mutrace {
 /// not let it fire while the thread is in the kernel.
 class PerfProbe {
  public:
-  /// A reporter has the program's seccomp filter, and systemd's usual one kills for this call.
   explicit PerfProbe(bool may_try);
   ~PerfProbe();
   PerfProbe(const PerfProbe&) = delete;
   PerfProbe& operator=(const PerfProbe&) = delete;
 
-  /// Of a moment within the next 200 us, if the thread runs then. Valid until the next call.
-  std::optional<Standpoint> catch_running(pid_t tid);
+  struct Catch {
+    FrameRegisters registers;
+    /// From the stack pointer up. Valid until the next call.
+    std::span<const std::uint64_t> stack;
+  };
+  /// Of a moment within the next 200 us, if the thread runs then.
+  std::optional<Catch> catch_running(pid_t tid);
 
   [[nodiscard]] bool is_refused() const { return right_ == Right::none; }
 

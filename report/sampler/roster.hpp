@@ -56,6 +56,8 @@ struct WatchedThread {
   };
   std::optional<Doubt> doubt;
   Footprints footprints;
+  /// When it was last seen blocked.
+  std::uint64_t stack_pointer = 0;
   /// Readiness::sleeps when a footprint was last found.
   std::uint64_t sleeps = 0;
 

@@ -20,11 +20,13 @@ Rounds::Rounds(std::span<std::byte> arena, const layout::Process& process,
       waits_(process, std::min<std::uint64_t>(settings.number(Id::frames), layout::kMostFrames / 2),
              roster_, stacks_, log_),
       own_doing_(roster_, waits_),
-      holders_(arena, process, roster_, stacks_, waits_, log_),
+      holders_(arena, process, !settings.enabled(Id::no_timers), roster_, stacks_, waits_, log_),
       longest_gap_(std::max(Ticks::about_microseconds(250'000),
                             Ticks::about_microseconds(4'000'000) /
                                 static_cast<std::int64_t>(settings.number(Id::sample_rate)))) {
   if (clock_getcpuclockid(process.pid, &cpu_clock_) != 0) cpu_clock_ = CLOCK_MONOTONIC;
+  if (settings.enabled(Id::no_timers))
+    header_.sampling.timer_refusal.store(TimerRefusal::turned_off);
 }
 
 void Rounds::take_census() {
@@ -89,8 +91,8 @@ double Rounds::look_at_holders(Pace::Length passed, Pace::Length planned) {
       holders_.look({time(), late, 1.0 * late / std::max(passed, Pace::Length(1)),
                      is_still || header_.window.is_paused(), is_stopped_},
                     queues_);
-  if (process_.is_attached != 0 && holders_.lacks_perf())
-    header_.sampling.timer_refusal.store(TimerRefusal::attached_without_perf);
+  if (holders_.lacks_perf())
+    header_.sampling.timer_refusal.replace_if(TimerRefusal::none, TimerRefusal::refused);
   return waiters;
 }
 
@@ -193,7 +195,10 @@ void Rounds::look_at(WatchedThread& thread, std::optional<Stance> glance) {
   thread.is_gone = stance.kind == Stance::Kind::gone;
   if (thread.is_zombie || thread.is_gone) log_.end_life(thread.task.tid(), now_);
   thread.was_running = stance.kind == Stance::Kind::running;
-  if (stance.kind == Stance::Kind::blocked) thread.seen = waits_.identify(thread, stance);
+  if (stance.kind == Stance::Kind::blocked) {
+    thread.stack_pointer = stance.stack_pointer;
+    thread.seen = waits_.identify(thread, stance);
+  }
   if (thread.was_running) thread.seen = waits_.identify_woken(thread);
   const std::optional<WatchedThread::Doubt> doubt = std::exchange(thread.doubt, std::nullopt);
   if (thread.seen) {

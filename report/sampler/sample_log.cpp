@@ -1,7 +1,12 @@
 #include "report/sampler/sample_log.hpp"
 
+#include <sys/syscall.h>
+#include <unistd.h>
+
 #include <algorithm>
 #include <cstring>
+
+#include "preload/common/populate.hpp"
 
 namespace mutrace {
 namespace {
@@ -26,11 +31,25 @@ std::uint64_t SampleLog::allocate(std::uint64_t size, std::uint64_t alignment) {
   const std::uint64_t limit = arena_.size() / 4 * 3;
   const std::uint64_t unit = std::max<std::uint64_t>(alignment, layout::kGranule);
   for (std::uint64_t used = header_.used.load(); used >= sizeof(layout::Header) && used < limit;) {
-    const std::uint64_t start = (used + unit - 1) / unit * unit;
-    if (start + size > limit) break;
+    const std::uint64_t start = layout::round_up(used, unit);
+    if (start + size > limit || !prefault(used, start + size)) break;
     if (header_.used.replace(used, start + size)) return start;
   }
   return 0;
+}
+
+bool SampleLog::prefault(std::uint64_t start, std::uint64_t end) {
+  const auto call = [](long number) {
+    return [number](auto... all) { return syscall(number, all...) < 0 ? -errno : 0; };
+  };
+  for (std::uint64_t at = layout::round_up(start, layout::kStride); at < end;
+       at += layout::kStride) {
+    is_full_ = is_full_ || !layout::populate(&arena_[at], call(SYS_madvise), call(SYS_futex));
+    if (!is_full_) continue;
+    header_.losses.system_error.store(ENOMEM);
+    return false;
+  }
+  return true;
 }
 
 Ref<layout::Text> SampleLog::text_of(std::string_view text) {
@@ -65,17 +84,16 @@ SampleLog::StackRef SampleLog::stack_of(const std::vector<layout::Frame>& frames
   return stacks_[frames] = ref;
 }
 
-SampleLog::StackRef SampleLog::sample_of(const std::vector<layout::Frame>& frames) {
-  return layout::keep_sample(
-      frames, sampled_stacks_,
-      [&](auto part) {
-        const auto known = stacks_.find({part.begin(), part.end()});
-        return known != stacks_.end() ? known->second : StackRef{};
-      },
-      [&](auto part) {
-        ++sampled_stacks_;
-        return stack_of({part.begin(), part.end()});
-      });
+/// Samples fall on ever new instructions, and memory must not grow with the length of the run. Once
+/// there are many stacks, a new one loses its innermost frame; the time is still under the others.
+/// In the end no more are made.
+SampleLog::StackRef SampleLog::sample_of(std::vector<layout::Frame> frames) {
+  if (sampled_stacks_ >= kManySamples && !frames.empty() && !has_stack(frames))
+    frames.erase(frames.begin());
+  if (frames.empty() || has_stack(frames)) return stack_of(frames);
+  if (sampled_stacks_ >= 2 * kManySamples) return {};
+  ++sampled_stacks_;
+  return stack_of(frames);
 }
 
 bool SampleLog::has_group(const std::vector<layout::Frame>& frames, const SleptOn& awaited) const {

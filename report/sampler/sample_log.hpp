@@ -26,8 +26,9 @@ class SampleLog {
   layout::Ref<layout::Text> text_of(std::string_view text);
   void add_module(std::uint32_t number, const LoadedModule& module);
   StackRef stack_of(const std::vector<layout::Frame>& frames);
-  /// The same for a sample of a holder, as layout::keep_sample() allows.
-  StackRef sample_of(const std::vector<layout::Frame>& frames);
+  /// The same for a sample of a holder, which may be cut or dropped once there are many.
+  StackRef sample_of(std::vector<layout::Frame> frames);
+  static constexpr std::uint32_t kManySamples = 8192;
 
   [[nodiscard]] bool has_stack(const std::vector<layout::Frame>& frames) const {
     return stacks_.contains(frames);
@@ -71,6 +72,7 @@ class SampleLog {
     list.release(ref);
   }
   std::uint64_t allocate(std::uint64_t size, std::uint64_t alignment);
+  bool prefault(std::uint64_t start, std::uint64_t end);
   void add_to_sum(layout::Sum::Key key, Ticks length);
   void add_to_ring(Event event);
   [[nodiscard]] bool lasted(const Event& wait, std::uint64_t nanoseconds) const;
@@ -79,6 +81,8 @@ class SampleLog {
   layout::Header& header_;
   layout::Process process_;
   std::uint64_t ring_slots_;
+  /// The system has refused memory.
+  bool is_full_ = false;
   layout::Ref<layout::Ring> ring_{};
   std::set<std::uint32_t> modules_;
   std::map<std::vector<layout::Frame>, StackRef> stacks_;

@@ -1,8 +1,35 @@
 #include "report/sampler/sampler.hpp"
 
+#include <sched.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/syscall.h>
+
+#include "report/capture/process_files.hpp"
 #include "report/sampler/rounds.hpp"
 
 namespace mutrace {
+namespace {
+
+/// A look must fall on any moment alike. With slack on its timer, the kernel would wake this thread
+/// together with a sleeper of the program's; and with the usual time slice, only when one of the
+/// program's threads blocks. Linux grants a shorter slice from 6.12 on.
+void wake_on_time() {
+  prctl(PR_SET_TIMERSLACK, 1);
+  // systemd's usual filter kills for the next call.
+  if (has_seccomp_filter() || sched_getscheduler(0) != SCHED_OTHER) return;
+  const struct {
+    std::uint32_t size = 48;
+    std::uint32_t policy = SCHED_OTHER;
+    std::uint64_t flags = 0;
+    std::int32_t nice = getpriority(PRIO_PROCESS, 0);
+    std::uint32_t priority = 0;
+    std::array<std::uint64_t, 3> slice_deadline_period_ns{100'000};
+  } attributes{};
+  syscall(SYS_sched_setattr, 0, &attributes, 0);
+}
+
+}  // namespace
 
 Sampler::Sampler(std::span<std::byte> arena, const layout::Process& process,
                  const settings::Values& settings, ModuleFiles& files)
@@ -37,6 +64,7 @@ void Sampler::set_dozing(bool dozes) {
 
 void Sampler::run(std::uint64_t rate) {
   pthread_setname_np(pthread_self(), "sampler");
+  wake_on_time();
   Rounds& rounds = *rounds_;
   Pace pace(rate);
   HolderPace holder_pace(rate);
@@ -70,8 +98,9 @@ void Sampler::run(std::uint64_t rate) {
         pace.rest_after(now - std::exchange(last_round, now), cost_since_last(), is_idle);
     const int parts = holder_pace.parts_of(rest);
     for (int part = 0; part < parts && goes_on; ++part) {
-      look_at_holders();
       goes_on = rest_for(rest / parts);
+      // Straight after a rest, as the program is not as it would have been once we have had a CPU.
+      if (goes_on) look_at_holders();
     }
   }
   rounds.finish();

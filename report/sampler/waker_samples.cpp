@@ -6,22 +6,36 @@ namespace mutrace {
 
 using layout::WakeLog;
 
+namespace {
+
+/// The waker may have let go, done other work, and taken the lock again before the thread that it
+/// had woken got there. So a sample is inside the hold only if something shows that.
+WakerSamples::Inside within_hold(const WakerSamples::Sample& sample, const WakeLog::Entry& wake) {
+  WakerSamples::Inside what = sample.what;
+  if (sample.at < wake.slept_until && !what.waits_for) what.waits_for = wake.slept_on;
+  if (sample.word.address == wake.address)
+    return sample.word.is_taken ? what : WakerSamples::Inside{.activity = Activity::handover};
+  return sample.at >= wake.held_since ? what : WakerSamples::Inside{.waits_for = what.waits_for};
+}
+
+}  // namespace
+
 void WakerSamples::expect(layout::Thread& thread, Ticks now) {
   wakers_.try_emplace(&thread);
   thread.sampling.sampled_at.store(now);
 }
 
-void WakerSamples::add(const layout::Thread& thread, Ticks at, Ticks length, Inside what) {
+void WakerSamples::add(const layout::Thread& thread, const Sample& sample) {
   constexpr std::size_t kMostSamples = 2048;
   std::vector<Sample>& samples = wakers_[&thread].samples;
   if (samples.size() == kMostSamples) {
     // Of three in a row, one stays. An odd step favours neither of two kinds that alternate.
     std::vector<Sample> fewer;
     for (std::size_t i = 0; i < samples.size(); i += 3)
-      fewer.push_back({samples[i].at, samples[i].length * 3, samples[i].what});
+      fewer.emplace_back(samples[i]).length = samples[i].length * 3;
     samples = std::move(fewer);
   }
-  samples.push_back({at, length, what});
+  samples.push_back(sample);
 }
 
 void WakerSamples::settle(Ticks oldest_sleep, const Credit& credit) {
@@ -32,15 +46,9 @@ void WakerSamples::settle(Ticks oldest_sleep, const Credit& credit) {
     waker.read = written - std::min(written - waker.read, WakeLog::kCapacity - 1);
     for (; waker.read != written; ++waker.read) {
       const WakeLog::Entry entry = log->entries[waker.read % WakeLog::kCapacity];
-      if (!entry.group) {
-        add(*thread, entry.end, elapsed(entry.start, entry.end),
-            {.stack = entry.stack, .activity = Activity::running});
-        continue;
-      }
-      for (auto [at, length, what] : waker.samples) {
-        if (at < entry.start || at > entry.end) continue;
-        if (at < entry.slept_until && !what.waits_for) what.waits_for = entry.slept_on;
-        credit(entry.group, what, length * entry.sleepers);
+      for (const Sample& sample : waker.samples) {
+        if (sample.at >= entry.start && sample.at <= entry.end)
+          credit(entry.group, within_hold(sample, entry), sample.length * entry.sleepers);
       }
     }
     std::erase_if(waker.samples, [&](const Sample& sample) { return sample.at < oldest_sleep; });

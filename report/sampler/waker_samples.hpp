@@ -15,22 +15,29 @@ class WakerSamples {
   using Inside = layout::measure::Inside;
   using Credit = std::function<void(layout::Ref<layout::Group>, Inside, Ticks waiting)>;
 
+  /// What the futex of a mutex said when a sample was taken. Its address is zero if none was read.
+  struct Word {
+    std::uint64_t address = 0;
+    bool is_taken = false;
+  };
+  struct Sample {
+    Ticks at;
+    Ticks length;
+    Inside what;
+    Word word;
+  };
+
   explicit WakerSamples(std::span<const std::byte> arena) : arena_(arena) {}
 
   /// For a thread that is about to be sampled.
   void expect(layout::Thread& thread, Ticks now);
-  void add(const layout::Thread& thread, Ticks at, Ticks length, Inside what);
+  void add(const layout::Thread& thread, const Sample& sample);
 
   /// Credits the samples that wakes have accounted for. No sleep that is still open began before
   /// `oldest_sleep`.
   void settle(Ticks oldest_sleep, const Credit& credit);
 
  private:
-  struct Sample {
-    Ticks at;
-    Ticks length;
-    Inside what;
-  };
   struct Waker {
     std::uint32_t read = 0;
     std::vector<Sample> samples;

@@ -61,6 +61,7 @@ std::optional<CallTarget> x86_jump_at(std::uint64_t address, const ReadBytes& re
   const bool is_conditional = code[0] == 0x0f && code[1] >> 4 == 8;
   const std::uint64_t relative = address + 6 + word_at<std::int32_t>(code, 2);
   if (code[0] == 0xff && code[1] == 0x25) return CallTarget{Target::slot, relative};
+  if (code[0] == 0xff && (code[1] >> 3 & 7) == 4) return CallTarget{};
   if (is_conditional) return x86_function_or_stub(relative, read);
   if (code[0] == 0xeb)
     return x86_function_or_stub(address + 2 + word_at<std::int8_t>(code, 1), read);
@@ -76,7 +77,7 @@ std::optional<CallTarget> arm_branch_at(std::uint64_t from, bool links, const Re
   std::array<std::uint8_t, 12> code{};
   if (from % 4 != 0 || !read(from, std::span(code).first(4))) return std::nullopt;
   const auto call = word_at<std::uint32_t>(code, 0);
-  if (links && (call & 0xfffffc1f) == 0xd63f0000) return CallTarget{};  // blr
+  if ((call & 0xfffffc1f) == (links ? 0xd63f0000 : 0xd61f0000)) return CallTarget{};  // blr, br
   const std::uint64_t address = from + signed_bits(call, 26) * 4;
   if (call >> 26 != (links ? 0x25 : 0x05) || !read(address, code)) return std::nullopt;  // bl, b
 

@@ -1,10 +1,6 @@
 #include "report/symbols/elf_image.hpp"
 
-#include <dwarf.h>
-
 #include <algorithm>
-#include <array>
-#include <bit>
 #include <cstring>
 
 #include "report/symbols/sections.hpp"
@@ -42,6 +38,15 @@ bool ElfImage::read(std::uint64_t address, std::span<std::uint8_t> bytes) const 
   return true;
 }
 
+std::span<const std::byte> ElfImage::constants_from(std::uint64_t address) const {
+  for (const GElf_Phdr& segment : segments_) {
+    const std::uint64_t offset = address - segment.p_vaddr;
+    if (offset < segment.p_filesz && (segment.p_flags & PF_W) == 0)
+      return std::as_bytes(file_.subspan(segment.p_offset, segment.p_filesz).subspan(offset));
+  }
+  return {};
+}
+
 void ElfImage::read_imports() {
   auto& imports = imports_.emplace();
   for_each_section(elf_, [&](std::string_view, Elf_Scn* section, GElf_Shdr header) {
@@ -77,52 +82,6 @@ void ElfImage::for_each_symbol(
         visit(name, symbol.st_value, symbol.st_size);
     }
   });
-}
-
-void ElfImage::index_functions() const {
-  std::vector<std::uint64_t>& starts = function_starts_.emplace();
-  for_each_section(elf_, [&](std::string_view name, Elf_Scn*, const GElf_Shdr& header) {
-    if (name != ".eh_frame") return;
-    // Each entry has its length and a link, and a function's then the offset of its start.
-    std::array<std::uint8_t, 12> bytes{};
-    for (std::uint64_t at = header.sh_addr;
-         at - header.sh_addr < header.sh_size && read(at, bytes);) {
-      const auto [length, link, offset] = std::bit_cast<std::array<std::int32_t, 3>>(bytes);
-      if (length <= 0) break;
-      if (link != 0) starts.push_back(at + 8 + offset);
-      at += 4 + static_cast<std::uint64_t>(length);
-    }
-  });
-  std::ranges::sort(starts);
-}
-
-std::optional<std::uint64_t> ElfImage::function_start(std::uint64_t address) const {
-  if (unwind_index_ == 0) {
-    if (!function_starts_) index_functions();
-    const auto after = std::ranges::upper_bound(*function_starts_, address);
-    return after != function_starts_->begin() ? std::optional(after[-1]) : std::nullopt;
-  }
-  const auto word = [&](std::uint64_t number) {
-    std::array<std::uint8_t, 4> bytes{};
-    read(unwind_index_ + 4 * number, bytes);
-    return std::bit_cast<std::int32_t>(bytes);
-  };
-  // Linkers write one form: a header, a pointer, a count, and sorted pairs of offsets.
-  constexpr std::int32_t kHeader = 1 | (DW_EH_PE_pcrel | DW_EH_PE_sdata4) << 8 |
-                                   DW_EH_PE_udata4 << 16 |
-                                   (DW_EH_PE_datarel | DW_EH_PE_sdata4) << 24;
-  if (word(0) != kHeader) return std::nullopt;
-  std::optional<std::uint64_t> found;
-  for (std::uint64_t low = 0, high = static_cast<std::uint32_t>(word(2)); low < high;) {
-    const std::uint64_t middle = (low + high) / 2;
-    if (const std::uint64_t start = unwind_index_ + word(3 + 2 * middle); start <= address) {
-      found = start;
-      low = middle + 1;
-    } else {
-      high = middle;
-    }
-  }
-  return found;
 }
 
 }  // namespace mutrace

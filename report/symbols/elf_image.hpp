@@ -23,8 +23,12 @@ class ElfImage {
   /// The symbol whose address the loader puts at `slot`, or nothing.
   std::string_view import_at(std::uint64_t slot);
 
-  /// By the index of the unwind tables, which a stripped file has too.
-  [[nodiscard]] std::optional<std::uint64_t> function_start(std::uint64_t address) const;
+  /// To the end of their segment, unless the program may write to that.
+  [[nodiscard]] std::span<const std::byte> constants_from(std::uint64_t address) const;
+
+  /// The address of `.eh_frame_hdr`, or zero.
+  [[nodiscard]] std::uint64_t unwind_index() const { return unwind_index_; }
+  [[nodiscard]] Elf* elf() const { return elf_; }
 
   /// Calls `visit(name, start, size)` for what the file's own tables define.
   void for_each_symbol(
@@ -43,15 +47,12 @@ class ElfImage {
 
  private:
   void read_imports();
-  void index_functions() const;
 
   Elf* elf_;
   std::span<const char> file_;
   std::vector<GElf_Phdr> segments_;
   bool has_interpreter_ = false;
   std::uint64_t unwind_index_ = 0;
-  /// In its place, since a static program is linked without one.
-  mutable std::optional<std::vector<std::uint64_t>> function_starts_;
   std::optional<std::map<std::uint64_t, const char*>> imports_;
 };
 

@@ -11,17 +11,21 @@ namespace {
 
 constexpr std::uint64_t kLargestWrapper = 320;
 
-/// Adds what the function calls, and what the small ones among those call. False if it is large.
-bool add_lock_calls(ElfImage& image, std::uint64_t start, int depth, std::set<LockCall>& found) {
-  if (image.function_start(start + kLargestWrapper) == start) return false;
+/// Adds what the function calls, and what the small ones among those call. False unless a small one
+/// starts there.
+bool add_lock_calls(ElfImage& image, const UnwindTables& tables, std::uint64_t start, int depth,
+                    std::set<LockCall>& found) {
+  const std::optional<UnwindTables::Function> function = tables.function_at(start);
+  if (!function || function->start != start || function->end - start > kLargestWrapper)
+    return false;
   const ReadBytes read = [&](std::uint64_t at, auto bytes) { return image.read(at, bytes); };
-  for (std::uint64_t at = start; image.function_start(at) == start; ++at) {
+  for (std::uint64_t at = start; at < function->end; ++at) {
     for (const std::optional<CallTarget>& target : {call_before(at + 1, read), jump_at(at, read)}) {
       if (target && target->kind == CallTarget::Kind::slot)
         found.insert(lock_call_named(image.import_at(target->address)));
       if (target && target->kind == CallTarget::Kind::function && depth > 0 &&
-          target->address != start && image.function_start(target->address) == target->address)
-        add_lock_calls(image, target->address, depth - 1, found);
+          target->address != start)
+        add_lock_calls(image, tables, target->address, depth - 1, found);
     }
   }
   return true;
@@ -52,11 +56,10 @@ LockCall lock_call_named(std::string_view symbol) {
                                       : LockCall::other;
 }
 
-bool only_wraps_a_lock(ElfImage& image, std::uint64_t start) {
+bool only_wraps_a_lock(ElfImage& image, const UnwindTables& tables, std::uint64_t start) {
   constexpr int kLevels = 2;
   std::set<LockCall> found;
-  if (image.function_start(start) != start || !add_lock_calls(image, start, kLevels, found))
-    return false;
+  if (!add_lock_calls(image, tables, start, kLevels, found)) return false;
   found.erase(LockCall::none);
   return found.size() == 1 && !found.contains(LockCall::other);
 }

@@ -5,7 +5,7 @@
 #include <cstdint>
 #include <string_view>
 
-#include "report/symbols/elf_image.hpp"
+#include "report/symbols/unwinder.hpp"
 
 namespace mutrace {
 
@@ -16,6 +16,6 @@ LockCall lock_call_named(std::string_view symbol);
 
 /// Whether the function at `start` is small, and calls one sort of lock function and no other. One
 /// that both takes and releases has a critical section of its own.
-bool only_wraps_a_lock(ElfImage& image, std::uint64_t start);
+bool only_wraps_a_lock(ElfImage& image, const UnwindTables& tables, std::uint64_t start);
 
 }  // namespace mutrace

@@ -197,7 +197,10 @@ const std::vector<std::string>& ModuleSymbols::folded_into(const Symbol& functio
 
 DwarfIndex::Around ModuleSymbols::around(std::uint64_t address, const std::string& called) {
   const Symbol* const symbol = symbol_at(address);
-  if (symbol == nullptr) return {"", image_.function_start(address).value_or(address)};
+  if (symbol == nullptr) {
+    const std::optional<UnwindTables::Function> function = tables_.function_at(address);
+    return {"", function ? function->start : address};
+  }
   const std::vector<std::string>& names = folded_into(*symbol);
   if (names.empty()) return {demangle(symbol->name), symbol->start};
   const auto meant = std::ranges::find_if(
@@ -205,13 +208,23 @@ DwarfIndex::Around ModuleSymbols::around(std::uint64_t address, const std::strin
   return {meant != names.end() ? *meant : "", symbol->start, true};
 }
 
-std::string_view ModuleSymbols::callee_before(std::uint64_t return_address) {
+CallTarget ModuleSymbols::target_before(std::uint64_t return_address) const {
   const auto read = [&](std::uint64_t address, auto bytes) { return image_.read(address, bytes); };
-  const CallTarget target = call_before(return_address, read).value_or(CallTarget{});
-  if (target.kind == CallTarget::Kind::slot) return image_.import_at(target.address);
+  return call_before(return_address, read).value_or(CallTarget{});
+}
+
+const ModuleSymbols::Symbol* ModuleSymbols::function_called_before(
+    std::uint64_t return_address) const {
+  const CallTarget target = target_before(return_address);
   const Symbol* const symbol =
       target.kind == CallTarget::Kind::function ? symbol_at(target.address) : nullptr;
-  return symbol != nullptr && symbol->start == target.address ? symbol->name : "";
+  return symbol != nullptr && symbol->start == target.address ? symbol : nullptr;
+}
+
+std::string_view ModuleSymbols::callee_before(std::uint64_t return_address) {
+  if (const Symbol* const symbol = function_called_before(return_address)) return symbol->name;
+  const CallTarget target = target_before(return_address);
+  return target.kind == CallTarget::Kind::slot ? image_.import_at(target.address) : "";
 }
 
 bool ModuleSymbols::is_of_static_libc(const Symbol& function) const {

@@ -14,7 +14,7 @@
 #include "report/model/profile.hpp"
 #include "report/symbols/debug_files.hpp"
 #include "report/symbols/dwarf_index.hpp"
-#include "report/symbols/elf_image.hpp"
+#include "report/symbols/unwinder.hpp"
 
 namespace mutrace {
 
@@ -54,9 +54,12 @@ class ModuleSymbols {
   DwarfIndex::Around around(std::uint64_t address, const std::string& called = "");
 
   [[nodiscard]] ElfImage& image() { return image_; }
+  [[nodiscard]] const UnwindTables& unwind_tables() const { return tables_; }
 
   /// The mangled name of what the call that ends at `return_address` calls, if the code says.
   std::string_view callee_before(std::uint64_t return_address);
+  /// Null unless that is one of this module, and is called directly.
+  [[nodiscard]] const Symbol* function_called_before(std::uint64_t return_address) const;
 
   /// A guess from the name, for a function without lines.
   [[nodiscard]] bool is_of_static_libc(const Symbol& function) const;
@@ -68,6 +71,7 @@ class ModuleSymbols {
   [[nodiscard]] std::int64_t modified_ns() const { return modified_ns_; }
 
  private:
+  [[nodiscard]] CallTarget target_before(std::uint64_t return_address) const;
   bool report(Descriptor file, const std::string& path);
   static int find_debug_file(Dwfl_Module* module, void** self, const char* name, Dwarf_Addr base,
                              const char* file, const char* link, GElf_Word sum, char** found);
@@ -92,6 +96,7 @@ class ModuleSymbols {
   bool dwarf_was_sought_ = false;
   std::optional<DwarfIndex> dwarf_;
   ElfImage image_{nullptr};
+  UnwindTables tables_{image_};
 };
 
 }  // namespace mutrace

@@ -173,7 +173,7 @@ const std::vector<Frame>& Symbolizer::frames_at(layout::Frame code, const std::s
   }
   if (Frame& own = frames.back(); own.function.empty()) {
     constexpr std::size_t kMostFolded = 8;
-    own.only_wraps = only_wraps_a_lock(module->image(), around.start);
+    own.only_wraps = only_wraps_a_lock(module->image(), module->unwind_tables(), around.start);
     if (symbol != nullptr) own.folded = module->folded_into(*symbol);
     own.folded.resize(std::min(own.folded.size(), kMostFolded));
   }

@@ -1,5 +1,6 @@
 #include "report/symbols/tail_calls.hpp"
 
+#include "report/base/glibc_files.hpp"
 #include "report/symbols/dies.hpp"
 #include "report/symbols/lock_calls.hpp"
 
@@ -77,6 +78,19 @@ class RouteFinder {
   int searched_ = 0;
 };
 
+/// rustc describes no calls, and a module may have only its symbols. The instruction still says
+/// which function was called; if the stack goes on in another, that one has jumped.
+Route route_by_code(ModuleSymbols& module, std::uint64_t address, const Destination& destination) {
+  const ModuleSymbols::Symbol* const callee = module.function_called_before(address + 1);
+  if (callee == nullptr || destination.start == callee->start ||
+      is_file_of_glibc(module.loaded().path) || module.is_of_static_libc(*callee))
+    return {};
+  const std::string name = demangle(callee->name);
+  const bool has_arrived = destination.name ? is_same_function(*destination.name, name)
+                                            : lock_call_named(name) != LockCall::none;
+  return has_arrived ? Route{} : Route{{{callee->start, false, name}}, ""};
+}
+
 }  // namespace
 
 Route find_route(ModuleSymbols& module, std::uint64_t address, const DwarfIndex::Around& caller,
@@ -84,7 +98,8 @@ Route find_route(ModuleSymbols& module, std::uint64_t address, const DwarfIndex:
   DwarfIndex* const dwarf = module.dwarf();
   const std::optional<Call> call =
       dwarf != nullptr ? dwarf->call_at(address, caller) : std::nullopt;
-  return call ? RouteFinder(module, *dwarf, destination).find(*call) : Route{};
+  return call ? RouteFinder(module, *dwarf, destination).find(*call)
+              : route_by_code(module, address, destination);
 }
 
 }  // namespace mutrace

@@ -180,7 +180,37 @@ TEST_F(Container, ARecordingThatDoesNotFitIsKeptInMemory) {
               ContainsRegex("cannot keep the recording in .*/small/kept: .*#1 cache_lock"));
 }
 
+TEST_F(Container, AVolumeThatFillsUpCostsOnlyFigures) {
+  fs::create_directory(path("small"));
+  const std::string script =
+      "mount -t tmpfs -o size=$2 none small; $0 --recording=small/kept $1 many_threads || echo "
+      "status $?;"
+      "$0 report small/kept";
+  for (const char* const size : {"192k", "256k", "256k", "320k"}) {
+    const Outcome run =
+        native(kContainer + Command{"sh", "-ec", script, kCommand, program("containers"), size});
+    EXPECT_EQ(run.told("status"), 7);
+    EXPECT_THAT(run.err, Not(ContainsRegex("reporter died|short form")));
+    for (const std::string& report : {run.err, run.out})
+      EXPECT_THAT(on_one_line(report), ContainsRegex("were lost. The system refused .* the_mutex"));
+  }
+}
+
 using Recording = EndToEnd;
+
+TEST_F(Recording, IsNotLeftByAChildWithOneThreadAndNoWait) {
+  mutrace({"--recording=kept", "--save=p", program("containers"), "brief_children",
+           program("endings")});
+  EXPECT_THAT(files("kept"), ::testing::ElementsAre(path("kept")));
+  EXPECT_EQ(files("p.").size(), 4);
+}
+
+TEST_F(Recording, IsKeptByAReporterThatReplacesOne) {
+  const Outcome run =
+      mutrace({"--recording=kept", program("endings"), "reporter_gets", std::to_string(SIGKILL)});
+  EXPECT_THAT(run.err, ContainsRegex("The first reporter died.*#1 the_mutex"));
+  EXPECT_EQ(reported({"kept"}).lock("the_mutex")["contended"], 1);
+}
 
 TEST_F(Recording, ReplacesNoOtherFileAndNoneInUse) {
   write("precious", "the user's");

@@ -177,6 +177,18 @@ TEST_F(Figures, LocksInTlsDestructorsLeaveNoMemoryEither) {
   EXPECT_EQ(run.lock("the_mutex")["locked"], 4'000'000);
 }
 
+TEST_F(Figures, AStaticLockKeepsItsRowHoweverManyItsLineHasMadeOnTheHeap) {
+  const Profiled run = profile(counts("static_after_many_on_the_heap"));
+  expect_figures(run.lock("the_mutex"), {{"instances", 1}, {"locked", 3}, {"contended", 1}});
+  EXPECT_EQ(run.profile["locks"].at(1)["instances"], 1000);
+}
+
+TEST_F(Figures, OfManyHoldsThatAnotherThreadEndsNoneStaysOpen) {
+  const Profiled run = profile(counts("released_by_another_thread"));
+  EXPECT_EQ(total_of(run.profile["locks"], "locked"), 300);
+  EXPECT_EQ(total_of(run.profile["locks"], "open_holds"), 1);
+}
+
 TEST_F(Figures, AHoldEndsWhenItsLockIsDestroyed) {
   expect_figures(profile(counts("freed_while_held")).lock("make_many"),
                  {{"locked", 50}, {"open_holds", 0}});

@@ -85,10 +85,7 @@ TEST_P(InsideOfEach, HasTheRightSharesWherePerfIsRefused) {
   const Command flags = GetParam() == "flag" ? Command{"--as-lock=FlagLock::lock"} : Command{};
   const Profiled run = run_with(without_perf_, flags + Command{program("inside"), GetParam()});
   Shares(run).expect_the_three();
-  // These show only their wakes, so a thread that takes one again seems to have held it in between.
-  if (GetParam() != "futex" && GetParam() != "flag") {
-    EXPECT_LT(Shares(run).of(Json::object(), "_outside"), 0.005) << run.err;
-  }
+  EXPECT_LT(Shares(run).of(Json::object(), "_outside"), 0.005) << run.err;
   EXPECT_THAT(on_one_line(run.err),
               ContainsRegex("Blocking under the lock: [^ ]+ [^ ]+ sleeps in p?poll"));
 }
@@ -98,19 +95,90 @@ INSTANTIATE_TEST_SUITE_P(Kinds, InsideOfEach,
                                            "futex", "flag", "stream"),
                          [](const auto& each) { return each.param; });
 
-TEST_F(Inside, PerfGivesTheStacksWhereThereAreNoTimers) {
+TEST_F(Inside, PerfGivesWholeStacksUnlessThatIsTurnedOff) {
   if (!perf_is_allowed()) GTEST_SKIP() << "perf events are refused here";
-  const Profiled run = run_with({}, {"--no-timers", program("inside"), "mutex"});
-  EXPECT_EQ(run.profile["sampling"]["timer_refusal"], "turned_off");
-  Shares(run).expect_the_three();
+  const Profiled run = scenario({"computing", "1"});
+  EXPECT_GT(Shares(run).running("compute_for"), 1 - 2 * five_points(run)) << run.err;
+  const Profiled without = run_with({}, {"--no-timers", program("inside"), "computing", "1"});
+  EXPECT_EQ(without.profile["sampling"]["timer_refusal"], "turned_off");
+  EXPECT_GT(Shares(without).with_cpu({{"in_or_after", true}}, "compress_page"),
+            1 - five_points(without));
+  EXPECT_THAT(on_one_line(without.err), HasSubstr("which MUTRACE_NO_TIMERS turns off"));
 }
 
-TEST_F(Inside, WithNeitherItSaysThatThePlaceIsNotKnown) {
-  const Profiled run = run_with(without_perf_, {"--no-timers", program("inside"), "mutex"});
-  EXPECT_NEAR(Shares(run).with_cpu({{"state", "running"}, {"unplaced", true}}, ""), 0.4,
-              Shares(run).tolerance());
-  EXPECT_THAT(on_one_line(run.err),
-              HasSubstr("Where it was running is not known: MUTRACE_NO_TIMERS is set"));
+/// With perf refused. A parameter is a build of running.cpp.
+class LatestCall : public InsideOfEach {
+ protected:
+  void SetUp() override {
+#if !defined(__x86_64__)
+    GTEST_SKIP() << "a return address has no fixed word on this architecture";
+#endif
+  }
+  Profiled running(const std::string& scenario, const std::string& hold_us = "1000") {
+    return run_with(without_perf_, {program(GetParam()), scenario, hold_us});
+  }
+};
+
+TEST_P(LatestCall, HasItsShareOfABriefHold) {
+  for (const char* const scenario : {"directly", "behind_wrappers"}) {
+    const Profiled run = running(scenario, "100");
+    const Shares shares(run);
+    EXPECT_NEAR(shares.running("parse"), 0.6, 2 * five_points(run)) << run.err;
+    EXPECT_NEAR(shares.running("render"), 0.3, 2 * five_points(run)) << run.err;
+    EXPECT_NEAR(shares.running("store"), 0.1, 2 * five_points(run)) << run.err;
+    EXPECT_THAT(
+        on_one_line(run.err),
+        ContainsRegex(
+            "or the code after that call, .* Move the call of parse at running.cpp:[0-9]+ .* "
+            "running in or after parse .* set kernel.perf_event_paranoid"));
+  }
+}
+
+TEST_P(LatestCall, ThroughAPointerHasItsLineAndNoName) {
+  const Profiled run = running("with_pointers");
+  EXPECT_THAT(
+      run.err,
+      ContainsRegex(
+          "( +~[0-9.]+%  running in or after +hold_with_pointers +running.cpp:[0-9]+\n){2}"));
+  EXPECT_LT(Shares(run).running("take_"), five_points(run)) << run.err;
+}
+
+TEST_P(LatestCall, IsNotOneThatReturnedAtOnceFurtherDown) {
+  const Profiled run = running("with_a_helper");
+  EXPECT_GT(Shares(run).running("logs_and_computes"), 1 - five_points(run)) << run.err;
+  EXPECT_EQ(Shares(run).running("log_briefly"), 0);
+}
+
+TEST_P(LatestCall, IsNeitherTheLockCallNorOneBeforeIt) {
+  for (const char* const scenario : {"without_a_call", "futex_without_a_call"}) {
+    const Profiled run = running(scenario);
+    EXPECT_GT(Shares(run).with_cpu({{"activity", "running"}, {"unplaced", true}}, ""),
+              1 - five_points(run))
+        << run.err;
+    EXPECT_THAT(run.err, Not(ContainsRegex("prepare_outside|Move the call")));
+    EXPECT_THAT(on_one_line(run.err),
+                ContainsRegex("did not tell where. .* set kernel.perf_event_paranoid"));
+  }
+}
+
+TEST_P(LatestCall, IsKnownOfAHolderWithoutACpu) {
+  const Profiled run = running("without_a_cpu", "20000");
+  const Shares shares(run);
+  EXPECT_NEAR(shares.of({{"state", "preempted"}}, "parse") / shares.of({{"state", "preempted"}}),
+              0.6, 3 * five_points(run))
+      << run.err;
+  EXPECT_THAT(on_one_line(run.err), ContainsRegex("Preempted holder.* Move the call of parse at"));
+}
+
+INSTANTIATE_TEST_SUITE_P(Builds, LatestCall, ::testing::Values("running", "running_framed"),
+                         [](const auto& each) { return each.param; });
+
+TEST_F(Inside, ATailCallOfRustsUnlockHidesNotTheCallToMove) {
+  SKIP_WITHOUT(program("rust_locks"));
+  for (const Command& before : {Command{}, without_perf_}) {
+    EXPECT_THAT(on_one_line(run_with(before, {program("rust_locks"), "computing"}).err),
+                ContainsRegex("Move the call( of rust_locks::render)? at rust_locks.rs:74 "));
+  }
 }
 
 TEST_F(Inside, ItIsInEveryOutput) {
@@ -130,8 +198,9 @@ TEST_F(Inside, ItIsInEveryOutput) {
   for (std::string line; std::getline(lines, line);)
     folded += std::stoull(line.substr(line.rfind(' ')));
   EXPECT_EQ(folded, run.profile["wait_ns"]);
-  EXPECT_THAT(stacks,
-              ContainsRegex(";do_the_three;compress_page;compute_for;.running.;.store_lock. "));
+  EXPECT_THAT(
+      stacks,
+      ContainsRegex(";do_the_three;compress_page;(compute_for;)?.running[a-z ]*.;.store_lock. "));
   EXPECT_THAT(
       native({"sh", "-c", "$0 report --format=pprof --view=inside saved | gunzip", kCommand}).out,
       HasSubstr("update_index"));
@@ -151,12 +220,12 @@ TEST_F(Inside, ItIsInEveryOutput) {
             0);
 }
 
-TEST_F(Inside, ItSolvesTheTutorialsCase) {
+TEST_F(Inside, ItSolvesTheTutorialsCaseWherePerfIsRefused) {
   SKIP_WITHOUT("g++");
   ASSERT_EQ(native({"g++", "-std=c++20", "-O2", "-g", kSource + "/docs/example/shop.cpp"}).status,
             0);
   EXPECT_THAT(
-      on_one_line(mutrace({"./a.out"}).err),
+      on_one_line(run_with(without_perf_, {"./a.out"}).err),
       ContainsRegex("Blocking under the lock: fetch_prices shop.cpp:17 sleeps in nanosleep, "
                     "[^.]*. Move the call at shop.cpp:32 out"));
 }
@@ -164,8 +233,9 @@ TEST_F(Inside, ItSolvesTheTutorialsCase) {
 TEST_F(Inside, ItIsInTop) {
   Child child({program("inside"), "computing", "60"}, {{"LD_PRELOAD", kLibrary}}, path(""));
   await("a line on the holder", [&] {
-    return ::testing::Value(mutrace({"top", std::to_string(child.pid()), "-n1"}).out,
-                            ContainsRegex("Holder of store_lock: ~[0-9]+% running, "));
+    return ::testing::Value(
+        mutrace({"top", std::to_string(child.pid()), "-n1"}).out,
+        ContainsRegex("Holder of store_lock: ~[0-9]+% running( in or after)?, "));
   });
 }
 
@@ -197,15 +267,25 @@ TEST_F(Inside, WhatAThreadDoesAfterItsWakeIsNoPartOfTheHold) {
   EXPECT_LT(Shares(run).of(Json::object(), "_outside"), five_points(run)) << run.err;
 }
 
+TEST_F(Inside, NorIsWhatItDoesBeforeItTakesTheLockAgain) {
+  for (const char* const scenario : {"futex_retaken", "flag_retaken"}) {
+    const Profiled run = run_with({}, {"--as-lock=FlagLock::lock", program("inside"), scenario});
+    EXPECT_GT(Shares(run).of(Json::object(), "ask_backend"), 0.5) << run.err;
+    EXPECT_LT(Shares(run).of(Json::object(), "_outside"), 0.02) << run.err;
+  }
+}
+
 TEST_F(Inside, TimeInTheKernelHasItsCaller) {
   const Profiled run = scenario({"in_the_kernel"});
   EXPECT_GT(Shares(run).running("in_the_kernel"), 1 - five_points(run));
-  EXPECT_THAT(run.err, HasSubstr("running in read"));
+  EXPECT_THAT(run.err, ContainsRegex("running in (or after )?read"));
 }
 
 TEST_F(Inside, ComputingAndAllocatingAreFindings) {
   EXPECT_THAT(on_one_line(scenario({"computing", "1"}).err),
               ContainsRegex("Computing under the lock: .* Move the call of compress_page at"));
+  if (!perf_is_allowed())
+    GTEST_SKIP() << "only a whole stack shows that, and perf events are refused";
   EXPECT_THAT(scenario({"allocating"}).err, HasSubstr("Allocating under the lock: make_nodes"));
 }
 
@@ -219,6 +299,13 @@ TEST_F(Inside, ADeepStackReachesTheFunctionThatLocked) {
 TEST_F(Inside, ABlockedStackGoesOnThroughATailCall) {
   const Profiled run = scenario({"tail_call"});
   EXPECT_GT(Shares(run).with_cpu(Json::object(), "hold_over_a_jump"), 1 - five_points(run))
+      << run.err;
+}
+
+TEST_F(Inside, ABlockedStackGoesOnThroughAnAlignedFrameAndASignal) {
+  const Profiled run = scenario({"in_a_handler"});
+  EXPECT_GT(Shares(run).with_cpu({{"state", "blocked"}}, "hold_over_a_signal"),
+            1 - five_points(run))
       << run.err;
 }
 
@@ -263,14 +350,15 @@ TEST_F(Inside, AThrottledHolderIsNamedAsSuch) {
   EXPECT_THAT(run.err, HasSubstr("=> Throttled holder"));
 }
 
-TEST_F(Inside, AProcessThatMayNotBeReadStillHasItsRunningStacks) {
+TEST_F(Inside, AProcessThatMayNotBeReadHasItsSharesAndIsSaidToHaveNoPlaces) {
   const Command nobody = unprivileged();
   std::filesystem::copy_file(program("inside"), path("inside"));
   const Profiled run = run_with(nobody, {"./inside", "undumpable"}, "./mutrace");
   const Shares shares(run);
   EXPECT_NEAR(shares.with_cpu({{"state", "blocked"}}, ""), 0.6, shares.tolerance()) << run.err;
-  EXPECT_NEAR(shares.running("compress_page"), 0.3, shares.tolerance()) << run.err;
+  EXPECT_NEAR(shares.running(""), 0.4, shares.tolerance()) << run.err;
   EXPECT_THAT(run.err, ContainsRegex("~[0-9]+%  blocked\n"));
+  EXPECT_THAT(on_one_line(run.err), HasSubstr("did not tell where. The sampler may not read"));
 }
 
 TEST_F(Inside, TooFewSamplesGiveNoShares) {
@@ -294,18 +382,16 @@ TEST_P(Unnoticed, WithPerfAndWithout) {
     const Outcome outcome = native(before + Command{kCommand} + command);
     EXPECT_EQ(outcome.status, 0);
     EXPECT_EQ(outcome.out, expected.out);
-    const bool has_timers =
-        GetParam() != "own_profiler" && GetParam() != "tiny_signal_stack" && GetParam() != "fibers";
-    if (has_timers) {
-      EXPECT_THAT(outcome.err, ContainsRegex("  running [^\n]*\n? *burst "));
-    }
+    EXPECT_THAT(outcome.err, ContainsRegex("  running [^\n]*\n? *burst "));
   }
 }
 
 INSTANTIATE_TEST_SUITE_P(Programs, Unnoticed,
                          ::testing::Values("sleeps_between_bursts", "blocks_all_signals",
                                            "own_profiler", "changes_its_group", "tiny_signal_stack",
-                                           "fibers", "forks_and_execs", "many_threads"),
+                                           "fibers", "forks_and_execs", "suspends_its_threads",
+                                           "recovers_from_faults", "contends_and_then_runs_a_fiber",
+                                           "waits_in_io_uring", "counts_its_timers"),
                          [](const auto& each) { return each.param; });
 
 }  // namespace

@@ -51,7 +51,7 @@ TEST_F(Neighbours, UnderLibfaketimeTheProgramExitsAndTheTimesAreTrue) {
 TEST_F(Neighbours, AProgramMayTurnTheCpusCounterOff) {
   const Command command{program("neighbours"), "without_counter"};
   if (native(command).status != 0) GTEST_SKIP() << "the counter cannot be turned off here";
-  for (const Command& when : {Command{}, Command{"late"}}) {
+  for (const Command& when : {Command{}, Command{"late"}, Command{"late", "bare"}}) {
     const Profiled run = profile(command + when);
     expect_true_wait(run);
     EXPECT_EQ(run.told("counter_is_off"), 1);
@@ -107,6 +107,10 @@ TEST_F(Neighbours, AChildMayReturnFromTheSignalHandlerThatForkedIt) {
       preloaded({program("neighbours"), "forks_in_a_handler"}, {{"MUTRACE_SAMPLE_RATE", "0"}});
   EXPECT_EQ(run.status, 0);
   EXPECT_EQ(run.told("failures"), 0);
+}
+
+TEST_F(Neighbours, OpenMpsLocksThatAreFoundOnlyInTheLibraryWork) {
+  EXPECT_EQ(expect_same_as_native({program("neighbours"), "looks_for_openmp"}).told("count"), 800);
 }
 
 TEST_F(Neighbours, AGlibcWhoseLocksAreOtherwiseIsSaidToBe) {

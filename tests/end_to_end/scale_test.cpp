@@ -57,6 +57,10 @@ TEST_F(Scale, ASpikeFileHasABoundedNumberOfEvents) {
   const auto spikes = files("mutrace.spike");
   ASSERT_THAT(spikes, Not(IsEmpty()));
   for (const auto& spike : spikes) {
+    using std::filesystem::perms;
+    EXPECT_EQ(status(spike).permissions(), perms::owner_read | perms::owner_write);
+    EXPECT_THAT(spike.filename().native(),
+                ContainsRegex(R"(^mutrace\.spike-[0-9]+-[0-9]+\.[A-Za-z0-9]{6}\.json$)"));
     EXPECT_THAT(occurrences(read_file(spike), R"("ph":"X")"),
                 ::testing::AllOf(::testing::Gt(0), ::testing::Le(20'000)));
   }

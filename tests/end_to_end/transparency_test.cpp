@@ -97,9 +97,6 @@ TEST_F(Transparency, AVforkChildDoesNotSpendItsParentsReport) {
 }
 
 TEST_F(Transparency, StacksAreFollowedOutOfSignalHandlers) {
-#if !defined(__x86_64__)
-  GTEST_SKIP() << "stacks end at a signal frame on this architecture";
-#endif
   const Profiled run = profile(hazard("alternate_signal_stack"));
   EXPECT_THAT(run.functions(run.lock("other_mutex")["origin"]),
               ContainsRegex("on_strange_stack.*alternate_signal_stack.*main"));

@@ -6,8 +6,8 @@ target_compile_options(program_options INTERFACE -O2 -g -fomit-frame-pointer -Wn
 
 add_library(scenario_main OBJECT main.cpp)
 target_link_libraries(scenario_main PUBLIC program_options)
-foreach(program annotated blame containers counts endings hazards inside inside_hazards large neighbours results
-                stepped strain)
+foreach(program annotated blame confined containers counts endings hazards inside inside_hazards large
+                neighbours results stepped strain)
   add_executable(${program} ${program}.cpp)
   target_link_libraries(${program} PRIVATE scenario_main)
 endforeach()
@@ -93,6 +93,7 @@ endfunction()
 add_library(frame_pointers INTERFACE)
 target_compile_options(frame_pointers INTERFACE -fno-omit-frame-pointer)
 
+add_lock_program(running running.cpp)
 add_lock_program(other_locks other_locks.cpp)
 add_lock_program(sleep sleep.cpp)
 add_lock_program(unwatched unwatched.cpp)

@@ -95,6 +95,30 @@ SCENARIO(server) {
   _exit(7);
 }
 
+/// Each thread takes memory of the recorder's, and each look at one takes some of the sampler's.
+SCENARIO(many_threads) {
+  in_threads(100, [] {
+    for (int i = 0; i < 20; ++i) {
+      pthread_mutex_lock(&the_mutex);
+      pause_for(20us);
+      pthread_mutex_unlock(&the_mutex);
+    }
+  });
+  std::exit(7);
+}
+
+SCENARIO(brief_children) {
+  contend(the_mutex);
+  for (int i = 0; i < 4; ++i) {
+    if (fork() == 0) {
+      lock_times(the_mutex, 1);
+      if (i % 2 == 0) execl(arguments.at(0).c_str(), "child", "lone_thread", nullptr);
+      std::exit(0);
+    }
+    wait(nullptr);
+  }
+}
+
 SCENARIO(busy_server) {
   for (int i = 0; i < 6; ++i) keep_others_out();
 }

@@ -9,6 +9,7 @@
 #include <mutex>
 #include <new>
 #include <shared_mutex>
+#include <span>
 
 #include "preload/include/mutrace.h"
 #include "tests/programs/scenario.hpp"
@@ -212,6 +213,35 @@ SCENARIO(many_locks) {
 }
 
 std::array<std::mutex, 20'000> huge_array;
+
+FRAME static void make_one(pthread_mutex_t& mutex) {
+  pthread_mutex_init(&mutex, nullptr);
+  no_tail_call();
+}
+
+SCENARIO(static_after_many_on_the_heap) {
+  std::vector<pthread_mutex_t> on_heap(1000);
+  std::vector<pthread_mutex_t*> all;
+  all.reserve(on_heap.size() + 1);
+  for (pthread_mutex_t& mutex : on_heap) all.push_back(&mutex);
+  all.push_back(&the_mutex);
+  for (pthread_mutex_t* const mutex : all) make_one(*mutex);
+  for (pthread_mutex_t* const mutex : all) lock_times(*mutex, 1);
+  contend(the_mutex);
+}
+
+/// Far more than a thread has home slots for.
+SCENARIO(released_by_another_thread) {
+  static std::array<pthread_spinlock_t, 100> spinlocks;
+  for (pthread_spinlock_t& each : spinlocks) pthread_spin_init(&each, PTHREAD_PROCESS_PRIVATE);
+  for (int round = 0; round < 3; ++round) {
+    for (pthread_spinlock_t& each : spinlocks) pthread_spin_lock(&each);
+    in_threads(1, [] {
+      for (pthread_spinlock_t& each : std::span(spinlocks).subspan(1)) pthread_spin_unlock(&each);
+    });
+    if (round < 2) pthread_spin_unlock(spinlocks.data());
+  }
+}
 
 SCENARIO(huge_static_array) {
   in_threads(2, [] {

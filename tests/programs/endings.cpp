@@ -99,6 +99,12 @@ SCENARIO(prefork) {
   tell("pid", getpid());
 }
 
+SCENARIO(parent_and_worker) {
+  contend(the_mutex);
+  if (fork() == 0) return contend(child_mutex);
+  wait(nullptr);
+}
+
 /// Stays until the working directory holds a file named `done`.
 SCENARIO(daemonize) {
   contend(the_mutex);

@@ -14,7 +14,6 @@
 #include <array>
 #include <condition_variable>
 #include <cstring>
-#include <random>
 #include <shared_mutex>
 
 #include "tests/programs/work.hpp"
@@ -120,6 +119,37 @@ SCENARIO(futex_in_turns) {
   });
 }
 
+/// The waiter has the lowest priority on the holder's CPU, so the holder has mostly taken the lock
+/// again before the waiter that it woke gets there.
+template <typename Lock>
+static void retake_before_the_waiter(Lock& lock) {
+  cpu_set_t one;
+  CPU_ZERO(&one);
+  CPU_SET(sched_getcpu(), &one);
+  sched_setaffinity(0, sizeof one, &one);
+  std::atomic<int> threads = 0;
+  repeat(3, 3s, [&] {
+    const sched_param none{};
+    thread_local const bool is_waiter =
+        threads++ > 0 && sched_setscheduler(0, SCHED_IDLE, &none) == 0;
+    {
+      const std::lock_guard guard(lock);
+      ask_backend(4ms);
+    }
+    is_waiter ? take_a_nap(1ms) : work_outside(1ms);
+  });
+}
+
+SCENARIO(futex_retaken) {
+  static FutexMutex lock;
+  retake_before_the_waiter(lock);
+}
+
+SCENARIO(flag_retaken) {
+  static FlagLock lock;
+  retake_before_the_waiter(lock);
+}
+
 SCENARIO(flag) {
   static FlagLock lock;
   run_store(lock);
@@ -195,18 +225,13 @@ SCENARIO(weights) {
 }
 
 /// Holds far shorter than the time between samples, with work outside them. It tells how much of
-/// the waiting fell into each part. The lengths vary, since a fixed round can fall into step with
-/// the kernel's tick.
+/// the waiting fell into each part.
 SCENARIO(brief) {
   std::array<std::atomic<std::int64_t>, 2> waits_since{};
   std::array<std::int64_t, 2> behind{};
   std::atomic<int> threads = 0;
   repeat(2, 5s, [&] {
     thread_local const int self = threads++;
-    thread_local std::minstd_rand random(self + 1);
-    const auto about = [](std::chrono::nanoseconds mean) {
-      return mean / 2 + mean * static_cast<int>(random() % 100) / 100;
-    };
     const auto timed = [&](int part, auto work) {
       const std::int64_t start = clock_ns();
       work();
@@ -217,10 +242,10 @@ SCENARIO(brief) {
       waits_since[self] = clock_ns();
       const std::lock_guard guard(store_lock);
       waits_since[self] = 0;
-      timed(0, [&] { compress_page(about(150us)); });
-      timed(1, [&] { update_index(about(50us)); });
+      timed(0, [&] { compress_page(150us); });
+      timed(1, [&] { update_index(50us); });
     }
-    work_outside(about(100us));
+    work_outside(100us);
   });
   tell("compress_page", behind[0]);
   tell("update_index", behind[1]);
@@ -302,6 +327,31 @@ FRAME static void hold_over_a_jump() {
 SCENARIO(tail_call) {
   repeat(3, 1s, [] {
     hold_over_a_jump();
+    sleep_outside(200us);
+  });
+}
+
+/// Its frame is found by an expression, as it has to align a stack of no fixed size.
+FRAME static void poll_in_an_aligned_frame(int size, int, int, int, int, int, int on_the_stack) {
+  alignas(64) std::array<char, 64> aligned;
+  asm volatile("" : : "r"(alloca(size + on_the_stack)), "r"(aligned.data()) : "memory");
+  poll_for(10ms);
+  no_tail_call();
+}
+
+FRAME static void hold_over_a_signal() {
+  const std::lock_guard guard(store_lock);
+  raise(SIGUSR1);
+}
+
+SCENARIO(in_a_handler) {
+  std::signal(SIGUSR1, [](int signal) {
+    static auto* volatile const call = poll_in_an_aligned_frame;
+    call(signal, 0, 0, 0, 0, 0, signal);
+    no_tail_call();
+  });
+  repeat(3, 1s, [] {
+    hold_over_a_signal();
     sleep_outside(200us);
   });
 }

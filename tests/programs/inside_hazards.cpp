@@ -1,11 +1,14 @@
 // Programs that would notice a signal or a timer of ours. Each contends for a lock and works under
 // it, and prints what it would have printed natively.
 
+#include <semaphore.h>
 #include <sys/epoll.h>
+#include <sys/mman.h>
 #include <sys/time.h>
 #include <sys/wait.h>
 #include <ucontext.h>
 
+#include <algorithm>
 #include <array>
 #include <cerrno>
 
@@ -29,7 +32,7 @@ void contend_for(std::chrono::nanoseconds length) { repeat(3, length, hold_once)
 
 }  // namespace
 
-/// The bursts are brief, so that many ticks fall on the way into a sleep.
+/// The bursts are brief, so that a signal would often fall on the way into a sleep.
 SCENARIO(sleeps_between_bursts) {
   const int events = epoll_create1(0);
   std::atomic<int> interrupted = 0;
@@ -102,7 +105,7 @@ SCENARIO(own_profiler) {
   tell("found_in_another_handler", with_our_signal > samples / 10 ? 1 : 0);
 }
 
-/// glibc does this with the signal that our timers use.
+/// glibc does this with a signal of its own.
 SCENARIO(changes_its_group) {
   std::thread contention(contend_for, 1s);
   int failures = 0;
@@ -171,11 +174,124 @@ SCENARIO(forks_and_execs) {
   tell("failures", failures);
 }
 
-/// Tells how many timers the kernel has for the process in the end.
-SCENARIO(many_threads) {
-  for (int round = 0; round < 200; ++round) in_threads(3, hold_once);
-  std::ifstream timers("/proc/self/timers");
-  int count = 0;
-  for (std::string line; std::getline(timers, line);) count += line.starts_with("ID:") ? 1 : 0;
-  tell("few_timers", count <= 8 ? 1 : 0);
+/// A collector's handler scans from its own frame to the top of the thread's stack.
+SCENARIO(suspends_its_threads) {
+  static thread_local std::uintptr_t top = 0;
+  static std::atomic<int> elsewhere = 0;
+  static sem_t suspended;
+  sem_init(&suspended, 0, 0);
+  std::signal(SIGRTMIN, [](int) {
+    if (top - reinterpret_cast<std::uintptr_t>(__builtin_frame_address(0)) > 64 << 10) ++elsewhere;
+    sem_post(&suspended);
+  });
+  std::atomic<bool> is_over = false;
+  std::atomic<int> ready = 0;
+  std::array<std::thread, 3> threads;
+  for (std::thread& thread : threads) {
+    thread = std::thread([&] {
+      top = reinterpret_cast<std::uintptr_t>(__builtin_frame_address(0));
+      const stack_t for_overflows{std::malloc(1 << 16), 0, 1 << 16};
+      sigaltstack(&for_overflows, nullptr);
+      for (++ready; !is_over;) hold_once();
+    });
+  }
+  while (ready < 3) pause_for(1ms);
+  for (const std::int64_t end = clock_ns() + 1'000'000'000; clock_ns() < end; pause_for(200us)) {
+    for (std::thread& thread : threads) {
+      pthread_kill(thread.native_handle(), SIGRTMIN);
+      sem_wait(&suspended);
+    }
+  }
+  is_over = true;
+  for (std::thread& thread : threads) thread.join();
+  tell("elsewhere", elsewhere);
+}
+
+/// A collector's write barrier, whose handler leaves no room for another on its signal stack.
+SCENARIO(recovers_from_faults) {
+  static thread_local char* page = nullptr;
+  static const std::size_t size = sysconf(_SC_PAGESIZE);
+  struct sigaction action {};
+  action.sa_flags = SA_ONSTACK;
+  action.sa_handler = [](int) {
+    std::array<volatile char, 6000> notes;
+    for (volatile char& note : notes) note = 1;
+    mprotect(page, size, PROT_READ | PROT_WRITE);
+  };
+  sigaction(SIGSEGV, &action, nullptr);
+  in_threads(3, [] {
+    constexpr std::size_t kStack = 12 << 10;
+    page = static_cast<char*>(mmap(nullptr, 2 * size + kStack, PROT_READ | PROT_WRITE,
+                                   MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
+    mprotect(page + size, size, PROT_NONE);
+    const stack_t stack{page + 2 * size, 0, kStack};
+    sigaltstack(&stack, nullptr);
+    for (int round = 0; round < 200; ++round) {
+      const std::lock_guard guard(busy_lock);
+      burst(1ms);
+      for (int i = 0; i < 50; ++i) {
+        mprotect(page, size, PROT_READ);
+        *static_cast<volatile char*>(page) = 1;
+      }
+    }
+  });
+  tell("done", 1);
+}
+
+/// The fiber takes no lock, and a signal's frame would reach into the memory below it.
+SCENARIO(contends_and_then_runs_a_fiber) {
+  std::atomic<std::ptrdiff_t> overwritten = 0;
+  in_threads(3, [&] {
+    constexpr std::size_t kStack = 4096;
+    for (int i = 0; i < 100; ++i) hold_once();
+    std::vector<char> memory(3 * kStack, 'x');
+    ucontext_t caller;
+    ucontext_t fiber;
+    getcontext(&fiber);
+    fiber.uc_stack = {&memory[2 * kStack], 0, kStack};
+    fiber.uc_link = &caller;
+    const auto run = +[] {
+      std::array<volatile char, 2500> locals;
+      locals[0] = 0;
+      burst(50ms);
+      no_tail_call();
+    };
+    makecontext(&fiber, run, 0);
+    swapcontext(&caller, &fiber);
+    overwritten += std::count_if(&memory[0], &memory[2 * kStack], [](char c) { return c != 'x'; });
+  });
+  tell("overwritten", overwritten);
+}
+
+/// io_uring does a timer's work inside its call, and then fails whatever SA_RESTART says.
+SCENARIO(waits_in_io_uring) {
+  constexpr long kSetup = 425;
+  constexpr long kEnter = 426;
+  constexpr unsigned kWithTimeLimit = 1 | 8;
+  std::atomic<int> interrupted = 0;
+  repeat(3, 1500ms, [&] {
+    thread_local std::array<std::uint64_t, 15> parameters{};
+    thread_local const long ring = syscall(kSetup, 4, parameters.data());
+    const std::lock_guard guard(busy_lock);
+    for (int i = 0; i < 20; ++i) {
+      burst(50us);
+      const timespec limit{0, 10'000};
+      const std::array<const void*, 3> wait{nullptr, nullptr, &limit};
+      if (syscall(kEnter, ring, 0, 1, kWithTimeLimit, wait.data(), sizeof wait) < 0 &&
+          errno == EINTR)
+        ++interrupted;
+    }
+  });
+  tell("interrupted", interrupted);
+}
+
+SCENARIO(counts_its_timers) {
+  std::atomic<int> timers = 0;
+  repeat(3, 500ms, [&] {
+    hold_once();
+    const int list = open("/proc/self/timers", O_RDONLY);
+    if (char first = 0; read(list, &first, 1) > 0) ++timers;
+    close(list);
+  });
+  tell("timers", timers);
 }

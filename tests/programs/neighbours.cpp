@@ -75,7 +75,10 @@ SCENARIO(plain) {
 /// With an argument, the reporter is there already.
 SCENARIO(without_counter) {
   if (!arguments.empty()) std::thread([] {}).join();
-  if (prctl(PR_SET_TSC, PR_TSC_SIGSEGV) != 0) _exit(77);
+  const bool is_bare = !arguments.empty() && arguments.back() == "bare";
+  if (is_bare ? syscall(SYS_prctl, PR_SET_TSC, PR_TSC_SIGSEGV) != 0
+              : prctl(PR_SET_TSC, PR_TSC_SIGSEGV) != 0)
+    _exit(77);
   wait_once();
   int mode = 0;
   prctl(PR_GET_TSC, &mode);
@@ -162,7 +165,10 @@ SCENARIO(forks_in_a_handler) {
   std::thread([] {}).join();
   std::signal(SIGALRM, [](int) {
     auto* const bare_fork = reinterpret_cast<pid_t (*)()>(dlsym(RTLD_DEFAULT, "_Fork"));
-    const pid_t child = forks % 2 == 0 && bare_fork != nullptr ? bare_fork() : fork();
+    const pid_t child = forks % 3 == 0 && bare_fork != nullptr ? bare_fork()
+                        : forks % 3 == 1
+                            ? static_cast<pid_t>(syscall(SYS_clone, SIGCHLD, 0, 0, 0, 0))
+                            : fork();
     is_child = child == 0 ? 1 : 0;
     int status = 0;
     if (child != 0 && (waitpid(child, &status, 0) != child || status != 0)) failures = failures + 1;
@@ -184,6 +190,30 @@ SCENARIO(forks_in_a_handler) {
     if (is_child != 0) syscall(SYS_exit_group, 0);
   }
   tell("failures", failures);
+}
+
+/// It uses OpenMP's locks if there are any, and its own otherwise.
+SCENARIO(looks_for_openmp) {
+  using Function = int(void*);
+  const auto find = [](const char* name) {
+    return reinterpret_cast<Function*>(dlsym(RTLD_DEFAULT, name));
+  };
+  Function* const set = find("omp_set_nest_lock");
+  Function* const unset = find("omp_unset_nest_lock");
+  std::array<std::uint64_t, 2> lock{1, 1};
+  if (set != nullptr) find("omp_init_nest_lock")(&lock);
+  int count = 0;
+  in_threads(4, [&] {
+    for (int i = 0; i < 200; ++i) {
+      set != nullptr ? void(set(&lock) + set(&lock)) : cache_lock.lock();
+      if (set != nullptr) unset(&lock);
+      const int before = count;
+      pause_for(1us);
+      count = before + 1;
+      set != nullptr ? void(unset(&lock)) : cache_lock.unlock();
+    }
+  });
+  tell("count", count);
 }
 
 SCENARIO(glibc_has_a_thread) {

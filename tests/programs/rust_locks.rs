@@ -60,6 +60,34 @@ fn once_waiter() -> u32 {
     std::process::id() + 2
 }
 
+#[inline(never)]
+fn render() -> u64 {
+    let start = Instant::now();
+    while start.elapsed() < Duration::from_millis(2) {}
+    u64::from(std::process::id())
+}
+
+/// The unlock's wake is a jump, so this function is not on its stack.
+#[inline(never)]
+fn update(counter: &Mutex<u64>) {
+    let mut guard = counter.lock().unwrap_or_else(|error| error.into_inner());
+    *guard ^= render();
+}
+
+fn computing() {
+    let start = Instant::now();
+    thread::scope(|scope| {
+        for _ in 0..3 {
+            scope.spawn(|| {
+                while start.elapsed() < Duration::from_secs(2) {
+                    update(&COUNTER);
+                    thread::sleep(Duration::from_micros(100));
+                }
+            });
+        }
+    });
+}
+
 fn idle() {
     let (sender, receiver) = mpsc::channel();
     let changed = Condvar::new();
@@ -86,6 +114,7 @@ fn main() {
         "writer" => long_hold!(writer_holder, writer_waiter, TABLE.read(), TABLE.write()),
         "parking" => long_hold!(parking_holder, parking_waiter, PARKED.lock(), PARKED.lock()),
         "once" => long_hold(once_holder, once_waiter),
+        "computing" => computing(),
         "idle" => idle(),
         other => panic!("no scenario is called {other}"),
     }

@@ -1,5 +1,6 @@
-// `sandboxed kill|ERRNO NUMBER...` locks under a seccomp filter that it sets on itself, before any
-// constructor has run. The listed system calls kill it, or fail if libmutrace.so makes them.
+// `sandboxed kill|ERRNO NUMBER...` locks under a seccomp filter that the library knows nothing of,
+// as if it had come from a service manager. The listed system calls kill it, or fail if
+// libmutrace.so makes them.
 
 #include <dlfcn.h>
 #include <linux/filter.h>
@@ -43,8 +44,10 @@ void confine(int argc, char** argv, char** /*environment*/) {
   }
   filter[length++] = BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW);
   const sock_fprog program{length, filter.data()};
+  auto* const glibcs_prctl = reinterpret_cast<decltype(&prctl)>(
+      dlsym(dlopen("libc.so.6", RTLD_LAZY | RTLD_NOLOAD), "prctl"));
   if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) != 0 ||
-      prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &program) != 0) {
+      glibcs_prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &program) != 0) {
     std::abort();
   }
 }

@@ -8,6 +8,7 @@
 
 #include "report/analysis/findings.hpp"
 #include "report/analysis/inside.hpp"
+#include "report/analysis/leftovers.hpp"
 #include "report/analysis/weigh_samples.hpp"
 #include "report/render/wording.hpp"
 
@@ -17,9 +18,11 @@ namespace {
 using namespace std::chrono_literals;
 using What = layout::measure::Inside;
 using ::testing::ElementsAre;
+using ::testing::StartsWith;
 
 constexpr What kLookAtRunning{.call = What::kUnplaced, .activity = Activity::running};
-constexpr What kTick{.activity = Activity::running};
+constexpr What kCaught{.activity = Activity::running};
+constexpr What kLatestCall{.call = What::kInOrAfter, .activity = Activity::running};
 constexpr What kInRead{.call = SYS_read, .activity = Activity::system_call};
 
 /// A lock that `section` takes, and that threads have waited 100 ms for.
@@ -34,24 +37,35 @@ class Samples : public ::testing::Test {
 
   Lock& lock() { return profile.locks[0]; }
 
-  StackId stack(const std::vector<std::string>& functions, std::uint32_t line = 1) {
+  StackId stack(const std::vector<std::string>& functions) {
     Stack frames;
     for (const std::string& function : functions) {
       frames.push_back(static_cast<FrameId>(profile.frames.size()));
-      profile.frames.push_back({.function = function, .file = "a.c", .line = line});
+      // `f:2` is another call in `f`, and `f:0` its start.
+      const std::size_t colon = function.find(':');
+      const std::uint32_t call =
+          colon != std::string::npos ? std::stoi(function.substr(colon + 1)) : 1;
+      const std::string name = function.substr(0, colon);
+      profile.frames.push_back({.function = name,
+                                .file = "a.c",
+                                .line = call,
+                                .offset = (std::hash<std::string>()(name) << 8) + call,
+                                .symbol_offset = call});
     }
     profile.stacks.push_back(frames);
     return static_cast<StackId>(profile.stacks.size() - 1);
   }
 
   void add(What what, std::uint64_t count, Nanoseconds wait, std::vector<std::string> calls = {}) {
-    calls.insert(calls.end(), {"section", "main"});
+    if (calls.empty() || !calls.back().starts_with("section")) calls.emplace_back("section:2");
+    calls.emplace_back("main");
     samples.push_back({stack(calls), what, count, wait});
   }
 
   void weigh(std::size_t most = 100) {
     weigh_samples(profile, lock(), samples,
                   {[&](StackId id) { return profile[id]; }, [](auto) { return nullptr; }}, most);
+    if (drop_leftovers(profile, Wrappers(profile, ""), lock())) condense_inside(profile, lock());
     lock().fill_inside();
   }
 
@@ -59,8 +73,7 @@ class Samples : public ::testing::Test {
     weigh();
     std::vector<std::string> lines;
     for (const InsidePart& part : parts_inside(profile, Wrappers(profile, ""), lock())) {
-      lines.push_back(percent(share_of(part.wait, lock().wait())) + " " +
-                      activity_text(part.activity, part.detail));
+      lines.push_back(percent(share_of(part.wait, lock().wait())) + " " + activity_text(part));
       for (const FrameId frame : part.frames) lines.back() += " < " + profile[frame].function;
     }
     return lines;
@@ -78,11 +91,10 @@ class Samples : public ::testing::Test {
   std::vector<Snapshot::Sample> samples;
 };
 
-TEST_F(Samples, LooksGiveTheSharesAndTicksOnlySplitTheRunning) {
+TEST_F(Samples, EachCallHasItsShare) {
   add(kInRead, 60, 54ms, {"fetch"});
-  add(kLookAtRunning, 40, 36ms);
-  add(kTick, 30, 3ms, {"pack"});
-  add(kTick, 10, 1ms, {"index"});
+  add(kCaught, 30, 27ms, {"pack"});
+  add(kCaught, 10, 9ms, {"index"});
   EXPECT_THAT(parts(),
               ElementsAre("60% blocked in read < fetch < section", "30% running < pack < section",
                           "10% running < index < section"));
@@ -93,16 +105,44 @@ TEST_F(Samples, WaitingThatTheLooksMissedIsNotGivenToWhatTheySaw) {
   EXPECT_THAT(parts(), ElementsAre("87% not sampled", "13% blocked in read < fetch < section"));
 }
 
-TEST_F(Samples, AFewTicksPlaceNothing) {
-  add(kLookAtRunning, 100, 100ms);
-  add(kTick, 10, 100ms, {"pack"});
+TEST_F(Samples, ADeeperWordThatNeverChangesMayBeLeftOver) {
+  add(kLatestCall, 100, 100ms, {"now:0", "log", "pack"});
+  EXPECT_THAT(parts(), ElementsAre("100% running in or after < pack < section"));
+}
+
+TEST_F(Samples, ADeeperWordThatChangesIsBelieved) {
+  add(kLatestCall, 70, 70ms, {"now:0", "hash", "query:3", "serve"});
+  add(kLatestCall, 30, 30ms, {"copy:0", "query:4", "serve"});
+  EXPECT_THAT(parts(), ElementsAre("70% running in or after < hash < query < serve < section",
+                                   "30% running in or after < copy < query < serve < section"));
+}
+
+TEST_F(Samples, TheLockCallItselfIsNoPlace) {
+  add(kLatestCall, 100, 100ms, {"section:1"});
   EXPECT_THAT(parts(), ElementsAre("100% running"));
 }
 
+TEST_F(Samples, AMallocThatWasOnlyTheLatestCallIsNotBlamed) {
+  add(kLatestCall, 100, 100ms, {"malloc:0"});
+  EXPECT_THAT(findings(), ElementsAre("computing_under_lock", "long_holds"));
+}
+
+TEST_F(Samples, HandoversThatTheBlameRulesOutGoToTheStartOfTheHold) {
+  constexpr What kEarly{.call = What::kEarly, .activity = Activity::running};
+  add({.activity = Activity::handover}, 30, 30ms);
+  add(kEarly, 10, 10ms, {"pack"});
+  add(kCaught, 60, 60ms, {"index"});
+  const StackId taken = lock().holders[0].acquired_at;
+  samples = samples_of(
+      {.blame = {{{taken, taken}, {1, 90ms}}, {{taken, {}}, {1, 10ms}}}, .inside = samples},
+      lock());
+  EXPECT_THAT(parts(), ElementsAre("60% running < index < section", "30% running < pack < section",
+                                   StartsWith("10% gone, and a waiter was waking")));
+}
+
 TEST_F(Samples, WorkThatIsSpreadStaysWithItsCaller) {
-  add(kLookAtRunning, 100, 100ms);
-  add(kTick, 60, 60ms, {"hash", "lookup", "query"});
-  for (int i = 0; i < 40; ++i) add(kTick, 1, 1ms, {"step" + std::to_string(i), "parse", "query"});
+  add(kCaught, 60, 60ms, {"hash", "lookup", "query"});
+  for (int i = 0; i < 40; ++i) add(kCaught, 1, 1ms, {"step" + std::to_string(i), "parse", "query"});
   EXPECT_THAT(parts(), ElementsAre("60% running < hash < lookup < query < section",
                                    "40% running < parse < query < section"));
 }
@@ -114,15 +154,14 @@ TEST_F(Samples, HoweverManyThereAreEachCallKeepsItsShareInFewEntries) {
     lock().inside.clear();
     Nanoseconds in_pack{};
     Nanoseconds in_all{};
-    add(kLookAtRunning, 100, 100ms);
     for (int i = 0; i < 500; ++i) {
       std::vector<std::string> calls(random() % 6);
       for (std::string& call : calls) call = "f" + std::to_string(random() % 9);
-      const Nanoseconds wait = 1us * (1 + random() % 100);
+      const Nanoseconds wait = 5us * (1 + random() % 100);
       calls.emplace_back(random() % 3 == 0 ? "pack" : "index");
       in_pack += calls.back() == "pack" ? wait : Nanoseconds{};
       in_all += wait;
-      add(kTick, 1, wait, calls);
+      add(kCaught, 1, wait, calls);
     }
     weigh(40);
     ASSERT_LE(lock().inside.size(), 40);
@@ -161,20 +200,6 @@ TEST_F(Samples, ALowerBoundOfTheTimeHeldIsGivenOnlyIfItTellsSomething) {
   EXPECT_EQ(Wording(profile).fullness(lock()), "held at least ~5.0% of the run");
   lock().instances = 1000;
   EXPECT_EQ(Wording(profile).fullness(lock()), "");
-}
-
-TEST(SampledStacks, AreCutAndThenNoLongerMadeOnceThereAreMany) {
-  const std::array<layout::Frame, 3> frames{};
-  const auto depth_kept = [&](std::uint32_t kept) {
-    using Ref = layout::Ref<layout::Stack>;
-    return layout::keep_sample(
-               frames, kept, [](auto) { return Ref{}; },
-               [](auto part) { return Ref{static_cast<std::uint32_t>(part.size())}; })
-        .granules;
-  };
-  EXPECT_EQ(depth_kept(0), 3);
-  EXPECT_EQ(depth_kept(10'000), 2);
-  EXPECT_EQ(depth_kept(20'000), 0);
 }
 
 }  // namespace

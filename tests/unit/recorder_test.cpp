@@ -1,6 +1,5 @@
 #include <random>
 
-#include "preload/record/inside.hpp"
 #include "tests/unit/script.hpp"
 
 namespace mutrace::test {
@@ -33,31 +32,20 @@ class Recorder : public Script {
   ToyLock* inner = nullptr;
 };
 
-TEST_F(Recorder, ATickCountsForEachWaiterOfEachLockThatTheThreadHolds) {
-  const auto tick = [](ThreadState& thread) {
-    return record_tick(Visit(thread), current_registers(), kMillisecond * 4);
-  };
-  take(*first, *outer);
-  take(*first, *inner);
-  EXPECT_FALSE(tick(*first)) << "nobody waits";
-  announce_wait(*second, *outer);
-  announce_wait(*third, *outer);
-  announce_wait(new_thread(), *inner);
-  EXPECT_TRUE(tick(*first));
-  EXPECT_FALSE(tick(*second));
-  drop(*first, *outer);
-  drop(*first, *inner);
-  EXPECT_FALSE(tick(*first)) << "they have yet to wake";
-  EXPECT_EQ(sum_of<measure::Inside>(*outer), (Figure{1, 8}));
-  EXPECT_EQ(sum_of<measure::Inside>(*inner), (Figure{1, 4}));
-}
-
-TEST_F(Recorder, ReadersShareTheWeightOfATick) {
-  take<Reader>(*first, *outer);
-  take<Reader>(*second, *outer);
-  announce_wait(*third, *outer);
-  EXPECT_TRUE(record_tick(Visit(*first), current_registers(), kMillisecond * 4));
-  EXPECT_EQ(sum_of<measure::Inside>(*outer), (Figure{1, 2}));
+TEST_F(Recorder, AHoldThatAnotherThreadEndsInAPauseIsNotLeftOpen) {
+  // Like a spinlock, it says nothing of its owner.
+  struct Mute : Family<ToyLock, Kind::spinlock> {};
+  const auto done = [] { return 0; };
+  const auto address = reinterpret_cast<std::uintptr_t>(outer);
+  {
+    Call call = call_by<Mute>(*first, Act::acquire, *outer);
+    acquire(call, {Mode::exclusive, Patience::none, done, done});
+  }
+  ASSERT_NE(first->ledgers[0]->held.find(address), nullptr);
+  pause();
+  Call call = call_by<Mute>(*second, Act::release, *outer);
+  release(call, done);
+  EXPECT_EQ(first->ledgers[0]->held.find(address), nullptr);
 }
 
 TEST_F(Recorder, AnUncontendedHoldIsCountedAndTimed) {

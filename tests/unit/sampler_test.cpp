@@ -13,9 +13,10 @@
 #include "report/live/admission.hpp"
 #include "report/sampler/glibc_locks.hpp"
 #include "report/sampler/pace.hpp"
+#include "report/sampler/sample_log.hpp"
 #include "report/sampler/task.hpp"
-#include "report/symbols/call_frames.hpp"
 #include "report/symbols/calls.hpp"
+#include "report/symbols/debug_files.hpp"
 #include "report/symbols/memory_copy.hpp"
 #include "report/symbols/rust_names.hpp"
 
@@ -226,26 +227,42 @@ TEST(MemoryCopies, HaveTheNamesAndUnwindTablesAndSurviveAnyDamageToTheHeaders) {
       return is_read;
     });
   };
-  const auto has_name = [&](const CallFrames& frames) {
+  const auto has_name = [&](const AddressSpace::Module& module) {
     bool is_found = false;
-    frames.image().for_each_symbol([&](std::string_view name, std::uint64_t start, std::uint64_t) {
+    module.image.for_each_symbol([&](std::string_view name, std::uint64_t start, std::uint64_t) {
       is_found = is_found || (name == library.dli_sname && start == function);
     });
     return is_found;
   };
-  CallFrames whole(copy());
+  const AddressSpace::Module whole(copy());
   EXPECT_TRUE(has_name(whole));
-  EXPECT_TRUE(whole.rule_at(function));
-  EXPECT_EQ(whole.build_id(), CallFrames(open_regular_file(library.dli_fname)).build_id());
+  EXPECT_TRUE(whole.tables.starts_function(function));
+  EXPECT_EQ(build_id_of(whole.elf.get()),
+            build_id_of(open_elf(open_regular_file(library.dli_fname)).get()));
 
   std::mt19937 random(1);
   int survivors = 0;
   for (int i = 0; i < 200; ++i) {
     damage = {{random() % 600, random()}, {random() % 600, random()}};
-    survivors += has_name(CallFrames(copy())) ? 1 : 0;
+    const AddressSpace::Module damaged(copy());
+    survivors += has_name(damaged) && damaged.tables.starts_function(function) ? 1 : 0;
   }
   EXPECT_GT(survivors, 50);
   EXPECT_LT(survivors, 200);
+}
+
+TEST(SampledStacks, AreCutAndThenNoLongerMadeOnceThereAreMany) {
+  std::vector<layout::Header> room((4 << 20) / sizeof(layout::Header));
+  room[0].used.store(sizeof(layout::Header));
+  const std::span arena = std::as_writable_bytes(std::span(room));
+  SampleLog log(arena, {}, 0);
+  std::map<std::uint64_t, std::uint32_t> by_depth;
+  for (std::uint64_t i = 0; i < 3ULL * SampleLog::kManySamples; ++i) {
+    const auto stack = log.sample_of({{1}, {i}, {2}});
+    ++by_depth[stack ? reinterpret_cast<layout::Stack*>(&arena[stack.offset()])->depth : 0];
+  }
+  constexpr std::uint32_t kMany = SampleLog::kManySamples;
+  EXPECT_EQ(by_depth, (std::map<std::uint64_t, std::uint32_t>{{3, kMany}, {2, kMany}, {0, kMany}}));
 }
 
 TEST(HolderPace, SpendsItsReserveOnManyWaitersAndThenKeepsItsShare) {

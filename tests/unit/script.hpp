@@ -47,7 +47,7 @@ struct Toy : Family<ToyLock, Kind::rwlock> {
   static LockView describe(ToyLock* lock) {
     return {reinterpret_cast<std::uintptr_t>(lock),
             {Kind::rwlock},
-            LockView::kMayHaveReaders,
+            0,
             notes_in(lock),
             [](std::uintptr_t address) {
               const auto& it = *reinterpret_cast<const ToyLock*>(address);

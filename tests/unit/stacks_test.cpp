@@ -136,9 +136,6 @@ TEST_F(Stacks, MatchBacktraceInRacingThreads) {
 }
 
 TEST_F(Stacks, MatchBacktraceThroughASignalFrame) {
-#if !defined(__x86_64__)
-  GTEST_SKIP() << "stacks end at a signal frame on this architecture";
-#endif
   Walker own;
   walker = &own;
   std::signal(SIGUSR1, [](int) { descend(7); });
@@ -162,19 +159,15 @@ StackRef sample;
   keep(nullptr);
 }
 
-TEST_F(Stacks, ASampleOfALeafHasItsCallers) {
+TEST_F(Stacks, GoOnThroughALeafThatASignalHasInterrupted) {
   Walker own;
   walker = &own;
   sample = {};
   return_addresses[0] = nullptr;
-  struct sigaction action {};
-  action.sa_flags = SA_SIGINFO;
-  action.sa_sigaction = [](int, siginfo_t*, void* context) {
+  std::signal(SIGALRM, [](int) {
     if (return_addresses[0] == nullptr || sample) return;
-    sample = walker->taker.take_sample(registers_in(*static_cast<ucontext_t*>(context)),
-                                       walker->bounds, walker->slab);
-  };
-  sigaction(SIGALRM, &action, nullptr);
+    sample = walker->taker.take(0, walker->bounds, walker->slab);
+  });
   ualarm(1000, 1000);
   call_spinner();
   ualarm(0, 0);

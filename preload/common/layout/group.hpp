@@ -144,6 +144,31 @@ class Crowd {
   Shared<std::uint64_t> word_;
 };
 
+/// What the sleeps and wakes of a lock that shows nothing else prove of its holder. After a wake it
+/// is free, until the woken thread or any other takes it. A thread that then goes to sleep has
+/// found it taken, and by the next one to wake a sleeper. Any thread writes it; a race only costs
+/// samples.
+class Turns {
+ public:
+  void note_sleep(Ticks at) {
+    if (found_taken_.load() <= woken_.load()) found_taken_.store(at);
+  }
+
+  /// Returns since when the waker must have had the lock. Its own sleep had ended at `slept_until`.
+  Ticks note_wake(Ticks at, Ticks slept_until) {
+    Ticks since = at;
+    for (const Ticks proof : {found_taken_.load(), slept_until}) {
+      if (proof > woken_.load()) since = std::min(since, proof);
+    }
+    woken_.store(at);
+    return since;
+  }
+
+ private:
+  Shared<Ticks> woken_;
+  Shared<Ticks> found_taken_;
+};
+
 /// Whether the sleep on a group is waiting for a lock, as far as that is known during the run. Only
 /// probes, the timeline and the sampling of holders need it so early. The reporter finds it out
 /// when they do.
@@ -187,6 +212,7 @@ struct alignas(kCacheLine) Group {
   Shared<std::uint32_t> series_is_busy;
   Crowd<1> sleepers;
   Shared<std::uint64_t> slept_wall;
+  Turns turns;
   /// Scratch space for the library's own table, which must work when memory has run out.
   struct Totals {
     Ref<Group> next;

@@ -4,69 +4,58 @@
 
 #include <array>
 #include <cstdint>
-#include <span>
 
 #include "preload/common/layout/group.hpp"
 
 namespace mutrace::layout {
 
-/// Work lies far below the function that takes the lock, and the frames must reach up to that.
-inline constexpr std::uint32_t kSampleFrames = 128;
-
-/// Samples fall on ever new instructions, and memory must not grow with the length of the run. Once
-/// there are many stacks, a new one loses its innermost frame; the time is still under the others.
-/// In the end no more are made.
-template <typename Find, typename Add>
-Ref<Stack> keep_sample(std::span<const Frame> frames, std::uint32_t kept, Find find, Add add) {
-  constexpr std::uint32_t kMany = 8192;
-  if (frames.empty()) return {};
-  if (const Ref<Stack> known = find(frames)) return known;
-  if (kept < kMany) return add(frames);
-  if (frames.size() == 1) return {};
-  const Ref<Stack> callers = find(frames.subspan(1));
-  return callers || kept >= 2 * kMany ? callers : add(frames.subspan(1));
-}
-
 /// The holder of a lock that shows only in its sleep is known when it wakes a sleeper. So the
 /// sampler keeps the samples of such a thread until this ring says what they were of.
 struct WakeLog {
   static constexpr std::uint32_t kCapacity = 32;
-  /// A wake; or with no `group`, a tick of the thread's timer that stands for the same span.
   struct Entry {
+    /// From then until `end`, the sleepers were waiting for this wake.
     Ticks start;
+    /// From when the waker must have had the lock: see Turns.
+    Ticks held_since;
     Ticks end;
     /// The end of the thread's own latest sleep, and what that was on.
     Ticks slept_until;
     Ref<Group> slept_on;
     Ref<Group> group;
     std::uint32_t sleepers;
-    Ref<Stack> stack;
+    std::uint64_t address;
   };
   Shared<std::uint32_t> written;
   std::array<Entry, kCapacity> entries;
 };
 
 struct alignas(kCacheLine) HolderSampling {
-  /// It is of the thread with that serial, and stays until the record's next user needs one.
-  struct alignas(8) Timer {
-    static constexpr std::int32_t kStarting = -1;
-    static constexpr std::int32_t kDenied = -2;
-    std::uint32_t serial;
-    std::int32_t id;
-  };
-  Shared<Timer> timer;
+  /// Its stack pointer at the latest sleep or wake that may have been for a lock, or else at its
+  /// start. The kernel gives no register of a thread that runs.
+  Shared<std::uint64_t> stack_pointer;
+  /// The stack of that sleep or wake, and its futex if that is a mutex which is zero when free.
+  Shared<Ref<Stack>> stack;
+  Shared<std::uint64_t> mutex_word;
 
   /// The latest wake that may have ended a hold.
   Shared<Ticks> woke_at;
   Shared<Ref<Group>> woke;
   Shared<Ref<WakeLog>> wakes;
-  /// Of the latest sample. Only a wake that accounts for one is logged.
+  /// Of the latest sample, from the sampler. Only a wake that accounts for one is logged.
   Shared<Ticks> sampled_at;
 
-  /// From the sampler, which alone sees the waits for glibc's locks: that so many wait for a claim.
-  Shared<std::uint64_t> awaited_claim;
-  Shared<Ref<Group>> claim_group;
-  Shared<std::uint32_t> claim_waiters;
+  /// The stack pointer of a Hold or a Claim, which have room for its low half only.
+  [[nodiscard]] std::uint64_t whole(std::uint32_t low_half) const {
+    const std::uint64_t near = stack_pointer.load();
+    return near + static_cast<std::int32_t>(low_half - static_cast<std::uint32_t>(near));
+  }
+  /// Returns what they are to keep. A fiber's stack may lie anywhere.
+  std::uint32_t halve(std::uint64_t pointer) {
+    const auto low_half = static_cast<std::uint32_t>(pointer);
+    if (whole(low_half) != pointer) stack_pointer.store(pointer);
+    return low_half;
+  }
 };
 
 }  // namespace mutrace::layout

@@ -121,12 +121,15 @@ struct PassedOn {
 struct Releases {};
 /// Sleeps on a futex with another value than a mutex would have.
 struct OddSleeps {};
-/// A sample of a holder, weighted by the waiting that it stands for. A running holder has two
-/// kinds: those that are `kUnplaced` tell how much it runs, and the others where.
+/// A sample of a holder, weighted by the waiting that it stands for.
 struct Inside {
   /// In `call`: the stack is that at acquisition.
   static constexpr std::uint16_t kUnplaced = 0x8000;
-  static constexpr std::uint16_t kUnknownCall = 0x7fff;
+  /// Likewise: the stack has the latest calls that the thread had made, which may have returned.
+  static constexpr std::uint16_t kInOrAfter = 0x4000;
+  /// Likewise: the hold had only just begun.
+  static constexpr std::uint16_t kEarly = 0x2000;
+  static constexpr std::uint16_t kUnknownCall = 0x1fff;
 
   Ref<Stack> stack;
   /// What the holder was waiting for. For a waker, also what it slept on later: it cannot have held

@@ -29,7 +29,6 @@ struct Sampling {
 
   /// When the program started its second thread, or zero. Written by the program.
   Ticks wanted_since;
-  /// Also written by the program.
   Shared<TimerRefusal> timer_refusal;
   Shared<State> state;
   /// The errno of a refusal.

@@ -4,16 +4,17 @@
 
 #include <array>
 #include <cstdint>
+#include <utility>
 
 #include "preload/common/layout/inside.hpp"
 #include "preload/common/layout/measures.hpp"
 
 namespace mutrace::layout {
 
-/// A lock that a thread holds now. The uncontended path writes the first four fields only, and
+/// A lock that a thread holds now. The uncontended path writes the first five fields only, and
 /// relies on the others being zero in a free slot.
 struct alignas(kCacheLine) Hold {
-  /// In `beat`: the fields below the first four are in use.
+  /// In `beat`: the fields below the first five are in use.
   static constexpr std::uint64_t kDetailed = ~std::uint64_t{0};
 
   /// Zero in a free slot. Written first, so that a signal handler takes another slot.
@@ -22,7 +23,10 @@ struct alignas(kCacheLine) Hold {
   std::uint64_t beat;
   Ref<Site> site;
   Ref<Stack> acquired_at;
+  /// At the lock call: see HolderSampling::whole().
+  std::uint32_t stack_pointer;
 
+  std::uint32_t relocks;
   std::uint64_t detailed_beat;
   /// Zero unless the clock was read.
   Ticks start;
@@ -30,14 +34,13 @@ struct alignas(kCacheLine) Hold {
   Ticks nested_wait;
   Ref<Group> nested_group;
   /// How many holds this one stands for; zero if it is not in the sample.
-  std::uint32_t weight;
-  std::uint32_t relocks;
-  /// Written by the sampler alone, for a hold that has ended without a call that we saw. It means
-  /// nothing to the slot's next hold, so nobody has to clear it.
-  Shared<std::uint32_t> void_mark;
+  std::uint16_t weight;
+  /// For a hold that has ended, set by whoever may not free its slot: the sampler, or another
+  /// thread. It means nothing to the slot's next hold.
+  Shared<std::uint16_t> void_mark;
 
-  [[nodiscard]] std::uint32_t mark() const {
-    return static_cast<std::uint32_t>(first_beat() ^ address.load()) | 1U << 31;
+  [[nodiscard]] std::uint16_t mark() const {
+    return (first_beat() ^ address.load()) * 0x9e37'79b9'7f4a'7c15 >> 48 | 1;
   }
   [[nodiscard]] bool is_open() const { return address.load() != 0 && void_mark.load() != mark(); }
 
@@ -59,6 +62,8 @@ struct Claim {
   Shared<std::uint64_t> address;
   Ticks since;
   Ref<Stack> stack;
+  /// As that of a Hold.
+  std::uint32_t stack_pointer;
 };
 
 /// How many of a condition variable's sleepers have been woken, and must now get its mutex.
@@ -103,25 +108,6 @@ struct Wait {
   /// `until` is the present, which stands in for the end of a wait that is open.
   [[nodiscard]] Ticks end_or(Ticks until) const {
     return phase.load() == Phase::waiting ? until : end.load();
-  }
-};
-
-/// The lock that an open wait is kept out of.
-struct Awaited {
-  std::uint64_t address;
-  Ref<Group> group;
-  double waiters;
-
-  /// With no waiters if it is sleep, and no thread is known to be in its way. Nothing shows which
-  /// sleepers of a condition variable have been woken and want its mutex, so each is a part of
-  /// them.
-  static Awaited by(const Wait& wait, Kind kind, const Wakeups* wakeups, Ticks now) {
-    if (wait.role.load() == Wait::Role::contention || kind == Kind::held_semaphore)
-      return {wait.address, wait.group.load(), 1};
-    if (wakeups == nullptr || wakeups->since.load() > now) return {};
-    const Wakeups::Count count = wakeups->count.load();
-    if (count.woken == 0 || count.woken > count.asleep) return {};
-    return {wakeups->mutex.load(), wakeups->mutex_group.load(), 1.0 * count.woken / count.asleep};
   }
 };
 
@@ -243,16 +229,17 @@ struct alignas(kCacheLine) Thread {
   ThreadLife predecessors;
   HolderSampling sampling;
 
+  /// The second table and the log2 of its size, from one reading of `more_holds`.
+  [[nodiscard]] std::pair<Ref<Hold>, std::uint8_t> overflow() const {
+    const std::uint64_t more = more_holds.acquire();
+    return {{static_cast<std::uint32_t>(more >> 8)}, static_cast<std::uint8_t>(more)};
+  }
+
   /// The one slot where the uncontended path looks for a hold. Neighbours in an array of locks, or
   /// of small structures, get different ones.
   [[gnu::always_inline]] static std::size_t home_of(std::uint64_t address) {
     static_assert(kHoldSlots == 16);
     return static_cast<std::uint32_t>(address) * 0x13c6'ef37U >> 28;
-  }
-
-  [[nodiscard]] bool has_timer() const {
-    const HolderSampling::Timer timer = sampling.timer.load();
-    return timer.serial == static_cast<std::uint32_t>(life.serial) && timer.id >= 0;
   }
 
   /// Tells this thread's waits from those of the record's earlier users. Once ended threads are no

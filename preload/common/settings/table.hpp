@@ -170,8 +170,8 @@ inline constexpr std::array kTable{
           .most = 10'000},
   Setting{.id = Id::no_timers, .topic = Topic::recording, .kind = Kind::toggle,
           .variable = "MUTRACE_NO_TIMERS", .flag = "no-timers",
-          .help = "Put no timer on threads that hold locks. The stacks of running holders then come "
-                  "from perf events, if those are allowed."},
+          .help = "Put no perf event on threads that hold locks. Of a running holder, only its "
+                  "latest call is then known."},
   Setting{.id = Id::time_every_hold, .topic = Topic::recording, .kind = Kind::toggle,
           .variable = "MUTRACE_TIME_EVERY_HOLD", .flag = "time-every-hold",
           .help = "Time every hold, not a sample of the frequent ones. This slows busy locks down."},

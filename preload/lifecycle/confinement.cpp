@@ -1,0 +1,118 @@
+#include "preload/lifecycle/confinement.hpp"
+
+#include <sched.h>
+#include <sys/prctl.h>
+
+#include <algorithm>
+
+#include "preload/base/libraries.hpp"
+#include "preload/lifecycle/image.hpp"
+#include "preload/lifecycle/launch.hpp"
+#include "preload/lifecycle/messages.hpp"
+#include "preload/lifecycle/threads.hpp"
+
+namespace mutrace {
+namespace {
+
+/// Empty if the kernel is going to refuse it. libseccomp passes none, to find out what there is.
+std::span<const sock_filter> filter_at(std::uintptr_t address) {
+  // Where an earlier filter does not let us ask, we have to trust the program.
+  const auto is_readable = [](const void* word) {
+    return word != nullptr && (!sys::is_allowed(SYS_rt_sigprocmask, -1, word, nullptr, 8) ||
+                               sys::is_readable(reinterpret_cast<std::uintptr_t>(word)));
+  };
+  const auto* const program = reinterpret_cast<const sock_fprog*>(address);
+  if (!is_readable(program) || !is_readable(&program->filter) || program->len == 0 ||
+      program->len > BPF_MAXINSNS || !is_readable(program->filter) ||
+      !is_readable(program->filter + program->len - 1))
+    return {};
+  return {program->filter, program->len};
+}
+
+/// Does now what may be forbidden afterwards.
+void prepare_for_filter() {
+  filters.pid = sys::process_id();
+  const Visit visit(this_thread, admit_thread);
+  if (!visit) return;
+  on_occasion(Occasion::request);
+  arena.map_ahead();
+}
+
+bool filters_allow_all_of_ours() {
+  return std::ranges::all_of(sys::kCalls, [](long number) {
+    return filters.are_harmless_to(number, {number == SYS_clone ? CLONE_VM | CLONE_VFORK : 0});
+  });
+}
+
+/// The loader skips spaces in that list. Returns whether we were on it.
+bool blank_out_library(char* const* environment) {
+  bool was_listed = false;
+  for (char* const* entry = environment; entry != nullptr && *entry != nullptr; ++entry) {
+    const std::string_view text = *entry;
+    const std::size_t name = text.starts_with("LD_PRELOAD=") ? text.find("libmutrace.so") : 0;
+    // A literal may not be written to.
+    if (name == 0 || name == std::string_view::npos || library_at(*entry) != nullptr) continue;
+    std::fill(*entry + text.find_last_of("=: ", name) + 1,
+              *entry + std::min(text.find_first_of(": ", name), text.size()), ' ');
+    was_listed = true;
+  }
+  return was_listed;
+}
+
+int install_filter(std::span<const sock_filter> program, Callback real_call) {
+  prepare_for_filter();
+  const bool has_stderr = standard_error_is_original();
+  const std::uint32_t added = filters.add(program);
+  const int result = real_call();
+  if (result < 0) {
+    filters.withdraw(added);
+  } else if (sys::is_allowed(SYS_execve) && !filters_allow_all_of_ours() &&
+             blank_out_library(environ) && has_stderr) {
+    // posix_spawn() and system() come through no function of ours, so this cannot wait for the
+    // exec.
+    static TextBuffer<512> line;
+    (line.resize(0) << "mutrace: the seccomp filter of ").printable(image.name.view());
+    write_all(STDERR_FILENO,
+              (line << " forbids calls that we need, so programs that it starts are not profiled\n")
+                  .view());
+  }
+  return result;
+}
+
+/// The thread may then do next to nothing, not even read the counter. Nor can it wait for a lock.
+int enter_strict_mode(Callback real_call) {
+  prepare_for_filter();
+  this_thread.is_hidden = true;
+  const int result = real_call();
+  this_thread.is_hidden = result == 0;
+  return result;
+}
+
+}  // namespace
+
+int call_that_may_confine(long number, long first, long second, long third, Callback real_call) {
+  const bool is_prctl = number == SYS_prctl;
+  const int option = static_cast<int>(first);
+  if (is_prctl && option == PR_SET_PTRACER) this_process.has_own_tracer = true;
+  if (is_prctl && option == PR_SET_TSC && second == PR_TSC_SIGSEGV && prepare_image())
+    do_without_counter();
+
+  const auto sets_mode = [&](long of_prctl, int of_seccomp) {
+    return is_prctl ? option == PR_SET_SECCOMP && second == of_prctl : option == of_seccomp;
+  };
+  // A child of vfork has our memory, but its filters are its own.
+  const auto is_for_us = [] {
+    return prepare_image() && (recording.pid == 0 || recording.pid == sys::process_id());
+  };
+  if (sets_mode(SECCOMP_MODE_STRICT, SECCOMP_SET_MODE_STRICT) && is_for_us())
+    return enter_strict_mode(real_call);
+  if (!sets_mode(SECCOMP_MODE_FILTER, SECCOMP_SET_MODE_FILTER) || !is_for_us()) return real_call();
+  const std::span<const sock_filter> program = filter_at(third);
+  return program.empty() ? real_call() : install_filter(program, real_call);
+}
+
+void keep_library_from_filtered_programs(char* const* environment) {
+  if (filters.any() && !filters_allow_all_of_ours()) blank_out_library(environment);
+}
+
+}  // namespace mutrace

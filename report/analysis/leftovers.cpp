@@ -1,0 +1,152 @@
+#include "report/analysis/leftovers.hpp"
+
+#include <algorithm>
+#include <map>
+
+#include "report/analysis/function_names.hpp"
+#include "report/analysis/sections.hpp"
+#include "report/model/adding.hpp"
+
+namespace mutrace {
+namespace {
+
+using Call = std::pair<std::string, std::uint64_t>;
+
+Call call_of(const Frame& frame) { return {frame.module, frame.offset}; }
+
+struct Sample {
+  Inside* inside;
+  Nanoseconds wait;
+  /// The positions on its stack of each function's own frame, as against those inlined into it:
+  /// from the function that took the lock on down.
+  std::vector<std::size_t> levels;
+};
+
+class Leftovers {
+ public:
+  Leftovers(Profile& profile, const Wrappers& wrappers, Lock& lock)
+      : profile_(profile), sections_(profile, wrappers, lock) {
+    for (const Waiter& waiter : lock.waiters) note_lock_call(waiter.stack);
+    for (const Holder& holder : profile.is_attached ? std::span<Holder>() : lock.holders) {
+      note_lock_call(holder.acquired_at);
+      note_lock_call(holder.stack);
+    }
+    // Such a lock is taken without a call, which leaves that before it in the word.
+    for (const Waiter& waiter : lock.hold_unknown ? lock.waiters : std::span<Waiter>()) {
+      const Stack frames = wrappers.best_frames(waiter.stack);
+      if (frames.empty()) continue;
+      const Frame& taker = profile[frames[0]];
+      std::uint32_t& line = lock_lines_.try_emplace(taker.function, taker.line).first->second;
+      line = std::min(line, taker.line);
+    }
+  }
+
+  void drop_from(std::vector<Inside>& entries) {
+    std::vector<Sample> samples;
+    for (Inside& inside : entries) {
+      if (!inside.in_or_after) continue;
+      std::vector<std::size_t> levels = levels_of(profile_[inside.stack]);
+      if (levels.empty()) {
+        inside = {{}, inside.activity, "", true, inside.wait};
+      } else {
+        samples.push_back({&inside, inside.wait, std::move(levels)});
+      }
+    }
+    for (const auto& [call, alike] : by_call(samples, 0)) keep_what_varies(alike, 1);
+  }
+
+ private:
+  void note_lock_call(StackId stack) {
+    for (const FrameId frame : profile_[stack]) lock_calls_.insert(call_of(profile_[frame]));
+  }
+
+  /// Empty if the function that took the lock is not there, or has made no call since.
+  [[nodiscard]] std::vector<std::size_t> levels_of(const Stack& frames) const {
+    const std::optional<std::size_t> root = sections_.root_in(frames);
+    if (!root) return {};
+    const Frame& taker = profile_[frames[*root]];
+    const auto lock_line = lock_lines_.find(taker.function);
+    if (taker.symbol_offset == 0 || lock_calls_.contains(call_of(taker)) ||
+        (lock_line != lock_lines_.end() && taker.line != 0 && taker.line < lock_line->second))
+      return {};
+    std::vector<std::size_t> levels{*root};
+    for (std::size_t i = *root; i-- > 0;) {
+      if (!profile_[frames[i]].inlined) levels.push_back(i);
+    }
+    return levels;
+  }
+
+  [[nodiscard]] const Frame& frame_of(const Sample& sample, std::size_t level) const {
+    return profile_[profile_[sample.inside->stack][sample.levels[level]]];
+  }
+
+  /// Of the samples that have a call at that level.
+  [[nodiscard]] std::map<Call, std::vector<Sample>> by_call(const std::vector<Sample>& samples,
+                                                            std::size_t level) const {
+    std::map<Call, std::vector<Sample>> groups;
+    for (const Sample& sample : samples) {
+      if (level < sample.levels.size() && frame_of(sample, level).symbol_offset != 0)
+        groups[call_of(frame_of(sample, level))].push_back(sample);
+    }
+    return groups;
+  }
+
+  /// A word that is the same in every sample may be that of a call which returned at once. One that
+  /// has several values shows that its function goes from call to call.
+  [[nodiscard]] bool varies(const std::vector<Sample>& samples, std::size_t level) const {
+    constexpr double kTelling = 0.1;
+    int calls = 0;
+    for (const auto& [call, alike] : by_call(samples, level)) {
+      if (share_of(total_wait(alike), total_wait(samples)) < kTelling) continue;
+      if (++calls > 1 || varies(alike, level + 1)) return true;
+    }
+    return false;
+  }
+
+  /// The samples agree in their calls above `level`.
+  void keep_what_varies(const std::vector<Sample>& samples, std::size_t level) {
+    const bool is_kept = varies(samples, level);
+    const auto deeper = by_call(is_kept ? samples : std::vector<Sample>(), level);
+    for (const Sample& sample : samples) {
+      if (level < sample.levels.size() && !deeper.contains(call_of(frame_of(sample, level))))
+        end_at(*sample.inside, sample.levels[level]);
+    }
+    for (const auto& [call, alike] : deeper) keep_what_varies(alike, level + 1);
+  }
+
+  /// Leaves of the frame at `position` only that its function was called.
+  void end_at(Inside& inside, std::size_t position) {
+    Stack frames(profile_[inside.stack].begin() + static_cast<std::ptrdiff_t>(position),
+                 profile_[inside.stack].end());
+    Frame start = profile_[frames[0]];
+    start.offset -= start.symbol_offset;
+    start.address -= std::exchange(start.symbol_offset, 0);
+    start.line = 0;
+    start.source.clear();
+    start.is_tail_call = false;
+    const auto [known, is_new] =
+        starts_.try_emplace(call_of(start), static_cast<FrameId>(profile_.frames.size()));
+    if (is_new) profile_.frames.push_back(std::move(start));
+    frames[0] = known->second;
+    inside.stack = static_cast<StackId>(profile_.stacks.size());
+    profile_.stacks.push_back(std::move(frames));
+  }
+
+  Profile& profile_;
+  Sections sections_;
+  /// Every call on the way to taking or releasing the lock.
+  std::set<Call> lock_calls_;
+  /// The first line at which each function takes it.
+  std::map<std::string, std::uint32_t> lock_lines_;
+  std::map<Call, FrameId> starts_;
+};
+
+}  // namespace
+
+bool drop_leftovers(Profile& profile, const Wrappers& wrappers, Lock& lock) {
+  if (std::ranges::none_of(lock.inside, &Inside::in_or_after)) return false;
+  Leftovers(profile, wrappers, lock).drop_from(lock.inside);
+  return true;
+}
+
+}  // namespace mutrace

@@ -1,0 +1,109 @@
+#include "report/cli/gates.hpp"
+
+#include <fmt/format.h>
+#include <sys/stat.h>
+
+#include "preload/common/outdated.hpp"
+#include "report/cli/results.hpp"
+#include "report/output/pledge.hpp"
+#include "report/output/run_file.hpp"
+#include "report/render/quantities.hpp"
+#include "report/render/wording.hpp"
+
+namespace mutrace {
+namespace {
+
+bool is_outdated(const std::string& path) {
+  struct stat status {};
+  return stat(path.c_str(), &status) == 0 && status.st_mtime == kOutdatedSeconds;
+}
+
+Nanoseconds narrowed_wait(Profile profile, const Options& options) {
+  narrow(profile, options.narrowing());
+  return profile.wait();
+}
+
+}  // namespace
+
+Gate::Gate(const Options& options)
+    : options_(options),
+      threshold_(options.last(FlagId::threshold).value_or("")),
+      is_asked_for_(!threshold_.empty() || options.flags.contains(FlagId::fail_if_worse)) {
+  if (threshold_.empty()) return;
+  const std::string number = threshold_.substr(0, threshold_.find_first_not_of("0123456789."));
+  if (const auto as_seconds = settings::parse_time(number);
+      as_seconds && threshold_ == number + "%") {
+    load_ = share_of(Nanoseconds(*as_seconds), std::chrono::seconds(100));
+  } else if (const auto time = settings::parse_time(threshold_);
+             time && (threshold_ != number || *time == 0)) {
+    time_ = Nanoseconds(*time);
+  } else {
+    throw UsageError(fmt::format(
+        "--threshold={} is neither a time with its unit, such as 200ms, nor a share such as 5%",
+        threshold_));
+  }
+}
+
+bool Gate::is_passed_by(double load, Nanoseconds length, std::string_view subject) const {
+  if (threshold_.empty() || load <= (time_ ? share_of(*time_, length) : load_.value_or(0)))
+    return false;
+  say(fmt::format("{} {}, which is {} of the run's length: above the threshold of {}", subject,
+                  duration_text(scaled(length, load)), percent(load), threshold_));
+  return true;
+}
+
+Profile Gate::read(const std::string& path) {
+  const bool is_running = path != "-" && Pledge::await(path);
+  if (is_outdated(path)) {
+    const std::string note =
+        fmt::format("{} is from an earlier run: a later one {}", path,
+                    is_running ? "has yet to write it" : "has saved nothing there");
+    is_asked_for_ ? doubt(note + " (touch the file to judge it all the same)") : say(note);
+  }
+  Profile profile = read_profile(path, options_);
+  if (profile.losses.may_hide_waiting()) admit(profile, path);
+  if (is_running && profile.ending.kind != Ending::Kind::running)
+    doubt(fmt::format("a process that saves to {} is still running", path));
+  if (path != "-") look_around(path, profile);
+  return profile;
+}
+
+void Gate::admit(const Profile& profile, const std::string& source) {
+  if (profile.runtime == Nanoseconds{}) doubt(source + " covers no time: nothing was recorded");
+  if (profile.losses.may_hide_waiting())
+    doubt(fmt::format("{} is not whole. {}", source, loss_notes(profile.losses).at(0)));
+}
+
+void Gate::look_around(const std::string& path, const Profile& profile) {
+  if (profile.run_started_ms == 0) return;
+  std::vector<std::filesystem::path> others = files_named_after(path, profile.run_started_ms);
+  std::erase_if(others, [this](const std::filesystem::path& other) {
+    return std::ranges::any_of(options_.operands, [&](const std::string& named) {
+      std::error_code error;
+      return equivalent(other, named, error);
+    });
+  });
+  if (others.empty()) return;
+  if (!is_asked_for_) {
+    return say(fmt::format(
+        "{0} is of {1} alone, and its run saved {2}; mutrace report {0} {0}.[0-9]* adds them up",
+        path, profile.program, counted(others.size(), "other profile")));
+  }
+  const Nanoseconds own = narrowed_wait(profile, options_);
+  for (const std::filesystem::path& file : others) {
+    Profile other = read_profile(file, options_);
+    const bool has_its_name =
+        (file.native() + ".").find(fmt::format(".{}.", other.pid)) != std::string::npos;
+    if (other.started_ms < profile.run_started_ms || !has_its_name) continue;
+    if (other.losses.may_hide_waiting()) admit(other, file);
+    const Nanoseconds runtime = other.runtime;
+    const Nanoseconds wait = narrowed_wait(std::move(other), options_);
+    neighbours_.push_back({file, wait, runtime, wait > own});
+  }
+}
+
+void Gate::require_certainty() const {
+  if (is_asked_for_ && !doubts_.empty()) throw std::runtime_error("cannot judge: " + doubts_[0]);
+}
+
+}  // namespace mutrace

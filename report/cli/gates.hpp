@@ -1,0 +1,54 @@
+#pragma once
+
+// --threshold and --fail-if-worse. A build passes only on a profile that is whole, is of the latest
+// run, and is not just one of that run's.
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "report/cli/options.hpp"
+#include "report/model/profile.hpp"
+
+namespace mutrace {
+
+class Gate {
+ public:
+  /// Throws UsageError.
+  explicit Gate(const Options& options);
+
+  /// Reads a saved profile, and notes what speaks against judging by it.
+  Profile read(const std::string& path);
+  /// The same for one that comes from elsewhere.
+  void admit(const Profile& profile, const std::string& source);
+
+  /// Whether `load` is above the threshold, which it then says. `length` is that of the run.
+  [[nodiscard]] bool is_passed_by(double load, Nanoseconds length, std::string_view subject) const;
+
+  /// The profiles that other processes of the same runs have saved, and that were not named.
+  struct Neighbour {
+    std::string path;
+    Nanoseconds wait;
+    Nanoseconds runtime;
+    /// It has more waiting than the profile that was named.
+    bool outweighs;
+  };
+  [[nodiscard]] const std::vector<Neighbour>& neighbours() const { return neighbours_; }
+  void doubt(std::string reason) { doubts_.push_back(std::move(reason)); }
+
+  /// For a gate that has found nothing wrong. Throws if it cannot know that.
+  void require_certainty() const;
+
+ private:
+  void look_around(const std::string& path, const Profile& profile);
+
+  const Options& options_;
+  std::string threshold_;
+  std::optional<Nanoseconds> time_;
+  std::optional<double> load_;
+  bool is_asked_for_;
+  std::vector<Neighbour> neighbours_;
+  std::vector<std::string> doubts_;
+};
+
+}  // namespace mutrace

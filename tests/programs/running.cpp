@@ -1,0 +1,142 @@
+// Holders that compute in functions which call nothing, so that only their own words are on the
+// stack.
+
+#include <linux/futex.h>
+
+#include <mutex>
+
+#include "tests/programs/scenario.hpp"
+
+namespace {
+
+std::mutex store_lock;
+std::atomic<bool> is_over = false;
+
+/// Steps of an empty loop in a microsecond.
+std::int64_t steps_per_us() {
+  constexpr std::int64_t kSteps = 1'000'000;
+  std::int64_t shortest = INT64_MAX;
+  for (int round = 0; round < 10; ++round) {
+    const std::int64_t start = clock_ns();
+    for (std::int64_t i = 0; i < kSteps; ++i) asm volatile("");
+    shortest = std::min(shortest, clock_ns() - start);
+  }
+  return kSteps * 1000 / shortest;
+}
+
+/// A tenth of a hold.
+std::int64_t tenth = 0;
+
+// The same loop at the same alignment runs at the same speed.
+#define LEAF(name, tenths)                                                                 \
+  [[gnu::noinline, gnu::aligned(64)]] void name() {                                        \
+    for (std::int64_t left = tenth * (tenths); left > 0; --left) asm volatile("# " #name); \
+  }
+LEAF(parse, 6)
+LEAF(render, 3)
+LEAF(store, 1)
+LEAF(prepare_outside, 2)
+LEAF(log_briefly, 0)
+
+std::array<void (*volatile)(), 3> steps{parse, render, store};
+
+FRAME void take_at_last(std::mutex& lock) {
+  lock.lock();
+  no_tail_call();
+}
+FRAME void take_with_a_buffer(std::mutex& lock) {
+  std::array<char, 200> buffer;
+  asm volatile("" : : "r"(buffer.data()) : "memory");
+  take_at_last(lock);
+  no_tail_call();
+}
+
+FRAME void logs_and_computes() {
+  log_briefly();
+  for (std::int64_t left = tenth * 10; left > 0; --left) asm volatile("");
+}
+
+/// The first argument is the length of a hold in microseconds.
+void run(void (*hold)()) {
+  tenth = steps_per_us() * number_argument(0) / 10;
+  std::thread timer([] {
+    pause_for(3s);
+    is_over = true;
+  });
+  in_threads(4, [=] {
+    while (!is_over) hold();
+  });
+  timer.join();
+}
+
+FRAME void hold_directly() {
+  const std::lock_guard guard(store_lock);
+  parse();
+  render();
+  store();
+}
+
+FRAME void hold_behind_wrappers() {
+  take_with_a_buffer(store_lock);
+  parse();
+  render();
+  store();
+  store_lock.unlock();
+}
+
+FRAME void hold_with_pointers() {
+  take_with_a_buffer(store_lock);
+  steps[0]();
+  steps[1]();
+  steps[2]();
+  store_lock.unlock();
+}
+
+FRAME void hold_with_a_helper() {
+  const std::lock_guard guard(store_lock);
+  logs_and_computes();
+}
+
+FRAME void hold_without_a_call() {
+  prepare_outside();
+  const std::lock_guard guard(store_lock);
+  for (std::int64_t left = tenth * 10; left > 0; --left) asm volatile("");
+}
+
+/// As in Rust, only the slow paths are calls.
+std::atomic<int> word;
+FRAME void lock_contended() {
+  while (word.exchange(2) != 0) syscall(SYS_futex, &word, FUTEX_WAIT_PRIVATE, 2, nullptr);
+}
+
+FRAME void hold_a_futex_without_a_call() {
+  prepare_outside();
+  if (int free = 0; !word.compare_exchange_strong(free, 1)) lock_contended();
+  for (std::int64_t left = tenth * 10; left > 0; --left) asm volatile("");
+  if (word.exchange(0) == 2) syscall(SYS_futex, &word, FUTEX_WAKE_PRIVATE, 1);
+  no_tail_call();
+}
+
+}  // namespace
+
+SCENARIO(directly) { run(hold_directly); }
+SCENARIO(behind_wrappers) { run(hold_behind_wrappers); }
+SCENARIO(with_pointers) { run(hold_with_pointers); }
+SCENARIO(with_a_helper) { run(hold_with_a_helper); }
+SCENARIO(without_a_call) { run(hold_without_a_call); }
+SCENARIO(futex_without_a_call) { run(hold_a_futex_without_a_call); }
+
+/// Two threads that take no lock share one CPU with the holder.
+SCENARIO(without_a_cpu) {
+  cpu_set_t one;
+  CPU_ZERO(&one);
+  CPU_SET(sched_getcpu(), &one);
+  sched_setaffinity(0, sizeof one, &one);
+  std::thread hogs([] {
+    in_threads(2, [] {
+      while (!is_over) asm volatile("");
+    });
+  });
+  run(hold_directly);
+  hogs.join();
+}
