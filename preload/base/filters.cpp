@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <bitset>
 
 namespace mutrace {
 
@@ -52,9 +53,46 @@ std::uint32_t distance_of(const sock_filter& jump, std::uint32_t a, std::uint32_
   return test == BPF_JA ? jump.k : holds ? jump.jt : jump.jf;
 }
 
+bool is_harmless(std::uint32_t result) {
+  const std::uint32_t action = result & SECCOMP_RET_ACTION_FULL;
+  // With an errno of zero, the call would seem to have been made.
+  return action == SECCOMP_RET_ALLOW || action == SECCOMP_RET_LOG ||
+         (action == SECCOMP_RET_ERRNO && result != action);
+}
+
+/// The worst that can follow the first instruction of `rest`, whichever way its jumps go.
+std::uint32_t worst_result(std::span<const sock_filter> rest) {
+  std::bitset<BPF_MAXINSNS> reached = 1;
+  const auto reach = [&](std::size_t at) { reached[std::min(at, rest.size() - 1)] = true; };
+  for (std::size_t at = 0; at < rest.size(); ++at) {
+    const sock_filter& step = rest[at];
+    if (!reached[at]) continue;
+    if (BPF_CLASS(step.code) == BPF_RET) {
+      if (BPF_RVAL(step.code) == BPF_A || !is_harmless(step.k)) return SECCOMP_RET_KILL_PROCESS;
+    } else if (BPF_CLASS(step.code) != BPF_JMP) {
+      reach(at + 1);
+    } else {
+      const bool is_always = BPF_OP(step.code) == BPF_JA;
+      reach(at + 1 + (is_always ? step.k : step.jt));
+      reach(at + 1 + (is_always ? step.k : step.jf));
+    }
+  }
+  return SECCOMP_RET_ALLOW;
+}
+
+seccomp_data our_call(long number) {
+  // A filter that asks where the call is made asks for a library, not for one instruction.
+  return {static_cast<int>(number), kArchitecture, reinterpret_cast<std::uintptr_t>(&run_filter)};
+}
+
 }  // namespace
 
-std::uint32_t run_filter(std::span<const sock_filter> program, const seccomp_data& call) {
+bool is_always_harmless(std::span<const sock_filter> program, long number) {
+  return is_harmless(run_filter(program, our_call(number), CallArguments::any));
+}
+
+std::uint32_t run_filter(std::span<const sock_filter> program, const seccomp_data& call,
+                         CallArguments arguments) {
   const auto words = std::bit_cast<std::array<std::uint32_t, sizeof call / 4>>(call);
   std::array<std::uint32_t, BPF_MEMWORDS> memory{};
   std::uint32_t a = 0;
@@ -65,6 +103,9 @@ std::uint32_t run_filter(std::span<const sock_filter> program, const seccomp_dat
     const unsigned mode = BPF_MODE(step.code);
     const std::uint32_t operand = BPF_SRC(step.code) == BPF_X ? x : step.k;
     if (kind == BPF_LD || kind == BPF_LDX) {
+      if (arguments == CallArguments::any && mode == BPF_ABS &&
+          step.k >= offsetof(seccomp_data, args))
+        return worst_result(program.subspan(at));
       (kind == BPF_LD ? a : x) = mode == BPF_ABS   ? words[step.k / 4 % words.size()]
                                  : mode == BPF_MEM ? memory[step.k % memory.size()]
                                  : mode == BPF_LEN ? std::uint32_t{sizeof call}
@@ -88,20 +129,15 @@ std::uint32_t run_filter(std::span<const sock_filter> program, const seccomp_dat
 }
 
 bool Filters::are_harmless_to(long number, const Arguments& arguments) const {
-  // A filter that asks where the call is made asks for a library, not for one instruction.
-  seccomp_data call{static_cast<int>(number), kArchitecture,
-                    reinterpret_cast<std::uintptr_t>(&run_filter)};
+  seccomp_data call = our_call(number);
   std::ranges::copy(arguments, call.args);
-  const auto is_harmless = [&](const Filter& filter) {
+  const auto lets_it_pass = [&](const Filter& filter) {
     const std::uint32_t length = filter.length.acquire();
-    if (length == 0) return true;
-    const std::uint32_t result = run_filter({&instructions_[filter.start], length}, call);
-    const std::uint32_t action = result & SECCOMP_RET_ACTION_FULL;
-    // With an errno of zero, the call would seem to have been made.
-    return action == SECCOMP_RET_ALLOW || (action == SECCOMP_RET_ERRNO && result != action);
+    return length == 0 || is_harmless(run_filter({&instructions_[filter.start], length}, call));
   };
   const std::size_t count = std::min<std::size_t>(count_.load(), filters_.size());
-  return unknown_.load() == 0 && std::ranges::all_of(std::span(filters_).first(count), is_harmless);
+  return unknown_.load() == 0 &&
+         std::ranges::all_of(std::span(filters_).first(count), lets_it_pass);
 }
 
 std::uint32_t Filters::add(std::span<const sock_filter> program) {

@@ -15,8 +15,14 @@
 
 namespace mutrace {
 
+enum class CallArguments : bool { as_given, any };
+
 /// What a filter returns for a call. A program that the kernel would refuse kills the process.
-std::uint32_t run_filter(std::span<const sock_filter> program, const seccomp_data& call);
+std::uint32_t run_filter(std::span<const sock_filter> program, const seccomp_data& call,
+                         CallArguments arguments = CallArguments::as_given);
+
+/// Whether it allows that call, or only makes it fail, whatever its arguments.
+bool is_always_harmless(std::span<const sock_filter> program, long number);
 
 /// Any thread may add one, and a signal handler may ask meanwhile.
 class Filters {

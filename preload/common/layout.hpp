@@ -136,6 +136,8 @@ struct Crowding {
 /// For an arena in a file that the user has named. Whoever reads that may have other clocks.
 struct Keeping {
   std::uint32_t is_kept;
+  /// It has taken the place of a recording of the same run.
+  std::uint32_t has_replaced;
   /// What has killed the program, if the reporter lived to find out.
   std::int32_t signal;
   /// When the program was last known to run. The writer may be killed at any instruction.

@@ -21,11 +21,14 @@ inline constexpr std::array<timespec, 2> kOutdatedTimes{{{0, UTIME_OMIT}, {kOutd
 /// The attribute in which a file has the id of the first process of the run that wrote it.
 inline constexpr const char* kRunAttribute = "user.mutrace.run";
 
-/// Whether that setting names a file that a gate can read.
+inline constexpr std::array kProfileFiles{settings::Id::output, settings::Id::save,
+                                          settings::Id::recording};
+
+/// Whether one of those settings names a file that a gate can read.
 inline bool names_profile(const settings::Values& values, settings::Id id) {
   using settings::Id;
   return values.given(id) && !settings::descriptor_named_by(values.text(id)) &&
-         (id == Id::save || (id == Id::output && values.text(Id::format) == "json"));
+         (id != Id::output || values.text(Id::format) == "json");
 }
 
 }  // namespace mutrace

@@ -2,6 +2,7 @@
 // the report say which it was. In glibc each calls the next by an internal name, so all are needed.
 
 #include <alloca.h>
+#include <spawn.h>
 #include <unistd.h>
 
 #include <cstdarg>
@@ -17,6 +18,8 @@ MUTRACE_REAL(execve);
 MUTRACE_REAL(execvpe);
 MUTRACE_REAL(fexecve);
 MUTRACE_REAL(execveat);
+MUTRACE_REAL(posix_spawn);
+MUTRACE_REAL(posix_spawnp);
 
 /// `path` is null unless the file is known.
 int exec_by(Callback real_call, const char* path, char* const* variables) {
@@ -106,6 +109,22 @@ MUTRACE_EXPORT int execlp(const char* file, const char* first, ...) noexcept {
   const int result = exec_listed(real_execvpe, file, first, rest, false);
   va_end(rest);
   return result;
+}
+
+MUTRACE_EXPORT int posix_spawn(pid_t* child, const char* path,
+                               const posix_spawn_file_actions_t* actions,
+                               const posix_spawnattr_t* attributes, char* const* arguments,
+                               char* const* variables) {
+  keep_library_from_filtered_programs(variables);
+  return real_posix_spawn(child, path, actions, attributes, arguments, variables);
+}
+
+MUTRACE_EXPORT int posix_spawnp(pid_t* child, const char* file,
+                                const posix_spawn_file_actions_t* actions,
+                                const posix_spawnattr_t* attributes, char* const* arguments,
+                                char* const* variables) {
+  keep_library_from_filtered_programs(variables);
+  return real_posix_spawnp(child, file, actions, attributes, arguments, variables);
 }
 
 }  // namespace mutrace

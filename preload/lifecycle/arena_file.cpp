@@ -6,6 +6,7 @@
 
 #include <cstdio>
 
+#include "preload/common/outdated.hpp"
 #include "preload/lifecycle/messages.hpp"
 #include "preload/record/ledger.hpp"
 
@@ -42,11 +43,16 @@ void make_room() {
   sys::call(SYS_pread64, old, &tag, sizeof tag, 0);
   sys::call(SYS_pread64, old, &ending, sizeof ending, offsetof(layout::Header, handshake.ending));
   if (tag.is_ours() && ending != layout::Ending::unknown) {
+    struct stat status {};
+    sys::call(SYS_newfstatat, old, "", &status, AT_EMPTY_PATH);
+    arena.header().keeping.has_replaced = status.st_mtime != kOutdatedSeconds ? 1 : 0;
     sys::call(SYS_unlinkat, AT_FDCWD, kept_path.data(), 0);
   } else if (tag.magic == layout::Tag::kMagic &&
              sys::call(SYS_flock, old, LOCK_SH | LOCK_NB) == 0) {
     scratch.resize(0) << kept_path.view() << ".previous";
     sys::call(SYS_renameat, AT_FDCWD, kept_path.data(), AT_FDCWD, scratch.data());
+    // No later run is meant by that name.
+    sys::call(SYS_utimensat, old, nullptr, nullptr, 0);
   }
   sys::call(SYS_close, old);
 }

@@ -43,24 +43,26 @@ bool may_be_of_this_run(const char* file) {
           root == image.pid);
 }
 
+bool is_first_to_be_asked_for(Id id) {
+  return is_asked_for(id) && !(environment_has(image.parent, "libmutrace") &&
+                               environment_has(image.parent, settings::describe(id).variable));
+}
+
 }  // namespace
 
 bool is_first_to_be_asked_for_files() {
-  return std::ranges::any_of(settings::kFiles, [](Id id) {
-    return is_asked_for(id) && !(environment_has(image.parent, "libmutrace") &&
-                                 environment_has(image.parent, settings::describe(id).variable));
-  });
+  return std::ranges::any_of(settings::kFiles, is_first_to_be_asked_for);
 }
 
 void outdate_earlier_profiles() {
   // Our own command may be about to read one.
-  if (!image.answers_for_files || image.name.view() == layout::kReporterName) return;
-  for (const Id id : settings::kFiles) {
+  if (image.name.view() == layout::kReporterName) return;
+  for (const Id id : kProfileFiles) {
     if (!names_profile(image.settings, id)) continue;
     const char* const file = path_of(image.settings.text(id));
     struct stat status {};
     if (sys::call(SYS_newfstatat, AT_FDCWD, file, &status, 0) == 0 && S_ISREG(status.st_mode) &&
-        !may_be_of_this_run(file))
+        is_first_to_be_asked_for(id) && !may_be_of_this_run(file))
       sys::call(SYS_utimensat, AT_FDCWD, file, kOutdatedTimes.data(), 0);
   }
 }

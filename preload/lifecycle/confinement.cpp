@@ -1,6 +1,5 @@
 #include "preload/lifecycle/confinement.hpp"
 
-#include <sched.h>
 #include <sys/prctl.h>
 
 #include <algorithm>
@@ -13,6 +12,9 @@
 
 namespace mutrace {
 namespace {
+
+/// A program that is started under a filter cannot read it, and so would make any call of ours.
+constinit Shared<bool> would_harm_programs;
 
 /// Empty if the kernel is going to refuse it. libseccomp passes none, to find out what there is.
 std::span<const sock_filter> filter_at(std::uintptr_t address) {
@@ -38,12 +40,6 @@ void prepare_for_filter() {
   arena.map_ahead();
 }
 
-bool filters_allow_all_of_ours() {
-  return std::ranges::all_of(sys::kCalls, [](long number) {
-    return filters.are_harmless_to(number, {number == SYS_clone ? CLONE_VM | CLONE_VFORK : 0});
-  });
-}
-
 /// The loader skips spaces in that list. Returns whether we were on it.
 bool blank_out_library(char* const* environment) {
   bool was_listed = false;
@@ -59,23 +55,29 @@ bool blank_out_library(char* const* environment) {
   return was_listed;
 }
 
+/// It has our memory, but its filters are its own.
+bool is_vfork_child() { return recording.pid != 0 && recording.pid != sys::process_id(); }
+
+void spare_programs(bool has_stderr) {
+  would_harm_programs.store(true);
+  // system() and popen() come through no function of ours, so this cannot wait for the exec.
+  if (!blank_out_library(environ) || !has_stderr) return;
+  static TextBuffer<512> line;
+  (line.resize(0) << "mutrace: the seccomp filter of ").printable(image.name.view());
+  line << " forbids calls that we need, so programs that it starts are not profiled\n";
+  write_all(STDERR_FILENO, line.view());
+}
+
 int install_filter(std::span<const sock_filter> program, Callback real_call) {
-  prepare_for_filter();
+  const bool is_ours = !is_vfork_child();
+  if (is_ours) prepare_for_filter();
   const bool has_stderr = standard_error_is_original();
   const std::uint32_t added = filters.add(program);
   const int result = real_call();
-  if (result < 0) {
-    filters.withdraw(added);
-  } else if (sys::is_allowed(SYS_execve) && !filters_allow_all_of_ours() &&
-             blank_out_library(environ) && has_stderr) {
-    // posix_spawn() and system() come through no function of ours, so this cannot wait for the
-    // exec.
-    static TextBuffer<512> line;
-    (line.resize(0) << "mutrace: the seccomp filter of ").printable(image.name.view());
-    write_all(STDERR_FILENO,
-              (line << " forbids calls that we need, so programs that it starts are not profiled\n")
-                  .view());
-  }
+  const auto is_safe = [&](long number) { return is_always_harmless(program, number); };
+  if (result >= 0 && sys::is_allowed(SYS_execve) && !std::ranges::all_of(sys::kCalls, is_safe))
+    spare_programs(has_stderr);
+  if (result < 0 || !is_ours) filters.withdraw(added);
   return result;
 }
 
@@ -100,19 +102,17 @@ int call_that_may_confine(long number, long first, long second, long third, Call
   const auto sets_mode = [&](long of_prctl, int of_seccomp) {
     return is_prctl ? option == PR_SET_SECCOMP && second == of_prctl : option == of_seccomp;
   };
-  // A child of vfork has our memory, but its filters are its own.
-  const auto is_for_us = [] {
-    return prepare_image() && (recording.pid == 0 || recording.pid == sys::process_id());
-  };
-  if (sets_mode(SECCOMP_MODE_STRICT, SECCOMP_SET_MODE_STRICT) && is_for_us())
+  if (sets_mode(SECCOMP_MODE_STRICT, SECCOMP_SET_MODE_STRICT) && prepare_image() &&
+      !is_vfork_child())
     return enter_strict_mode(real_call);
-  if (!sets_mode(SECCOMP_MODE_FILTER, SECCOMP_SET_MODE_FILTER) || !is_for_us()) return real_call();
+  if (!sets_mode(SECCOMP_MODE_FILTER, SECCOMP_SET_MODE_FILTER) || !prepare_image())
+    return real_call();
   const std::span<const sock_filter> program = filter_at(third);
   return program.empty() ? real_call() : install_filter(program, real_call);
 }
 
 void keep_library_from_filtered_programs(char* const* environment) {
-  if (filters.any() && !filters_allow_all_of_ours()) blank_out_library(environment);
+  if (would_harm_programs.load()) blank_out_library(environment);
 }
 
 }  // namespace mutrace

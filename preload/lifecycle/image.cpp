@@ -115,9 +115,9 @@ void prepare() {
   const long length = sys::call(SYS_getcwd, image.directory.data(), image.directory.capacity());
   image.directory.resize(std::max(length - 1, 0L));
   image.answers_for_files = is_first_to_be_asked_for_files();
+  outdate_earlier_profiles();
   if (!image.is_profiled) return;
 
-  outdate_earlier_profiles();
   apply_settings();
   image.clock = choose_clock();
   image.started = ClockReading::take(image.clock);

@@ -16,6 +16,6 @@ bool start_recording();
 bool owns_recording();
 
 /// Under a filter that forbids getpid(), that cannot be told.
-inline bool may_be_vfork_child() { return !sys::is_allowed(SYS_getpid); }
+inline bool may_be_vfork_child() { return filters.any() && sys::call(SYS_getpid) <= 0; }
 
 }  // namespace mutrace

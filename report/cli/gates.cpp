@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include "preload/common/outdated.hpp"
 #include "report/cli/results.hpp"
@@ -15,7 +16,8 @@ namespace {
 
 bool is_outdated(const std::string& path) {
   struct stat status {};
-  return stat(path.c_str(), &status) == 0 && status.st_mtime == kOutdatedSeconds;
+  return (path == "-" ? fstat(STDIN_FILENO, &status) : stat(path.c_str(), &status)) == 0 &&
+         status.st_mtime == kOutdatedSeconds;
 }
 
 Nanoseconds narrowed_wait(Profile profile, const Options& options) {
@@ -58,10 +60,19 @@ Profile Gate::read(const std::string& path) {
     const std::string note =
         fmt::format("{} is from an earlier run: a later one {}", path,
                     is_running ? "has yet to write it" : "has saved nothing there");
-    is_asked_for_ ? doubt(note + " (touch the file to judge it all the same)") : say(note);
+    is_asked_for_ ? doubt(note +
+                          ". Where the variables are exported, each command is a run. Touch the "
+                          "file to judge it all the same")
+                  : say(note);
   }
   Profile profile = read_profile(path, options_);
   if (profile.losses.may_hide_waiting()) admit(profile, path);
+  if (profile.losses.replaced_recording) {
+    doubt(
+        fmt::format("{} has replaced the recording of another process of its run; put %p in its "
+                    "name, or give --only",
+                    path));
+  }
   if (is_running && profile.ending.kind != Ending::Kind::running)
     doubt(fmt::format("a process that saves to {} is still running", path));
   if (path != "-") look_around(path, profile);
@@ -75,8 +86,11 @@ void Gate::admit(const Profile& profile, const std::string& source) {
 }
 
 void Gate::look_around(const std::string& path, const Profile& profile) {
-  if (profile.run_started_ms == 0) return;
-  std::vector<std::filesystem::path> others = files_named_after(path, profile.run_started_ms);
+  // A recording does not know when its run began.
+  const std::uint64_t since =
+      profile.run_started_ms != 0 ? profile.run_started_ms : profile.started_ms;
+  if (since == 0) return;
+  std::vector<std::filesystem::path> others = files_named_after(path, since);
   std::erase_if(others, [this](const std::filesystem::path& other) {
     return std::ranges::any_of(options_.operands, [&](const std::string& named) {
       std::error_code error;

@@ -140,7 +140,7 @@ std::string anchored(Id id, const std::string& value) {
 
 /// The library does this too, but it may not get into the program.
 void outdate_earlier_profiles(const settings::Values& settings) {
-  for (const Id id : settings::kFiles) {
+  for (const Id id : kProfileFiles) {
     const fs::path file = settings.text(id);
     if (std::error_code error; names_profile(settings, id) && fs::is_regular_file(file, error))
       utimensat(AT_FDCWD, file.c_str(), kOutdatedTimes.data(), 0);

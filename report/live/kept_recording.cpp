@@ -58,6 +58,7 @@ std::optional<Profile> read_kept_recording(const std::string& path,
       take_snapshot(arena, {ended > header.process.started.ticks ? ended : seen.clock.ticks, seen});
   snapshot.profile.ending =
       ending_in(header, flock(file.get(), LOCK_SH | LOCK_NB) != 0 && errno == EWOULDBLOCK);
+  snapshot.profile.losses.replaced_recording = header.keeping.has_replaced != 0;
   ModuleFiles files(0);
   Symbolizer symbolizer(snapshot.directory, files, symbol_options(settings, std::nullopt));
   return build_profile(std::move(snapshot), symbolizer, settings, std::nullopt);

@@ -244,6 +244,8 @@ struct Losses {
   std::uint64_t damaged_records = 0;
   /// Of a recording in a file that is cut short.
   std::uint64_t missing_bytes = 0;
+  /// Its recording took the place of that of another process of its run.
+  bool replaced_recording = false;
   std::uint64_t memory_used = 0;
   std::uint64_t memory_cap = 0;
   std::string system_error;
@@ -265,6 +267,7 @@ struct Losses {
     io({"stacks", kAdds}, losses.stacks...);
     io({"damaged_records", kAdds}, losses.damaged_records...);
     io({"missing_bytes", kIfSet | kAdds}, losses.missing_bytes...);
+    io({"replaced_recording", kIfSet | kAdds}, losses.replaced_recording...);
     io({"memory_used", kLargest}, losses.memory_used...);
     io({"memory_cap", kLargest}, losses.memory_cap...);
     io({"system_error", kAdds}, losses.system_error...);

@@ -36,8 +36,7 @@ const std::map<std::string_view, std::string_view> kSentences{
      "Move {the_call} out of the critical section."},
     {"computing_under_lock",
      "Computing under the lock: {function}{or_after} causes ~{share} of the waiting. Move "
-     "{the_call} out of "
-     "the critical section, or prepare a copy and swap it in."},
+     "{the_call}{or_that_code} out of the critical section, or prepare a copy and swap it in."},
     {"allocating_under_lock",
      "Allocating under the lock: {function} allocates or frees memory, and causes ~{share} of the "
      "waiting. Allocate before taking the lock and free after releasing it, or reuse the memory."},
@@ -151,9 +150,9 @@ std::string Wording::sentence(const Finding& finding, bool only_facts) const {
                         : fmt::format("the call{} at {}", is_named ? " of " + text("called") : "",
                                       text("called_at"))));
   }
-  parts.push_back(fmt::arg("or_after", finding.evidence.contains("in_or_after")
-                                           ? ", or the code after that call,"
-                                           : ""));
+  const bool is_unsure = finding.evidence.contains("in_or_after");
+  parts.push_back(fmt::arg("or_after", is_unsure ? ", or the code after that call," : ""));
+  parts.push_back(fmt::arg("or_that_code", is_unsure ? ", or the code after it," : ""));
   const std::string crowding =
       finding.evidence.contains("cpus")
           ? fmt::format("The program had {} ready at once, and {}. ", text("threads"), text("cpus"))

@@ -75,8 +75,9 @@ void Delivery::write(File& file, const Text& text, bool is_early) {
   try {
     const auto other_name = file.place.write(
         {text->bytes, text->yields, file.format.names_process, text->wait}, file.patience);
-    // A script can start thousands that have nothing to say.
-    if (other_name && text->wait > Nanoseconds{} && !is_early) {
+    // A script can start thousands that have nothing to say. With an output file, stderr is left to
+    // the program.
+    if (other_name && text->wait > Nanoseconds{} && !is_early && !has_output_file_) {
       remark(fmt::format("{} is for another process of this run, so that of {} is {}",
                          file.place.path().filename().native(), text->process,
                          other_name->native()));

@@ -112,9 +112,9 @@ std::vector<WalkedFrame> LatestCalls::frames(std::size_t most) {
     if (!space_.call_before(word)) continue;
     const bool may_be_taker = is_at_lock_call(frame) || !anchor_.knows_callers ||
                               stacks_.has_seen_function(frame.address);
-    if (!may_be_taker || stacks_.is_ours(word) || space_.module_at(word)->is_glibc ||
-        !is_live(stack, frame))
-      continue;
+    if (!may_be_taker || stacks_.is_ours(word)) continue;
+    const auto* const module = space_.module_at(word);
+    if (module == nullptr || module->is_glibc || !is_live(stack, frame)) continue;
     std::vector<WalkedFrame> frames = stack.walk(frame, most);
     const std::vector<WalkedFrame> calls = frames.size() > 1
                                                ? calls_of(stack, frame.address, frames[1].slot)

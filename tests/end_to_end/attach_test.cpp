@@ -308,7 +308,7 @@ TEST_F(Attach, WithoutPerfItSaysRunningAndHowToGetTheStacks) {
   start_scenario({"mutex"});
   const Profiled run = attach("2s", {program("inside"), "without_perf"});
   EXPECT_THAT(run.out, ContainsRegex("%  running\n"));
-  EXPECT_THAT(on_one_line(run.out), HasSubstr("perf events were refused. To get those stacks"));
+  EXPECT_THAT(on_one_line(run.out), HasSubstr("perf events, which were refused. To allow them"));
 }
 
 TEST_F(Attach, WithoutSymbolsALockIsToldByItsMemory) {

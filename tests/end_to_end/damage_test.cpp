@@ -26,7 +26,9 @@ TEST_F(Damage, IsNotFoundInASoundArena) {
 TEST_F(Damage, IsFoundInAnArenaThatIsCutShort) {
   const std::string arena = sound_arena();
   for (std::size_t size = 0; size < arena.size(); size += 509) {
-    EXPECT_THAT(report_on(arena.substr(0, size)), HasSubstr("damaged")) << size;
+    EXPECT_THAT(report_on(arena.substr(0, size)),
+                HasSubstr(size < sizeof(layout::Header) ? "damaged" : "The recording is cut short"))
+        << size;
   }
 }
 

@@ -76,13 +76,16 @@ TEST_F(Gates, WaitForTheProfileOfACrash) {
 }
 
 TEST_F(Gates, RefuseTheProfileOfTheRunBefore) {
-  for (const std::string start : {"$0 --save=p", "LD_PRELOAD=$library MUTRACE_SAVE=p"}) {
+  for (const std::string start :
+       {"$0 --save=p", "LD_PRELOAD=$library MUTRACE_SAVE=p",
+        "LD_PRELOAD=$library MUTRACE_SAVE=p MUTRACE_ONLY=server", "$0 --recording=p"}) {
     shell("$0 --save=p $quiet; cp p base");
     ASSERT_EQ(gate("p").status, 0);
     shell(start + " /bin/true");
-    for (const Outcome& judged : {gate("p"), mutrace({"diff", "base", "p", "--fail-if-worse"})}) {
+    for (const Outcome& judged : {gate("p"), shell("$0 report - --threshold=0 <p"),
+                                  mutrace({"diff", "base", "p", "--fail-if-worse"})}) {
       EXPECT_EQ(judged.status, 1);
-      EXPECT_THAT(judged.err, HasSubstr("p is from an earlier run"));
+      EXPECT_THAT(judged.err, HasSubstr(" is from an earlier run"));
     }
     EXPECT_EQ(read_file(path("p")), read_file(path("base")));
     EXPECT_EQ(mutrace({"report", "p"}).status, 0);
@@ -109,6 +112,17 @@ TEST_F(Gates, RefuseAProfileThatHasLostCalls) {
     EXPECT_EQ(judged.status, 1);
     EXPECT_THAT(judged.err, ContainsRegex("cannot judge: lossy is not whole.* were lost"));
   }
+}
+
+TEST_F(Gates, JudgeARecordingOnlyWithTheRestOfItsRun) {
+  const auto lenient_gate = [this] { return mutrace({"report", "kept", "--threshold=3600s"}); };
+  shell("$0 --recording=kept sh -c '$server; $server; :'");
+  EXPECT_EQ(lenient_gate().status, 1);
+  EXPECT_THAT(lenient_gate().err, HasSubstr("has replaced the recording of another process"));
+  shell("LD_PRELOAD=$library MUTRACE_RECORDING=kept $server");
+  EXPECT_EQ(lenient_gate().status, 0);
+  mutrace({"--recording=kept", program("endings"), "parent_and_worker"});
+  EXPECT_THAT(gate("kept").err, ContainsRegex("in kept.[0-9]+, of the same run, threads waited"));
 }
 
 TEST_F(Gates, RefuseARecordingThatIsCutShort) {

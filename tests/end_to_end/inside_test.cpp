@@ -126,11 +126,10 @@ TEST_P(LatestCall, HasItsShareOfABriefHold) {
     EXPECT_NEAR(shares.running("parse"), 0.6, 2 * five_points(run)) << run.err;
     EXPECT_NEAR(shares.running("render"), 0.3, 2 * five_points(run)) << run.err;
     EXPECT_NEAR(shares.running("store"), 0.1, 2 * five_points(run)) << run.err;
-    EXPECT_THAT(
-        on_one_line(run.err),
-        ContainsRegex(
-            "or the code after that call, .* Move the call of parse at running.cpp:[0-9]+ .* "
-            "running in or after parse .* set kernel.perf_event_paranoid"));
+    EXPECT_THAT(on_one_line(run.err),
+                ContainsRegex("or the code after that call, .* Move the call of parse at "
+                              "running.cpp:[0-9]+, or the code after it, .* "
+                              "running in or after parse .* set kernel.perf_event_paranoid"));
   }
 }
 
@@ -177,7 +176,7 @@ TEST_F(Inside, ATailCallOfRustsUnlockHidesNotTheCallToMove) {
   SKIP_WITHOUT(program("rust_locks"));
   for (const Command& before : {Command{}, without_perf_}) {
     EXPECT_THAT(on_one_line(run_with(before, {program("rust_locks"), "computing"}).err),
-                ContainsRegex("Move the call( of rust_locks::render)? at rust_locks.rs:74 "));
+                ContainsRegex("Move the call( of rust_locks::render)? at rust_locks.rs:74[ ,]"));
   }
 }
 

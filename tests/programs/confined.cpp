@@ -6,6 +6,7 @@
 #include <sys/prctl.h>
 #include <sys/wait.h>
 
+#include <algorithm>
 #include <array>
 #include <mutex>
 
@@ -18,14 +19,15 @@ namespace {
 enum class Listed { live, die };
 
 /// The first argument says whether to call prctl(), or syscall() as libseccomp does.
-void confine(Listed listed, const std::vector<long>& calls) {
-  constexpr unsigned kKill = 0x8000'0000;  // SECCOMP_RET_KILL_PROCESS, which old headers lack
+void confine(Listed listed, const std::vector<long>& calls,
+             unsigned penalty = SECCOMP_RET_KILL_PROCESS) {
   std::vector<sock_filter> filter{BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(seccomp_data, nr))};
   for (const long call : calls) {
     filter.push_back(BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, static_cast<unsigned>(call), 0, 1));
-    filter.push_back(BPF_STMT(BPF_RET | BPF_K, listed == Listed::live ? SECCOMP_RET_ALLOW : kKill));
+    filter.push_back(
+        BPF_STMT(BPF_RET | BPF_K, listed == Listed::live ? SECCOMP_RET_ALLOW : penalty));
   }
-  filter.push_back(BPF_STMT(BPF_RET | BPF_K, listed == Listed::live ? kKill : SECCOMP_RET_ALLOW));
+  filter.push_back(BPF_STMT(BPF_RET | BPF_K, listed == Listed::live ? penalty : SECCOMP_RET_ALLOW));
   const sock_fprog program{static_cast<unsigned short>(filter.size()), filter.data()};
   prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0);
   tell("without_a_program", syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, 0, nullptr));
@@ -53,6 +55,8 @@ void contend() {
     }
   });
 }
+
+std::array<char*, 3> other_program{program_invocation_name, const_cast<char*>("only_contends")};
 
 void await_child() {
   int status = 0;
@@ -96,13 +100,41 @@ SCENARIO(forks) {
 }
 
 SCENARIO(starts_a_program) {
+  std::vector<std::string> texts;
+  for (char** entry = environ; *entry != nullptr; ++entry) texts.emplace_back(*entry);
+  std::vector<char*> copy(texts.size() + 1);
+  std::ranges::transform(texts, copy.begin(), [](std::string& text) { return text.data(); });
   confine(Listed::die, {SYS_memfd_create, SYS_flock});
   contend();
-  std::array<char*, 3> command{program_invocation_name, const_cast<char*>("only_contends")};
-  if (pid_t child = 0;
-      posix_spawn(&child, command[0], nullptr, nullptr, command.data(), environ) == 0)
-    await_child();
-  execv(command[0], command.data());
+  for (char** const variables : {environ, copy.data()}) {
+    if (pid_t child = 0; posix_spawn(&child, other_program[0], nullptr, nullptr,
+                                     other_program.data(), variables) == 0)
+      await_child();
+  }
+  execv(other_program[0], other_program.data());
+}
+
+// NOLINTBEGIN(clang-analyzer-security.insecureAPI.vfork,clang-analyzer-unix.Vfork)
+SCENARIO(starts_a_program_by_vfork) {
+  contend();
+  if (vfork() != 0) return await_child();
+  confine(Listed::die, {SYS_memfd_create, SYS_flock});
+  execv(other_program[0], other_program.data());
+  _exit(127);
+}
+
+/// Without its id, the child cannot be told from its parent.
+SCENARIO(fails_to_start_a_program) {
+  confine(Listed::die, {SYS_getpid}, SECCOMP_RET_ERRNO | EPERM);
+  if (vfork() == 0) _exit(127);
+  await_child();
+  contend();
+}
+// NOLINTEND(clang-analyzer-security.insecureAPI.vfork,clang-analyzer-unix.Vfork)
+
+SCENARIO(only_logs) {
+  confine(Listed::die, {SYS_memfd_create, SYS_kill}, SECCOMP_RET_LOG);
+  contend();
 }
 
 SCENARIO(only_contends) { contend(); }

@@ -7,9 +7,11 @@
 
 inline mutrace::layout::Header& arena_header() {
   std::ifstream mappings("/proc/self/maps");
+  const char* const recording = std::getenv("MUTRACE_RECORDING");  // NOLINT(concurrency-mt-unsafe)
+  const char* const name = recording != nullptr ? recording : "memfd:mutrace";
   std::string line;
-  while (std::getline(mappings, line) && (line.find("memfd:mutrace") == std::string::npos ||
-                                          line.find(" 00000000 ") == std::string::npos)) {
+  while (std::getline(mappings, line) &&
+         (line.find(name) == std::string::npos || line.find(" 00000000 ") == std::string::npos)) {
   }
   return *reinterpret_cast<mutrace::layout::Header*>(std::stoul(line, nullptr, 16));
 }

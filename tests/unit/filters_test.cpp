@@ -93,5 +93,22 @@ TEST(Filters, AreHarmlessOnlyIfEachAllowsTheCallOrFailsIt) {
   EXPECT_FALSE(known.are_harmless_to(0, {})) << "some did not fit";
 }
 
+TEST(Filters, ACallIsAlwaysHarmlessOnlyIfNoArgumentLeadsToHarm) {
+  const auto above_eight = [](std::uint32_t result) {
+    return std::array{step(BPF_LD | BPF_W | BPF_ABS),
+                      step(BPF_JMP | BPF_JEQ, SYS_getppid, 5),
+                      step(BPF_JMP | BPF_JEQ, SYS_madvise, 0, 3),
+                      step(BPF_LD | BPF_W | BPF_ABS, offsetof(seccomp_data, args[2])),
+                      step(BPF_JMP | BPF_JGT, 8, 0, 1),
+                      step(BPF_RET, result),
+                      step(BPF_RET, SECCOMP_RET_ALLOW),
+                      step(BPF_RET, SECCOMP_RET_KILL_PROCESS)};
+  };
+  EXPECT_FALSE(is_always_harmless(above_eight(SECCOMP_RET_TRAP), SYS_madvise));
+  EXPECT_TRUE(is_always_harmless(above_eight(SECCOMP_RET_TRAP), SYS_futex));
+  EXPECT_TRUE(is_always_harmless(above_eight(SECCOMP_RET_ERRNO | EPERM), SYS_madvise));
+  EXPECT_FALSE(is_always_harmless(above_eight(SECCOMP_RET_ERRNO | EPERM), SYS_getppid));
+}
+
 }  // namespace
 }  // namespace mutrace
