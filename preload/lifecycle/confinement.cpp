@@ -14,7 +14,7 @@ namespace mutrace {
 namespace {
 
 /// A program that is started under a filter cannot read it, and so would make any call of ours.
-constinit Shared<bool> would_harm_programs;
+constinit Shared<bool> would_harm_programs{};
 
 /// Empty if the kernel is going to refuse it. libseccomp passes none, to find out what there is.
 std::span<const sock_filter> filter_at(std::uintptr_t address) {

@@ -14,7 +14,7 @@ using Call = std::pair<std::string, std::uint64_t>;
 
 Call call_of(const Frame& frame) { return {frame.module, frame.offset}; }
 
-struct Sample {
+struct Placed {
   Inside* inside;
   Nanoseconds wait;
   /// The positions on its stack of each function's own frame, as against those inlined into it:
@@ -25,7 +25,9 @@ struct Sample {
 class Leftovers {
  public:
   Leftovers(Profile& profile, const Wrappers& wrappers, Lock& lock)
-      : profile_(profile), sections_(profile, wrappers, lock) {
+      : profile_(profile),
+        sections_(profile, wrappers, lock),
+        calls_back_(lock.kind == Kind::once) {
     for (const Waiter& waiter : lock.waiters) note_lock_call(waiter.stack);
     for (const Holder& holder : profile.is_attached ? std::span<Holder>() : lock.holders) {
       note_lock_call(holder.acquired_at);
@@ -42,7 +44,7 @@ class Leftovers {
   }
 
   void drop_from(std::vector<Inside>& entries) {
-    std::vector<Sample> samples;
+    std::vector<Placed> samples;
     for (Inside& inside : entries) {
       if (!inside.in_or_after) continue;
       std::vector<std::size_t> levels = levels_of(profile_[inside.stack]);
@@ -66,7 +68,8 @@ class Leftovers {
     if (!root) return {};
     const Frame& taker = profile_[frames[*root]];
     const auto lock_line = lock_lines_.find(taker.function);
-    if (taker.symbol_offset == 0 || lock_calls_.contains(call_of(taker)) ||
+    const bool is_in_callback = calls_back_ && *root > 1;
+    if (taker.symbol_offset == 0 || (lock_calls_.contains(call_of(taker)) && !is_in_callback) ||
         (lock_line != lock_lines_.end() && taker.line != 0 && taker.line < lock_line->second))
       return {};
     std::vector<std::size_t> levels{*root};
@@ -76,15 +79,15 @@ class Leftovers {
     return levels;
   }
 
-  [[nodiscard]] const Frame& frame_of(const Sample& sample, std::size_t level) const {
+  [[nodiscard]] const Frame& frame_of(const Placed& sample, std::size_t level) const {
     return profile_[profile_[sample.inside->stack][sample.levels[level]]];
   }
 
   /// Of the samples that have a call at that level.
-  [[nodiscard]] std::map<Call, std::vector<Sample>> by_call(const std::vector<Sample>& samples,
+  [[nodiscard]] std::map<Call, std::vector<Placed>> by_call(const std::vector<Placed>& samples,
                                                             std::size_t level) const {
-    std::map<Call, std::vector<Sample>> groups;
-    for (const Sample& sample : samples) {
+    std::map<Call, std::vector<Placed>> groups;
+    for (const Placed& sample : samples) {
       if (level < sample.levels.size() && frame_of(sample, level).symbol_offset != 0)
         groups[call_of(frame_of(sample, level))].push_back(sample);
     }
@@ -93,7 +96,7 @@ class Leftovers {
 
   /// A word that is the same in every sample may be that of a call which returned at once. One that
   /// has several values shows that its function goes from call to call.
-  [[nodiscard]] bool varies(const std::vector<Sample>& samples, std::size_t level) const {
+  [[nodiscard]] bool varies(const std::vector<Placed>& samples, std::size_t level) const {
     constexpr double kTelling = 0.1;
     int calls = 0;
     for (const auto& [call, alike] : by_call(samples, level)) {
@@ -104,10 +107,10 @@ class Leftovers {
   }
 
   /// The samples agree in their calls above `level`.
-  void keep_what_varies(const std::vector<Sample>& samples, std::size_t level) {
+  void keep_what_varies(const std::vector<Placed>& samples, std::size_t level) {
     const bool is_kept = varies(samples, level);
-    const auto deeper = by_call(is_kept ? samples : std::vector<Sample>(), level);
-    for (const Sample& sample : samples) {
+    const auto deeper = by_call(is_kept ? samples : std::vector<Placed>(), level);
+    for (const Placed& sample : samples) {
       if (level < sample.levels.size() && !deeper.contains(call_of(frame_of(sample, level))))
         end_at(*sample.inside, sample.levels[level]);
     }
@@ -134,6 +137,8 @@ class Leftovers {
 
   Profile& profile_;
   Sections sections_;
+  /// An initializer runs inside the call that takes its lock.
+  bool calls_back_;
   /// Every call on the way to taking or releasing the lock.
   std::set<Call> lock_calls_;
   /// The first line at which each function takes it.

@@ -124,7 +124,13 @@ std::vector<WalkedFrame> LatestCalls::frames(std::size_t most) {
     descend(stack, frames);
     return frames;
   }
-  return {};
+  // The first function of a fiber has no caller to be checked against.
+  if (!anchor_.is_exact || first >= words_.size() || !space_.call_before(words_[first])) return {};
+  const FrameRegisters frame = frame_returned_to(words_[first], start_ + first * kWord);
+  if (stacks_.is_ours(frame.address) || !stacks_.has_seen_function(frame.address)) return {};
+  std::vector<WalkedFrame> frames = stack.walk(frame, 1);
+  if (!frames.empty()) descend(stack, frames);
+  return frames;
 }
 
 bool LatestCalls::agrees_with(std::span<const WalkedFrame> walked) const {

@@ -135,7 +135,7 @@ const UnwindTables::Index& UnwindTables::index() const {
     return index_.emplace(Index{image_.unwind_index(),
                                 header.subspan(kPairs, std::min(size, header.size() - kPairs))});
   }
-  Index& index = index_.emplace();
+  Index& index = index_.emplace(Index{});
   for_each_section(image_.elf(), [&](std::string_view name, Elf_Scn* section,
                                      const GElf_Shdr& place) {
     Elf_Data* const records = name == ".eh_frame" ? elf_rawdata(section, nullptr) : nullptr;

@@ -119,6 +119,8 @@ class LatestCall : public InsideOfEach {
   }
 };
 
+/// A thousand samples scatter by up to five points, and at this length our own turns on a CPU shift
+/// about three more.
 TEST_P(LatestCall, HasItsShareOfABriefHold) {
   for (const char* const scenario : {"directly", "behind_wrappers"}) {
     const Profiled run = running(scenario, "100");
