@@ -185,10 +185,11 @@ Found work_under_lock(const Subject& subject) {
   }
   // A brief hold has to do something too, even if it loses its CPU for long.
   const double with_cpu = std::max(0.0, 1 - subject.share_without_cpu());
-  if (!lock.hold_unknown && (holders.empty() || scaled(holders[0].mean_hold, with_cpu) < 10us))
-    return {};
+  const Nanoseconds own_work =
+      holders.empty() ? Nanoseconds{} : scaled(holders[0].mean_hold, with_cpu);
+  if (!lock.hold_unknown && own_work < 10us) return {};
   if (Found finding = work_of_kind(subject, lock, "computing_under_lock", is_running);
-      finding || running < kLeastOwnWork)
+      finding || (running < kLeastOwnWork && own_work < 100us))
     return finding;
   // To move work out also spares the others the time in which that has no CPU.
   Lock as_if_running = lock;

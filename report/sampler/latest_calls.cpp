@@ -50,6 +50,12 @@ bool LatestCalls::is_live(RemoteStack& stack, FrameRegisters frame) {
       return outcome == Outcome::outermost || (outcome == Outcome::no_tables && callers > 1);
     const std::optional<CallTarget> call = space_.call_before(frame.address + 1);
     if (frame.stack_pointer > anchor_.stack_pointer) ++above;
+    // Our frames are on no recorded stack. That at the start of a thread was called by glibc.
+    if (anchor_.knows_callers && above > 0 && stacks_.is_ours(frame.address)) {
+      const auto* const caller =
+          stack.step(frame) == Outcome::stepped ? space_.module_at(frame.address) : nullptr;
+      return caller != nullptr && caller->is_glibc;
+    }
     const bool is_callback =
         !anchor_.knows_callers && (stacks_.is_ours(frame.address) || stacks_.is_ours(inner));
     if (is_callback || stacks_.has_seen_call(frame.address, function->start)) continue;

@@ -44,6 +44,12 @@ thread_local Walker* walker = nullptr;
                      reinterpret_cast<std::uintptr_t*>(buffer.data() + depth));
   expected.erase(expected.begin(), std::ranges::find(expected, caller));
   std::erase(expected, 0);
+#if defined(__aarch64__)
+  // The kernel's code for the return from a handler gets no frame of ours.
+  std::erase_if(expected, [](std::uintptr_t address) {
+    return *reinterpret_cast<const std::uint32_t*>(address) == 0xd280'1168;
+  });
+#endif
   Addresses found;
   for (const layout::Frame frame : frames) {
     if (!found.empty() || frame.address() + 1 == caller) found.push_back(frame.address() + 1);
