@@ -51,8 +51,14 @@ void HolderSampler::for_some_of(const auto& items, std::size_t most, auto functi
 double HolderSampler::look(const Moment& moment, const Queues& seen) {
   const bool was_stopped = std::exchange(probe_.is_process_stopped, moment.is_stopped);
   const Ticks before = std::exchange(now_, moment.now);
+  // We are in the program's cgroup, so its quota stops us too, and we miss the very time that
+  // counts. That can happen in the middle of a look, so this comes first. It costs nothing without
+  // a quota.
+  const auto throttled = throttling_.so_far();
+  const bool was_frozen =
+      !samples_.empty() && moment.late > 2ms && throttled - throttled_ > moment.late / 2;
   if (was_stopped == moment.is_stopped && moment.is_still) {
-    settle(samples_, before, moment);
+    settle(samples_, before, moment, was_frozen);
     for (Sample& sample : samples_) sample.at = now_;
     return 0;
   }
@@ -64,8 +70,11 @@ double HolderSampler::look(const Moment& moment, const Queues& seen) {
   for_some_of(obstacles.locks, kMostOfEach, [&](const auto& lock, double weight) {
     sample_holders(lock.first, lock.second, weight);
   });
-  const auto throttled = earlier.empty() ? std::nullopt : std::optional(throttling_.so_far());
-  settle(earlier, before, moment);
+  // When a quota lets the threads go on, we may be the first to get a CPU.
+  if (was_frozen) {
+    for (Sample& sample : samples_) sample.doing.is_off_cpu = false;
+  }
+  settle(earlier, before, moment, was_frozen);
   own_cpu_ = own_cpu_time();
   sample_glibc_holders(seen);
   sample_wakers(obstacles);
@@ -88,12 +97,12 @@ double HolderSampler::look(const Moment& moment, const Queues& seen) {
     cgroups_due_ = Pace::Clock::now() + 2s;
     throttling_ = Throttling(read_process_file(pid_, "cgroup"));
   }
-  throttled_ = throttled && !is_new ? *throttled : throttling_.so_far();
+  throttled_ = is_new ? throttling_.so_far() : throttled;
   return waiters_;
 }
 
 void HolderSampler::finish(Ticks now) {
-  settle(samples_, std::exchange(now_, now), {.now = now});
+  settle(samples_, std::exchange(now_, now), {.now = now}, false);
   decide(true);
   owners_.void_ended_holds();
 }
@@ -268,12 +277,9 @@ void HolderSampler::doubt(GroupRef group) {
     reinterpret_cast<layout::Header*>(arena_.data())->wants_standings.store(1);
 }
 
-void HolderSampler::settle(const std::vector<Sample>& samples, Ticks since, const Moment& moment) {
+void HolderSampler::settle(const std::vector<Sample>& samples, Ticks since, const Moment& moment,
+                           bool was_frozen) {
   const Ticks length = std::min(elapsed(since, moment.now), Ticks::about_microseconds(1'000'000));
-  // We are in the program's cgroup, so its quota stops us too, and we miss the very time that
-  // counts.
-  const bool was_frozen =
-      !samples.empty() && moment.late > 2ms && throttling_.so_far() - throttled_ > moment.late / 2;
   const Ticks frozen = was_frozen ? times(length, moment.late_share) : Ticks{};
   for (const Sample& sample : samples) {
     const Inside what = sample.doing.what;

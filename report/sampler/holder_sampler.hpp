@@ -68,7 +68,8 @@ class HolderSampler {
   /// Calls `function(item, weight)` for all items, or for about `most` that stand for the others.
   void for_some_of(const auto& items, std::size_t most, auto function);
 
-  void settle(const std::vector<Sample>& samples, Ticks since, const Moment& moment);
+  void settle(const std::vector<Sample>& samples, Ticks since, const Moment& moment,
+              bool was_frozen);
   void decide(bool is_last);
   void count(const Sample& sample, Inside what, Ticks length);
   void doubt(GroupRef group);
