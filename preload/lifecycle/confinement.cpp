@@ -9,6 +9,7 @@
 #include "preload/lifecycle/launch.hpp"
 #include "preload/lifecycle/messages.hpp"
 #include "preload/lifecycle/threads.hpp"
+#include "preload/unwind/modules.hpp"
 
 namespace mutrace {
 namespace {
@@ -38,6 +39,10 @@ void prepare_for_filter() {
   if (!visit) return;
   on_occasion(Occasion::request);
   arena.map_ahead();
+  // The loader has no name for the program, so that takes a system call.
+  const link_map* program = library_at(&filters);
+  while (program != nullptr && program->l_prev != nullptr) program = program->l_prev;
+  if (program != nullptr) module_at(reinterpret_cast<std::uintptr_t>(program->l_ld), visit->slab);
 }
 
 /// The loader skips spaces in that list. Returns whether we were on it.

@@ -108,7 +108,7 @@ void LatestCalls::descend(RemoteStack& stack, std::vector<WalkedFrame>& frames) 
 std::vector<WalkedFrame> LatestCalls::frames(std::size_t most) {
   RemoteStack stack(space_, start_, words_);
   // There are many leftovers to go through, and a search for the caller of one finds no end.
-  if (!anchor_.is_exact) stack.largest_frame = kAbove;
+  stack.largest_frame = kAbove;
   // A wrapper has returned since the lock call, so the word that we want may lie further up.
   const std::uint64_t first =
       anchor_.is_exact ? (anchor_.stack_pointer - kWord - start_) / kWord : 0;
@@ -130,7 +130,8 @@ std::vector<WalkedFrame> LatestCalls::frames(std::size_t most) {
     descend(stack, frames);
     return frames;
   }
-  // The first function of a fiber has no caller to be checked against.
+  // The first function of a fiber has no caller to be checked against, nor has one with a larger
+  // frame.
   if (!anchor_.is_exact || first >= words_.size() || !space_.call_before(words_[first])) return {};
   const FrameRegisters frame = frame_returned_to(words_[first], start_ + first * kWord);
   if (stacks_.is_ours(frame.address) || !stacks_.has_seen_function(frame.address)) return {};

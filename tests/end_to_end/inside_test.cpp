@@ -122,15 +122,15 @@ class LatestCall : public InsideOfEach {
   }
 };
 
-/// A thousand samples scatter by up to five points, and at this length our own turns on a CPU shift
-/// about three more.
-TEST_P(LatestCall, HasItsShareOfABriefHold) {
+/// At this length a look competes for a CPU with the waiter that each release wakes. So the shares
+/// are not good to five points, as those of InsideOfEach are.
+TEST_P(LatestCall, NamesTheLongestCallOfABriefHold) {
   for (const char* const scenario : {"directly", "behind_wrappers"}) {
     const Profiled run = running(scenario, "100");
     const Shares shares(run);
-    EXPECT_NEAR(shares.running("parse"), 0.6, 2 * five_points(run)) << run.err;
-    EXPECT_NEAR(shares.running("render"), 0.3, 2 * five_points(run)) << run.err;
-    EXPECT_NEAR(shares.running("store"), 0.1, 2 * five_points(run)) << run.err;
+    EXPECT_GT(shares.running("parse"), shares.running("render")) << run.err;
+    EXPECT_GT(shares.running("render"), shares.running("store")) << run.err;
+    EXPECT_GT(shares.with_cpu({{"in_or_after", true}}, ""), 1 - 3 * five_points(run)) << run.err;
     EXPECT_THAT(on_one_line(run.err),
                 ContainsRegex("or the code after that call, .* Move the call of parse at "
                               "running.cpp:[0-9]+, or the code after it, .* "
@@ -272,10 +272,13 @@ TEST_F(Inside, WhatAThreadDoesAfterItsWakeIsNoPartOfTheHold) {
 }
 
 TEST_F(Inside, NorIsWhatItDoesBeforeItTakesTheLockAgain) {
-  for (const char* const scenario : {"futex_retaken", "flag_retaken"}) {
+  for (const std::string scenario : {"futex_retaken", "flag_retaken"}) {
     const Profiled run = run_with({}, {"--as-lock=FlagLock::lock", program("inside"), scenario});
-    EXPECT_GT(Shares(run).of(Json::object(), "ask_backend"), 0.5) << run.err;
     EXPECT_LT(Shares(run).of(Json::object(), "_outside"), 0.02) << run.err;
+    // A flag has no word that we know of. Only a waiter that gets a CPU can show that it is taken.
+    if (scenario == "futex_retaken") {
+      EXPECT_GT(Shares(run).of(Json::object(), "ask_backend"), 0.5) << run.err;
+    }
   }
 }
 
@@ -328,7 +331,7 @@ TEST_F(Inside, APageFaultIsNamed) {
 }
 
 TEST_F(Inside, APreemptedHolderIsFoundByItsOwnClocks) {
-  const Profiled run = scenario({"crowded", "2"});
+  const Profiled run = run_with({}, {"--no-timers", program("inside"), "crowded", "2"});
   EXPECT_NEAR(Shares(run).of({{"activity", "preempted"}}), 1 - run.told("ran") / run.told("held"),
               five_points(run));
   EXPECT_THAT(run.err, HasSubstr("=> Preempted holder"));

@@ -38,7 +38,11 @@ LEAF(store, 1)
 LEAF(prepare_outside, 2)
 LEAF(log_briefly, 0)
 
-std::array<void (*volatile)(), 3> steps{parse, render, store};
+using Step = void (*)();
+[[gnu::always_inline]] inline Step opaque(Step step) {
+  asm volatile("" : "+r"(step));
+  return step;
+}
 
 FRAME void take_at_last(std::mutex& lock) {
   lock.lock();
@@ -86,9 +90,9 @@ FRAME void hold_behind_wrappers() {
 
 FRAME void hold_with_pointers() {
   take_with_a_buffer(store_lock);
-  steps[0]();
-  steps[1]();
-  steps[2]();
+  opaque(parse)();
+  opaque(render)();
+  opaque(store)();
   store_lock.unlock();
 }
 
