@@ -58,6 +58,7 @@ add_tests(end_to_end_tests
   end_to_end/inside_test.cpp
   end_to_end/kinds_test.cpp
   end_to_end/later_test.cpp
+  end_to_end/latest_call_test.cpp
   end_to_end/live_test.cpp
   end_to_end/misleading_test.cpp
   end_to_end/page_test.cpp
@@ -73,6 +74,7 @@ add_tests(end_to_end_tests
   end_to_end/timeline_test.cpp
   end_to_end/tracers_test.cpp
   end_to_end/transparency_test.cpp
+  end_to_end/unnoticed_test.cpp
   end_to_end/window_test.cpp)
 target_link_libraries(end_to_end_tests PRIVATE mutrace_report nlohmann_json::nlohmann_json)
 target_compile_options(end_to_end_tests PRIVATE -O0)

@@ -8,7 +8,7 @@ namespace mutrace {
 /// Whether the settings name a file, and did not come from a parent that has the library too.
 bool is_first_to_be_asked_for_files();
 
-/// For the start of a process that is profiled: see common/outdated.hpp.
+/// For the start of a process, whether or not it is profiled: see common/outdated.hpp.
 void outdate_earlier_profiles();
 
 /// For a process that ends with nothing to report. Async-signal-safe.

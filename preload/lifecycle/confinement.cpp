@@ -8,6 +8,7 @@
 #include "preload/lifecycle/image.hpp"
 #include "preload/lifecycle/launch.hpp"
 #include "preload/lifecycle/messages.hpp"
+#include "preload/lifecycle/recording.hpp"
 #include "preload/lifecycle/threads.hpp"
 #include "preload/unwind/modules.hpp"
 
@@ -60,9 +61,6 @@ bool blank_out_library(char* const* environment) {
   return was_listed;
 }
 
-/// It has our memory, but its filters are its own.
-bool is_vfork_child() { return recording.pid != 0 && recording.pid != sys::process_id(); }
-
 void spare_programs(bool has_stderr) {
   would_harm_programs.store(true);
   // system() and popen() come through no function of ours, so this cannot wait for the exec.
@@ -74,6 +72,7 @@ void spare_programs(bool has_stderr) {
 }
 
 int install_filter(std::span<const sock_filter> program, Callback real_call) {
+  // A vfork child's filters are its own.
   const bool is_ours = !is_vfork_child();
   if (is_ours) prepare_for_filter();
   const bool has_stderr = standard_error_is_original();

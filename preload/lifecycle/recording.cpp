@@ -67,11 +67,9 @@ void prepare_recording() {
 bool start_recording() {
   if (recording.epoch.acquire() != 0) return true;
   if (!prepare_image() || !image.is_profiled || recording.failed_in.load() != 0) return false;
-  const std::int32_t pid = sys::process_id();
-  const bool is_vfork_child = recording.pid != 0 && recording.pid != pid;
-  if (is_vfork_child) return false;
+  if (is_vfork_child()) return false;
   const sys::SignalsBlocked blocked;
-  if (recording.starting.replace_if(0, 1)) start(pid);
+  if (recording.starting.replace_if(0, 1)) start(sys::process_id());
   while (recording.epoch.acquire() == 0 && recording.failed_in.load() == 0) sys::sleep_ms(1);
   return recording.failed_in.load() == 0;
 }

@@ -22,6 +22,9 @@ namespace {
 using namespace std::chrono_literals;
 using Found = std::optional<Finding>;
 
+/// Much more than a sleep and a wake cost, so that shortening the hold would pay.
+constexpr Nanoseconds kHoldWorthShortening = 100us;
+
 /// The lock that is being looked at.
 struct Subject {
   const Profile& profile;
@@ -189,7 +192,7 @@ Found work_under_lock(const Subject& subject) {
       holders.empty() ? Nanoseconds{} : scaled(holders[0].mean_hold, with_cpu);
   if (!lock.hold_unknown && own_work < 10us) return {};
   if (Found finding = work_of_kind(subject, lock, "computing_under_lock", is_running);
-      finding || (running < kLeastOwnWork && own_work < 100us))
+      finding || (running < kLeastOwnWork && own_work < kHoldWorthShortening))
     return finding;
   // To move work out also spares the others the time in which that has no CPU.
   Lock as_if_running = lock;
@@ -200,11 +203,10 @@ Found work_under_lock(const Subject& subject) {
   return work_of_kind(subject, as_if_running, "computing_under_lock", is_running);
 }
 
-/// Long means much more than a sleep and a wake cost, so that shortening the hold would pay.
 Found long_holds(const Subject& subject) {
   std::vector<Place> places = subject.holders;
   std::erase_if(places, [own = std::max(0.0, 1 - subject.share_without_cpu())](const Place& place) {
-    return place.frames.empty() || scaled(place.mean_hold, own) < 100us;
+    return place.frames.empty() || scaled(place.mean_hold, own) < kHoldWorthShortening;
   });
   if (share_of(total_wait(places), subject.lock.wait()) < 0.5) return {};
   return Finding{"long_holds",

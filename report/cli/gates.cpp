@@ -66,7 +66,7 @@ Profile Gate::read(const std::string& path) {
                   : say(note);
   }
   Profile profile = read_profile(path, options_);
-  if (profile.losses.may_hide_waiting()) admit(profile, path);
+  doubt_if_partial(profile, path);
   if (profile.losses.replaced_recording) {
     doubt(
         fmt::format("{} has replaced the recording of another process of its run; put %p in its "
@@ -81,6 +81,10 @@ Profile Gate::read(const std::string& path) {
 
 void Gate::admit(const Profile& profile, const std::string& source) {
   if (profile.runtime == Nanoseconds{}) doubt(source + " covers no time: nothing was recorded");
+  doubt_if_partial(profile, source);
+}
+
+void Gate::doubt_if_partial(const Profile& profile, const std::string& source) {
   if (profile.losses.may_hide_waiting())
     doubt(fmt::format("{} is not whole. {}", source, loss_notes(profile.losses).at(0)));
 }
@@ -109,7 +113,7 @@ void Gate::look_around(const std::string& path, const Profile& profile) {
     const bool has_its_name =
         (file.native() + ".").find(fmt::format(".{}.", other.pid)) != std::string::npos;
     if (other.started_ms < profile.run_started_ms || !has_its_name) continue;
-    if (other.losses.may_hide_waiting()) admit(other, file);
+    doubt_if_partial(other, file);
     const Nanoseconds runtime = other.runtime;
     const Nanoseconds wait = narrowed_wait(std::move(other), options_);
     neighbours_.push_back({file, wait, runtime, wait > own});

@@ -19,7 +19,7 @@ class Gate {
 
   /// Reads a saved profile, and notes what speaks against judging by it.
   Profile read(const std::string& path);
-  /// The same for one that comes from elsewhere.
+  /// The same for the profile that is judged, which may be a sum of those, or come from a process.
   void admit(const Profile& profile, const std::string& source);
 
   /// Whether `load` is above the threshold, which it then says. `length` is that of the run.
@@ -40,6 +40,7 @@ class Gate {
   void require_certainty() const;
 
  private:
+  void doubt_if_partial(const Profile& profile, const std::string& source);
   void look_around(const std::string& path, const Profile& profile);
 
   const Options& options_;

@@ -15,7 +15,7 @@ std::string why_no_whole_stacks(const Sampling& sampling) {
     return "Perf events miss the briefest holds, and without privileges, time in the kernel.";
   return "Whole stacks need perf events, which were refused. To allow them, set "
          "kernel.perf_event_paranoid to 2 or less, or give CAP_PERFMON. Under a seccomp filter, as "
-         "in a container, only mutrace attach tries them.";
+         "in a container, only the capability helps, and the filter must allow perf_event_open.";
 }
 
 }  // namespace

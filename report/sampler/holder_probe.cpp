@@ -2,7 +2,6 @@
 
 #include <sys/syscall.h>
 
-#include "report/capture/process_files.hpp"
 #include "report/sampler/obstacles.hpp"
 
 namespace mutrace {
@@ -38,8 +37,7 @@ HolderProbe::HolderProbe(std::span<const std::byte> arena, const layout::Process
       roster_(roster),
       stacks_(stacks),
       log_(log),
-      // A reporter has the program's seccomp filter, and systemd's usual one kills for perf's call.
-      perf_(may_use_perf && (process.is_attached != 0 || !has_seccomp_filter())),
+      perf_(may_use_perf),
       latest_calls_(stacks) {}
 
 LatestCalls::Anchor HolderProbe::rough_anchor(pid_t tid, const layout::Thread* record) {
@@ -116,6 +114,7 @@ Doing HolderProbe::look_at_runnable(const Subject& subject, Task& task, const St
   // A thread on a CPU has got one more often than it has left one.
   doing.is_off_cpu = readiness.state == 'R' && doing.schedule.runs != 0 &&
                      doing.schedule.runs == readiness.switches && subject.still_holds();
+  doing.is_displaced = doing.is_off_cpu && task.made_way_for_us(began_);
   if (stance.kind == Stance::Kind::refused && is_asleep(readiness) && subject.still_holds()) {
     doing.what = {.call = What::kUnplaced | What::kUnknownCall, .activity = Activity::system_call};
   } else if (subject.anchor) {

@@ -14,8 +14,10 @@ namespace mutrace {
 struct Doing {
   /// Of one that is `kUnplaced`, the stack is left to the caller.
   layout::measure::Inside what{};
-  /// Runnable, but on no CPU. That may be only because we have taken it.
+  /// Runnable, but on no CPU.
   bool is_off_cpu = false;
+  /// We are known to have taken its CPU. So it was running, however long it now has to wait.
+  bool is_displaced = false;
   Schedule schedule;
 };
 
@@ -35,7 +37,10 @@ class HolderProbe {
   };
   Doing look_at(const Subject& subject);
   /// For just before the holders are looked for.
-  void warm_up() { latest_calls_.warm_up(); }
+  void begin_look() {
+    began_ = Pace::Clock::now();
+    latest_calls_.warm_up();
+  }
 
   /// For a thread of which we have no lock call.
   LatestCalls::Anchor rough_anchor(pid_t tid, const layout::Thread* record);
@@ -66,6 +71,7 @@ class HolderProbe {
   SampleLog& log_;
   PerfProbe perf_;
   LatestCalls latest_calls_;
+  Pace::Clock::time_point began_;
   std::optional<Task> unlisted_;
   /// Each thread's latest.
   std::unordered_map<pid_t, Block> blocks_;

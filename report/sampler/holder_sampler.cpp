@@ -65,7 +65,7 @@ double HolderSampler::look(const Moment& moment, const Queues& seen) {
   // The holders come first. While we have a CPU, a waiter that is woken may have none.
   const std::vector<Sample> earlier = std::exchange(samples_, {});
   waiters_ = 0;
-  probe_.warm_up();
+  probe_.begin_look();
   const Obstacles obstacles(arena_, roster_.records(), now_);
   for_some_of(obstacles.locks, kMostOfEach, [&](const auto& lock, double weight) {
     sample_holders(lock.first, lock.second, weight);
@@ -283,7 +283,7 @@ void HolderSampler::settle(const std::vector<Sample>& samples, Ticks since, cons
   const Ticks frozen = was_frozen ? times(length, moment.late_share) : Ticks{};
   for (const Sample& sample : samples) {
     const Inside what = sample.doing.what;
-    if (sample.doing.is_off_cpu) {
+    if (sample.doing.is_off_cpu && !sample.doing.is_displaced) {
       undecided_.push_back({sample, length, throttled_, own_cpu_});
       continue;
     }

@@ -1,11 +1,7 @@
 #include "report/sampler/own_doing.hpp"
 
-#include <unistd.h>
-
 #include <cmath>
 #include <thread>
-
-#include "report/capture/process_files.hpp"
 
 namespace mutrace {
 
@@ -33,16 +29,13 @@ bool OwnDoing::is_doubted(Habit& habit) const {
   return false;
 }
 
-/// It left our CPU when we came.
 bool OwnDoing::has_displaced_holder(const SeenWait& seen) {
   WatchedThread* const holder = waits_.holder_of(seen.awaited);
   if (holder == nullptr || !began_) return false;
   const Readiness readiness = holder->task.readiness();
-  if (readiness.state != 'R' || holder->task.runs() != readiness.switches) return false;
-  constexpr auto kWaking = 50us;
-  const auto left = holder->task.last_run();
-  const auto since = Task(getpid(), own_thread_id()).last_run() - left;
-  if (left == 0ns || since < 0ns || since > Pace::Clock::now() - *began_ + kWaking) return false;
+  if (readiness.state != 'R' || holder->task.runs() != readiness.switches ||
+      !holder->task.made_way_for_us(*began_))
+    return false;
   trial_ = {seen, holder->task.tid(), readiness.switches};
   return true;
 }

@@ -5,12 +5,15 @@
 #include <poll.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
 #include <sys/syscall.h>
+#include <sys/wait.h>
 
 #include <bit>
 #include <cerrno>
 
 #include "report/base/descriptor.hpp"
+#include "report/capture/process_files.hpp"
 
 namespace mutrace {
 namespace {
@@ -44,6 +47,25 @@ Descriptor open_event(pid_t tid, bool with_kernel) {
   event.wakeup_events = 1;
   return Descriptor(
       static_cast<int>(syscall(SYS_perf_event_open, &event, tid, -1, -1, PERF_FLAG_FD_CLOEXEC)));
+}
+
+/// We have the program's seccomp filter, and cannot read it. Docker's allows perf to a process with
+/// one of these capabilities. systemd's kills for the call, so a child makes it first. The kernel
+/// logs that death, and so it is not risked for less.
+bool is_worth_trying() {
+  if (!has_seccomp_filter()) return true;
+  constexpr std::uint64_t kAdminOrPerfmon = 1ULL << 21 | 1ULL << 38;
+  const std::string capabilities = status_field(read_process_file(getpid(), "status"), "CapEff");
+  if ((std::strtoull(capabilities.c_str(), nullptr, 16) & kAdminOrPerfmon) == 0) return false;
+  const pid_t child = fork();
+  if (child == 0) {
+    // No core, not even into a pipe.
+    prctl(PR_SET_DUMPABLE, 0);
+    syscall(SYS_perf_event_open, nullptr, 0, -1, -1, 0);
+    _exit(0);
+  }
+  int status = 0;
+  return child > 0 && TEMP_FAILURE_RETRY(waitpid(child, &status, 0)) == child && status == 0;
 }
 
 }  // namespace
@@ -95,13 +117,14 @@ class PerfProbe::Event {
   bool has_shot_ = false;
 };
 
-PerfProbe::PerfProbe(bool may_try) : right_(may_try ? Right::with_kernel : Right::none) {}
+PerfProbe::PerfProbe(bool may_try) : right_(may_try ? Right::untried : Right::none) {}
 PerfProbe::~PerfProbe() = default;
 
 PerfProbe::Event* PerfProbe::event_for(pid_t tid) {
   // Their rings count against the memory that the user may lock.
   constexpr std::size_t kMostEvents = 12;
   if (const auto known = events_.find(tid); known != events_.end()) return known->second.get();
+  if (right_ == Right::untried) right_ = is_worth_trying() ? Right::with_kernel : Right::none;
   while (right_ != Right::none) {
     if (Descriptor file = open_event(tid, right_ == Right::with_kernel)) {
       if (events_.size() == kMostEvents) events_.erase(events_.begin());

@@ -35,7 +35,7 @@ class PerfProbe {
   class Event;
   Event* event_for(pid_t tid);
 
-  enum class Right { with_kernel, user_only, none };
+  enum class Right { untried, with_kernel, user_only, none };
   Right right_;
   std::map<pid_t, std::unique_ptr<Event>> events_;
   std::vector<std::uint64_t> record_;

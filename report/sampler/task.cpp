@@ -120,6 +120,14 @@ std::chrono::nanoseconds Task::last_run() {
   return parse_last_run(read(file, "sched", buffer).value_or(""));
 }
 
+bool Task::made_way_for_us(std::chrono::steady_clock::time_point came) {
+  using namespace std::chrono_literals;
+  constexpr auto kWaking = 50us;
+  const auto left = last_run();
+  const auto since = Task(getpid(), own_thread_id()).last_run() - left;
+  return left != 0ns && since >= 0ns && since <= std::chrono::steady_clock::now() - came + kWaking;
+}
+
 Readiness Task::readiness() {
   std::array<char, 8192> buffer;
   return Readiness::parse(read(status_, "status", buffer).value_or(""));

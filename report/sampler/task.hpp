@@ -65,7 +65,8 @@ class Task {
   Schedule schedule();
   std::uint64_t runs() { return schedule().runs; }
   Readiness readiness();
-  std::chrono::nanoseconds last_run();
+  /// Of one that has no CPU: whether it left ours when we came, which was at `came`.
+  bool made_way_for_us(std::chrono::steady_clock::time_point came);
 
   /// The id that its own process knows it by, which differs in another pid namespace.
   [[nodiscard]] pid_t own_id() const;
@@ -77,6 +78,7 @@ class Task {
   bool keeps_files = false;
 
  private:
+  std::chrono::nanoseconds last_run();
   /// Empty on failure, with errno set.
   std::optional<std::string_view> read(Descriptor& file, const char* name,
                                        std::span<char> buffer) const;

@@ -1,85 +1,11 @@
 // What holders were doing, against programs whose holds are split in known ways.
 
-#include <sys/syscall.h>
+#include "tests/end_to_end/inside.hpp"
 
-#include <algorithm>
 #include <fstream>
-
-#include "tests/end_to_end/fixture.hpp"
 
 namespace mutrace::test {
 namespace {
-
-/// A sanitized sampler is slow: it gets few looks, and each takes a CPU from the program for long.
-double five_points(const Outcome& run) { return (MUTRACE_IS_SANITIZED ? 0.2 : 0.05) + run.stolen; }
-
-/// The first lock's waiting, by what its holders were doing.
-class Shares {
- public:
-  explicit Shares(const Profiled& run) : run_(run), lock_(run.profile["locks"].at(0)) {
-    EXPECT_EQ(total_of(lock_["inside"], "wait_ns"), lock_["wait_ns"]);
-  }
-
-  /// Of the entries that have these values, and `function` on their stack.
-  [[nodiscard]] double of(const Json& values, const std::string& function = "") const {
-    double total = 0;
-    for (const Json& entry : lock_["inside"]) {
-      Json patched = entry;
-      patched.update(values);
-      if (patched == entry && run_.functions(entry["stack"]).find(function) != std::string::npos)
-        total += entry["wait_ns"].get<double>();
-    }
-    return total / lock_["wait_ns"].get<double>();
-  }
-
-  /// Among the time with a CPU. How much of it has none is up to the machine.
-  [[nodiscard]] double with_cpu(const Json& values, const std::string& function) const {
-    return of(values, function) /
-           (1 - of({{"state", "preempted"}}) - of({{"activity", "handover"}}));
-  }
-  [[nodiscard]] double running(const std::string& function) const {
-    return with_cpu({{"state", "running"}}, function);
-  }
-
-  /// For a share of a hold that has several parts. The error grows with the time between looks, and
-  /// the sampler's budget of CPU time buys fewer of them for some locks and on some machines.
-  [[nodiscard]] double tolerance() const {
-    const double gap_ms =
-        lock_.at("waited_wall_ns").get<double>() / 1e6 / lock_.value("inside_samples", 1.0);
-    return five_points(run_) + 0.05 * std::clamp(gap_ms / 3 - 1, 0.0, 2.0);
-  }
-
-  void expect_the_three() const {
-    EXPECT_NEAR(with_cpu({{"state", "blocked"}, {"activity", "system_call"}}, "ask_backend"), 0.6,
-                tolerance())
-        << run_.err;
-    EXPECT_NEAR(running("compress_page"), 0.3, tolerance()) << run_.err;
-    EXPECT_NEAR(running("update_index"), 0.1, tolerance()) << run_.err;
-  }
-
- private:
-  const Profiled& run_;
-  const Json& lock_;
-};
-
-class Inside : public EndToEnd {
- protected:
-  /// `before` is a command that runs the rest.
-  Profiled run_with(const Command& before, const Command& command,
-                    const std::string& profiler = kCommand) {
-    const Outcome outcome = native(before + Command{profiler, "--save=saved"} + command);
-    Profiled run = reported({"saved"});
-    static_cast<Outcome&>(run) = outcome;
-    return run;
-  }
-  Profiled scenario(const Command& arguments) {
-    return run_with({}, Command{program("inside")} + arguments);
-  }
-
-  const Command without_perf_{program("inside"), "without_perf"};
-};
-
-class InsideOfEach : public Inside, public ::testing::WithParamInterface<std::string> {};
 
 TEST_P(InsideOfEach, HasTheRightSharesWherePerfIsRefused) {
   const Command flags = GetParam() == "flag" ? Command{"--as-lock=FlagLock::lock"} : Command{};
@@ -109,79 +35,16 @@ TEST_F(Inside, PerfGivesWholeStacksUnlessThatIsTurnedOff) {
   EXPECT_THAT(on_one_line(without.err), HasSubstr("which MUTRACE_NO_TIMERS turns off"));
 }
 
-/// With perf refused. A parameter is a build of running.cpp.
-class LatestCall : public InsideOfEach {
- protected:
-  void SetUp() override {
-#if !defined(__x86_64__)
-    GTEST_SKIP() << "a return address has no fixed word on this architecture";
-#endif
-  }
-  Profiled running(const std::string& scenario, const std::string& hold_us = "1000") {
-    return run_with(without_perf_, {program(GetParam()), scenario, hold_us});
-  }
-};
-
-/// At this length a look competes for a CPU with the waiter that each release wakes. So the shares
-/// are not good to five points, as those of InsideOfEach are.
-TEST_P(LatestCall, NamesTheLongestCallOfABriefHold) {
-  for (const char* const scenario : {"directly", "behind_wrappers"}) {
-    const Profiled run = running(scenario, "100");
-    const Shares shares(run);
-    EXPECT_GT(shares.running("parse"), shares.running("render")) << run.err;
-    EXPECT_GT(shares.running("render"), shares.running("store")) << run.err;
-    EXPECT_GT(shares.with_cpu({{"in_or_after", true}}, ""), 1 - 3 * five_points(run)) << run.err;
-    EXPECT_THAT(on_one_line(run.err),
-                ContainsRegex("or the code after that call, .* Move the call of parse at "
-                              "running.cpp:[0-9]+, or the code after it, .* "
-                              "running in or after parse .* set kernel.perf_event_paranoid"));
-  }
-}
-
-TEST_P(LatestCall, ThroughAPointerHasItsLineAndNoName) {
-  const Profiled run = running("with_pointers");
-  EXPECT_THAT(
-      run.err,
-      ContainsRegex(
-          "( +~[0-9.]+%  running in or after +hold_with_pointers +running.cpp:[0-9]+\n){2}"));
-  EXPECT_LT(Shares(run).running("take_"), five_points(run)) << run.err;
-}
-
-TEST_P(LatestCall, IsNotOneThatReturnedAtOnceFurtherDown) {
-  const Profiled run = running("with_a_helper");
-  EXPECT_GT(Shares(run).running("logs_and_computes"), 1 - five_points(run)) << run.err;
-  EXPECT_EQ(Shares(run).running("log_briefly"), 0);
-}
-
-TEST_P(LatestCall, IsNeitherTheLockCallNorOneBeforeIt) {
-  for (const char* const scenario : {"without_a_call", "futex_without_a_call"}) {
-    const Profiled run = running(scenario);
-    EXPECT_GT(Shares(run).with_cpu({{"activity", "running"}, {"unplaced", true}}, ""),
-              1 - five_points(run))
-        << run.err;
-    EXPECT_THAT(run.err, Not(ContainsRegex("prepare_outside|Move the call")));
-    EXPECT_THAT(on_one_line(run.err),
-                ContainsRegex("did not tell where. .* set kernel.perf_event_paranoid"));
-  }
-}
-
-TEST_P(LatestCall, IsKnownOfAHolderWithoutACpu) {
-  const Profiled run = running("without_a_cpu", "20000");
-  const Shares shares(run);
-  EXPECT_NEAR(shares.of({{"state", "preempted"}}, "parse") / shares.of({{"state", "preempted"}}),
-              0.6, 3 * five_points(run))
-      << run.err;
-  EXPECT_THAT(on_one_line(run.err), ContainsRegex("Preempted holder.* Move the call of parse at"));
-}
-
-INSTANTIATE_TEST_SUITE_P(Builds, LatestCall, ::testing::Values("running", "running_framed"),
-                         [](const auto& each) { return each.param; });
-
-TEST_F(Inside, ATailCallOfRustsUnlockHidesNotTheCallToMove) {
-  SKIP_WITHOUT(program("rust_locks"));
-  for (const Command& before : {Command{}, without_perf_}) {
-    EXPECT_THAT(on_one_line(run_with(before, {program("rust_locks"), "computing"}).err),
-                ContainsRegex("Move the call( of rust_locks::render)? at rust_locks.rs:74[ ,]"));
+TEST_F(Inside, PerfIsUsedUnderAFilterThatAllowsItAndSurvivedUnderOneThatKills) {
+  if (!perf_is_allowed() || geteuid() != 0) GTEST_SKIP() << "this needs root, and perf events";
+  for (const std::string filter : {"filtered_with_perf", "killing_for_perf"}) {
+    const Profiled run =
+        run_with({program("inside"), filter}, {program("inside"), "computing", "1"});
+    EXPECT_GT(Shares(run).running("compress_page"), 1 - five_points(run)) << run.err;
+    EXPECT_EQ(run.profile["sampling"].value("timer_refusal", "") == "refused",
+              filter == "killing_for_perf");
+    EXPECT_EQ(Shares(run).with_cpu({{"in_or_after", true}}, "") > 0.5,
+              filter == "killing_for_perf");
   }
 }
 
@@ -330,11 +193,14 @@ TEST_F(Inside, APageFaultIsNamed) {
       << run.err;
 }
 
+/// Under a filter the reporter has to share the program's one CPU, and displaces the holder itself.
 TEST_F(Inside, APreemptedHolderIsFoundByItsOwnClocks) {
-  const Profiled run = run_with({}, {"--no-timers", program("inside"), "crowded", "2"});
-  EXPECT_NEAR(Shares(run).of({{"activity", "preempted"}}), 1 - run.told("ran") / run.told("held"),
-              five_points(run));
-  EXPECT_THAT(run.err, HasSubstr("=> Preempted holder"));
+  for (const Command& before : {Command{}, without_perf_}) {
+    const Profiled run = well_sampled(before, {program("inside"), "crowded", "2"});
+    EXPECT_NEAR(Shares(run).of({{"activity", "preempted"}}), 1 - run.told("ran") / run.told("held"),
+                five_points(run));
+    EXPECT_THAT(run.err, HasSubstr("=> Preempted holder"));
+  }
 }
 
 TEST_F(Inside, AThrottledHolderIsNamedAsSuch) {
@@ -378,28 +244,6 @@ TEST_F(Inside, TooFewSamplesGiveNoShares) {
 TEST_F(Inside, AProfileWithoutItHasAllWaitingUnsampled) {
   EXPECT_EQ(Shares(reported({kSample})).of({{"stack", 0}}), 1);
 }
-
-class Unnoticed : public InsideOfEach {};
-
-TEST_P(Unnoticed, WithPerfAndWithout) {
-  const Command command{program("inside_hazards"), GetParam()};
-  const Outcome expected = native(command);
-  ASSERT_EQ(expected.status, 0);
-  for (const Command& before : {Command{}, without_perf_}) {
-    const Outcome outcome = native(before + Command{kCommand} + command);
-    EXPECT_EQ(outcome.status, 0);
-    EXPECT_EQ(outcome.out, expected.out);
-    EXPECT_THAT(outcome.err, ContainsRegex("  running [^\n]*\n? *burst "));
-  }
-}
-
-INSTANTIATE_TEST_SUITE_P(Programs, Unnoticed,
-                         ::testing::Values("sleeps_between_bursts", "blocks_all_signals",
-                                           "own_profiler", "changes_its_group", "tiny_signal_stack",
-                                           "fibers", "forks_and_execs", "suspends_its_threads",
-                                           "recovers_from_faults", "contends_and_then_runs_a_fiber",
-                                           "waits_in_io_uring", "counts_its_timers"),
-                         [](const auto& each) { return each.param; });
 
 }  // namespace
 }  // namespace mutrace::test

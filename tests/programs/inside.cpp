@@ -438,12 +438,12 @@ SCENARIO(one_short_wait) {
   waiter.join();
 }
 
-/// Runs the rest of its arguments where perf_event_open is refused, as Docker does.
-SCENARIO(without_perf) {
+/// Runs the rest of the arguments under a filter that gives perf_event_open this answer.
+static void run_filtered(std::uint32_t answer) {
   std::array<sock_filter, 4> filter{{
       BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(seccomp_data, nr)),
       BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_perf_event_open, 0, 1),
-      BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | EPERM),
+      BPF_STMT(BPF_RET | BPF_K, answer),
       BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
   }};
   const sock_fprog program{filter.size(), filter.data()};
@@ -457,3 +457,8 @@ SCENARIO(without_perf) {
   execvp(command[0], command.data());
   std::abort();
 }
+
+/// As Docker does, without CAP_PERFMON and with it; and as systemd does.
+SCENARIO(without_perf) { run_filtered(SECCOMP_RET_ERRNO | EPERM); }
+SCENARIO(filtered_with_perf) { run_filtered(SECCOMP_RET_ALLOW); }
+SCENARIO(killing_for_perf) { run_filtered(SECCOMP_RET_KILL_PROCESS); }
