@@ -176,7 +176,8 @@ void blame_waker(Call& call, Gate& gate, StackRef acquired_at, Ticks at) {
   const StackRef stack = call.stack();
   const std::uint32_t sleepers = gate.owed.count();
   const Ticks owed = std::max(gate.owed.take(at), Ticks{});
-  const Ticks start = std::max(at - owed / std::max(sleepers, 1U), gate.woken_at.load());
+  const Ticks previous = gate.woken_at.load();
+  const Ticks start = std::max(at - owed / std::max(sleepers, 1U), previous);
   Ticks own = owed;
   ledger.handovers.for_each_within(start, at, [&](StackRef earlier, Ticks length) {
     ledger.tally(group, measure::PassedOn{earlier, stack}, 1, length * sleepers);
@@ -193,7 +194,7 @@ void blame_waker(Call& call, Gate& gate, StackRef acquired_at, Ticks at) {
 
   if (sleepers == 0) return;
   if (here.group == group && arena[group].has_peers.load() == 0) arena[group].has_peers.store(1);
-  note_wake_for_sampler(call, gate, stack, sleepers, start, at);
+  note_wake_for_sampler(call, gate, stack, sleepers, previous, start, at);
   if (trace::keeps_timeline() && is_on_timeline(arena[group])) {
     using Event = layout::Ring::Event;
     ledger.log_event({at - own / sleepers, at, call.lock.address, group, acquired_at, stack, 0, 0,

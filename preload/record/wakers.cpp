@@ -30,7 +30,7 @@ void note_sleep_for_sampler(Call& call, const Gate& gate, StackRef stack, Ticks 
 }
 
 void note_wake_for_sampler(Call& call, const Gate& gate, StackRef stack, std::uint32_t sleepers,
-                           Ticks start, Ticks end) {
+                           Ticks previous, Ticks start, Ticks end) {
   Group* const group = note_use(call, gate, stack);
   if (group == nullptr) return;
   Ledger& ledger = *call;
@@ -40,8 +40,8 @@ void note_wake_for_sampler(Call& call, const Gate& gate, StackRef stack, std::ui
   if (!sampling.woke.load() || !is_known_lock(arena[sampling.woke.load()]))
     sampling.woke.store(group->self);
   const Ticks held_since = group->turns.note_wake(end, ledger.slept_until);
-  if (sampling.sampled_at.load() < start) return;
-  log_wake(ledger, {start, held_since, end, ledger.slept_until, ledger.latest_sleep.group,
+  if (sampling.sampled_at.load() < previous) return;
+  log_wake(ledger, {previous, start, held_since, end, ledger.slept_until, ledger.latest_sleep.group,
                     group->self, sleepers, call.lock.address});
 }
 

@@ -13,6 +13,6 @@ void note_sleep_for_sampler(Call& call, const Gate& gate, StackRef stack, Ticks 
 
 /// For a thread that wakes `sleepers` there, which have been waiting for that since `start`.
 void note_wake_for_sampler(Call& call, const Gate& gate, StackRef stack, std::uint32_t sleepers,
-                           Ticks start, Ticks end);
+                           Ticks previous, Ticks start, Ticks end);
 
 }  // namespace mutrace

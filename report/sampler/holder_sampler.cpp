@@ -241,20 +241,25 @@ void HolderSampler::sample_wakers(const Obstacles& obstacles) {
   }
   for (const auto& threads : kinds) {
     for_some_of(threads, &threads == &others ? 2 : kMostOfEach, [&](auto* thread, double weight) {
-      sample_waker(*thread, weight, has_known_lock);
+      const std::uint64_t address = thread->sampling.mutex_word.load();
+      sample_waker(
+          *thread, weight, has_known_lock,
+          {.address = address,
+           .sleepers = static_cast<std::uint32_t>(std::ranges::count(obstacles.slept_at, address)),
+           .is_alone = &threads == &wakers && wakers.size() == 1});
     });
   }
 }
 
-void HolderSampler::sample_waker(layout::Thread& thread, double weight, bool wants_place) {
+void HolderSampler::sample_waker(layout::Thread& thread, double weight, bool wants_place,
+                                 WakerSamples::Word word) {
   wakers_.expect(thread, now_);
   const pid_t tid = thread.life.tid;
-  WakerSamples::Word word;
-  if (const std::uint64_t address = thread.sampling.mutex_word.load();
-      address != 0 && open_wait_of(thread) == nullptr) {
-    if (const auto value = stacks_.space.read<std::uint32_t>(address))
-      word = {address, *value != 0};
-  }
+  const auto value = word.address != 0 && open_wait_of(thread) == nullptr
+                         ? stacks_.space.read<std::uint32_t>(word.address)
+                         : std::nullopt;
+  word.address = value ? word.address : 0;
+  word.is_taken = value.value_or(0) != 0;
   const Ticks woke_at = thread.sampling.woke_at.load();
   const auto still_holds = [&] { return thread.sampling.woke_at.load() == woke_at; };
   // If it has woken a sleeper since this look began, what we see is of the time after that hold.

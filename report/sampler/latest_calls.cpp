@@ -143,8 +143,8 @@ std::vector<WalkedFrame> LatestCalls::frames(std::size_t most) {
 bool LatestCalls::agrees_with(std::span<const WalkedFrame> walked) const {
   return std::ranges::all_of(walked, [this](const WalkedFrame& frame) {
     const std::uint64_t index = (frame.slot - start_) / kWord;
-    return !anchor_.is_exact || frame.slot + kWord < anchor_.stack_pointer ||
-           index >= words_.size() || words_[index] == frame.address + 1;
+    return frame.slot + kWord < anchor_.stack_pointer || index >= words_.size() ||
+           words_[index] == frame.address + 1;
   });
 }
 

@@ -88,6 +88,7 @@ Obstacles::Obstacles(std::span<const std::byte> arena, std::span<layout::Thread*
       Sleep& sleep = sleeps.try_emplace(wait.group.load(), first).first->second;
       sleep.since = std::min(sleep.since, first.since);
       ++sleep.sleepers;
+      slept_at.push_back(wait.address);
     }
   }
 }

@@ -65,6 +65,8 @@ struct Obstacles {
     Kind kind;
   };
   std::map<layout::Ref<layout::Group>, Sleep> sleeps;
+  /// The address of each of their sleepers.
+  std::vector<std::uint64_t> slept_at;
 };
 
 }  // namespace mutrace

@@ -5,15 +5,14 @@
 #include <poll.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
-#include <sys/prctl.h>
 #include <sys/syscall.h>
-#include <sys/wait.h>
 
 #include <bit>
 #include <cerrno>
 
 #include "report/base/descriptor.hpp"
 #include "report/capture/process_files.hpp"
+#include "report/sampler/filtered_calls.hpp"
 
 namespace mutrace {
 namespace {
@@ -49,23 +48,13 @@ Descriptor open_event(pid_t tid, bool with_kernel) {
       static_cast<int>(syscall(SYS_perf_event_open, &event, tid, -1, -1, PERF_FLAG_FD_CLOEXEC)));
 }
 
-/// We have the program's seccomp filter, and cannot read it. Docker's allows perf to a process with
-/// one of these capabilities. systemd's kills for the call, so a child makes it first. The kernel
-/// logs that death, and so it is not risked for less.
+/// Few seccomp filters allow perf. Docker's does, to a process with one of these capabilities.
 bool is_worth_trying() {
-  if (!has_seccomp_filter()) return true;
   constexpr std::uint64_t kAdminOrPerfmon = 1ULL << 21 | 1ULL << 38;
   const std::string capabilities = status_field(read_process_file(getpid(), "status"), "CapEff");
-  if ((std::strtoull(capabilities.c_str(), nullptr, 16) & kAdminOrPerfmon) == 0) return false;
-  const pid_t child = fork();
-  if (child == 0) {
-    // No core, not even into a pipe.
-    prctl(PR_SET_DUMPABLE, 0);
-    syscall(SYS_perf_event_open, nullptr, 0, -1, -1, 0);
-    _exit(0);
-  }
-  int status = 0;
-  return child > 0 && TEMP_FAILURE_RETRY(waitpid(child, &status, 0)) == child && status == 0;
+  return !has_seccomp_filter() ||
+         ((std::strtoull(capabilities.c_str(), nullptr, 16) & kAdminOrPerfmon) != 0 &&
+          survives_call(SYS_perf_event_open));
 }
 
 }  // namespace

@@ -5,7 +5,7 @@
 #include <sys/resource.h>
 #include <sys/syscall.h>
 
-#include "report/capture/process_files.hpp"
+#include "report/sampler/filtered_calls.hpp"
 #include "report/sampler/rounds.hpp"
 
 namespace mutrace {
@@ -16,8 +16,7 @@ namespace {
 /// program's threads blocks. Linux grants a shorter slice from 6.12 on.
 void wake_on_time() {
   prctl(PR_SET_TIMERSLACK, 1);
-  // systemd's usual filter kills for the next call.
-  if (has_seccomp_filter() || sched_getscheduler(0) != SCHED_OTHER) return;
+  if (sched_getscheduler(0) != SCHED_OTHER || !survives_call(SYS_sched_setattr)) return;
   const struct {
     std::uint32_t size = 48;
     std::uint32_t policy = SCHED_OTHER;

@@ -38,6 +38,26 @@ void WakerSamples::add(const layout::Thread& thread, const Sample& sample) {
   samples.push_back(sample);
 }
 
+void WakerSamples::account_for(const Sample& sample, const WakeLog::Entry& wake,
+                               const Credit& credit) {
+  if (sample.at >= wake.start) {
+    const Inside what = within_hold(sample, wake);
+    if (what.stack) seen_inside_.emplace(wake.group, what.stack);
+    return credit(wake.group, what, sample.length * wake.sleepers);
+  }
+  // The thread that was woken before was still on its way, and any other could take the lock and
+  // let it go unseen. A thread that retakes it at once begins all its holds then, so to leave the
+  // sample out would favour their later calls.
+  const Word& word = sample.word;
+  if (word.address != wake.address || word.sleepers == 0) return;
+  const bool is_holder = word.is_alone || seen_inside_.contains({wake.group, sample.what.stack});
+  credit(wake.group,
+         !word.is_taken ? Inside{.activity = Activity::handover}
+         : is_holder    ? sample.what
+                        : Inside{},
+         sample.length * word.sleepers);
+}
+
 void WakerSamples::settle(Ticks oldest_sleep, const Credit& credit) {
   for (auto& [thread, waker] : wakers_) {
     const WakeLog* const log = peek(arena_, thread->sampling.wakes.acquire());
@@ -47,8 +67,8 @@ void WakerSamples::settle(Ticks oldest_sleep, const Credit& credit) {
     for (; waker.read != written; ++waker.read) {
       const WakeLog::Entry entry = log->entries[waker.read % WakeLog::kCapacity];
       for (const Sample& sample : waker.samples) {
-        if (sample.at >= entry.start && sample.at <= entry.end)
-          credit(entry.group, within_hold(sample, entry), sample.length * entry.sleepers);
+        if (sample.at >= entry.previous && sample.at <= entry.end)
+          account_for(sample, entry, credit);
       }
     }
     std::erase_if(waker.samples, [&](const Sample& sample) { return sample.at < oldest_sleep; });

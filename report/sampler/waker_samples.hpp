@@ -2,6 +2,7 @@
 
 #include <functional>
 #include <map>
+#include <set>
 #include <vector>
 
 #include "report/sampler/obstacles.hpp"
@@ -19,6 +20,9 @@ class WakerSamples {
   struct Word {
     std::uint64_t address = 0;
     bool is_taken = false;
+    std::uint32_t sleepers = 0;
+    /// All other threads that have lately woken anyone were asleep.
+    bool is_alone = false;
   };
   struct Sample {
     Ticks at;
@@ -43,7 +47,11 @@ class WakerSamples {
     std::vector<Sample> samples;
   };
 
+  void account_for(const Sample& sample, const layout::WakeLog::Entry& wake, const Credit& credit);
+
   std::span<const std::byte> arena_;
+  /// Where threads have been while they surely had a lock. The arena bounds their number.
+  std::set<std::pair<layout::Ref<layout::Group>, layout::Ref<layout::Stack>>> seen_inside_;
   std::map<const layout::Thread*, Waker> wakers_;
 };
 

@@ -14,6 +14,8 @@ namespace mutrace::layout {
 struct WakeLog {
   static constexpr std::uint32_t kCapacity = 32;
   struct Entry {
+    /// Of the previous wake at that address, by any thread.
+    Ticks previous;
     /// From then until `end`, the sleepers were waiting for this wake.
     Ticks start;
     /// From when the waker must have had the lock: see Turns.
