@@ -37,8 +37,7 @@ HolderProbe::HolderProbe(std::span<const std::byte> arena, const layout::Process
       roster_(roster),
       stacks_(stacks),
       log_(log),
-      perf_(may_use_perf),
-      latest_calls_(stacks) {}
+      perf_(may_use_perf) {}
 
 LatestCalls::Anchor HolderProbe::rough_anchor(pid_t tid, const layout::Thread* record) {
   if (record != nullptr)
@@ -53,23 +52,34 @@ Task& HolderProbe::task(pid_t tid) {
   return listed != nullptr ? listed->task : unlisted_.emplace(pid_, tid);
 }
 
-Doing HolderProbe::look_at(const Subject& subject) {
-  if (const layout::Wait* const wait =
-          subject.record != nullptr ? open_wait_of(*subject.record) : nullptr) {
+void HolderProbe::begin_look() {
+  began_ = Pace::Clock::now();
+  // The first read after a sleep takes several times as long as the next.
+  LatestCalls(stacks_).copy(std::exchange(latest_anchor_, {}));
+}
+
+HolderProbe::Glimpse HolderProbe::glimpse(Subject subject) {
+  Glimpse seen{std::move(subject), LatestCalls(stacks_)};
+  const auto& [tid, record, anchor, still_holds, acquired_at] = seen.subject;
+  if (const layout::Wait* const wait = record != nullptr ? open_wait_of(*record) : nullptr) {
     const What what{wait->stack, wait->group.load(), 0, Activity::lock};
-    return {subject.still_holds() ? what : kRunning};
+    seen.settled = still_holds() ? what : kRunning;
+  } else if (anchor && seen.calls.copy(*anchor)) {
+    seen.has_copy = still_holds();
+    latest_anchor_ = *anchor;
   }
-  // Before all else. Any delay would lose the start of each hold, and so favour its later calls. If
-  // the hold ends meanwhile, the sample still counts, but has no place.
-  const bool has_copy =
-      subject.anchor && latest_calls_.copy(*subject.anchor) && subject.still_holds();
+  return seen;
+}
+
+Doing HolderProbe::look_at(Glimpse seen) {
+  if (seen.settled) return {*seen.settled};
+  const Subject& subject = seen.subject;
   Task& thread = task(subject.tid);
   const Stance stance = thread.stance();
   if (stance.kind == Stance::Kind::gone || stance.kind == Stance::Kind::zombie) return {};
-  if (stance.kind != Stance::Kind::blocked)
-    return look_at_runnable(subject, thread, stance, has_copy);
+  if (stance.kind != Stance::Kind::blocked) return look_at_runnable(seen, thread, stance);
   // It was running when we found it, and has blocked outside the hold since.
-  if (!subject.still_holds()) return {running_after_latest_call(subject, has_copy)};
+  if (!subject.still_holds()) return {running_after_latest_call(seen)};
   // A thread that was stopped looks like one in a page fault.
   if (stance.number < 0 && !is_process_stopped && !is_asleep(thread.readiness())) return {};
 
@@ -83,22 +93,23 @@ Doing HolderProbe::look_at(const Subject& subject) {
   return doing;
 }
 
-What HolderProbe::running_after_latest_call(const Subject& subject, bool has_copy) {
-  if (!has_copy) return kRunning;
+What HolderProbe::running_after_latest_call(Glimpse& seen) {
+  if (!seen.has_copy) return kRunning;
+  const Subject& subject = seen.subject;
   stacks_.learn(arena_, subject.acquired_at);
   if (subject.record != nullptr) stacks_.learn(arena_, subject.record->sampling.stack.load());
-  const auto stack = log_.sample_of(stacks_.programs_part(latest_calls_.frames(kCallersFrames)));
+  const auto stack = log_.sample_of(stacks_.programs_part(seen.calls.frames(kCallersFrames)));
   return stack ? What{.stack = stack, .call = What::kInOrAfter, .activity = Activity::running}
                : kRunning;
 }
 
 /// Empty unless it shows the thread in the same hold, and in the same call of that, as the copy
 /// did.
-layout::Ref<layout::Stack> HolderProbe::stack_by_perf(const Subject& subject) {
-  const std::optional<PerfProbe::Catch> caught = perf_.catch_running(subject.tid);
-  if (!caught || !subject.still_holds()) return {};
+layout::Ref<layout::Stack> HolderProbe::stack_by_perf(const Glimpse& seen) {
+  const std::optional<PerfProbe::Catch> caught = perf_.catch_running(seen.subject.tid);
+  if (!caught || !seen.subject.still_holds()) return {};
   std::vector<WalkedFrame> frames = stacks_.walk(caught->registers, kSampleFrames, caught->stack);
-  if (!latest_calls_.agrees_with(frames)) return {};
+  if (!seen.calls.agrees_with(frames)) return {};
   // The kernel's code for reading the clock is in no file.
   const auto caller = std::ranges::find_if(frames, &WalkedFrame::module);
   if (caller == frames.end() || caller->module->is_glibc) frames.erase(frames.begin(), caller);
@@ -106,8 +117,8 @@ layout::Ref<layout::Stack> HolderProbe::stack_by_perf(const Subject& subject) {
 }
 
 /// Also for a thread that we may not read. Anyone may see whether it is asleep.
-Doing HolderProbe::look_at_runnable(const Subject& subject, Task& task, const Stance& stance,
-                                    bool has_copy) {
+Doing HolderProbe::look_at_runnable(Glimpse& seen, Task& task, const Stance& stance) {
+  const Subject& subject = seen.subject;
   Doing doing{kRunning};
   const Readiness readiness = task.readiness();
   doing.schedule = task.schedule();
@@ -118,9 +129,9 @@ Doing HolderProbe::look_at_runnable(const Subject& subject, Task& task, const St
   if (stance.kind == Stance::Kind::refused && is_asleep(readiness) && subject.still_holds()) {
     doing.what = {.call = What::kUnplaced | What::kUnknownCall, .activity = Activity::system_call};
   } else if (subject.anchor) {
-    const layout::Ref<layout::Stack> stack = stack_by_perf(subject);
+    const layout::Ref<layout::Stack> stack = stack_by_perf(seen);
     doing.what = stack ? What{.stack = stack, .activity = Activity::running}
-                       : running_after_latest_call(subject, has_copy);
+                       : running_after_latest_call(seen);
   }
   return doing;
 }

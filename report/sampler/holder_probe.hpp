@@ -35,12 +35,21 @@ class HolderProbe {
     std::function<bool()> still_holds;
     layout::Ref<layout::Stack> acquired_at{};
   };
-  Doing look_at(const Subject& subject);
+  /// What can be had of a thread within microseconds. Any delay would lose the start of each hold,
+  /// and so favour its later calls.
+  struct Glimpse {
+    Subject subject;
+    LatestCalls calls;
+    /// If the hold ended meanwhile, the sample still counts, but has no place.
+    bool has_copy = false;
+    /// Of a thread in a recorded wait, that is all.
+    std::optional<layout::measure::Inside> settled{};
+  };
+  Glimpse glimpse(Subject subject);
+  Doing look_at(Glimpse seen);
+  Doing look_at(Subject subject) { return look_at(glimpse(std::move(subject))); }
   /// For just before the holders are looked for.
-  void begin_look() {
-    began_ = Pace::Clock::now();
-    latest_calls_.warm_up();
-  }
+  void begin_look();
 
   /// For a thread of which we have no lock call.
   LatestCalls::Anchor rough_anchor(pid_t tid, const layout::Thread* record);
@@ -59,9 +68,9 @@ class HolderProbe {
     layout::Ref<layout::Stack> stack{};
   };
 
-  Doing look_at_runnable(const Subject& subject, Task& task, const Stance& stance, bool has_copy);
-  layout::measure::Inside running_after_latest_call(const Subject& subject, bool has_copy);
-  layout::Ref<layout::Stack> stack_by_perf(const Subject& subject);
+  Doing look_at_runnable(Glimpse& seen, Task& task, const Stance& stance);
+  layout::measure::Inside running_after_latest_call(Glimpse& seen);
+  layout::Ref<layout::Stack> stack_by_perf(const Glimpse& seen);
   layout::Ref<layout::Stack> stack_of_blocked(Task& task, const Stance& stance, std::uint64_t runs);
 
   std::span<const std::byte> arena_;
@@ -70,7 +79,7 @@ class HolderProbe {
   StackReader& stacks_;
   SampleLog& log_;
   PerfProbe perf_;
-  LatestCalls latest_calls_;
+  LatestCalls::Anchor latest_anchor_;
   Pace::Clock::time_point began_;
   std::optional<Task> unlisted_;
   /// Each thread's latest.

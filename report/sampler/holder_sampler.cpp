@@ -239,40 +239,39 @@ void HolderSampler::sample_wakers(const Obstacles& obstacles) {
       (is_waker ? wakers : others).push_back(thread);
     }
   }
+  // A look at one takes as long as a brief hold of another's, so the glimpses of all come first.
+  std::vector<std::pair<Sample, HolderProbe::Glimpse>> glimpses;
   for (const auto& threads : kinds) {
     for_some_of(threads, &threads == &others ? 2 : kMostOfEach, [&](auto* thread, double weight) {
-      const std::uint64_t address = thread->sampling.mutex_word.load();
-      sample_waker(
-          *thread, weight, has_known_lock,
-          {.address = address,
-           .sleepers = static_cast<std::uint32_t>(std::ranges::count(obstacles.slept_at, address)),
-           .is_alone = &threads == &wakers && wakers.size() == 1});
+      glimpses.push_back(glimpse_waker(*thread, weight, has_known_lock));
     });
+  }
+  for (auto& [sample, seen] : glimpses) {
+    sample.doing = probe_.look_at(std::move(seen));
+    sample.word.sleepers =
+        static_cast<std::uint32_t>(std::ranges::count(obstacles.slept_at, sample.word.address));
+    sample.word.is_alone = wakers.size() == 1 && wakers[0] == sample.waker;
+    samples_.push_back(sample);
   }
 }
 
-void HolderSampler::sample_waker(layout::Thread& thread, double weight, bool wants_place,
-                                 WakerSamples::Word word) {
+std::pair<HolderSampler::Sample, HolderProbe::Glimpse> HolderSampler::glimpse_waker(
+    layout::Thread& thread, double weight, bool wants_place) {
   wakers_.expect(thread, now_);
   const pid_t tid = thread.life.tid;
-  const auto value = word.address != 0 && open_wait_of(thread) == nullptr
-                         ? stacks_.space.read<std::uint32_t>(word.address)
-                         : std::nullopt;
-  word.address = value ? word.address : 0;
-  word.is_taken = value.value_or(0) != 0;
+  WakerSamples::Word word;
+  if (const std::uint64_t address = thread.sampling.mutex_word.load();
+      address != 0 && open_wait_of(thread) == nullptr) {
+    if (const auto value = stacks_.space.read<std::uint32_t>(address))
+      word = {address, *value != 0};
+  }
   const Ticks woke_at = thread.sampling.woke_at.load();
-  const auto still_holds = [&] { return thread.sampling.woke_at.load() == woke_at; };
+  const auto still_holds = [&thread, woke_at] { return thread.sampling.woke_at.load() == woke_at; };
   // If it has woken a sleeper since this look began, what we see is of the time after that hold.
   const Ticks at = std::max(now_, woke_at + Ticks{1});
   const auto anchor = wants_place ? std::optional(probe_.rough_anchor(tid, &thread)) : std::nullopt;
-  samples_.push_back({tid,
-                      probe_.look_at({tid, &thread, anchor, still_holds}),
-                      {},
-                      &thread,
-                      weight,
-                      {},
-                      at,
-                      word});
+  return {Sample{tid, {}, {}, &thread, weight, {}, at, word},
+          probe_.glimpse({tid, &thread, anchor, still_holds})};
 }
 
 /// It takes symbols to tell a lock from idle sleep, so we ask only once that would save work.

@@ -64,8 +64,8 @@ class HolderSampler {
   void sample_handover(const Obstacles::Lock& lock, double weight);
   void sample_glibc_holders(const Queues& seen);
   void sample_wakers(const Obstacles& obstacles);
-  void sample_waker(layout::Thread& thread, double weight, bool wants_place,
-                    WakerSamples::Word word);
+  std::pair<Sample, HolderProbe::Glimpse> glimpse_waker(layout::Thread& thread, double weight,
+                                                        bool wants_place);
   /// Calls `function(item, weight)` for all items, or for about `most` that stand for the others.
   void for_some_of(const auto& items, std::size_t most, auto function);
 

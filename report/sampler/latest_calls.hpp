@@ -30,12 +30,6 @@ class LatestCalls {
 
   explicit LatestCalls(StackReader& stacks) : stacks_(stacks), space_(stacks.space) {}
 
-  /// The first read after a sleep takes several times as long as the next.
-  void warm_up() {
-    if (!words_.empty()) copy(anchor_);
-    words_.clear();
-  }
-
   /// Copies the stack around `anchor`, in one system call. Returns whether it could.
   bool copy(Anchor anchor);
 

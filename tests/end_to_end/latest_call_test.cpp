@@ -19,13 +19,15 @@ class LatestCall : public InsideOfEach {
 };
 
 TEST_P(LatestCall, HasTheRightSharesOfABriefHold) {
-  for (const char* const scenario : {"directly", "behind_wrappers"}) {
+  for (const char* const scenario : {"directly", "behind_wrappers", "on_a_futex"}) {
     const Profiled run = well_sampled(without_perf_, {program(GetParam()), scenario, "100"});
     const Shares shares(run);
-    EXPECT_NEAR(shares.running("parse"), 0.6, five_points(run)) << run.err;
-    EXPECT_NEAR(shares.running("render"), 0.3, five_points(run)) << run.err;
-    EXPECT_NEAR(shares.running("store"), 0.1, five_points(run)) << run.err;
-    EXPECT_GT(shares.with_cpu({{"in_or_after", true}}, ""), 1 - 3 * five_points(run)) << run.err;
+    // The rest is the unlock, which takes some microseconds to wake a waiter.
+    const double placed = shares.with_cpu({{"state", "running"}, {"in_or_after", true}}, "");
+    EXPECT_GT(placed, 1 - 3 * five_points(run)) << run.err;
+    EXPECT_NEAR(shares.running("parse") / placed, 0.6, five_points(run)) << run.err;
+    EXPECT_NEAR(shares.running("render") / placed, 0.3, five_points(run)) << run.err;
+    EXPECT_NEAR(shares.running("store") / placed, 0.1, five_points(run)) << run.err;
     EXPECT_THAT(on_one_line(run.err),
                 ContainsRegex("or the code after that call, .* Move the call of parse at "
                               "running.cpp:[0-9]+, or the code after it, .* "
@@ -60,11 +62,13 @@ TEST_P(LatestCall, IsNeitherTheLockCallNorOneBeforeIt) {
   }
 }
 
+/// The scheduler decides where a holder loses its CPU, so the true share is only roughly the
+/// call's.
 TEST_P(LatestCall, IsKnownOfAHolderWithoutACpu) {
   const Profiled run = running("without_a_cpu", "20000");
   const Shares shares(run);
   EXPECT_NEAR(shares.of({{"state", "preempted"}}, "parse") / shares.of({{"state", "preempted"}}),
-              0.6, 3 * five_points(run))
+              0.6, 2 * five_points(run))
       << run.err;
   EXPECT_THAT(on_one_line(run.err), ContainsRegex("Preempted holder.* Move the call of parse at"));
 }

@@ -113,18 +113,34 @@ FRAME void lock_contended() {
   while (word.exchange(2) != 0) syscall(SYS_futex, &word, FUTEX_WAIT_PRIVATE, 2, nullptr);
 }
 
-FRAME void hold_a_futex_without_a_call() {
-  prepare_outside();
+[[gnu::always_inline]] inline void lock_word() {
   if (int free = 0; !word.compare_exchange_strong(free, 1)) lock_contended();
-  for (std::int64_t left = tenth * 10; left > 0; --left) asm volatile("");
+}
+[[gnu::always_inline]] inline void unlock_word() {
   if (word.exchange(0) == 2) syscall(SYS_futex, &word, FUTEX_WAKE_PRIVATE, 1);
   no_tail_call();
+}
+
+FRAME void hold_a_futex() {
+  lock_word();
+  parse();
+  render();
+  store();
+  unlock_word();
+}
+
+FRAME void hold_a_futex_without_a_call() {
+  prepare_outside();
+  lock_word();
+  for (std::int64_t left = tenth * 10; left > 0; --left) asm volatile("");
+  unlock_word();
 }
 
 }  // namespace
 
 SCENARIO(directly) { run(hold_directly); }
 SCENARIO(behind_wrappers) { run(hold_behind_wrappers); }
+SCENARIO(on_a_futex) { run(hold_a_futex); }
 SCENARIO(with_pointers) { run(hold_with_pointers); }
 SCENARIO(with_a_helper) { run(hold_with_a_helper); }
 SCENARIO(without_a_call) { run(hold_without_a_call); }

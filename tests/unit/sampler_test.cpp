@@ -15,6 +15,7 @@
 #include "report/sampler/pace.hpp"
 #include "report/sampler/sample_log.hpp"
 #include "report/sampler/task.hpp"
+#include "report/sampler/waker_samples.hpp"
 #include "report/symbols/calls.hpp"
 #include "report/symbols/debug_files.hpp"
 #include "report/symbols/memory_copy.hpp"
@@ -283,6 +284,56 @@ TEST(HolderPace, SpendsItsReserveOnManyWaitersAndThenKeepsItsShare) {
     EXPECT_LT(cost * looks, total / 160);
     EXPECT_GT(early_looks, cost < 100us ? 600 : 40);
   }
+}
+
+/// One thread's wake of three sleepers. The thread that was woken at 100 came at 150.
+class WakersSamples : public ::testing::Test {
+ protected:
+  using Inside = WakerSamples::Inside;
+  using Credits = std::vector<std::pair<Activity, std::int64_t>>;
+  static constexpr std::uint64_t kFutex = 0x1000;
+
+  Credits credits_for(Ticks at, WakerSamples::Word word) {
+    arena_->header.used.store(sizeof(Arena));
+    arena_->thread.sampling.wakes.store(layout::Ref<layout::WakeLog>::at(sizeof(layout::Header)));
+    layout::WakeLog& log = arena_->log;
+    log.entries.at(log.written.load()) = {.previous = {100},
+                                          .start = {150},
+                                          .held_since = {150},
+                                          .end = {200},
+                                          .sleepers = 3,
+                                          .address = kFutex};
+    log.written.store(log.written.load() + 1);
+    const Inside running{.stack = layout::Ref<layout::Stack>::at(1 << 20),
+                         .activity = Activity::running};
+    samples_.add(arena_->thread, {at, Ticks{10}, running, word});
+    Credits credits;
+    samples_.settle(Ticks{200}, [&](auto /*group*/, Inside what, Ticks waiting) {
+      credits.emplace_back(what.activity, waiting.count);
+    });
+    return credits;
+  }
+
+ private:
+  struct Arena {
+    layout::Header header;
+    layout::WakeLog log;
+    layout::Thread thread;
+  };
+  std::unique_ptr<Arena> arena_ = std::make_unique<Arena>();
+  WakerSamples samples_{std::as_bytes(std::span(arena_.get(), 1))};
+};
+
+TEST_F(WakersSamples, BeforeTheWokenThreadCameAreInsideTheHoldOnlyOnEvidence) {
+  EXPECT_EQ(credits_for({90}, {kFutex, true, 2, true}), Credits{});
+  EXPECT_EQ(credits_for({120}, {kFutex + 4, true, 2, true}), Credits{});
+  EXPECT_EQ(credits_for({120}, {kFutex, true, 0, true}), Credits{});
+  EXPECT_EQ(credits_for({120}, {kFutex, false, 2, true}), (Credits{{Activity::handover, 20}}));
+  EXPECT_EQ(credits_for({120}, {kFutex, true, 2, true}), (Credits{{Activity::running, 20}}));
+  EXPECT_EQ(credits_for({120}, {kFutex, true, 2, false}), (Credits{{Activity::unsampled, 20}}));
+  // From here on, that stack is known to be inside the hold.
+  EXPECT_EQ(credits_for({160}, {kFutex, true, 2, false}), (Credits{{Activity::running, 30}}));
+  EXPECT_EQ(credits_for({120}, {kFutex, true, 2, false}), (Credits{{Activity::running, 20}}));
 }
 
 TEST(Pace, KeepsItsRateWhileRoundsAreCheapAndItsShareWhenTheyAreNot) {
