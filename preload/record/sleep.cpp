@@ -17,9 +17,6 @@ namespace {
 
 using Phase = Wait::Phase;
 
-/// In the usual mutex on a futex, 0 is free, 1 taken, and 2 taken with sleepers.
-constexpr std::uint32_t kTakenWithSleepers = 2;
-
 Gate* gate_for(Call& call) {
   return part_at(call.lock.address, &AddressRecord::gate, call->slab).pointer;
 }
@@ -93,7 +90,7 @@ class Sleep {
       wait_as_lock_ = open_wait(call_, Site::Key::of(as_lock, Mode::exclusive, 0), stack_, start_,
                                 request_.has_deadline);
     }
-    const bool is_like_mutex = request_.value == kTakenWithSleepers;
+    const bool is_like_mutex = request_.value == layout::kTakenWithSleepers;
     if (kind() == Kind::futex && !is_like_mutex) call_->tally(group(), measure::OddSleeps{});
     gate_.is_like_mutex.store(is_like_mutex ? 1 : 0);
     gate_.group.store(wait_as_lock_ != nullptr ? as_lock : group());

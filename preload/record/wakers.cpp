@@ -40,7 +40,9 @@ void note_wake_for_sampler(Call& call, const Gate& gate, StackRef stack, std::ui
   if (!sampling.woke.load() || !is_known_lock(arena[sampling.woke.load()]))
     sampling.woke.store(group->self);
   const Ticks held_since = group->turns.note_wake(end, ledger.slept_until);
-  if (sampling.sampled_at.load() < previous) return;
+  // Only a mutex's word tells what a sample from before `start` was of.
+  if (gate.is_like_mutex.load() == 0) previous = start;
+  if (sampling.sampled_at.load() <= previous) return;
   log_wake(ledger, {previous, start, held_since, end, ledger.slept_until, ledger.latest_sleep.group,
                     group->self, sleepers, call.lock.address});
 }

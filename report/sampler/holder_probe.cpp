@@ -2,6 +2,7 @@
 
 #include <sys/syscall.h>
 
+#include "report/capture/process_files.hpp"
 #include "report/sampler/obstacles.hpp"
 
 namespace mutrace {
@@ -28,6 +29,15 @@ bool is_asleep(const Readiness& readiness) {
   return readiness.state == 'S' || readiness.state == 'D';
 }
 
+/// Few of the seccomp filters that a reporter inherits allow perf. Docker's does, to a process with
+/// one of these capabilities.
+bool is_perf_worth_trying(const layout::Process& process) {
+  constexpr std::uint64_t kAdminOrPerfmon = 1ULL << 21 | 1ULL << 38;
+  if (process.is_attached != 0 || !has_seccomp_filter()) return true;
+  const std::string capabilities = status_field(read_process_file(getpid(), "status"), "CapEff");
+  return (std::strtoull(capabilities.c_str(), nullptr, 16) & kAdminOrPerfmon) != 0;
+}
+
 }  // namespace
 
 HolderProbe::HolderProbe(std::span<const std::byte> arena, const layout::Process& process,
@@ -37,7 +47,7 @@ HolderProbe::HolderProbe(std::span<const std::byte> arena, const layout::Process
       roster_(roster),
       stacks_(stacks),
       log_(log),
-      perf_(may_use_perf) {}
+      perf_(may_use_perf && is_perf_worth_trying(process)) {}
 
 LatestCalls::Anchor HolderProbe::rough_anchor(pid_t tid, const layout::Thread* record) {
   if (record != nullptr)

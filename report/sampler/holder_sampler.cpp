@@ -257,18 +257,17 @@ void HolderSampler::sample_wakers(const Obstacles& obstacles) {
 
 std::pair<HolderSampler::Sample, HolderProbe::Glimpse> HolderSampler::glimpse_waker(
     layout::Thread& thread, double weight, bool wants_place) {
-  wakers_.expect(thread, now_);
+  const Ticks woke_at = thread.sampling.woke_at.load();
+  // If it has woken a sleeper since this look began, what we see is of the time after that hold.
+  const Ticks at = std::max(now_, woke_at + Ticks{1});
+  wakers_.expect(thread, at);
   const pid_t tid = thread.life.tid;
   WakerSamples::Word word;
   if (const std::uint64_t address = thread.sampling.mutex_word.load();
       address != 0 && open_wait_of(thread) == nullptr) {
-    if (const auto value = stacks_.space.read<std::uint32_t>(address))
-      word = {address, *value != 0};
+    if (const auto value = stacks_.space.read<std::uint32_t>(address)) word = {address, *value};
   }
-  const Ticks woke_at = thread.sampling.woke_at.load();
   const auto still_holds = [&thread, woke_at] { return thread.sampling.woke_at.load() == woke_at; };
-  // If it has woken a sleeper since this look began, what we see is of the time after that hold.
-  const Ticks at = std::max(now_, woke_at + Ticks{1});
   const auto anchor = wants_place ? std::optional(probe_.rough_anchor(tid, &thread)) : std::nullopt;
   return {Sample{tid, {}, {}, &thread, weight, {}, at, word},
           probe_.glimpse({tid, &thread, anchor, still_holds})};

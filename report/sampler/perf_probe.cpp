@@ -11,7 +11,6 @@
 #include <cerrno>
 
 #include "report/base/descriptor.hpp"
-#include "report/capture/process_files.hpp"
 #include "report/sampler/filtered_calls.hpp"
 
 namespace mutrace {
@@ -46,15 +45,6 @@ Descriptor open_event(pid_t tid, bool with_kernel) {
   event.wakeup_events = 1;
   return Descriptor(
       static_cast<int>(syscall(SYS_perf_event_open, &event, tid, -1, -1, PERF_FLAG_FD_CLOEXEC)));
-}
-
-/// Few seccomp filters allow perf. Docker's does, to a process with one of these capabilities.
-bool is_worth_trying() {
-  constexpr std::uint64_t kAdminOrPerfmon = 1ULL << 21 | 1ULL << 38;
-  const std::string capabilities = status_field(read_process_file(getpid(), "status"), "CapEff");
-  return !has_seccomp_filter() ||
-         ((std::strtoull(capabilities.c_str(), nullptr, 16) & kAdminOrPerfmon) != 0 &&
-          survives_call(SYS_perf_event_open));
 }
 
 }  // namespace
@@ -113,7 +103,8 @@ PerfProbe::Event* PerfProbe::event_for(pid_t tid) {
   // Their rings count against the memory that the user may lock.
   constexpr std::size_t kMostEvents = 12;
   if (const auto known = events_.find(tid); known != events_.end()) return known->second.get();
-  if (right_ == Right::untried) right_ = is_worth_trying() ? Right::with_kernel : Right::none;
+  if (right_ == Right::untried)
+    right_ = survives_call(SYS_perf_event_open) ? Right::with_kernel : Right::none;
   while (right_ != Right::none) {
     if (Descriptor file = open_event(tid, right_ == Right::with_kernel)) {
       if (events_.size() == kMostEvents) events_.erase(events_.begin());

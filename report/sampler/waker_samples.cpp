@@ -14,7 +14,7 @@ WakerSamples::Inside within_hold(const WakerSamples::Sample& sample, const WakeL
   WakerSamples::Inside what = sample.what;
   if (sample.at < wake.slept_until && !what.waits_for) what.waits_for = wake.slept_on;
   if (sample.word.address == wake.address)
-    return sample.word.is_taken ? what : WakerSamples::Inside{.activity = Activity::handover};
+    return sample.word.value != 0 ? what : WakerSamples::Inside{.activity = Activity::handover};
   return sample.at >= wake.held_since ? what : WakerSamples::Inside{.waits_for = what.waits_for};
 }
 
@@ -40,22 +40,24 @@ void WakerSamples::add(const layout::Thread& thread, const Sample& sample) {
 
 void WakerSamples::account_for(const Sample& sample, const WakeLog::Entry& wake,
                                const Credit& credit) {
-  if (sample.at >= wake.start) {
-    const Inside what = within_hold(sample, wake);
-    if (what.stack) seen_inside_.emplace(wake.group, what.stack);
-    return credit(wake.group, what, sample.length * wake.sleepers);
-  }
-  // The thread that was woken before was still on its way, and any other could take the lock and
-  // let it go unseen. A thread that retakes it at once begins all its holds then, so to leave the
-  // sample out would favour their later calls.
   const Word& word = sample.word;
-  if (word.address != wake.address || word.sleepers == 0) return;
-  const bool is_holder = word.is_alone || seen_inside_.contains({wake.group, sample.what.stack});
-  credit(wake.group,
-         !word.is_taken ? Inside{.activity = Activity::handover}
-         : is_holder    ? sample.what
-                        : Inside{},
-         sample.length * word.sleepers);
+  if (word.address != wake.address) {
+    if (sample.at >= wake.start)
+      credit(wake.group, within_hold(sample, wake), sample.length * wake.sleepers);
+    return;
+  }
+  if (word.sleepers == 0) return;
+  // While the thread that was woken before is on its way, any other can take the lock and let it go
+  // unseen. One that retakes it at once begins all its holds then, so to leave those samples out
+  // would favour their later calls.
+  Inside what = within_hold(sample, wake);
+  if (sample.at >= wake.start || word.value == layout::kTakenWithSleepers) {
+    if (what.stack) seen_inside_.emplace(wake.group, what.stack);
+  } else if (word.value != 0 && !word.is_alone &&
+             !seen_inside_.contains({wake.group, what.stack})) {
+    what = {.waits_for = what.waits_for};
+  }
+  credit(wake.group, what, sample.length * word.sleepers);
 }
 
 void WakerSamples::settle(Ticks oldest_sleep, const Credit& credit) {

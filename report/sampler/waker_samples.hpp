@@ -19,7 +19,8 @@ class WakerSamples {
   /// What the futex of a mutex said when a sample was taken. Its address is zero if none was read.
   struct Word {
     std::uint64_t address = 0;
-    bool is_taken = false;
+    /// Zero if it is free. At kTakenWithSleepers, its holder is going to wake a sleeper.
+    std::uint32_t value = 0;
     std::uint32_t sleepers = 0;
     /// All other threads that have lately woken anyone were asleep.
     bool is_alone = false;

@@ -74,7 +74,8 @@ class Inside : public EndToEnd {
   }
   /// The sum of as many runs as bring the error of chance down to a point or so. The sampler's
   /// budget buys fewer samples on a slower machine. The text is the last run's.
-  Profiled well_sampled(const Command& before, const Command& command) {
+  Profiled well_sampled(const Command& before, const Command& command,
+                        const std::function<void(const Outcome&)>& note = {}) {
     constexpr int kEnough = MUTRACE_IS_SANITIZED ? 300 : 3000;
     constexpr std::size_t kMostRuns = 10;
     Command files;
@@ -84,6 +85,7 @@ class Inside : public EndToEnd {
       run = run_with(before, command);
       samples += run.profile["locks"].at(0).value("inside_samples", 0);
       stolen += run.stolen;
+      if (note) note(run);
       files.push_back("run" + std::to_string(files.size()));
       std::filesystem::rename(path("saved"), path(files.back()));
     }

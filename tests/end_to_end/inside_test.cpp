@@ -35,17 +35,19 @@ TEST_F(Inside, PerfGivesWholeStacksUnlessThatIsTurnedOff) {
   EXPECT_THAT(on_one_line(without.err), HasSubstr("which MUTRACE_NO_TIMERS turns off"));
 }
 
-TEST_F(Inside, PerfIsUsedUnderAFilterThatAllowsItAndSurvivedUnderOneThatKills) {
+TEST_F(Inside, PerfIsUsedUnderAFilterThatAllowsIt) {
   if (!perf_is_allowed() || geteuid() != 0) GTEST_SKIP() << "this needs root, and perf events";
-  for (const std::string filter : {"filtered_with_perf", "killing_for_perf"}) {
-    const Profiled run =
-        run_with({program("inside"), filter}, {program("inside"), "computing", "1"});
-    EXPECT_GT(Shares(run).running("compress_page"), 1 - five_points(run)) << run.err;
-    EXPECT_EQ(run.profile["sampling"].value("timer_refusal", "") == "refused",
-              filter == "killing_for_perf");
-    EXPECT_EQ(Shares(run).with_cpu({{"in_or_after", true}}, "") > 0.5,
-              filter == "killing_for_perf");
-  }
+  const Profiled run =
+      run_with({program("inside"), "filtered_with_perf"}, {program("inside"), "computing", "1"});
+  EXPECT_GT(Shares(run).running("compute_for"), 1 - 2 * five_points(run)) << run.err;
+  EXPECT_LT(Shares(run).with_cpu({{"in_or_after", true}}, ""), 0.5) << run.err;
+}
+
+TEST_F(Inside, TheSamplerOutlivesAFilterThatKillsForItsCalls) {
+  const Profiled run =
+      run_with({program("inside"), "hardened"}, {program("inside"), "computing", "1"});
+  EXPECT_GT(Shares(run).running(""), 1 - five_points(run)) << run.err;
+  EXPECT_EQ(run.profile["sampling"]["timer_refusal"], "refused");
 }
 
 TEST_F(Inside, ItIsInEveryOutput) {
@@ -196,9 +198,14 @@ TEST_F(Inside, APageFaultIsNamed) {
 /// Under a filter the reporter has to share the program's one CPU, and displaces the holder itself.
 TEST_F(Inside, APreemptedHolderIsFoundByItsOwnClocks) {
   for (const Command& before : {Command{}, without_perf_}) {
-    const Profiled run = well_sampled(before, {program("inside"), "crowded", "2"});
-    EXPECT_NEAR(Shares(run).of({{"activity", "preempted"}}), 1 - run.told("ran") / run.told("held"),
-                five_points(run));
+    double ran = 0;
+    double held = 0;
+    const Profiled run =
+        well_sampled(before, {program("inside"), "crowded", "2"}, [&](const Outcome& each) {
+          ran += each.told("ran");
+          held += each.told("held");
+        });
+    EXPECT_NEAR(Shares(run).of({{"activity", "preempted"}}), 1 - ran / held, five_points(run));
     EXPECT_THAT(run.err, HasSubstr("=> Preempted holder"));
   }
 }

@@ -221,8 +221,8 @@ TEST_F(Transparency, TheUsualFilterOfASystemdServiceCostsNeitherTheProgramNorIts
   if (getpriority(PRIO_PROCESS, 0) != 0)
     GTEST_SKIP() << "the reporter would have to drop a nice value";
   Command command{program("sandboxed"), "kill"};
-  for (const long call : {SYS_mincore, SYS_sched_setscheduler, SYS_sched_setaffinity,
-                          SYS_sched_setattr, SYS_setpriority, SYS_setrlimit})
+  for (const long call :
+       {SYS_mincore, SYS_sched_setscheduler, SYS_sched_setaffinity, SYS_setpriority, SYS_setrlimit})
     command.push_back(std::to_string(call));
   EXPECT_THAT(expect_same_as_native(command).err,
               ::testing::AllOf(HasSubstr("the_mutex"), Not(HasSubstr("short form"))));

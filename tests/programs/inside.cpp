@@ -438,10 +438,11 @@ SCENARIO(one_short_wait) {
   waiter.join();
 }
 
-/// Runs the rest of the arguments under a filter that gives perf_event_open this answer.
-static void run_filtered(std::uint32_t answer) {
-  std::array<sock_filter, 4> filter{{
+/// Runs the rest of the arguments under a filter that gives this answer to two system calls.
+static void run_filtered(std::uint32_t answer, std::uint32_t besides_perf = SYS_perf_event_open) {
+  std::array<sock_filter, 5> filter{{
       BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(seccomp_data, nr)),
+      BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, besides_perf, 1, 0),
       BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_perf_event_open, 0, 1),
       BPF_STMT(BPF_RET | BPF_K, answer),
       BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
@@ -461,4 +462,4 @@ static void run_filtered(std::uint32_t answer) {
 /// As Docker does, without CAP_PERFMON and with it; and as systemd does.
 SCENARIO(without_perf) { run_filtered(SECCOMP_RET_ERRNO | EPERM); }
 SCENARIO(filtered_with_perf) { run_filtered(SECCOMP_RET_ALLOW); }
-SCENARIO(killing_for_perf) { run_filtered(SECCOMP_RET_KILL_PROCESS); }
+SCENARIO(hardened) { run_filtered(SECCOMP_RET_KILL_PROCESS, SYS_sched_setattr); }

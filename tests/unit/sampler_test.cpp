@@ -325,15 +325,21 @@ class WakersSamples : public ::testing::Test {
 };
 
 TEST_F(WakersSamples, BeforeTheWokenThreadCameAreInsideTheHoldOnlyOnEvidence) {
-  EXPECT_EQ(credits_for({90}, {kFutex, true, 2, true}), Credits{});
-  EXPECT_EQ(credits_for({120}, {kFutex + 4, true, 2, true}), Credits{});
-  EXPECT_EQ(credits_for({120}, {kFutex, true, 0, true}), Credits{});
-  EXPECT_EQ(credits_for({120}, {kFutex, false, 2, true}), (Credits{{Activity::handover, 20}}));
-  EXPECT_EQ(credits_for({120}, {kFutex, true, 2, true}), (Credits{{Activity::running, 20}}));
-  EXPECT_EQ(credits_for({120}, {kFutex, true, 2, false}), (Credits{{Activity::unsampled, 20}}));
+  EXPECT_EQ(credits_for({90}, {kFutex, 1, 2, true}), Credits{});
+  EXPECT_EQ(credits_for({120}, {kFutex + 4, 1, 2, true}), Credits{});
+  EXPECT_EQ(credits_for({120}, {kFutex, 1, 0, true}), Credits{});
+  EXPECT_EQ(credits_for({120}, {kFutex, 0, 2, true}), (Credits{{Activity::handover, 20}}));
+  EXPECT_EQ(credits_for({120}, {kFutex, 1, 2, true}), (Credits{{Activity::running, 20}}));
+  EXPECT_EQ(credits_for({120}, {kFutex, 1, 2, false}), (Credits{{Activity::unsampled, 20}}));
   // From here on, that stack is known to be inside the hold.
-  EXPECT_EQ(credits_for({160}, {kFutex, true, 2, false}), (Credits{{Activity::running, 30}}));
-  EXPECT_EQ(credits_for({120}, {kFutex, true, 2, false}), (Credits{{Activity::running, 20}}));
+  EXPECT_EQ(credits_for({160}, {kFutex, 1, 2, false}), (Credits{{Activity::running, 20}}));
+  EXPECT_EQ(credits_for({120}, {kFutex, 1, 2, false}), (Credits{{Activity::running, 20}}));
+}
+
+TEST_F(WakersSamples, AreWeighedByTheSleepersOfTheirMomentWhereThoseAreKnown) {
+  EXPECT_EQ(credits_for({120}, {kFutex, 2, 1, false}), (Credits{{Activity::running, 10}}));
+  EXPECT_EQ(credits_for({190}, {kFutex, 2, 2, false}), (Credits{{Activity::running, 20}}));
+  EXPECT_EQ(credits_for({190}, {}), (Credits{{Activity::running, 30}}));
 }
 
 TEST(Pace, KeepsItsRateWhileRoundsAreCheapAndItsShareWhenTheyAreNot) {

@@ -9,14 +9,17 @@
 
 namespace mutrace::layout {
 
+/// In the usual mutex on a futex, 0 is free, 1 taken, and 2 taken with sleepers.
+inline constexpr std::uint32_t kTakenWithSleepers = 2;
+
 /// The holder of a lock that shows only in its sleep is known when it wakes a sleeper. So the
 /// sampler keeps the samples of such a thread until this ring says what they were of.
 struct WakeLog {
   static constexpr std::uint32_t kCapacity = 32;
   struct Entry {
-    /// Of the previous wake at that address, by any thread.
+    /// For a mutex, the previous wake by any thread. For all else, `start`.
     Ticks previous;
-    /// From then until `end`, the sleepers were waiting for this wake.
+    /// From then until `end`, on average, the sleepers were waiting for this wake.
     Ticks start;
     /// From when the waker must have had the lock: see Turns.
     Ticks held_since;
