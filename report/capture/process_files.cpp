@@ -98,6 +98,12 @@ bool has_own_proc() {
   return std::filesystem::read_symlink("/proc/self", error) == std::to_string(getpid());
 }
 
+bool image_has_ended(int memory) {
+  // While it lasts, to read its first page is an error.
+  char byte = 0;
+  return pread(memory, &byte, 1, 0) == 0;
+}
+
 bool has_seccomp_filter() {
   return read_process_file(getpid(), "status").find("\nSeccomp:\t2") != std::string::npos;
 }

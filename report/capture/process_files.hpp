@@ -38,6 +38,9 @@ pid_t own_thread_id();
 /// pthread_exit shows none. Zero if no thread is alive.
 pid_t living_thread_of(pid_t pid);
 
+/// Of an open `mem` file, which stays with one image: whether that has exited or been replaced.
+bool image_has_ended(int memory);
+
 /// In the /proc of another pid namespace, a process's number is a stranger's.
 bool has_own_proc();
 

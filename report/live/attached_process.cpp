@@ -46,11 +46,7 @@ AttachedProcess::AttachedProcess(pid_t pid, const settings::Values& settings)
   sampler_.emplace(arena_, own.process, settings, files_);
 }
 
-bool AttachedProcess::has_ended() const {
-  // The file stays with one image. While that lasts, to read its first page is an error.
-  char byte = 0;
-  return pread(memory_.get(), &byte, 1, 0) == 0;
-}
+bool AttachedProcess::has_ended() const { return image_has_ended(memory_.get()); }
 
 void AttachedProcess::settle() {
   if (!sampler_) return;

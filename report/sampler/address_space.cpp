@@ -26,12 +26,18 @@ ReadBytes code_of(const AddressSpace::Module& module) {
 
 AddressSpace::Module::Module(const Descriptor& file) : elf(open_elf(file)) {}
 
-bool AddressSpace::read(std::uint64_t address, std::span<std::byte> bytes) {
+int AddressSpace::memory() {
   // The file stays with this image of this process, whoever gets its id next.
   if (!memory_)
     memory_ = Descriptor(
         open(fmt::format("/proc/{}/mem", living_thread_of(pid_)).c_str(), O_RDONLY | O_CLOEXEC));
-  return pread(memory_.get(), bytes.data(), bytes.size(), static_cast<off_t>(address)) ==
+  return memory_.get();
+}
+
+bool AddressSpace::has_ended() { return image_has_ended(memory()); }
+
+bool AddressSpace::read(std::uint64_t address, std::span<std::byte> bytes) {
+  return pread(memory(), bytes.data(), bytes.size(), static_cast<off_t>(address)) ==
          std::ssize(bytes);
 }
 

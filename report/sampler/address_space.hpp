@@ -46,9 +46,11 @@ class AddressSpace {
   };
 
   /// The files that it opens go to `files`, for whoever names the frames.
-  AddressSpace(pid_t pid, ModuleFiles& files) : pid_(pid), kept_files_(files) {}
+  AddressSpace(pid_t pid, ModuleFiles& files) : pid_(pid), kept_files_(files) { memory(); }
 
   bool read(std::uint64_t address, std::span<std::byte> bytes);
+  /// By an exit or an exec.
+  bool has_ended();
 
   template <typename T>
   std::optional<T> read(std::uint64_t address) {
@@ -88,6 +90,7 @@ class AddressSpace {
   CallTarget in_process(CallTarget call, const Module& module);
   const std::vector<CallTarget>& exits_of(std::uint64_t start, Module& module);
   void unload(Mapping& mapping);
+  int memory();
   void read_map();
   std::unique_ptr<Module> open_module(std::uint64_t base, const Mapping& mapping);
   bool is_loaded_at(std::uint64_t base, const Module& module);

@@ -200,6 +200,8 @@ void Rounds::look_at(WatchedThread& thread, std::optional<Stance> glance) {
     thread.seen = waits_.identify(thread, stance);
   }
   if (thread.was_running) thread.seen = waits_.identify_woken(thread);
+  // Between an exec and the end of the watch, the threads are another program's.
+  if (thread.seen && process_.is_attached != 0 && stacks_.space.has_ended()) thread.seen.reset();
   const std::optional<WatchedThread::Doubt> doubt = std::exchange(thread.doubt, std::nullopt);
   if (thread.seen) {
     const Ticks since = doubt ? doubt->since : now_ - half;

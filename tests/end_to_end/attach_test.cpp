@@ -8,6 +8,7 @@
 
 #include "preload/common/ticks.hpp"
 #include "report/capture/process_files.hpp"
+#include "report/live/attached_process.hpp"
 #include "tests/end_to_end/fixture.hpp"
 
 namespace mutrace::test {
@@ -242,6 +243,17 @@ TEST_F(Attach, AnExitOrAnExecEndsTheWatch) {
     expect_waiter_and_holder(run, "post_entry");
     EXPECT_THAT(run.out, Not(HasSubstr("has ended")));
   }
+}
+
+TEST_F(Attach, TheNextProgramsWaitsAreLeftOutHoweverLateAnExecIsNoticed) {
+  Child child({"sh", "-c", ": >began; until [ -e go ]; do sleep 0.01; done; exec $0 briefly 0",
+               program("unwatched")},
+              {}, path(""));
+  await("the shell to begin", [&] { return fs::exists(path("began")); });
+  AttachedProcess process(child.pid(), {});
+  write("go", "");
+  EXPECT_EQ(child.finish().status, 0);
+  EXPECT_EQ(process.profile_of(process.snapshot(), {}, std::nullopt).wait(), Nanoseconds{});
 }
 
 TEST_F(Attach, AHungProcessThatIsKilledKeepsItsCycle) {
