@@ -35,11 +35,13 @@ class Leftovers {
     }
     // Such a lock is taken without a call, which leaves that before it in the word.
     for (const Waiter& waiter : lock.hold_unknown ? lock.waiters : std::span<Waiter>()) {
-      const Stack frames = wrappers.best_frames(waiter.stack);
-      if (frames.empty()) continue;
-      const Frame& taker = profile[frames[0]];
-      std::uint32_t& line = lock_lines_.try_emplace(taker.function, taker.line).first->second;
-      line = std::min(line, taker.line);
+      for (const FrameId frame : wrappers.best_frames(waiter.stack)) {
+        const Frame& taker = profile[frame];
+        std::uint32_t& line = lock_lines_.try_emplace(taker.function, taker.line).first->second;
+        line = std::min(line, taker.line);
+        // A helper that is inlined leaves no call either.
+        if (!taker.inlined) break;
+      }
     }
   }
 

@@ -96,7 +96,9 @@ SCENARIO(server) {
 }
 
 /// Each thread takes memory of the recorder's, and each look at one takes some of the sampler's.
+/// One wait comes first, as the threads may take all the room before any of them has waited.
 SCENARIO(many_threads) {
+  contend(the_mutex);
   in_threads(100, [] {
     for (int i = 0; i < 20; ++i) {
       pthread_mutex_lock(&the_mutex);

@@ -122,6 +122,16 @@ TEST_F(Samples, TheLockCallItselfIsNoPlace) {
   EXPECT_THAT(parts(), ElementsAre("100% running"));
 }
 
+TEST_F(Samples, NorIsACallBeforeAnInlinedHelperTookTheLock) {
+  const StackId waited_in = stack({"take:9", "section:5", "main"});
+  profile.frames[static_cast<std::size_t>(profile[waited_in][0])].inlined = true;
+  lock().hold_unknown = true;
+  lock().waiters = {{.stack = waited_in, .wait = 100ms}};
+  add(kLatestCall, 60, 60ms, {"prepare:0", "section:4"});
+  add(kLatestCall, 40, 40ms, {"pack:0", "section:6"});
+  EXPECT_THAT(parts(), ElementsAre("60% running", "40% running in or after < pack < section"));
+}
+
 TEST_F(Samples, AMallocThatWasOnlyTheLatestCallIsNotBlamed) {
   add(kLatestCall, 100, 100ms, {"malloc:0"});
   EXPECT_THAT(findings(), ElementsAre("computing_under_lock", "long_holds"));
