@@ -17,6 +17,7 @@
 #include <sstream>
 
 #include "report/capture/process_files.hpp"
+#include "report/sampler/real_kernel.hpp"
 #include "report/sampler/task.hpp"
 #include "report/symbols/executable.hpp"
 
@@ -151,7 +152,8 @@ Descriptor open_memory_of(pid_t pid) {
   if (!memory && (errno == EACCES || errno == EPERM))
     refuse(pid, explain_refusal(rights_over(thread)));
   if (!memory) refuse(pid, fmt::format("cannot be read: {}", std::strerror(errno)));
-  if (const Stance stance = Task(pid, thread).stance(); stance.kind == Stance::Kind::refused) {
+  RealKernel kernel(pid);
+  if (const Stance stance = Task(kernel, thread).stance(); stance.kind == Stance::Kind::refused) {
     refuse(pid, fmt::format("cannot be watched: this kernel does not give /proc/{}/syscall ({}). "
                             "Start the program under mutrace instead",
                             pid, std::strerror(static_cast<int>(stance.number))));

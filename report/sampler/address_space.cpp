@@ -1,6 +1,5 @@
 #include "report/sampler/address_space.hpp"
 
-#include <fcntl.h>
 #include <fmt/format.h>
 #include <sys/stat.h>
 
@@ -11,7 +10,6 @@
 
 #include "preload/common/layout/sampling.hpp"
 #include "report/base/glibc_files.hpp"
-#include "report/capture/process_files.hpp"
 #include "report/symbols/debug_files.hpp"
 #include "report/symbols/memory_copy.hpp"
 
@@ -26,21 +24,6 @@ ReadBytes code_of(const AddressSpace::Module& module) {
 
 AddressSpace::Module::Module(const Descriptor& file) : elf(open_elf(file)) {}
 
-int AddressSpace::memory() {
-  // The file stays with this image of this process, whoever gets its id next.
-  if (!memory_)
-    memory_ = Descriptor(
-        open(fmt::format("/proc/{}/mem", living_thread_of(pid_)).c_str(), O_RDONLY | O_CLOEXEC));
-  return memory_.get();
-}
-
-bool AddressSpace::has_ended() { return image_has_ended(memory()); }
-
-bool AddressSpace::read(std::uint64_t address, std::span<std::byte> bytes) {
-  return pread(memory(), bytes.data(), bytes.size(), static_cast<off_t>(address)) ==
-         std::ssize(bytes);
-}
-
 void AddressSpace::unload(Mapping& mapping) {
   unloaded_.push_back(std::move(mapping.module));
   unwinder_.forget_code();
@@ -52,8 +35,8 @@ void AddressSpace::read_map() {
   std::unordered_map<std::uint64_t, std::uint64_t> base_by_inode;
   code_.clear();
   sequels_.clear();
-  thread_ = living_thread_of(pid_);
-  std::istringstream lines(read_process_file(thread_, "maps"));
+  thread_ = kernel_.living_thread();
+  std::istringstream lines(kernel_.read_whole(thread_, "maps"));
   for (std::string line; std::getline(lines, line);) {
     std::uint64_t start = 0;
     std::uint64_t end = 0;
@@ -157,7 +140,7 @@ AddressSpace::Module* AddressSpace::module_at(std::uint64_t address) {
     file = files_.find(sequel->second);
   if (file == files_.end()) return nullptr;
   auto& [base, mapping] = *file;
-  const auto now = Pace::Clock::now();
+  const auto now = kernel_.now();
   if (!std::exchange(mapping.was_opened, true)) {
     mapping.module = open_module(base, mapping);
     mapping.checked = now;
@@ -180,7 +163,7 @@ AddressSpace::Module* AddressSpace::module_at(std::uint64_t address) {
 AddressSpace::Module* AddressSpace::module_of_code(std::uint64_t address) {
   Module* const module = module_at(address);
   if (module != nullptr || is_code(address)) return module;
-  map_reading_.do_if_affordable([this] { read_map(); });
+  map_reading_.do_if_affordable(kernel_, [this] { read_map(); });
   return module_at(address);
 }
 

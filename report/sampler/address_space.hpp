@@ -46,11 +46,11 @@ class AddressSpace {
   };
 
   /// The files that it opens go to `files`, for whoever names the frames.
-  AddressSpace(pid_t pid, ModuleFiles& files) : pid_(pid), kept_files_(files) { memory(); }
+  AddressSpace(Kernel& kernel, ModuleFiles& files) : kernel_(kernel), kept_files_(files) {}
 
-  bool read(std::uint64_t address, std::span<std::byte> bytes);
-  /// By an exit or an exec.
-  bool has_ended();
+  bool read(std::uint64_t address, std::span<std::byte> bytes) {
+    return kernel_.read_memory(address, bytes);
+  }
 
   template <typename T>
   std::optional<T> read(std::uint64_t address) {
@@ -84,22 +84,20 @@ class AddressSpace {
     std::uint64_t end = 0;
     std::unique_ptr<Module> module;
     bool was_opened = false;
-    Pace::Clock::time_point checked;
+    Kernel::Instant checked;
   };
 
   CallTarget in_process(CallTarget call, const Module& module);
   const std::vector<CallTarget>& exits_of(std::uint64_t start, Module& module);
   void unload(Mapping& mapping);
-  int memory();
   void read_map();
   std::unique_ptr<Module> open_module(std::uint64_t base, const Mapping& mapping);
   bool is_loaded_at(std::uint64_t base, const Module& module);
 
-  pid_t pid_;
+  Kernel& kernel_;
   ModuleFiles& kept_files_;
   /// See living_thread_of().
   pid_t thread_ = 0;
-  Descriptor memory_;
   /// By the address of their first byte. What has been handed out stays until we end.
   std::map<std::uint64_t, Mapping> files_;
   /// Another file may lie in a gap between a file's segments. These are the places where a file

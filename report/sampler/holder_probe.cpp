@@ -43,7 +43,6 @@ bool is_perf_worth_trying(const layout::Process& process) {
 HolderProbe::HolderProbe(std::span<const std::byte> arena, const layout::Process& process,
                          bool may_use_perf, Roster& roster, StackReader& stacks, SampleLog& log)
     : arena_(arena),
-      pid_(process.pid),
       roster_(roster),
       stacks_(stacks),
       log_(log),
@@ -59,11 +58,11 @@ LatestCalls::Anchor HolderProbe::rough_anchor(pid_t tid, const layout::Thread* r
 
 Task& HolderProbe::task(pid_t tid) {
   WatchedThread* const listed = roster_.find(tid);
-  return listed != nullptr ? listed->task : unlisted_.emplace(pid_, tid);
+  return listed != nullptr ? listed->task : unlisted_.emplace(roster_.kernel, tid);
 }
 
 void HolderProbe::begin_look() {
-  began_ = Pace::Clock::now();
+  began_ = roster_.kernel.now();
   // The first read after a sleep takes several times as long as the next.
   LatestCalls(stacks_).copy(std::exchange(latest_anchor_, {}));
 }
@@ -132,9 +131,7 @@ Doing HolderProbe::look_at_runnable(Glimpse& seen, Task& task, const Stance& sta
   Doing doing{kRunning};
   const Readiness readiness = task.readiness();
   doing.schedule = task.schedule();
-  // A thread on a CPU has got one more often than it has left one.
-  doing.is_off_cpu = readiness.state == 'R' && doing.schedule.runs != 0 &&
-                     doing.schedule.runs == readiness.switches && subject.still_holds();
+  doing.is_off_cpu = readiness.lacks_cpu_after(doing.schedule.runs) && subject.still_holds();
   doing.is_displaced = doing.is_off_cpu && task.made_way_for_us(began_);
   if (stance.kind == Stance::Kind::refused && is_asleep(readiness) && subject.still_holds()) {
     doing.what = {.call = What::kUnplaced | What::kUnknownCall, .activity = Activity::system_call};

@@ -74,13 +74,12 @@ class HolderProbe {
   layout::Ref<layout::Stack> stack_of_blocked(Task& task, const Stance& stance, std::uint64_t runs);
 
   std::span<const std::byte> arena_;
-  pid_t pid_;
   Roster& roster_;
   StackReader& stacks_;
   SampleLog& log_;
   PerfProbe perf_;
   LatestCalls::Anchor latest_anchor_;
-  Pace::Clock::time_point began_;
+  Kernel::Instant began_;
   std::optional<Task> unlisted_;
   /// Each thread's latest.
   std::unordered_map<pid_t, Block> blocks_;

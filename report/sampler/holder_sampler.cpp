@@ -1,7 +1,5 @@
 #include "report/sampler/holder_sampler.hpp"
 
-#include "report/capture/process_files.hpp"
-
 namespace mutrace {
 namespace {
 
@@ -31,7 +29,7 @@ HolderSampler::HolderSampler(std::span<std::byte> arena, const layout::Process& 
                              bool may_use_perf, Roster& roster, StackReader& stacks,
                              FutexWaits& waits, SampleLog& log)
     : arena_(arena),
-      pid_(process.pid),
+      kernel_(roster.kernel),
       roster_(roster),
       stacks_(stacks),
       waits_(waits),
@@ -54,7 +52,7 @@ double HolderSampler::look(const Moment& moment, const Queues& seen) {
   // We are in the program's cgroup, so its quota stops us too, and we miss the very time that
   // counts. That can happen in the middle of a look, so this comes first. It costs nothing without
   // a quota.
-  const auto throttled = throttling_.so_far();
+  const auto throttled = kernel_.throttled_time();
   const bool was_frozen =
       !samples_.empty() && moment.late > 2ms && throttled - throttled_ > moment.late / 2;
   if (was_stopped == moment.is_stopped && moment.is_still) {
@@ -75,12 +73,12 @@ double HolderSampler::look(const Moment& moment, const Queues& seen) {
     for (Sample& sample : samples_) sample.doing.is_off_cpu = false;
   }
   settle(earlier, before, moment, was_frozen);
-  own_cpu_ = own_cpu_time();
+  own_cpu_ = kernel_.own_cpu_time();
   sample_glibc_holders(seen);
   sample_wakers(obstacles);
-  if (const auto at = Pace::Clock::now(); at >= owners_due_) {
+  if (const auto at = kernel_.now(); at >= owners_due_) {
     owners_due_ = at + 100ms;
-    owners_chore_.do_if_affordable([this] { owners_.void_ended_holds(); });
+    owners_chore_.do_if_affordable(kernel_, [this] { owners_.void_ended_holds(); });
   }
   // A hold that nobody had to wait for has no whole stack, but a wait at the same line may have.
   for (const auto& [address, lock] : obstacles.locks) {
@@ -92,12 +90,12 @@ double HolderSampler::look(const Moment& moment, const Queues& seen) {
   }
   if (samples_.empty()) return waiters_;
 
-  const bool is_new = Pace::Clock::now() >= cgroups_due_;
+  const bool is_new = kernel_.now() >= cgroups_due_;
   if (is_new) {
-    cgroups_due_ = Pace::Clock::now() + 2s;
-    throttling_ = Throttling(read_process_file(pid_, "cgroup"));
+    cgroups_due_ = kernel_.now() + 2s;
+    kernel_.find_quotas();
   }
-  throttled_ = is_new ? throttling_.so_far() : throttled;
+  throttled_ = is_new ? kernel_.throttled_time() : throttled;
   return waiters_;
 }
 
@@ -315,7 +313,7 @@ void HolderSampler::decide(bool is_last) {
   // We may have taken the thread's CPU ourselves: for as long as we ran, and to wake up.
   constexpr auto kWakingUp = 300us;
   if (undecided_.empty()) return;
-  const std::chrono::nanoseconds own_cpu = own_cpu_time();
+  const std::chrono::nanoseconds own_cpu = kernel_.own_cpu_time();
   std::map<pid_t, Schedule> schedules;
   std::optional<std::chrono::nanoseconds> throttled;
   std::erase_if(undecided_, [&](const Undecided& each) {
@@ -332,7 +330,7 @@ void HolderSampler::decide(bool is_last) {
       count(sample, sample.doing.what, each.length - part);
       return true;
     }
-    if (!throttled) throttled = throttling_.so_far();
+    if (!throttled) throttled = kernel_.throttled_time();
     // From Linux 6.18 on, a throttled thread is on no queue, and so that time is not in its delay.
     if (*throttled - each.throttled_before > std::max<std::chrono::nanoseconds>(delay / 2, 1ms)) {
       count(sample, without_cpu(sample.doing.what, Activity::throttled), each.length);

@@ -1,6 +1,5 @@
 #pragma once
 
-#include "report/capture/cgroups.hpp"
 #include "report/sampler/futex_waits.hpp"
 #include "report/sampler/holder_probe.hpp"
 #include "report/sampler/owner_check.hpp"
@@ -76,7 +75,7 @@ class HolderSampler {
   void doubt(GroupRef group);
 
   std::span<std::byte> arena_;
-  pid_t pid_;
+  Kernel& kernel_;
   Roster& roster_;
   StackReader& stacks_;
   FutexWaits& waits_;
@@ -84,7 +83,7 @@ class HolderSampler {
   HolderProbe probe_;
   OwnerCheck owners_;
   Chore owners_chore_;
-  Pace::Clock::time_point owners_due_;
+  Kernel::Instant owners_due_;
   WakerSamples wakers_;
   std::minstd_rand random_;
 
@@ -95,8 +94,7 @@ class HolderSampler {
   std::vector<Undecided> undecided_;
   std::map<GroupRef, std::uint32_t> doubts_;
 
-  Throttling throttling_;
-  Pace::Clock::time_point cgroups_due_;
+  Kernel::Instant cgroups_due_;
   /// At the latest look that found a waiter.
   std::chrono::nanoseconds throttled_{};
   /// Our CPU time when the latest look began.

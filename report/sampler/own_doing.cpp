@@ -1,7 +1,6 @@
 #include "report/sampler/own_doing.hpp"
 
 #include <cmath>
-#include <thread>
 
 namespace mutrace {
 
@@ -33,8 +32,7 @@ bool OwnDoing::has_displaced_holder(const SeenWait& seen) {
   WatchedThread* const holder = waits_.holder_of(seen.awaited);
   if (holder == nullptr || !began_) return false;
   const Readiness readiness = holder->task.readiness();
-  if (readiness.state != 'R' || holder->task.runs() != readiness.switches ||
-      !holder->task.made_way_for_us(*began_))
+  if (!readiness.lacks_cpu_after(holder->task.runs()) || !holder->task.made_way_for_us(*began_))
     return false;
   trial_ = {seen, holder->task.tid(), readiness.switches};
   return true;
@@ -43,7 +41,7 @@ bool OwnDoing::has_displaced_holder(const SeenWait& seen) {
 /// A hold is long if it goes on after its thread has had the CPU back.
 void OwnDoing::try_hold(const Trial& trial) {
   constexpr double kWeight = 0.2;
-  std::this_thread::sleep_for(20us);
+  roster_.kernel.sleep_for(20us);
   WatchedThread* const holder = roster_.find(trial.holder);
   WatchedThread* const waiter = roster_.find(trial.seen.wait.tid);
   if (holder == nullptr || waiter == nullptr || holder->task.runs() == trial.holders_runs) return;

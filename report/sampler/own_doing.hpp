@@ -13,7 +13,7 @@ class OwnDoing {
  public:
   OwnDoing(Roster& roster, FutexWaits& waits) : roster_(roster), waits_(waits) {}
 
-  void begin_round() { began_ = Pace::Clock::now(); }
+  void begin_round() { began_ = roster_.kernel.now(); }
   /// For a wait that is new in this round. Outside a round, nothing is suspect.
   bool may_have_caused(const SeenWait& seen);
   /// May sleep for a moment.
@@ -39,7 +39,7 @@ class OwnDoing {
 
   Roster& roster_;
   FutexWaits& waits_;
-  std::optional<Pace::Clock::time_point> began_;
+  std::optional<Kernel::Instant> began_;
   /// These go by the lock's address, and the first is of the present round.
   std::map<std::uint64_t, bool> doubted_;
   std::map<std::uint64_t, Habit> habits_;

@@ -6,18 +6,13 @@
 #include <chrono>
 #include <random>
 
-#include "preload/common/ticks.hpp"
+#include "report/sampler/kernel.hpp"
 
 namespace mutrace {
 
-inline std::chrono::nanoseconds own_cpu_time() {
-  return std::chrono::nanoseconds(read_nanoseconds(CLOCK_THREAD_CPUTIME_ID));
-}
-
 class Pace {
  public:
-  using Clock = std::chrono::steady_clock;
-  using Length = std::chrono::nanoseconds;
+  using Length = Kernel::Length;
 
   static constexpr double kUsualRate = 200;
 
@@ -117,19 +112,19 @@ class HolderPace {
 /// Work whose cost grows with the process, such as listing its threads.
 class Chore {
  public:
-  bool do_if_affordable(auto work) {
+  bool do_if_affordable(Kernel& kernel, auto work) {
     constexpr int kRest = 250;
     constexpr std::chrono::milliseconds kAhead{500};
-    const auto now = Pace::Clock::now();
+    const auto now = kernel.now();
     if (paid_until_ > now + kAhead) return false;
-    const auto before = own_cpu_time();
+    const auto before = kernel.own_cpu_time();
     work();
-    paid_until_ = std::max(paid_until_, now) + (own_cpu_time() - before) * kRest;
+    paid_until_ = std::max(paid_until_, now) + (kernel.own_cpu_time() - before) * kRest;
     return true;
   }
 
  private:
-  Pace::Clock::time_point paid_until_;
+  Kernel::Instant paid_until_;
 };
 
 }  // namespace mutrace

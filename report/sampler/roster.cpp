@@ -1,15 +1,8 @@
 #include "report/sampler/roster.hpp"
 
-#include <dirent.h>
-#include <fcntl.h>
-#include <fmt/format.h>
-#include <sys/stat.h>
-
 #include <algorithm>
-#include <cerrno>
 
 #include "report/capture/arena_view.hpp"
-#include "report/capture/process_files.hpp"
 
 namespace mutrace {
 
@@ -20,34 +13,26 @@ bool WatchedThread::is_in_recorded_wait() const {
          });
 }
 
-Roster::Roster(std::span<std::byte> arena, const layout::Process& process, Ticks since)
-    : arena_(arena),
+Roster::Roster(Kernel& its_kernel, std::span<std::byte> arena, const layout::Process& process,
+               Ticks since)
+    : kernel(its_kernel),
+      arena_(arena),
       header_(*reinterpret_cast<layout::Header*>(arena.data())),
-      pid_(process.pid),
       is_attached_(process.is_attached != 0),
-      has_own_ids_(is_attached_ &&
-                   status_field(read_process_file(pid_, "status"), "NSpid").find('\t') !=
-                       std::string::npos),
+      has_own_ids_(is_attached_ && Task(kernel, kernel.pid).own_id()),
       listed_at_(since),
       spare_files_(std::min<std::size_t>(descriptor_limit() / 10, 512)) {}
 
 int Roster::refresh(Ticks now) {
-  if (!directory_) {
-    if (!has_own_proc()) return ENOENT;
-    directory_ = Descriptor(
-        open(fmt::format("/proc/{}/task", pid_).c_str(), O_RDONLY | O_CLOEXEC | O_DIRECTORY));
-    if (!directory_) return errno;
-  }
-  // A directory has two links, and one for each directory in it.
-  struct stat status {};
-  if (fstat(directory_.get(), &status) != 0) return errno;
-  const std::size_t count = less<std::size_t>(status.st_nlink, 2);
+  std::size_t count = 0;
+  if (const int error = kernel.count_threads(count)) return error;
   const std::uint64_t starts = header_.threads_started.load();
   // Without the recorder's count of starts, a thread that replaces another would go unnoticed.
   constexpr std::size_t kQuickToSkip = 512;
   const bool is_whole =
       is_attached_ ? (count > kQuickToSkip || list_newest(now, count)) : starts == listed_starts_;
-  if ((is_whole && count <= threads_.size()) || listing_.do_if_affordable([&] { list(now); })) {
+  if ((is_whole && count <= threads_.size()) ||
+      listing_.do_if_affordable(kernel, [&] { list(now); })) {
     listed_at_ = now;
     listed_starts_ = starts;
   }
@@ -57,38 +42,29 @@ int Roster::refresh(Ticks now) {
 bool Roster::add(pid_t tid, Ticks now) {
   if (threads_.contains(tid)) return false;
   WatchedThread& thread =
-      threads_.emplace(tid, WatchedThread{Task(pid_, tid), listed_at_}).first->second;
+      threads_.emplace(tid, WatchedThread{Task(kernel, tid), listed_at_}).first->second;
   // Of a large pool that has just started, most will never stir.
   constexpr std::size_t kManyLively = 64;
   if (lively_.size() < kManyLively) thread.stirred_at = now;
   (thread.stirred_at ? lively_ : still_).push_back(&thread);
-  if (has_own_ids_) tids_by_own_id_[thread.own_id = thread.task.own_id()] = tid;
+  if (has_own_ids_) tids_by_own_id_[thread.own_id = thread.task.own_id().value_or(0)] = tid;
   if (is_attached_) header_.threads_started.add(1);
   return true;
 }
 
 void Roster::list(Ticks now) {
-  for (const pid_t tid : numbers_in(fmt::format("/proc/{}/task", pid_))) add(tid, now);
+  for (const pid_t tid : kernel.list_threads(0, SIZE_MAX)) add(tid, now);
   find_records();
 }
 
-/// The kernel lists threads in the order of their start. Returns whether that found all new ones.
+/// Returns whether that found all new ones.
 bool Roster::list_newest(Ticks now, std::size_t count) {
-  alignas(dirent64) std::array<char, 4096> entries;
   for (const std::size_t newest : {1, 8, 64}) {
-    // After `.` and `..`.
-    lseek(directory_.get(), static_cast<off_t>(2 + less(count, newest)), SEEK_SET);
-    const ssize_t size = getdents64(directory_.get(), entries.data(), entries.size());
-    bool begins_with_old = newest >= count;
-    for (ssize_t at = 0; at < size;) {
-      const auto& entry = *reinterpret_cast<const dirent64*>(&entries[at]);
-      const auto tid = static_cast<pid_t>(std::strtol(entry.d_name, nullptr, 10));
-      const bool is_new = tid > 0 && add(tid, now);
-      if (at == 0 && tid > 0 && !is_new && find(tid)->listed_at < listed_at_)
-        begins_with_old = true;
-      at += entry.d_reclen;
-    }
-    if (begins_with_old) return true;
+    const std::vector<pid_t> tids = kernel.list_threads(less(count, newest), newest);
+    const WatchedThread* const first = tids.empty() ? nullptr : find(tids[0]);
+    const bool begins_with_old = first != nullptr && first->listed_at < listed_at_;
+    for (const pid_t tid : tids) add(tid, now);
+    if (begins_with_old || newest >= count) return true;
   }
   return false;
 }
@@ -101,13 +77,13 @@ WatchedThread* Roster::find_by_own_id(pid_t id) {
 
 bool Roster::has_ended(pid_t id) {
   if (!has_own_ids_) {
-    const Stance::Kind kind = Task(pid_, id).stance().kind;
+    const Stance::Kind kind = Task(kernel, id).stance().kind;
     return kind == Stance::Kind::gone || kind == Stance::Kind::zombie;
   }
   if (const WatchedThread* const thread = find_by_own_id(id)) return thread->is_zombie;
   if (id == known_ended_) return true;
   // A listing can skip a thread when another ends meanwhile.
-  const bool is_listed = listing_.do_if_affordable([this] {
+  const bool is_listed = listing_.do_if_affordable(kernel, [this] {
     list(listed_at_);
     list(listed_at_);
   });

@@ -77,7 +77,8 @@ class Roster {
  public:
   static constexpr Ticks kLately = Ticks::about_microseconds(1'000'000);
 
-  Roster(std::span<std::byte> arena, const layout::Process& process, Ticks since);
+  Roster(Kernel& its_kernel, std::span<std::byte> arena, const layout::Process& process,
+         Ticks since);
 
   /// Takes in new threads. Returns errno if the process cannot be seen at all.
   int refresh(Ticks now);
@@ -101,6 +102,8 @@ class Roster {
     for (auto& [tid, thread] : threads_) function(thread);
   }
 
+  Kernel& kernel;
+
  private:
   void list(Ticks now);
   bool list_newest(Ticks now, std::size_t count);
@@ -110,10 +113,8 @@ class Roster {
 
   std::span<std::byte> arena_;
   layout::Header& header_;
-  pid_t pid_;
   bool is_attached_;
   bool has_own_ids_;
-  Descriptor directory_;
   /// Only where they differ from ours.
   std::unordered_map<pid_t, pid_t> tids_by_own_id_;
   pid_t known_ended_ = 0;

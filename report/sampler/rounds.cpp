@@ -1,22 +1,21 @@
 #include "report/sampler/rounds.hpp"
 
-#include "report/capture/process_files.hpp"
-
 namespace mutrace {
 
 using settings::Id;
 using State = layout::Sampling::State;
 
-Rounds::Rounds(std::span<std::byte> arena, const layout::Process& process,
+Rounds::Rounds(Kernel& kernel, std::span<std::byte> arena, const layout::Process& process,
                const settings::Values& settings, ModuleFiles& files)
-    : header_(*reinterpret_cast<layout::Header*>(arena.data())),
+    : kernel_(kernel),
+      header_(*reinterpret_cast<layout::Header*>(arena.data())),
       process_(process),
       now_(std::clamp(header_.sampling.wanted_since, std::min(process.started.ticks, time()),
                       time())),
-      roster_(arena, process, now_),
-      log_(arena, process,
+      roster_(kernel, arena, process, now_),
+      log_(kernel, arena, process,
            settings.asks_for_timeline() ? settings.number(Id::timeline_events) + 1 : 0),
-      stacks_(process, files, log_),
+      stacks_(kernel, process, files, log_),
       waits_(process, std::min<std::uint64_t>(settings.number(Id::frames), layout::kMostFrames / 2),
              roster_, stacks_, log_),
       own_doing_(roster_, waits_),
@@ -24,13 +23,13 @@ Rounds::Rounds(std::span<std::byte> arena, const layout::Process& process,
       longest_gap_(std::max(Ticks::about_microseconds(250'000),
                             Ticks::about_microseconds(4'000'000) /
                                 static_cast<std::int64_t>(settings.number(Id::sample_rate)))) {
-  if (clock_getcpuclockid(process.pid, &cpu_clock_) != 0) cpu_clock_ = CLOCK_MONOTONIC;
   if (settings.enabled(Id::no_timers))
     header_.sampling.timer_refusal.store(TimerRefusal::turned_off);
 }
 
 void Rounds::take_census() {
-  header_.process.name = log_.text_of(name_of_thread(process_.pid, process_.pid));
+  header_.window.pause(process_.started.ticks);
+  header_.process.name = log_.text_of(Task(kernel_, kernel_.pid).name());
   refusal_ = roster_.refresh(now_);
   std::vector<std::pair<WatchedThread*, std::uint64_t>> threads;
   roster_.for_each([&](WatchedThread& thread) { threads.emplace_back(&thread, 0); });
@@ -47,6 +46,7 @@ void Rounds::take_census() {
   }
   roster_.sort_by_stirring();
   stirred_at_ = now_;
+  header_.window.resume(kernel_.read_clocks().ticks);
 }
 
 bool Rounds::look_around() {
@@ -74,8 +74,8 @@ bool Rounds::look_around() {
     // What the program has said of its own threads stands.
     sampling.state.replace_if(State::refused, State::working);
   } else if (sampling.state.load() != State::refused) {
-    const auto status = status_of(process_.pid);
-    if (status ? !status->is_exiting : !sampling.covered.load()) {
+    const auto is_exiting = Task(kernel_, kernel_.pid).is_exiting();
+    if (is_exiting ? !*is_exiting : !sampling.covered.load()) {
       sampling.error.store(refusal_);
       sampling.state.store(State::refused);
     }
@@ -110,7 +110,7 @@ void Rounds::finish() {
 }
 
 Ticks Rounds::time() const {
-  const Ticks now = read_clock(process_.clock);
+  const Ticks now = kernel_.read_clocks().ticks;
   const Ticks ended = header_.handshake.ended;
   return header_.window.time_at(ended ? std::min(ended, now) : now);
 }
@@ -124,13 +124,12 @@ void Rounds::notice_quiet() {
     is_stopped_ = false;
     return;
   }
-  cpu_reading_.do_if_affordable([&] {
-    const std::int64_t used = read_nanoseconds(cpu_clock_);
-    is_quiet_ = used != 0 && std::exchange(cpu_used_, used) == used;
+  cpu_reading_.do_if_affordable(kernel_, [&] {
+    const Kernel::Length used = kernel_.cpu_time();
+    is_quiet_ = used != Kernel::Length{} && std::exchange(cpu_used_, used) == used;
     if (!is_quiet_) stirred_at_ = now_;
     if (is_quiet_ && (was_quiet || process_.is_attached == 0)) return;
-    const char state =
-        is_quiet_ ? Task(process_.pid, living_thread_of(process_.pid)).readiness().state : 'R';
+    const char state = is_quiet_ ? Task(kernel_, kernel_.living_thread()).readiness().state : 'R';
     is_stopped_ = state == 'T' || state == 't';
   });
 }
@@ -201,7 +200,7 @@ void Rounds::look_at(WatchedThread& thread, std::optional<Stance> glance) {
   }
   if (thread.was_running) thread.seen = waits_.identify_woken(thread);
   // Between an exec and the end of the watch, the threads are another program's.
-  if (thread.seen && process_.is_attached != 0 && stacks_.space.has_ended()) thread.seen.reset();
+  if (thread.seen && process_.is_attached != 0 && kernel_.has_ended()) thread.seen.reset();
   const std::optional<WatchedThread::Doubt> doubt = std::exchange(thread.doubt, std::nullopt);
   if (thread.seen) {
     const Ticks since = doubt ? doubt->since : now_ - half;
@@ -223,7 +222,7 @@ void Rounds::give_life(WatchedThread& thread) {
   const layout::Thread* const record = thread.own_record();
   const pid_t tid = thread.task.tid();
   thread.serial =
-      log_.add_life(tid, thread.serial, name_of_thread(process_.pid, tid),
+      log_.add_life(tid, thread.serial, thread.task.name(),
                     std::min(record != nullptr ? record->life.started : thread.listed_at, now_));
 }
 

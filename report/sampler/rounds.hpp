@@ -10,7 +10,7 @@ namespace mutrace {
 /// takes half for what it saw. If the thread has not run in between, all of that time is one wait.
 class Rounds {
  public:
-  Rounds(std::span<std::byte> arena, const layout::Process& process,
+  Rounds(Kernel& kernel, std::span<std::byte> arena, const layout::Process& process,
          const settings::Values& settings, ModuleFiles& files);
 
   /// A first look at every thread of a process that has been running without us, in no time on the
@@ -33,7 +33,7 @@ class Rounds {
 
   [[nodiscard]] Ticks time() const;
   [[nodiscard]] bool is_being_killed() const {
-    return Task(process_.pid, process_.pid).is_being_killed();
+    return Task(kernel_, kernel_.pid).is_being_killed();
   }
   void notice_quiet();
   void end_round();
@@ -47,6 +47,7 @@ class Rounds {
   void note_holder(SeenWait& seen);
   void extend(SeenWait& seen, Ticks from, Ticks until);
 
+  Kernel& kernel_;
   layout::Header& header_;
   const layout::Process& process_;
   Ticks now_;
@@ -59,8 +60,7 @@ class Rounds {
   HolderSampler::Queues queues_;
   /// What lies between two rounds beyond this counts as missed.
   Ticks longest_gap_;
-  clockid_t cpu_clock_{};
-  std::int64_t cpu_used_ = 0;
+  Kernel::Length cpu_used_{};
   Chore cpu_reading_;
   /// The latest round before which the process had run.
   Ticks stirred_at_{};

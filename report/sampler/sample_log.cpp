@@ -19,9 +19,10 @@ constexpr std::uint32_t kFirstSerial = 1U << 31;
 
 }  // namespace
 
-SampleLog::SampleLog(std::span<std::byte> arena, const layout::Process& process,
+SampleLog::SampleLog(Kernel& kernel, std::span<std::byte> arena, const layout::Process& process,
                      std::uint64_t ring_slots)
-    : arena_(arena),
+    : kernel_(kernel),
+      arena_(arena),
       header_(*reinterpret_cast<layout::Header*>(arena.data())),
       process_(process),
       ring_slots_(ring_slots) {}
@@ -197,7 +198,7 @@ void SampleLog::end_round() {
 
 bool SampleLog::lasted(const Event& wait, std::uint64_t nanoseconds) const {
   return static_cast<double>((wait.end - wait.start).count) *
-             ClockReading::take(process_.clock).tick_ns_since(process_.started) >=
+             kernel_.read_clocks().tick_ns_since(process_.started) >=
          static_cast<double>(nanoseconds);
 }
 

@@ -21,7 +21,8 @@ class SampleLog {
   using Event = layout::Ring::Event;
 
   /// With more than one slot, it keeps a timeline.
-  SampleLog(std::span<std::byte> arena, const layout::Process& process, std::uint64_t ring_slots);
+  SampleLog(Kernel& kernel, std::span<std::byte> arena, const layout::Process& process,
+            std::uint64_t ring_slots);
 
   layout::Ref<layout::Text> text_of(std::string_view text);
   void add_module(std::uint32_t number, const LoadedModule& module);
@@ -77,6 +78,7 @@ class SampleLog {
   void add_to_ring(Event event);
   [[nodiscard]] bool lasted(const Event& wait, std::uint64_t nanoseconds) const;
 
+  Kernel& kernel_;
   std::span<std::byte> arena_;
   layout::Header& header_;
   layout::Process process_;

@@ -6,7 +6,8 @@
 #include <sys/syscall.h>
 
 #include "report/sampler/filtered_calls.hpp"
-#include "report/sampler/rounds.hpp"
+#include "report/sampler/keep_looking.hpp"
+#include "report/sampler/real_kernel.hpp"
 
 namespace mutrace {
 namespace {
@@ -32,13 +33,10 @@ void wake_on_time() {
 
 Sampler::Sampler(std::span<std::byte> arena, const layout::Process& process,
                  const settings::Values& settings, ModuleFiles& files)
-    : rounds_(std::make_unique<Rounds>(arena, process, settings, files)) {
+    : kernel_(std::make_unique<RealKernel>(process.pid, process.clock)),
+      rounds_(std::make_unique<Rounds>(*kernel_, arena, process, settings, files)) {
   auto& header = *reinterpret_cast<layout::Header*>(arena.data());
-  if (process.is_attached != 0) {
-    header.window.pause(process.started.ticks);
-    rounds_->take_census();
-    header.window.resume(read_clock(process.clock));
-  }
+  if (process.is_attached != 0) rounds_->take_census();
   try {
     thread_ = std::thread([this, rate = settings.number(settings::Id::sample_rate)] { run(rate); });
   } catch (const std::system_error& error) {
@@ -64,45 +62,13 @@ void Sampler::set_dozing(bool dozes) {
 void Sampler::run(std::uint64_t rate) {
   pthread_setname_np(pthread_self(), "sampler");
   wake_on_time();
-  Rounds& rounds = *rounds_;
-  Pace pace(rate);
-  HolderPace holder_pace(rate);
-  auto last_round = Pace::Clock::now();
-  auto last_look = last_round;
-  Pace::Length planned{};
-  // Each of the two pays for the wake-ups that it causes.
-  auto cost_since_last = [last = own_cpu_time()]() mutable {
-    const auto before = std::exchange(last, own_cpu_time());
-    return last - before;
-  };
-  const auto look_at_holders = [&] {
-    const auto now = Pace::Clock::now();
-    if (!holder_pace.is_due(now - last_look)) return;
-    const Pace::Length passed = now - std::exchange(last_look, now);
-    const double waiters = rounds.look_at_holders(passed, std::exchange(planned, {}));
-    holder_pace.note_look(passed, cost_since_last(), waiters);
-  };
-  const auto rest_for = [&](Pace::Length length) {
-    planned += length;
+  keep_looking(*kernel_, *rounds_, rate, [this](Kernel::Length length, bool is_idle) {
+    is_idle_ = is_idle;
     std::unique_lock lock(mutex_);
     changed_.wait_for(lock, length, [this] { return is_stopped_; });
     changed_.wait(lock, [this] { return is_stopped_ || !is_dozing_; });
     return !is_stopped_;
-  };
-  for (bool goes_on = true; goes_on;) {
-    const bool is_idle = rounds.look_around() && !holder_pace.is_needed();
-    is_idle_ = is_idle && !rounds.has_open_waits();
-    const auto now = Pace::Clock::now();
-    const auto rest =
-        pace.rest_after(now - std::exchange(last_round, now), cost_since_last(), is_idle);
-    const int parts = holder_pace.parts_of(rest);
-    for (int part = 0; part < parts && goes_on; ++part) {
-      goes_on = rest_for(rest / parts);
-      // Straight after a rest, as the program is not as it would have been once we have had a CPU.
-      if (goes_on) look_at_holders();
-    }
-  }
-  rounds.finish();
+  });
 }
 
 }  // namespace mutrace

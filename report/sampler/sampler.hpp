@@ -14,6 +14,7 @@
 
 namespace mutrace {
 
+class Kernel;
 class Rounds;
 
 /// Looks at a process's threads from outside, on a thread of its own, for the waits that no
@@ -36,6 +37,7 @@ class Sampler {
  private:
   void run(std::uint64_t rate);
 
+  std::unique_ptr<Kernel> kernel_;
   std::unique_ptr<Rounds> rounds_;
   std::mutex mutex_;
   std::condition_variable changed_;

@@ -10,8 +10,8 @@ namespace mutrace {
 /// Walks the stacks of a process from outside, and gives them in the arena's terms.
 class StackReader {
  public:
-  StackReader(const layout::Process& process, ModuleFiles& files, SampleLog& log)
-      : space(process.pid, files), library_(process.library), log_(log) {}
+  StackReader(Kernel& kernel, const layout::Process& process, ModuleFiles& files, SampleLog& log)
+      : space(kernel, files), library_(process.library), log_(log) {}
 
   /// The library's frames do not count towards `most`. `copy` is of the stack from its top on.
   std::vector<WalkedFrame> walk(const FrameRegisters& start, std::size_t most,

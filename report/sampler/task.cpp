@@ -1,8 +1,5 @@
 #include "report/sampler/task.hpp"
 
-#include <fcntl.h>
-#include <fmt/format.h>
-
 #include <algorithm>
 #include <cerrno>
 #include <charconv>
@@ -23,6 +20,21 @@ bool take_number(std::string_view& text, Number& number) {
          std::errc{};
 }
 
+struct Fate {
+  std::uint64_t flags;
+  std::uint64_t pending_signals;
+
+  /// Of a `stat` file.
+  static std::optional<Fate> parse(std::string_view text) {
+    const std::size_t name_end = text.rfind(") ");
+    if (name_end == std::string_view::npos) return std::nullopt;
+    text.remove_prefix(name_end + 2);
+    std::array<std::uint64_t, 29> fields{};
+    for (std::uint64_t& field : fields) take_number(text, field);
+    return Fate{fields[6], fields[28]};
+  }
+};
+
 }  // namespace
 
 Stance Stance::parse(std::string_view text) {
@@ -37,15 +49,11 @@ Stance Stance::parse(std::string_view text) {
 
 std::optional<std::string_view> Task::read(Descriptor& file, const char* name,
                                            std::span<char> buffer) const {
-  if (!file)
-    file = Descriptor(
-        open(fmt::format("/proc/{}/task/{}/{}", pid_, tid_, name).c_str(), O_RDONLY | O_CLOEXEC));
-  const ssize_t size = file ? pread(file.get(), buffer.data(), buffer.size(), 0) : -1;
+  const std::optional<std::string_view> text = kernel_->read(tid_, name, file, buffer);
   const int error = errno;
   if (!keeps_files) file = {};
   errno = error;
-  if (size < 0) return std::nullopt;
-  return std::string_view(buffer.data(), size);
+  return text;
 }
 
 Stance Task::stance() {
@@ -56,26 +64,32 @@ Stance Task::stance() {
   // gets here in every look, so we ask the cheapest file that tells.
   if (error == EACCES && read(statm_, "statm", buffer).value_or("0").starts_with('0'))
     return {Stance::Kind::zombie};
-  // The file itself is missing under some sandboxes' kernels.
-  const bool is_gone =
-      error == ESRCH ||
-      (error == ENOENT && access(fmt::format("/proc/{}/task/{}", pid_, tid_).c_str(), F_OK) != 0);
-  return {is_gone ? Stance::Kind::gone : Stance::Kind::refused, error};
+  return {error == ESRCH ? Stance::Kind::gone : Stance::Kind::refused, error};
 }
 
-pid_t Task::own_id() const { return own_id_of(pid_, tid_); }
+std::string Task::name() const {
+  const std::string line = kernel_->read_whole(tid_, "comm");
+  return line.substr(0, line.rfind('\n'));
+}
+
+std::optional<pid_t> Task::own_id() const {
+  const std::string ids = status_field(kernel_->read_whole(tid_, "status"), "NSpid");
+  const std::size_t last = ids.rfind('\t');
+  if (last == std::string::npos) return std::nullopt;
+  return static_cast<pid_t>(std::strtol(&ids[last], nullptr, 10));
+}
+
+std::optional<bool> Task::is_exiting() const {
+  constexpr std::uint64_t kExiting = 0x4;  // PF_EXITING
+  const auto fate = Fate::parse(kernel_->read_whole(tid_, "stat"));
+  return fate ? std::optional((fate->flags & kExiting) != 0) : std::nullopt;
+}
 
 bool Task::is_being_killed() const {
   constexpr std::uint64_t kSignalled = 0x400;  // PF_SIGNALED
-  constexpr std::size_t kFlags = 6;
-  constexpr std::size_t kPendingSignals = 28;
-  const std::string status = read_process_file(pid_, fmt::format("task/{}/stat", tid_));
-  const std::size_t name_end = status.rfind(") ");
-  if (name_end == std::string::npos) return true;
-  std::string_view text = std::string_view(status).substr(name_end + 2);
-  std::array<std::uint64_t, kPendingSignals + 1> fields{};
-  for (std::uint64_t& field : fields) take_number(text, field);
-  return (fields[kFlags] & kSignalled) != 0 || (fields[kPendingSignals] >> (SIGKILL - 1) & 1) != 0;
+  const auto fate = Fate::parse(kernel_->read_whole(tid_, "stat"));
+  return !fate || (fate->flags & kSignalled) != 0 ||
+         (fate->pending_signals >> (SIGKILL - 1) & 1) != 0;
 }
 
 Schedule Task::schedule() {
@@ -120,12 +134,12 @@ std::chrono::nanoseconds Task::last_run() {
   return parse_last_run(read(file, "sched", buffer).value_or(""));
 }
 
-bool Task::made_way_for_us(std::chrono::steady_clock::time_point came) {
+bool Task::made_way_for_us(Kernel::Instant came) {
   using namespace std::chrono_literals;
   constexpr auto kWaking = 50us;
   const auto left = last_run();
-  const auto since = Task(getpid(), own_thread_id()).last_run() - left;
-  return left != 0ns && since >= 0ns && since <= std::chrono::steady_clock::now() - came + kWaking;
+  const auto since = Task(*kernel_, Kernel::kOwnThread).last_run() - left;
+  return left != 0ns && since >= 0ns && since <= kernel_->now() - came + kWaking;
 }
 
 Readiness Task::readiness() {

@@ -11,7 +11,7 @@
 #include <span>
 #include <string_view>
 
-#include "report/base/descriptor.hpp"
+#include "report/sampler/kernel.hpp"
 
 namespace mutrace {
 
@@ -47,6 +47,11 @@ struct Readiness {
   /// Those of them in which it went to sleep.
   std::uint64_t sleeps = 0;
 
+  /// A thread on a CPU has got one more often than it has left one.
+  [[nodiscard]] bool lacks_cpu_after(std::uint64_t runs) const {
+    return state == 'R' && runs != 0 && runs == switches;
+  }
+
   /// Of a `status` file.
   static Readiness parse(std::string_view text);
 };
@@ -56,7 +61,7 @@ std::chrono::nanoseconds parse_last_run(std::string_view text);
 
 class Task {
  public:
-  Task(pid_t pid, pid_t tid) : pid_(pid), tid_(tid) {}
+  Task(Kernel& kernel, pid_t tid) : kernel_(&kernel), tid_(tid) {}
 
   [[nodiscard]] pid_t tid() const { return tid_; }
 
@@ -66,10 +71,15 @@ class Task {
   std::uint64_t runs() { return schedule().runs; }
   Readiness readiness();
   /// Of one that has no CPU: whether it left ours when we came, which was at `came`.
-  bool made_way_for_us(std::chrono::steady_clock::time_point came);
+  bool made_way_for_us(Kernel::Instant came);
 
-  /// The id that its own process knows it by, which differs in another pid namespace.
-  [[nodiscard]] pid_t own_id() const;
+  [[nodiscard]] std::string name() const;
+
+  /// The id that its own process knows it by. Empty if that is in our pid namespace.
+  [[nodiscard]] std::optional<pid_t> own_id() const;
+
+  /// Empty if we cannot see it.
+  [[nodiscard]] std::optional<bool> is_exiting() const;
 
   /// Or is gone. A signal that kills a process wakes all of its threads, but ends no wait.
   [[nodiscard]] bool is_being_killed() const;
@@ -83,7 +93,7 @@ class Task {
   std::optional<std::string_view> read(Descriptor& file, const char* name,
                                        std::span<char> buffer) const;
 
-  pid_t pid_;
+  Kernel* kernel_;
   pid_t tid_;
   Descriptor syscall_;
   Descriptor schedstat_;

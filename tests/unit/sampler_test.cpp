@@ -13,6 +13,7 @@
 #include "report/live/admission.hpp"
 #include "report/sampler/glibc_locks.hpp"
 #include "report/sampler/pace.hpp"
+#include "report/sampler/real_kernel.hpp"
 #include "report/sampler/sample_log.hpp"
 #include "report/sampler/task.hpp"
 #include "report/sampler/waker_samples.hpp"
@@ -217,7 +218,8 @@ TEST(MemoryCopies, HaveTheNamesAndUnwindTablesAndSurviveAnyDamageToTheHeaders) {
   const auto base = reinterpret_cast<std::uint64_t>(library.dli_fbase);
   const std::uint64_t function = reinterpret_cast<std::uint64_t>(library.dli_saddr) - base;
   ModuleFiles files(getpid());
-  AddressSpace own(getpid(), files);
+  RealKernel kernel(getpid());
+  AddressSpace own(kernel, files);
   std::map<std::uint64_t, std::uint8_t> damage;
   const auto copy = [&] {
     return copy_from_memory(base, [&](std::uint64_t address, std::span<std::uint8_t> bytes) {
@@ -256,7 +258,8 @@ TEST(SampledStacks, AreCutAndThenNoLongerMadeOnceThereAreMany) {
   std::vector<layout::Header> room((4 << 20) / sizeof(layout::Header));
   room[0].used.store(sizeof(layout::Header));
   const std::span arena = std::as_writable_bytes(std::span(room));
-  SampleLog log(arena, {}, 0);
+  RealKernel kernel(getpid());
+  SampleLog log(kernel, arena, {}, 0);
   std::map<std::uint64_t, std::uint32_t> by_depth;
   for (std::uint64_t i = 0; i < 3ULL * SampleLog::kManySamples; ++i) {
     const auto stack = log.sample_of({{1}, {i}, {2}});
