@@ -70,8 +70,10 @@ std::optional<SeenWait> FutexWaits::identify(WatchedThread& thread, const Stance
   // A footprint outlasts its wait until the next call, so it takes an owner's id to tell the two
   // apart.
   if (has_stayed &&
-      (awaited->seen_as() == Futex::mutex || awaited->seen_as() == Futex::rwlock_writer))
-    thread.footprints.add(stacks_.space, stance.stack_pointer, walked, place);
+      (awaited->seen_as() == Futex::mutex || awaited->seen_as() == Futex::rwlock_writer)) {
+    const auto print = Footprints::Print::of(stacks_.space, stance.stack_pointer, walked, place);
+    if (print && !footprints_.add(*print, thread.task.stack_top())) thread.footprints.add(*print);
+  }
   return placed(seen, thread.task.tid(), place);
 }
 
@@ -83,10 +85,14 @@ bool FutexWaits::seems_to_be_for_lock(const Stance& stance) const {
 }
 
 std::optional<SeenWait> FutexWaits::identify_woken(WatchedThread& thread) {
-  if (!thread.footprints.find(stacks_.space)) return std::nullopt;
+  const auto find_place = [&] {
+    const auto own = thread.footprints.find(stacks_.space);
+    return own ? own : footprints_.find(stacks_.space, thread.task);
+  };
+  if (!find_place()) return std::nullopt;
   const Readiness readiness = thread.task.readiness();
   if (std::exchange(thread.sleeps, readiness.sleeps) == readiness.sleeps) return std::nullopt;
-  const std::optional<Footprints::Place> place = thread.footprints.find(stacks_.space);
+  const std::optional<Footprints::Place> place = find_place();
   // If it has left a CPU as often as it has got one, it has not moved while we read.
   if (!place || holder_of(place->lock) == &thread || thread.task.runs() != readiness.switches)
     return std::nullopt;

@@ -47,6 +47,7 @@ class FutexWaits {
   SampleLog& log_;
   StackReader& stacks_;
   GlibcLocks glibc_;
+  CommonFootprints footprints_;
   /// The futexes on which a thread has stayed long enough for us to be sure of its stack.
   std::unordered_map<std::uint64_t, SleptOn> known_;
 };

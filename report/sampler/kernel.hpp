@@ -53,6 +53,10 @@ class Kernel {
   /// Slower. Empty on failure.
   virtual std::string read_whole(pid_t tid, const char* name) = 0;
 
+  /// The address of a thread's list of robust mutexes, or zero. glibc has that in its record of the
+  /// thread, at the top of the stack.
+  virtual std::uint64_t robust_list(pid_t tid) = 0;
+
   /// See living_thread_of().
   virtual pid_t living_thread() = 0;
   virtual bool read_memory(std::uint64_t address, std::span<std::byte> bytes) = 0;

@@ -7,7 +7,8 @@ namespace mutrace {
 using namespace std::chrono_literals;
 
 bool OwnDoing::may_have_caused(const SeenWait& seen) {
-  if (seen.awaited.seen_as() < layout::Futex::glibc_lock) return false;
+  // Nobody is woken by a holder that we keep from running.
+  if (seen.is_woken || seen.awaited.seen_as() < layout::Futex::glibc_lock) return false;
   const auto [known, is_new] = doubted_.try_emplace(seen.wait.address);
   if (is_new) known->second = has_displaced_holder(seen) && is_doubted(habits_[seen.wait.address]);
   return known->second;

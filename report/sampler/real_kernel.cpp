@@ -4,12 +4,14 @@
 #include <fcntl.h>
 #include <fmt/format.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 
 #include <array>
 #include <cerrno>
 #include <thread>
 
 #include "report/capture/process_files.hpp"
+#include "report/sampler/filtered_calls.hpp"
 
 namespace mutrace {
 
@@ -68,6 +70,13 @@ std::optional<std::string_view> RealKernel::read(pid_t tid, const char* name, De
 
 std::string RealKernel::read_whole(pid_t tid, const char* name) {
   return read_process_file(pid, fmt::format("task/{}/{}", tid, name));
+}
+
+std::uint64_t RealKernel::robust_list(pid_t tid) {
+  if (!may_ask_for_lists_) may_ask_for_lists_ = survives_call(SYS_get_robust_list);
+  std::uint64_t list = 0;
+  std::size_t size = 0;
+  return *may_ask_for_lists_ && syscall(SYS_get_robust_list, tid, &list, &size) == 0 ? list : 0;
 }
 
 pid_t RealKernel::living_thread() { return living_thread_of(pid); }

@@ -21,6 +21,7 @@ class RealKernel final : public Kernel {
   std::optional<std::string_view> read(pid_t tid, const char* name, Descriptor& file,
                                        std::span<char> buffer) override;
   std::string read_whole(pid_t tid, const char* name) override;
+  std::uint64_t robust_list(pid_t tid) override;
   pid_t living_thread() override;
   bool read_memory(std::uint64_t address, std::span<std::byte> bytes) override;
   bool has_ended() override;
@@ -31,6 +32,7 @@ class RealKernel final : public Kernel {
   ClockSource clock_;
   std::optional<clockid_t> cpu_clock_;
   Throttling throttling_;
+  std::optional<bool> may_ask_for_lists_;
   Descriptor tasks_;
   Descriptor memory_;
 };

@@ -75,6 +75,12 @@ class Task {
 
   [[nodiscard]] std::string name() const;
 
+  /// See Kernel::robust_list().
+  std::uint64_t stack_top() {
+    if (stack_top_ == 0) stack_top_ = kernel_->robust_list(tid_);
+    return stack_top_;
+  }
+
   /// The id that its own process knows it by. Empty if that is in our pid namespace.
   [[nodiscard]] std::optional<pid_t> own_id() const;
 
@@ -95,6 +101,7 @@ class Task {
 
   Kernel* kernel_;
   pid_t tid_;
+  std::uint64_t stack_top_ = 0;
   Descriptor syscall_;
   Descriptor schedstat_;
   Descriptor status_;
