@@ -3,7 +3,8 @@ project(mutrace VERSION 1.0.0 DESCRIPTION "Lock contention profiler for Linux" L
 
 option(MUTRACE_BUILD_REPORTER "Build the mutrace program, not the library alone" ON)
 option(MUTRACE_BUILD_LTTNG "Build the LTTng module, if LTTng-UST 2.13 or later is installed" ON)
-option(MUTRACE_BUILD_QUICKLY "Compile each folder as one file, and hardly optimize the mutrace program" OFF)
+option(MUTRACE_BUILD_BY_FOLDER "Compile the files of each folder as one" ON)
+option(MUTRACE_BUILD_QUICKLY "Hardly optimize the mutrace program" OFF)
 option(MUTRACE_BUILD_ARCHIVE "Add the target archive, which runs on any system with glibc 2.28" OFF)
 option(MUTRACE_BUILD_TESTS "Build the tests; needs GoogleTest" OFF)
 option(MUTRACE_BUILD_BENCH "Build the benchmarks; needs Google Benchmark" OFF)
@@ -35,15 +36,13 @@ add_library(mutrace_options INTERFACE)
 target_include_directories(mutrace_options INTERFACE ${PROJECT_SOURCE_DIR})
 target_compile_options(mutrace_options INTERFACE
   -Wall -Wextra -Wshadow -Wno-missing-field-initializers $<$<BOOL:${MUTRACE_WERROR}>:-Werror>)
-# Builds that are made once, from nothing, compile each folder of report/ as one file. A file then
-# sees its neighbours' private names.
-if(MUTRACE_BUILD_QUICKLY OR MUTRACE_BUILD_ARCHIVE OR MUTRACE_SANITIZE)
-  set(MUTRACE_BY_FOLDER ON)
-  target_compile_options(mutrace_options INTERFACE -Wno-shadow)
+if(MUTRACE_BUILD_BY_FOLDER)
+  # A file then sees its neighbours' private names.
+  target_compile_options(mutrace_options INTERFACE -Wno-shadow $<$<CXX_COMPILER_ID:GNU>:-Wshadow=local>)
 endif()
 if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 13)
-  # GCC 12 imagines overlapping copies inside std::string.
-  target_compile_options(mutrace_options INTERFACE -Wno-restrict)
+  # GCC 12 imagines overlapping and endless copies inside std::string.
+  target_compile_options(mutrace_options INTERFACE -Wno-restrict -Wno-stringop-overflow -Wno-stringop-overread)
 endif()
 
 # For the reporter and the unit tests. The library itself must run in programs built without them.
@@ -53,6 +52,24 @@ if(MUTRACE_SANITIZE)
     -fsanitize=${MUTRACE_SANITIZE} -fno-sanitize-recover=all -D_GLIBCXX_ASSERTIONS)
   target_link_options(mutrace_sanitizers INTERFACE -fsanitize=${MUTRACE_SANITIZE})
 endif()
+
+# Most of a build's time goes to the libraries' headers and templates. So each folder of the target's
+# sources is compiled as one file, and the headers that follow the target are read only once.
+function(compile_by_folder target)
+  if(NOT MUTRACE_BUILD_BY_FOLDER)
+    return()
+  endif()
+  set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
+  get_target_property(sources ${target} SOURCES)
+  foreach(source IN LISTS sources)
+    cmake_path(GET source PARENT_PATH folder)
+    cmake_path(GET folder FILENAME folder)
+    set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${folder})
+  endforeach()
+  if(ARGN)
+    target_precompile_headers(${target} PRIVATE ${ARGN})
+  endif()
+endfunction()
 
 add_subdirectory(preload)
 if(MUTRACE_BUILD_REPORTER)

@@ -20,14 +20,8 @@ file(CONFIGURE OUTPUT generated/installed_paths.inc @ONLY CONTENT [[
 #define MUTRACE_LIBDIR_FROM_BINDIR "@libdir_from_bindir@"
 #define MUTRACE_INSTALLED_LIBDIR "@CMAKE_INSTALL_FULL_LIBDIR@"
 ]])
-if(MUTRACE_BY_FOLDER)
-  set_target_properties(mutrace_report PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
-  foreach(source IN LISTS sources)
-    cmake_path(GET source PARENT_PATH folder)
-    cmake_path(GET folder FILENAME folder)
-    set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${folder})
-  endforeach()
-endif()
+compile_by_folder(mutrace_report <algorithm> <chrono> <filesystem> <fmt/format.h> <functional> <map> <memory>
+  <optional> <set> <span> <unordered_map> <vector>)
 if(MUTRACE_BUILD_QUICKLY)
   target_compile_options(mutrace_report PUBLIC -Og)
 endif()

@@ -6,7 +6,6 @@
 
 #include <algorithm>
 #include <functional>
-#include <regex>
 #include <set>
 #include <utility>
 
@@ -29,10 +28,18 @@ struct Names {
 };
 
 /// A name from a table can have its number of instances and marks after it, and be cut.
-std::string without_marks(const std::string& pattern) {
-  static const std::regex marks(R"(( \(x[0-9,]+\))?( \[RT\]| \*)?$)");
-  static const std::regex cut(R"(\.\.+)");
-  return std::regex_replace(std::regex_replace(pattern, marks, ""), cut, "*");
+std::string without_marks(std::string name) {
+  for (const std::string_view mark : {" [RT]", " *"}) {
+    if (name.ends_with(mark)) name.resize(name.size() - mark.size());
+  }
+  if (const std::size_t count = name.rfind(" (x");
+      count != std::string::npos && name.ends_with(')') &&
+      name.find_first_not_of("0123456789,", count + 3) == name.size() - 1 &&
+      count + 4 < name.size())
+    name.resize(count);
+  for (std::size_t cut = 0; (cut = name.find("..", cut)) != std::string::npos;)
+    name.replace(cut, name.find_first_not_of('.', cut) - cut, "*");
+  return name;
 }
 
 /// Brackets are part of many names, so they stand for themselves.

@@ -3,10 +3,10 @@
 #include "report/render/diff.hpp"
 
 #include <fmt/format.h>
+#include <fnmatch.h>
 
 #include <algorithm>
 #include <array>
-#include <regex>
 
 #include "report/analysis/comparable.hpp"
 #include "report/cli/gates.hpp"
@@ -59,7 +59,8 @@ void check_one_sided(const Narrowing& asked, const Run& empty, std::string_view 
     return module.is_program && module.symbols == Module::Symbols::none;
   });
   for (const std::string& pattern : asked.functions) {
-    if (is_stripped || std::regex_search(pattern, std::regex(":[0-9]|\\+0x"))) {
+    if (is_stripped || fnmatch("*:[0-9]*", pattern.c_str(), 0) == 0 ||
+        pattern.find("+0x") != std::string::npos) {
       throw std::runtime_error(
           fmt::format("{}, where {} may have another name or place; give a function's name, and "
                       "symbols for both sides",

@@ -55,7 +55,7 @@ std::string gunzip(std::string& packed, std::size_t largest) {
     stream.next_out = reinterpret_cast<Bytef*>(&text[size]);
     stream.avail_out = kPiece;
     const int result = inflate(&stream, Z_NO_FLUSH);
-    text.resize(text.size() - stream.avail_out);
+    text.erase(text.size() - stream.avail_out);
     if (result == Z_BUF_ERROR) throw BadProfile("is cut short: its gzip data ends early");
     if (result != Z_OK && result != Z_STREAM_END) {
       throw BadProfile(fmt::format("is damaged: gzip says \"{}\"",

@@ -112,20 +112,21 @@ if(TBB_FOUND)
   add_lock_program(onetbb libraries.cpp OPTIONS -DWITH_TBB LIBRARIES TBB::tbb)
 endif()
 
-# A program that cannot be built, for want of a runtime, is left out. Its test is then skipped.
+# Whether a tool is there is tried on an empty program. If it is, ours must build.
 function(add_optional_program name compiler source)
-  if(compiler)
-    add_custom_command(OUTPUT ${name}.tried
-      COMMAND ${compiler} -O1 -g ${ARGN} ${CMAKE_CURRENT_SOURCE_DIR}/${source} -o ${name} || true
-      COMMAND ${CMAKE_COMMAND} -E touch ${name}.tried
+  file(WRITE ${CMAKE_CURRENT_BINARY_DIR}/empty.c "int main(void) { return 0; }")
+  execute_process(COMMAND ${compiler} ${ARGN} empty.c -o empty WORKING_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}
+    RESULT_VARIABLE failure ERROR_QUIET)
+  if(NOT failure)
+    add_custom_command(OUTPUT ${name}
+      COMMAND ${compiler} -O1 -g ${ARGN} ${CMAKE_CURRENT_SOURCE_DIR}/${source} -o ${name}
       DEPENDS ${source})
-    add_custom_target(${name}_program ALL DEPENDS ${name}.tried)
+    add_custom_target(${name}_program ALL DEPENDS ${name})
   endif()
 endfunction()
-find_program(MUTRACE_MUSL musl-gcc)
-add_optional_program(bare_musl "${MUTRACE_MUSL}" bare.c)
-add_optional_program(bare_gcc_tsan "${MUTRACE_GCC}" bare.c -x c -fsanitize=thread)
-add_optional_program(bare_clang_tsan "${MUTRACE_CLANG}" bare.c -x c -fsanitize=thread)
+add_optional_program(bare_musl musl-gcc bare.c)
+add_optional_program(bare_gcc_tsan g++ bare.c -x c -fsanitize=thread)
+add_optional_program(bare_clang_tsan clang++ bare.c -x c -fsanitize=thread)
 
 # GCC comes with libgomp, and Clang calls LLVM's runtime in a way of its own.
 function(add_openmp_program name compiler)
