@@ -1,9 +1,8 @@
-"""Measures what mutrace costs and how much it distorts. docs/overhead.md explains the tables."""
+"""Measures mutrace's cost, distortion and accuracy. docs/overhead.md explains the tables."""
 
 import argparse
 import json
 import os
-import re
 import shutil
 import statistics
 import tempfile
@@ -12,6 +11,8 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
 
+from accuracy import Accuracy
+from instructions import PATHS, count_instructions
 from measure import (
     NATIVE,
     Tool,
@@ -140,31 +141,12 @@ class Bench:
             native, *results = in_turns(workload, [NATIVE, *tools], (self.rounds + 1) // 2)
             print_row(title, [spread(ratios(own, native), "x") for own in results])
 
-    def count_instructions(self, tool: Tool, name: str, iterations: int) -> int:
-        counts = self.scratch / "callgrind.out"
-        callgrind = ["valgrind", "--tool=callgrind", f"--callgrind-out-file={counts}"]
-        # Valgrind cannot start the reporter unseen, and the recording path is the same without it.
-        tool.run(
-            callgrind + self.workloads.small_command(name),
-            WORKLOAD_ITERATIONS=str(iterations),
-            MUTRACE_REPORTER="none",
-        )
-        return int(re.findall(r"^summary: (\d+)", counts.read_text(), re.MULTILINE)[0])
-
     def instructions(self) -> None:
         print()
         tools = [NATIVE, *self.tools, self.paused_tool]
-        print_row("Instructions per pair", [tool.name for tool in tools])
-        extra = 400_000
-        for title, name in (SMALL | PASSED_ON).items():
-            if name.startswith("fight"):
-                continue
-            cells = [
-                self.count_instructions(tool, name, 200_000 + extra)
-                - self.count_instructions(tool, name, 200_000)
-                for tool in tools
-            ]
-            print_row(title, [f"{cell / extra:.0f}" for cell in cells])
+        print_row("Instructions", [tool.name for tool in tools])
+        for title, (name, _) in PATHS.items():
+            print_row(title, [f"{count_instructions(self.workloads, tool, name):.0f}" for tool in tools])
 
     def passed_on(self) -> None:
         print()
@@ -271,6 +253,10 @@ class Bench:
             program.communicate()
         print(f"\nThe reporters of {workers} idle programs take {share:.2%} of a CPU.")
 
+    def accuracy(self) -> None:
+        runs = (self.rounds + 3) // 4
+        Accuracy(self.command, self.ours, self.workloads.programs, self.scratch, runs).run()
+
     def soak(self) -> None:
         memory = self.run_scale(self.ours, "soak", 20)[1]
         print("\nRecorder KiB during 20 s of thread, lock and fork churn:", *memory)
@@ -285,6 +271,7 @@ PARTS: dict[str, Callable[[Bench], None]] = {
     "passed-on": Bench.passed_on,
     "sampler": Bench.sampler,
     "distortion": Bench.distortion,
+    "accuracy": Bench.accuracy,
     "scale": Bench.scale,
     "reporter": Bench.reporter,
     "soak": Bench.soak,

@@ -3,6 +3,7 @@
 
 #include <benchmark/benchmark.h>
 #include <pthread.h>
+#include <semaphore.h>
 
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -33,6 +34,56 @@ void rwlock_read(benchmark::State& state) {
   for ([[maybe_unused]] auto iteration : state) {
     pthread_rwlock_rdlock(&rwlock);
     pthread_rwlock_unlock(&rwlock);
+  }
+}
+
+void rwlock_write(benchmark::State& state) {
+  static pthread_rwlock_t rwlock = PTHREAD_RWLOCK_INITIALIZER;
+  for ([[maybe_unused]] auto iteration : state) {
+    pthread_rwlock_wrlock(&rwlock);
+    pthread_rwlock_unlock(&rwlock);
+  }
+}
+
+void spinlock(benchmark::State& state) {
+  static pthread_spinlock_t lock;
+  pthread_spin_init(&lock, PTHREAD_PROCESS_PRIVATE);
+  for ([[maybe_unused]] auto iteration : state) {
+    pthread_spin_lock(&lock);
+    pthread_spin_unlock(&lock);
+  }
+}
+
+pthread_mutex_t* taken_mutex() {
+  static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
+  pthread_mutex_lock(&mutex);
+  return &mutex;
+}
+
+void failed_try(benchmark::State& state) {
+  pthread_mutex_t* const mutex = taken_mutex();
+  for ([[maybe_unused]] auto iteration : state)
+    benchmark::DoNotOptimize(pthread_mutex_trylock(mutex));
+}
+
+/// All the bookkeeping of a wait, without a second thread to make it differ from run to run.
+void timed_out_wait(benchmark::State& state) {
+  pthread_mutex_t* const mutex = taken_mutex();
+  const timespec past{-1, 0};
+  for ([[maybe_unused]] auto iteration : state) pthread_mutex_timedlock(mutex, &past);
+}
+
+void unheard_signal(benchmark::State& state) {
+  static pthread_cond_t condition = PTHREAD_COND_INITIALIZER;
+  for ([[maybe_unused]] auto iteration : state) pthread_cond_signal(&condition);
+}
+
+void semaphore(benchmark::State& state) {
+  static sem_t tickets;
+  sem_init(&tickets, 0, 0);
+  for ([[maybe_unused]] auto iteration : state) {
+    sem_post(&tickets);
+    sem_wait(&tickets);
   }
 }
 
@@ -117,6 +168,12 @@ int main(int argc, char** argv) {
   std::thread([] {}).join();
   add("one_mutex", one_mutex, 20'000'000);
   add("rwlock_read", rwlock_read, 20'000'000);
+  add("rwlock_write", rwlock_write, 20'000'000);
+  add("spinlock", spinlock, 20'000'000);
+  add("failed_try", failed_try, 2'000'000);
+  add("timed_out_wait", timed_out_wait, 1'000'000);
+  add("unheard_signal", unheard_signal, 20'000'000);
+  add("semaphore", semaphore, 10'000'000);
   add("many_mutexes", many_mutexes, 10'000'000);
   add("system_call", system_call, 2'000'000);
   add("finished_once", finished_once, 100'000'000);

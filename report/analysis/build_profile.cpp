@@ -141,7 +141,7 @@ void note_standings(const Profile& profile, const Describer& describer,
 }
 
 /// All that follows once the rows have one origin each, and their figures.
-Profile finish(Snapshot& snapshot, Symbolizer& symbolizer, const settings::Values& settings,
+Profile finish(Snapshot& snapshot, CodeNames& symbolizer, const settings::Values& settings,
                std::optional<Defaults> only_for, Standings* standings) {
   Profile& profile = snapshot.profile;
   Describer describer(snapshot, symbolizer, !only_for);
@@ -203,7 +203,7 @@ SymbolOptions symbol_options(const settings::Values& settings, std::optional<Def
   return options;
 }
 
-Profile build_profile(Snapshot snapshot, Symbolizer& symbolizer, const settings::Values& settings,
+Profile build_profile(Snapshot snapshot, CodeNames& symbolizer, const settings::Values& settings,
                       std::optional<Defaults> only_for, Standings* standings) {
   symbolizer.add_modules(snapshot.modules);
   classify_sleep(snapshot, symbolizer);

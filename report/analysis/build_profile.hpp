@@ -20,7 +20,7 @@ using Standings = std::map<Reading::GroupRef, layout::Standing>;
 /// With `only_for`, stacks and full names are looked up just for what a report with those defaults
 /// will show, and for the timeline, since reading DWARF is most of a report's cost. The figures are
 /// whole either way.
-Profile build_profile(Snapshot snapshot, Symbolizer& symbolizer, const settings::Values& settings,
+Profile build_profile(Snapshot snapshot, CodeNames& symbolizer, const settings::Values& settings,
                       std::optional<Defaults> only_for, Standings* standings = nullptr);
 
 /// Makes of a saved profile what its run would have, given the symbols that `symbolizer` can find

@@ -25,7 +25,7 @@ bool has_ranked_sleep(const Lock& lock) {
 
 class Classifier {
  public:
-  Classifier(Snapshot& snapshot, Symbolizer& symbolizer)
+  Classifier(Snapshot& snapshot, CodeNames& symbolizer)
       : snapshot_(snapshot),
         locks_(snapshot.profile.locks),
         symbolizer_(symbolizer),
@@ -235,7 +235,7 @@ class Classifier {
 
   Snapshot& snapshot_;
   std::vector<Lock>& locks_;
-  Symbolizer& symbolizer_;
+  CodeNames& symbolizer_;
   boost::disjoint_sets_with_storage<> sets_;
   std::map<std::string, std::size_t> first_with_;
   std::map<std::uint64_t, Nanoseconds> waiting_by_address_;
@@ -243,7 +243,7 @@ class Classifier {
 
 }  // namespace
 
-void classify_sleep(Snapshot& snapshot, Symbolizer& symbolizer) {
+void classify_sleep(Snapshot& snapshot, CodeNames& symbolizer) {
   Classifier(snapshot, symbolizer).classify();
 }
 

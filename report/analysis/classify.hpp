@@ -1,7 +1,7 @@
 #pragma once
 
 #include "report/capture/snapshot.hpp"
-#include "report/symbols/symbolizer.hpp"
+#include "report/symbols/code_names.hpp"
 
 namespace mutrace {
 
@@ -9,6 +9,6 @@ namespace mutrace {
 ///
 /// A futex has a group for each stack that slept on it. Those of one lock get the same origin here,
 /// so that fold_by_origin() makes them one row.
-void classify_sleep(Snapshot& snapshot, Symbolizer& symbolizer);
+void classify_sleep(Snapshot& snapshot, CodeNames& symbolizer);
 
 }  // namespace mutrace

@@ -24,7 +24,7 @@ std::string plain_name(const std::string& variable) {
 
 bool may_be_shown_as_queue(const Lock& row) { return row.is_unclear || !row.woken_by.empty(); }
 
-Describer::Describer(Snapshot& snapshot, Symbolizer& symbolizer, bool thorough)
+Describer::Describer(Snapshot& snapshot, CodeNames& symbolizer, bool thorough)
     : snapshot_(snapshot),
       profile_(snapshot.profile),
       symbolizer_(symbolizer),

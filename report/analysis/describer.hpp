@@ -6,7 +6,7 @@
 
 #include "report/analysis/wrappers.hpp"
 #include "report/capture/snapshot.hpp"
-#include "report/symbols/symbolizer.hpp"
+#include "report/symbols/code_names.hpp"
 
 namespace mutrace {
 
@@ -14,7 +14,7 @@ namespace mutrace {
 /// is `thorough`, it leaves out what no report shows.
 class Describer {
  public:
-  Describer(Snapshot& snapshot, Symbolizer& symbolizer, bool thorough);
+  Describer(Snapshot& snapshot, CodeNames& symbolizer, bool thorough);
 
   /// Fills in what it takes to join the rows, and does so.
   void join_rows();
@@ -39,7 +39,7 @@ class Describer {
 
   Snapshot& snapshot_;
   Profile& profile_;
-  Symbolizer& symbolizer_;
+  CodeNames& symbolizer_;
   bool thorough_;
   std::map<std::uint64_t, const Snapshot::Group*> groups_;
   /// By the id of a row that was joined. It may have dropped its paths since.

@@ -33,7 +33,7 @@ bool was_used(const Lock& lock) {
 
 class Folder {
  public:
-  Folder(Snapshot& snapshot, Symbolizer& symbolizer)
+  Folder(Snapshot& snapshot, CodeNames& symbolizer)
       : snapshot_(snapshot), locks_(snapshot.profile.locks), symbolizer_(symbolizer) {}
 
   void fold(std::size_t refined) {
@@ -238,7 +238,7 @@ class Folder {
 
   Snapshot& snapshot_;
   std::vector<Lock>& locks_;
-  Symbolizer& symbolizer_;
+  CodeNames& symbolizer_;
   std::map<std::size_t, std::size_t> waited_by_origin_;
   /// That which the profile's wall time is of.
   Nanoseconds all_waiting_{};
@@ -246,7 +246,7 @@ class Folder {
 
 }  // namespace
 
-void fold_by_origin(Snapshot& snapshot, Symbolizer& symbolizer, std::size_t refined) {
+void fold_by_origin(Snapshot& snapshot, CodeNames& symbolizer, std::size_t refined) {
   Folder(snapshot, symbolizer).fold(refined);
 }
 

@@ -3,7 +3,7 @@
 #include <cstddef>
 
 #include "report/capture/snapshot.hpp"
-#include "report/symbols/symbolizer.hpp"
+#include "report/symbols/code_names.hpp"
 
 namespace mutrace {
 
@@ -12,6 +12,6 @@ namespace mutrace {
 ///
 /// Origins that differ in address may still be the same source lines, as in an unrolled loop. That
 /// is looked into for the `refined` busiest families of similar origins, since it needs DWARF.
-void fold_by_origin(Snapshot& snapshot, Symbolizer& symbolizer, std::size_t refined);
+void fold_by_origin(Snapshot& snapshot, CodeNames& symbolizer, std::size_t refined);
 
 }  // namespace mutrace

@@ -229,10 +229,43 @@ void add_sites(Translation& to) {
   }
 }
 
+/// A thread that loses its CPU between reading the clock and taking its blame gives time back, and
+/// the next is charged that much too much. So a sum can be negative. It is set off against the
+/// largest of the same holder, and then of the others.
+std::map<layout::Sum::Key, Ticks> blame_without_debts(const Reading::Sums& sums) {
+  std::map<layout::Sum::Key, Ticks> blame;
+  for (const auto& [key, sum] : sums) {
+    if (key.is<measure::Blame>()) blame.emplace_hint(blame.end(), key, sum.total);
+  }
+  for (auto& [key, debt] : blame) {
+    const auto merit = [holder = key.as<measure::Blame>().acquired_at](const auto& other) {
+      return std::tuple(other.second > Ticks{},
+                        other.first.template as<measure::Blame>().acquired_at == holder,
+                        other.second);
+    };
+    // A damaged arena may have any number of them.
+    constexpr int kMostPayers = 4;
+    for (int payers = 0; debt < Ticks{} && payers < kMostPayers; ++payers) {
+      const auto first = blame.lower_bound({key.group});
+      const auto last = std::find_if(first, blame.end(), [group = key.group](auto& other) {
+        return other.first.group != group;
+      });
+      Ticks& payer = std::ranges::max_element(first, last, {}, merit)->second;
+      if (payer <= Ticks{}) break;
+      const Ticks paid = std::min(payer, Ticks{} - debt);
+      payer = payer - paid;
+      debt = debt + paid;
+    }
+  }
+  return blame;
+}
+
 }  // namespace
 
 void add_figures(Translation& to) {
-  for (const auto& [key, sum] : to.reading.sums) {
+  const auto blame = blame_without_debts(to.reading.sums);
+  for (auto [key, sum] : to.reading.sums) {
+    if (key.is<measure::Blame>()) sum.total = blame.at(key);
     figures_of(to, key.group, sum).add_any(key, measure::Any{});
     if (key.is<measure::Births>() && sum.count != 0)
       to.lock(key.group).addresses = {sum.total.bits(), sum.longest.bits()};

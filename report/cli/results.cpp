@@ -93,9 +93,13 @@ void write_result(std::string_view path, std::string_view text) {
 Profile read_profile(const std::string& path, const Options& options) {
   Progress progress(path == "-" && isatty(STDIN_FILENO) != 0 ? -1 : STDERR_FILENO,
                     "reading " + path);
-  if (auto kept = read_kept_recording(path, options.values())) return std::move(*kept);
-  Profile profile = load_profile(path);
   const settings::Values settings = options.values();
+  if (std::optional<Snapshot> kept = read_kept_recording(path)) {
+    ModuleFiles files(0);
+    Symbolizer symbolizer(kept->directory, files, symbol_options(settings, std::nullopt));
+    return build_profile(std::move(*kept), symbolizer, settings, std::nullopt);
+  }
+  Profile profile = load_profile(path);
   if (settings.given(Id::wrappers)) {
     profile.wrappers = settings.text(Id::wrappers);
     regroup(profile);

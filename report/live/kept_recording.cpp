@@ -10,7 +10,6 @@
 #include <memory>
 #include <system_error>
 
-#include "report/analysis/build_profile.hpp"
 #include "report/symbols/module_files.hpp"
 
 namespace mutrace {
@@ -27,8 +26,7 @@ Ending ending_in(const layout::Header& header, bool is_in_use) {
 
 }  // namespace
 
-std::optional<Profile> read_kept_recording(const std::string& path,
-                                           const settings::Values& settings) {
+std::optional<Snapshot> read_kept_recording(const std::string& path) {
   const Descriptor file = open_regular_file(path);
   layout::Tag tag{};
   struct stat status {};
@@ -59,9 +57,7 @@ std::optional<Profile> read_kept_recording(const std::string& path,
   snapshot.profile.ending =
       ending_in(header, flock(file.get(), LOCK_SH | LOCK_NB) != 0 && errno == EWOULDBLOCK);
   snapshot.profile.losses.replaced_recording = header.keeping.has_replaced != 0;
-  ModuleFiles files(0);
-  Symbolizer symbolizer(snapshot.directory, files, symbol_options(settings, std::nullopt));
-  return build_profile(std::move(snapshot), symbolizer, settings, std::nullopt);
+  return snapshot;
 }
 
 }  // namespace mutrace

@@ -105,7 +105,8 @@ std::vector<std::string> loss_notes(const Losses& losses) {
   } else if (losses.damaged_records > 0) {
     notes.push_back(
         fmt::format("The recording is damaged: {} could not be read, so any figure may be "
-                    "wrong. Something has written over the recorder's memory, or over its file.",
+                    "wrong. Something has written over the recorder's memory, or over its file; or "
+                    "that was copied while the program ran.",
                     counted(losses.damaged_records, "record")));
   }
   if (losses.calls + losses.figures + losses.stacks > 0) {

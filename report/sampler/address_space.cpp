@@ -33,6 +33,7 @@ void AddressSpace::read_map() {
   std::map<std::uint64_t, Mapping> files;
   std::pair<std::uint64_t, Mapping> latest;
   std::unordered_map<std::uint64_t, std::uint64_t> base_by_inode;
+  const auto page = static_cast<std::uint64_t>(sysconf(_SC_PAGESIZE));
   code_.clear();
   sequels_.clear();
   thread_ = kernel_.living_thread();
@@ -47,8 +48,11 @@ void AddressSpace::read_map() {
     if (std::sscanf(line.c_str(), "%" SCNx64 "-%" SCNx64 " %4s %" SCNx64 " %*s %" SCNu64 " %n",
                     &start, &end, rights.data(), &offset, &inode, &path) != 5)
       continue;
-    // lld maps a file's first page once for each segment that begins in it.
-    if (inode != 0 && offset == 0 && inode != latest.second.inode)
+    // lld maps a file's first page once for each segment that begins in it. A longer mapping before
+    // that is the program's own, as when it reads its symbols.
+    const bool repeats_page =
+        inode == latest.second.inode && latest.second.end - latest.first <= page;
+    if (inode != 0 && offset == 0 && !repeats_page)
       latest = {start, Mapping{line.substr(path), inode, end}};
     if (const auto base = base_by_inode.find(inode); base != base_by_inode.end() &&
                                                      inode != latest.second.inode &&

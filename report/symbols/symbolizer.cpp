@@ -288,7 +288,7 @@ Module Symbolizer::inspect(std::uint32_t number) {
   return known_.at(number).description;
 }
 
-std::vector<Module> Symbolizer::modules() const {
+std::vector<Module> Symbolizer::modules() {
   std::vector<Module> described;
   described.reserve(known_.size());
   for (const auto& [number, known] : known_) described.push_back(known.description);

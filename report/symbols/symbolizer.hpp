@@ -13,8 +13,7 @@
 #include <string>
 #include <vector>
 
-#include "report/model/loaded_module.hpp"
-#include "report/model/profile.hpp"
+#include "report/symbols/code_names.hpp"
 #include "report/symbols/module_files.hpp"
 
 namespace mutrace {
@@ -32,65 +31,38 @@ struct SymbolOptions {
   std::function<void(const std::string&)> on_module = {};
 };
 
-struct Variable {
-  /// Such as `registry.shards[2].guard`.
-  std::string path;
-  std::string defined_in;
-};
-
 /// Opens a module when it is first asked about it, and looks each address up once.
-class Symbolizer {
+class Symbolizer final : public CodeNames {
  public:
   /// `directory` is where the process started.
   Symbolizer(std::string directory, ModuleFiles& files, SymbolOptions options);
-  ~Symbolizer();
-  Symbolizer(const Symbolizer&) = delete;
-  Symbolizer& operator=(const Symbolizer&) = delete;
+  ~Symbolizer() override;
 
-  /// It can serve each snapshot of one process in turn.
-  void add_modules(const LoadedModules& modules) { loaded_.insert(modules.begin(), modules.end()); }
-
-  /// The frames of a stack, innermost first, with those of inlined calls and of tail calls. They
-  /// last as long as we do.
-  std::vector<const Frame*> frames_of(std::span<const layout::Frame> stack);
-
-  /// Those at one address, the inlined ones first. Never empty. Of functions that were folded into
-  /// one, `called` names the one that is meant.
-  const std::vector<Frame>& frames_at(layout::Frame code, const std::string& called = "");
+  void add_modules(const LoadedModules& modules) override {
+    loaded_.insert(modules.begin(), modules.end());
+  }
+  std::vector<const Frame*> frames_of(std::span<const layout::Frame> stack) override;
+  const std::vector<Frame>& frames_at(layout::Frame code) override { return frames_at(code, ""); }
+  layout::Frame function_around(layout::Frame code) override;
+  std::string callee_at(layout::Frame code) override;
+  std::string name_of(layout::Frame data) override;
+  bool has_symbol(layout::Frame data) override;
+  std::optional<Variable> variable_at(layout::Frame data, Kind kind,
+                                      std::span<const layout::Frame> users) override;
+  std::optional<StaticPlace> place_of(layout::Frame data) override;
+  std::string quote(const Frame& frame, std::int64_t ran_ns) override;
+  std::vector<Module> modules() override;
 
   /// Makes up an address that has these frames.
   layout::Frame address_for(std::vector<Frame> frames);
 
-  /// The start of the function around `code`, or `code` itself if that is unknown. Reads no DWARF.
-  layout::Frame function_around(layout::Frame code);
-
-  /// The function that the call at `code` calls, or nothing. It is missing from the stack if it has
-  /// gone on to another by a jump.
-  std::string callee_at(layout::Frame code);
-
-  /// The variable around `data`, or else its module, and the offset in that. Empty if it is in no
-  /// module. Reads no DWARF.
-  std::string name_of(layout::Frame data);
-  bool has_symbol(layout::Frame data);
-
-  /// The lock at `data`. The source files of `users` are searched first. Empty if it lies in no
-  /// module, or in a large buffer of bytes that the program allocates from.
-  std::optional<Variable> variable_at(layout::Frame data, Kind kind,
-                                      std::span<const layout::Frame> users);
-
-  /// Empty if `data` is in no module.
-  std::optional<StaticPlace> place_of(layout::Frame data);
-
-  /// The text of a frame's line, if the source is at hand and not newer than the module or the run.
-  std::string quote(const Frame& frame, std::int64_t ran_ns);
-
-  /// What can be had of one module, which is then among those below.
+  /// What can be had of one module, which is then among modules().
   Module inspect(std::uint32_t number);
 
-  /// The modules that frames and variables have been asked for, and the program.
-  [[nodiscard]] std::vector<Module> modules() const;
-
  private:
+  /// Of functions that were folded into one, `called` names the one that is meant.
+  const std::vector<Frame>& frames_at(layout::Frame code, const std::string& called);
+
   /// Valid until the next call.
   ModuleSymbols* module_of(layout::Frame frame);
   void note(std::uint32_t number, const ModuleSymbols& module);

@@ -17,7 +17,7 @@ TEST_F(Annotations, TheSleepInsideAWaitIsNotCountedAgain) {
   const Profiled run = profile({program("annotated"), "one_visitor_waits"});
   const Json& lock = run.lock("museum.guard");
   expect_figures(lock, {{"name", "museum.guard"}, {"locked", 2}, {"contended", 1}});
-  EXPECT_THAT(lock["wait_ns"], IsWithin(0.1, run.told("waited")));
+  EXPECT_THAT(lock["wait_ns"], IsBetween(200e6, run.told("waited")));
   EXPECT_EQ(run.profile["wait_ns"], lock["wait_ns"]);
 }
 

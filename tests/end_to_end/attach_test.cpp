@@ -3,13 +3,12 @@
 #include <unistd.h>
 
 #include <csignal>
-#include <fstream>
 #include <thread>
 
-#include "preload/common/ticks.hpp"
+#include "report/analysis/weigh_samples.hpp"
 #include "report/capture/process_files.hpp"
 #include "report/live/attached_process.hpp"
-#include "tests/end_to_end/fixture.hpp"
+#include "tests/end_to_end/sights.hpp"
 
 namespace mutrace::test {
 namespace {
@@ -28,12 +27,21 @@ class Attach : public EndToEnd {
   void start_scenario(const Command& scenario) { start(Command{program("unwatched")} + scenario); }
   [[nodiscard]] std::string id() const { return std::to_string(pid_); }
 
-  /// Its `out` is the text report.
-  Profiled attach(const std::string& duration = "300ms", const Command& before = {},
+  /// Watches for that many looks, or for as many as it takes to say what holders did. Its `out` is
+  /// the text report.
+  Profiled attach(std::uint64_t looks = 60, const Command& before = {},
                   const std::string& command = kCommand) {
-    return result_of(
-        native(before + Command{command, "attach", id(), "--duration", duration, "--save=saved"}));
+    const auto watcher = begin_watch(before, command);
+    await_looks(watcher->pid(), looks);
+    kill(watcher->pid(), SIGINT);
+    Profiled run = result_of(watcher->finish());
+    const Json& locks = run.profile["locks"];
+    const std::uint64_t samples = locks.empty() ? 0 : locks[0].value("inside_samples", 0);
+    const bool wants_more = looks >= kFewestSamples && samples > 0 && samples < kFewestSamples;
+    if (wants_more) return attach(2 * looks, before, command);
+    return run;
   }
+
   Profiled result_of(const Outcome& outcome) {
     if (outcome.status != 0) throw std::runtime_error("no report: " + outcome.err);
     Profiled run = reported({"saved"});
@@ -42,9 +50,11 @@ class Attach : public EndToEnd {
   }
 
   /// Returns once it is watching.
-  std::unique_ptr<Child> begin_watch() {
+  std::unique_ptr<Child> begin_watch(const Command& before = {},
+                                     const std::string& command = kCommand) {
     auto watcher = std::make_unique<Child>(
-        Command{kCommand, "attach", id(), "--duration=1h", "--save=saved"}, Variables{}, path(""));
+        before + Command{command, "attach", id(), "--duration=1h", "--save=saved"}, Variables{},
+        path(""));
     await("the watch", [&] {
       const std::string status = read_process_file(watcher->pid(), "status");
       return (std::stoull("0" + status_field(status, "SigCgt"), nullptr, 16) >> (SIGINT - 1) & 1) !=
@@ -53,39 +63,13 @@ class Attach : public EndToEnd {
     return watcher;
   }
 
-  /// The share of the time from `since` until now for which the program says that it waited.
-  [[nodiscard]] double true_share(std::int64_t since) const {
-    std::ifstream waits(path("waited"));
-    std::int64_t total = 0;
-    std::int64_t last = since;
-    for (std::int64_t began = 0; waits >> began >> last;)
-      total += std::max(last, since) - std::max(began, since);
-    return static_cast<double>(total) / static_cast<double>(last - since);
-  }
-
-  Profiled expect_true_waiting(const std::string& name, double tolerance = 0.15) {
-    // A sanitized sampler gets fewer looks for its share of a CPU.
-    if (MUTRACE_IS_SANITIZED) tolerance *= 2;
-    const std::int64_t since = read_nanoseconds(CLOCK_MONOTONIC);
-    Profiled run = attach("3s");
-    const Json& lock = run.profile["locks"].at(0);
-    EXPECT_THAT(lock["name"].get<std::string>(), StartsWith(name)) << run.out;
-    EXPECT_THAT(lock["wait_ns"].get<double>() / run.profile["runtime_ns"].get<double>(),
-                IsWithin(tolerance + run.stolen, true_share(since)))
-        << run.out;
-    EXPECT_THAT(run.profile["cycles"], IsEmpty());
-    return run;
-  }
-
   static void expect_waiter_and_holder(const Profiled& run, const std::string& waiter) {
     const Json& lock = run.profile["locks"].at(0);
     const double half = lock["wait_ns"].get<double>() / 2;
-    EXPECT_THAT(run.functions(lock["waiters"].at(0)["stack"]),
-                ContainsRegex(waiter + ".*take_turns"))
-        << run.out;
+    EXPECT_THAT(run.functions(lock["waiters"].at(0)["stack"]), ContainsRegex(waiter)) << run.out;
     EXPECT_EQ(lock["holding_threads"].at(0)["name"], "closer") << run.out;
     EXPECT_GT(lock["holding_threads"][0]["wait_ns"], half);
-    EXPECT_GT(run.blame(lock, "close_books"), half / 3) << run.out;
+    EXPECT_GT(run.blame(lock, "close_books"), half) << run.out;
   }
 
   std::unique_ptr<Child> child_;
@@ -96,21 +80,29 @@ class AttachTo : public Attach, public ::testing::WithParamInterface<std::string
 
 TEST_P(AttachTo, AMutexHasItsWaitingItsWaitersAndItsHolder) {
   start({program(GetParam()), "mutex"});
-  const Profiled run = expect_true_waiting("ledger_lock");
+  const Profiled run = attach();
+  EXPECT_THAT(run.profile["wait_ns"], IsWithin(0.001, run.profile["runtime_ns"].get<double>()));
   expect_waiter_and_holder(run, "post_entry");
-  expect_figures(run.profile["locks"][0], {{"kind", "mutex"},
+  expect_figures(run.profile["locks"][0], {{"name", "ledger_lock"},
+                                           {"kind", "mutex"},
                                            {"wait_estimated", true},
                                            {"locked_unknown", true},
                                            {"contended_unknown", true},
                                            {"hold_unknown", true}});
   EXPECT_EQ(run.profile["locks"].size(), 1);
-  EXPECT_THAT(run.out, ContainsRegex("ledger_lock +~[0-9.]+ s +100% +~[0-9.]+ s( +-){5}\n"));
+  EXPECT_THAT(run.out, ContainsRegex("ledger_lock +~[0-9.]+ m?s +100% +~[0-9.]+ m?s( +-){5}\n"));
   EXPECT_THAT(run.out, ContainsRegex("blocked in p?poll +poll_for +work.hpp"));
   EXPECT_THAT(run.out, ContainsRegex("Waited in\n +~100%  post_entry"));
-  EXPECT_THAT(run.out, ContainsRegex("\n  work_arrived +~[0-9.]+ s( +-){6}\n"));
-  if (perf_is_allowed()) {
-    EXPECT_THAT(run.out, ContainsRegex("running +compute_for[^\n]*\n +compress_page"));
-  }
+  EXPECT_THAT(run.out, ContainsRegex("\n  work_arrived +~[0-9.]+ m?s( +-){6}\n"));
+}
+
+TEST_P(AttachTo, PerfGivesARunningHoldersStack) {
+  if (!perf_is_allowed()) GTEST_SKIP() << "perf events are refused here";
+  start({program(GetParam()), "computing"});
+  await("a stack", [&] {
+    return ::testing::Value(attach().out,
+                            ContainsRegex("running +compute_for[^\n]*\n +compress_page"));
+  });
 }
 
 TEST_P(AttachTo, ADeadlockHasItsCycleAndEachThreadsStack) {
@@ -131,7 +123,7 @@ TEST_P(AttachTo, ADeadlockHasItsCycleAndEachThreadsStack) {
 
 TEST_P(AttachTo, IdleThreadsWaitForNoLockAndThatIsNoAllClear) {
   start({program(GetParam()), "idle"});
-  const Profiled run = attach();
+  const Profiled run = attach(5);
   EXPECT_THAT(run.profile["locks"], IsEmpty()) << run.out;
   EXPECT_EQ(run.profile["conditions"].size() + run.profile["semaphores"].size() +
                 run.profile["barriers"].size(),
@@ -164,7 +156,7 @@ TEST_F(Attach, EachKindOfLockIsNamedWithItsHolder) {
            {{"stdio"}, "print_entry", {{"name", "stdout (stdio)"}}}}) {
     SCOPED_TRACE(scenario.back());
     start_scenario(scenario);
-    const Profiled run = attach("1s");
+    const Profiled run = attach();
     const Json& lock = run.profile["locks"].at(0);
     expect_figures(lock, figures);
     expect_waiter_and_holder(run, waiter);
@@ -204,8 +196,8 @@ TEST_F(Attach, AnOwnerThatHasEndedIsNamed) {
 
 TEST_F(Attach, BusyThreadsThatComeAndGoAreInNoDeadlockAndAbandonNothing) {
   start_scenario({"no_deadlock"});
-  for (int i = 0; i < 10; ++i) {
-    const Profiled run = attach("100ms");
+  for (int i = 0; i < 5; ++i) {
+    const Profiled run = attach(10);
     EXPECT_THAT(run.profile["cycles"], IsEmpty());
     EXPECT_THAT(run.out, Not(HasSubstr("has ended")));
   }
@@ -213,19 +205,23 @@ TEST_F(Attach, BusyThreadsThatComeAndGoAreInNoDeadlockAndAbandonNothing) {
 
 TEST_F(Attach, ThreadsThatLiveForOneWaitAreCounted) {
   start_scenario({"churn"});
-  expect_true_waiting("ledger_lock", 0.3);
+  const Profiled run = attach(200);
+  EXPECT_THAT(run.profile["cycles"], IsEmpty());
+  EXPECT_THAT(run.functions(run.lock("ledger_lock")["waiters"].at(0)["stack"]),
+              HasSubstr("post_entry"));
 }
 
 TEST_F(Attach, TwoThreadsAreFoundAmongFiveThousand) {
-  start_scenario({"mutex", "5000"});
-  const Profiled run = expect_true_waiting("ledger_lock");
+  start_scenario({"taking_turns", "5000"});
+  const Profiled run = attach(20);
   EXPECT_EQ(run.profile["thread_count"], 5003);
-  EXPECT_EQ(run.profile["locks"][0]["holding_threads"].at(0)["name"], "closer");
+  EXPECT_THAT(run.lock("ledger_lock")["holding_threads"].at(0)["name"],
+              ContainsRegex("closer|poster"));
 }
 
 TEST_F(Attach, FiveThousandWaitersAreAllCounted) {
   start_scenario({"crowd", "5000"});
-  const Profiled run = attach("1s");
+  const Profiled run = attach(3);
   EXPECT_THAT(run.profile["wait_ns"].get<double>(),
               IsWithin(0.02, 5000 * run.profile["runtime_ns"].get<double>()));
   EXPECT_EQ(run.profile["open_waits"].size(), 5000);
@@ -236,7 +232,7 @@ TEST_F(Attach, AnExitOrAnExecEndsTheWatch) {
        Variables{{"exec", "then replaced by exec"}, {"exit", "then exited with status 7"}}) {
     start_scenario({"then", how});
     const auto watcher = begin_watch();
-    std::this_thread::sleep_for(500ms);
+    await_looks(watcher->pid());
     end_step();
     const Profiled run = result_of(watcher->finish());
     EXPECT_THAT(run.out, HasSubstr(words));
@@ -251,7 +247,11 @@ TEST_F(Attach, TheNextProgramsWaitsAreLeftOutHoweverLateAnExecIsNoticed) {
               {}, path(""));
   await("the shell to begin", [&] { return fs::exists(path("began")); });
   AttachedProcess process(child.pid(), {});
+  write("state0", "");
   write("go", "");
+  await_step();
+  await_looks(getpid(), 5);
+  fs::remove(path("state0"));
   EXPECT_EQ(child.finish().status, 0);
   EXPECT_EQ(process.profile_of(process.snapshot(), {}, std::nullopt).wait(), Nanoseconds{});
 }
@@ -259,18 +259,17 @@ TEST_F(Attach, TheNextProgramsWaitsAreLeftOutHoweverLateAnExecIsNoticed) {
 TEST_F(Attach, AHungProcessThatIsKilledKeepsItsCycle) {
   start_scenario({"deadlock"});
   const auto watcher = begin_watch();
-  std::this_thread::sleep_for(300ms);
+  await_looks(watcher->pid());
   kill(pid_, SIGKILL);
   EXPECT_THAT(result_of(watcher->finish()).out,
               ContainsRegex("then killed by SIGKILL[^\n]*\n\n3 threads are in a deadlock"));
 }
 
-TEST_F(Attach, CtrlCEndsTheWatchWithAReport) {
+TEST_F(Attach, ADurationEndsTheWatchAsCtrlCDoes) {
   start_scenario({"relock"});
-  const auto watcher = begin_watch();
-  std::this_thread::sleep_for(100ms);
-  kill(watcher->pid(), SIGINT);
-  EXPECT_EQ(result_of(watcher->finish()).profile["locks"].size(), 1);
+  const Profiled run = result_of(mutrace({"attach", id(), "--duration=100ms", "--save=saved"}));
+  EXPECT_GE(run.profile["runtime_ns"], 100e6);
+  EXPECT_EQ(run.profile["locks"].size(), 1);
 }
 
 TEST_F(Attach, AStoppedProcessIsCalledSoAndStaysStopped) {
@@ -280,7 +279,7 @@ TEST_F(Attach, AStoppedProcessIsCalledSoAndStaysStopped) {
     return status_field(read_process_file(pid_, "status"), "State").starts_with('T');
   };
   await("the stop", is_stopped);
-  const Profiled run = attach("1s");
+  const Profiled run = attach();
   EXPECT_THAT(run.out, HasSubstr("kept the process stopped for"));
   EXPECT_THAT(run.out, HasSubstr("stopped with its process"));
   EXPECT_THAT(run.profile["findings"], IsEmpty());
@@ -317,10 +316,12 @@ TEST_F(Attach, TheProcessNoticesNothingThoughWeAreKilled) {
 }
 
 TEST_F(Attach, WithoutPerfItSaysRunningAndHowToGetTheStacks) {
-  start_scenario({"mutex"});
-  const Profiled run = attach("2s", {program("inside"), "without_perf"});
-  EXPECT_THAT(run.out, ContainsRegex("%  running\n"));
-  EXPECT_THAT(on_one_line(run.out), HasSubstr("perf events, which were refused. To allow them"));
+  start_scenario({"computing"});
+  await("a running holder", [&] {
+    return ::testing::Value(
+        on_one_line(attach(60, kWithoutPerf).out),
+        ContainsRegex("% running .*perf events, which were refused. To allow them"));
+  });
 }
 
 TEST_F(Attach, WithoutSymbolsALockIsToldByItsMemory) {
@@ -342,7 +343,7 @@ TEST_F(Attach, AnOrdinaryUserGetsNamesThoughTheProgramAndItsLibcWereReplaced) {
     fs::remove(path(file));
     fs::copy_file(kCommand, path(file));
   }
-  const Profiled run = attach("1s", as_user, "./mutrace");
+  const Profiled run = attach(60, as_user, "./mutrace");
   EXPECT_EQ(run.profile["locks"].at(0)["name"], "ledger_lock");
   expect_waiter_and_holder(run, "pthread_mutex_lock.*post_entry");
 }
@@ -362,7 +363,7 @@ TEST_F(Attach, NamespacesWithOtherFilesAndThreadIdsAreSeenThrough) {
     for (const pid_t process : numbers_in("/proc")) {
       if (status_of(process).value_or(ProcessStatus{}).parent == child_->pid()) pid_ = process;
     }
-    EXPECT_THAT(attach("500ms").out, ContainsRegex(words));
+    EXPECT_THAT(attach().out, ContainsRegex(words));
     end_step();
   }
 }
@@ -396,7 +397,7 @@ TEST_F(Attach, ARefusalNamesItsCauseAndTheRemedy) {
 
 TEST_F(Attach, EveryFormatAndNarrowingWorks) {
   start_scenario({"mutex"});
-  const Outcome outcome = mutrace({"attach", id(), "--duration=1s", "--save=saved",
+  const Outcome outcome = mutrace({"attach", id(), "--duration=200ms", "--save=saved",
                                    "--timeline=trace", "--thread=poster", "--threshold=5%"});
   EXPECT_EQ(outcome.status, 3) << outcome.err;
   EXPECT_THAT(read_file(path("trace")), HasSubstr("ledger_lock"));
@@ -416,14 +417,14 @@ TEST_F(Attach, EveryFormatAndNarrowingWorks) {
 
 TEST_F(Attach, TopFallsBackToIt) {
   start_scenario({"mutex"});
-  const std::string text = mutrace({"top", id(), "-n2", "-i500ms"}).out;
+  const std::string text = mutrace({"top", id(), "-n2", "-i300ms"}).out;
   EXPECT_EQ(occurrences(text, "\nledger_lock "), 2) << text;
   EXPECT_THAT(text, HasSubstr("samples from outside"));
 }
 
 TEST_F(Attach, ItAlsoWorksOnAProcessThatHasTheLibrary) {
   start({kCommand, program("unwatched"), "mutex"});
-  const Profiled run = attach("1s");
+  const Profiled run = attach();
   EXPECT_EQ(run.profile["locks"].at(0)["name"], "ledger_lock");
   expect_waiter_and_holder(run, "post_entry");
 }

@@ -1,5 +1,6 @@
 #include <random>
 
+#include "report/live/live_process.hpp"
 #include "tests/end_to_end/fixture.hpp"
 #include "tests/fuzz/report_on_arena.hpp"
 
@@ -8,9 +9,12 @@ namespace {
 
 class Damage : public EndToEnd {
  protected:
+  /// The file is read once nothing writes to it any more.
   std::string sound_arena() {
-    preloaded({program("endings"), "saves_the_arena", "arena"});
-    return read_file(path("arena"));
+    preloaded({program("endings"), "fills_the_arena"},
+              {{"MUTRACE_RECORDING", "arena"}, {"MUTRACE_MAX_MEMORY", "1M"}});
+    const std::string file = read_file(path("arena"));
+    return file.substr(0, ArenaView(std::as_bytes(std::span(file))).header().used.load());
   }
   static std::string report_on(const std::string& arena) {
     return report_on_arena(std::as_bytes(std::span(arena)));
@@ -21,6 +25,21 @@ TEST_F(Damage, IsNotFoundInASoundArena) {
   const std::string text = report_on(sound_arena());
   EXPECT_THAT(text, HasSubstr("41 locks"));
   EXPECT_THAT(text, Not(HasSubstr("damaged")));
+}
+
+TEST_F(Damage, NorInOneThatIsBeingWritten) {
+  const Child child(
+      {program("unwatched"), "churn"},
+      {{"LD_PRELOAD", kLibrary}, {"MUTRACE_TIMELINE_MIN", "0"}, {"MUTRACE_TIMELINE_EVENTS", "16"}},
+      path(""));
+  await_step();
+  LiveProcess process(child.pid());
+  // Each new thread adds records.
+  for (std::uint64_t threads = 0; threads < 100;) {
+    const Profile profile = process.snapshot().profile;
+    ASSERT_FALSE(profile.losses.may_hide_waiting());
+    threads = profile.thread_count;
+  }
 }
 
 TEST_F(Damage, IsFoundInAnArenaThatIsCutShort) {

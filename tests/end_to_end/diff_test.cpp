@@ -331,23 +331,12 @@ TEST_F(Diff, MatchesEveryLockOfAProgramRebuiltWithOtherFlags) {
 }
 
 TEST_F(Diff, FindsTheTutorialsFix) {
-  SKIP_WITHOUT("g++");
-  std::string source = read_file(kSource + "/docs/example/shop.cpp");
-  const std::string slow = "const std::lock_guard lock(guard);\n    prices = fetch_prices();";
-  write("shop.cpp", source.replace(source.find(slow), slow.size(),
-                                   "Prices fresh = fetch_prices();\n\nconst std::lock_guard "
-                                   "lock(guard);\nprices.swap(fresh);"));
-  ASSERT_EQ(native({"g++", "-std=c++20", "-O1", "-g", "shop.cpp"}).status, 0);
-  ASSERT_EQ(
-      native({"g++", "-std=c++20", "-O1", "-g", kSource + "/docs/example/shop.cpp", "-o", "slow"})
-          .status,
-      0);
-  for (const std::string run : {"", "2", "3"}) {
-    save("slow" + run + ".json", {"./slow"});
-    save("after" + run, {"./a.out"});
-  }
-  EXPECT_THAT(text({"slow.json", "slow2.json", "slow3.json", "vs", "after", "after2", "after3"}),
-              ContainsRegex("Better: .*price_list.guard better .*held by PriceList::refresh"));
+  stored("shop", "slow");
+  stored("shop_fixed", "after");
+  EXPECT_THAT(
+      text({"slow", "after"}),
+      ContainsRegex(
+          "Better, unless it is noise: .*price_list.guard better .*held by PriceList::refresh"));
   std::filesystem::copy_file(kSample, path("before"));
   EXPECT_THAT(verdicts(), ::testing::UnorderedElementsAre(
                               "better:price_list.guard>price_list.guard",

@@ -16,6 +16,9 @@
 #include <utility>
 
 #include "report/cli/options.hpp"
+#include "report/live/kept_recording.hpp"
+#include "report/saved/json.hpp"
+#include "tests/replay/capture.hpp"
 
 namespace mutrace::test {
 namespace {
@@ -25,14 +28,6 @@ namespace fs = std::filesystem;
 std::string search_path() {
   const char* const path = std::getenv("PATH");
   return path != nullptr ? path : "/usr/bin:/bin";
-}
-
-std::chrono::duration<double> stolen_so_far() {
-  std::ifstream times("/proc/stat");
-  times.ignore(3);
-  double ticks = 0;
-  for (int column = 0; column < 8; ++column) times >> ticks;
-  return std::chrono::duration<double>(ticks / static_cast<double>(sysconf(_SC_CLK_TCK)));
 }
 
 }  // namespace
@@ -132,8 +127,7 @@ double Profiled::blame(const Json& lock, const std::string& function,
   return total;
 }
 
-Child::Child(const Command& command, const Variables& variables, const fs::path& directory)
-    : stolen_before_(stolen_so_far()) {
+Child::Child(const Command& command, const Variables& variables, const fs::path& directory) {
   Variables all = variables;
   all.insert({{"PATH", search_path()}, {"TMPDIR", directory}, {"HOME", directory}});
   std::vector<std::string> entries;
@@ -188,8 +182,6 @@ Outcome Child::finish() {
   int status = 0;
   waitpid(std::exchange(pid_, 0), &status, 0);
   outcome.status = WIFSIGNALED(status) ? -WTERMSIG(status) : WEXITSTATUS(status);
-  outcome.stolen =
-      (stolen_so_far() - stolen_before_) / (std::chrono::steady_clock::now() - started_);
   return outcome;
 }
 
@@ -241,6 +233,25 @@ Profiled EndToEnd::reported(Command arguments) {
   write("again", outcome.out);
   EXPECT_THAT(mutrace({"report", "again"}).err, IsEmpty());
   return {outcome, Json::parse(outcome.out)};
+}
+
+Profiled EndToEnd::stored(const std::string& capture, const std::string& name) {
+  write(name, to_json(replay_capture(kSource + "/tests/captures/" + capture)));
+  return reported({name});
+}
+
+Profiled EndToEnd::fully_blamed(const Command& command) {
+  Profiled run = profile(command, {{"MUTRACE_RECORDING", "kept"}});
+  const Snapshot snapshot = read_kept_recording(path("kept")).value();
+  for (std::size_t i = 0; i < snapshot.groups.size(); ++i) {
+    const Lock& lock = snapshot.profile.locks[i];
+    if (!lock.is_lock()) continue;
+    Nanoseconds blamed{};
+    for (const auto& [stacks, blame] : snapshot.groups[i].blame) blamed += blame.total;
+    // Each sum is rounded to nanoseconds.
+    EXPECT_NEAR(blamed.count(), lock.wait().count(), 1000);
+  }
+  return run;
 }
 
 std::unique_ptr<Child> EndToEnd::start_stepped(Command arguments, Variables variables) {

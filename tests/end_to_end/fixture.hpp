@@ -6,7 +6,6 @@
 #include <gtest/gtest.h>
 #include <sys/types.h>
 
-#include <chrono>
 #include <cstdint>
 #include <cstdlib>
 #include <filesystem>
@@ -16,6 +15,8 @@
 #include <nlohmann/json.hpp>
 #include <string>
 #include <vector>
+
+#include "report/model/profile.hpp"
 
 namespace mutrace::test {
 
@@ -75,9 +76,6 @@ struct Outcome {
   int status = 0;
   std::string out;
   std::string err;
-  /// The CPU time that a virtual machine's host took away meanwhile, over the run's length. It
-  /// lengthens any work that is going on and holds up the sampler, so shares may be off by that.
-  double stolen = 0;
 
   /// What the program said with tell().
   [[nodiscard]] double told(const std::string& name) const;
@@ -97,6 +95,9 @@ struct Profiled : Outcome {
                              const std::string& stack = "acquired_at") const;
 };
 
+/// What a test waits for in the figures of a running program.
+using Sight = std::function<bool(const Profile&)>;
+
 /// A process that a test has started. It is killed if the test does not wait for it.
 class Child {
  public:
@@ -113,8 +114,6 @@ class Child {
  private:
   pid_t pid_;
   std::array<int, 2> pipes_{};
-  std::chrono::steady_clock::time_point started_ = std::chrono::steady_clock::now();
-  std::chrono::duration<double> stolen_before_;
 };
 
 class EndToEnd : public ::testing::Test {
@@ -132,6 +131,19 @@ class EndToEnd : public ::testing::Test {
 
   /// What `mutrace report --format=json` makes of these arguments.
   Profiled reported(Command arguments);
+
+  /// Profiles a scenario, and keeps it in each of its states until that sight has been seen.
+  /// `before` is a command that becomes the rest. The profile is also in the file `saved`.
+  Profiled until_seen(const Command& command, const std::vector<Sight>& sights,
+                      const Command& before = {}, const Variables& variables = {},
+                      const std::string& profiler = kCommand);
+
+  /// Saves the profile of one of tests/captures in the file `name`.
+  Profiled stored(const std::string& capture, const std::string& name);
+
+  /// As profile(). It expects the recorder's own blame to sum to each lock's waiting, which a
+  /// profile's always does.
+  Profiled fully_blamed(const Command& command);
 
   /// Starts a scenario of the program `stepped`, and returns at its first step.
   std::unique_ptr<Child> start_stepped(Command arguments, Variables variables = {});
@@ -171,6 +183,12 @@ MATCHER(IsNoAllClear, "") {
   return ExplainMatchResult(
       Not(ContainsRegex("no contention|No thread waited|did not hold this run back")), arg,
       result_listener);
+}
+
+/// For a time that has taken at least `least`, and lay within one that the program has measured.
+/// The slack is for the rate of the recorder's clock, and for the cost of reading that.
+MATCHER_P2(IsBetween, least, most, "") {
+  return static_cast<double>(arg) >= 0.995 * least && static_cast<double>(arg) <= 1.005 * most;
 }
 
 MATCHER_P2(IsWithin, fraction, expected, "") {

@@ -1,86 +1,85 @@
 // Which call a running holder is in, where perf does not tell.
 
-#include "tests/end_to_end/inside.hpp"
+#include <set>
+
+#include "tests/end_to_end/sights.hpp"
 
 namespace mutrace::test {
 namespace {
 
 /// With perf refused. A parameter is a build of running.cpp.
-class LatestCall : public InsideOfEach {
+class LatestCall : public EndToEndWith<std::string> {
  protected:
   void SetUp() override {
 #if !defined(__x86_64__)
     GTEST_SKIP() << "a return address has no fixed word on this architecture";
 #endif
   }
-  Profiled running(const std::string& scenario, const std::string& hold_us = "1000") {
-    return run_with(without_perf_, {program(GetParam()), scenario, hold_us});
+
+  /// The innermost functions of the places where the holder was found.
+  std::set<std::string> places(const std::string& scenario, const std::vector<Sight>& sights,
+                               const std::string& hold_us = "1000") {
+    const Profiled run = until_seen({program(GetParam()), scenario, hold_us}, sights, kWithoutPerf);
+    std::set<std::string> found;
+    for (const Json& entry : run.profile["locks"].at(0)["inside"]) {
+      const std::string names = run.functions(entry["stack"]);
+      if (entry.contains("in_or_after")) found.insert(names.substr(0, names.find(';')));
+    }
+    return found;
   }
 };
 
-TEST_P(LatestCall, HasTheRightSharesOfABriefHold) {
+using ::testing::Contains;
+
+TEST_P(LatestCall, IsFoundForEachPartOfABriefHold) {
   for (const char* const scenario : {"directly", "behind_wrappers", "on_a_futex"}) {
-    const Profiled run = well_sampled(without_perf_, {program(GetParam()), scenario, "100"});
-    const Shares shares(run);
-    // The rest is the unlock, which takes some microseconds to wake a waiter.
-    const double placed = shares.with_cpu({{"state", "running"}, {"in_or_after", true}}, "");
-    EXPECT_GT(placed, 1 - 3 * five_points(run)) << run.err;
-    EXPECT_NEAR(shares.running("parse") / placed, 0.6, five_points(run)) << run.err;
-    EXPECT_NEAR(shares.running("render") / placed, 0.3, five_points(run)) << run.err;
-    EXPECT_NEAR(shares.running("store") / placed, 0.1, five_points(run)) << run.err;
-    EXPECT_THAT(on_one_line(run.err),
-                ContainsRegex("or the code after that call, .* Move the call of parse at "
-                              "running.cpp:[0-9]+, or the code after it, .* "
-                              "running in or after parse .* set kernel.perf_event_paranoid"));
+    EXPECT_THAT(places(scenario,
+                       {holder_in_or_after("parse"), holder_in_or_after("render"),
+                        holder_in_or_after("::store")},
+                       "100"),
+                Contains(HasSubstr("parse")))
+        << scenario;
   }
 }
 
 TEST_P(LatestCall, ThroughAPointerHasItsLineAndNoName) {
-  const Profiled run = running("with_pointers");
   EXPECT_THAT(
-      run.err,
-      ContainsRegex(
-          "( +~[0-9.]+%  running in or after +hold_with_pointers +running.cpp:[0-9]+\n){2}"));
-  EXPECT_LT(Shares(run).running("take_"), five_points(run)) << run.err;
+      places("with_pointers",
+             {report_with(
+                 "(~[0-9.]+% running in or after hold_with_pointers running.cpp:[0-9]+ .*){2}")}),
+      Not(Contains(ContainsRegex("parse|render"))));
 }
 
 TEST_P(LatestCall, IsNotOneThatReturnedAtOnceFurtherDown) {
-  const Profiled run = running("with_a_helper");
-  EXPECT_GT(Shares(run).running("logs_and_computes"), 1 - five_points(run)) << run.err;
-  EXPECT_EQ(Shares(run).running("log_briefly"), 0);
+  EXPECT_THAT(places("with_a_helper", {holder_in_or_after("logs_and_computes")}),
+              Not(Contains(HasSubstr("log_briefly"))));
 }
 
 TEST_P(LatestCall, IsNeitherTheLockCallNorOneBeforeIt) {
   for (const char* const scenario : {"without_a_call", "futex_without_a_call"}) {
-    const Profiled run = running(scenario);
-    EXPECT_GT(Shares(run).with_cpu({{"activity", "running"}, {"unplaced", true}}, ""),
-              1 - five_points(run))
-        << run.err;
-    EXPECT_THAT(run.err, Not(ContainsRegex("prepare_outside|Move the call")));
-    EXPECT_THAT(on_one_line(run.err),
-                ContainsRegex("did not tell where. .* set kernel.perf_event_paranoid"));
+    EXPECT_THAT(
+        places(scenario, {report_with("did not tell where. .* set kernel.perf_event_paranoid")}),
+        Not(Contains(ContainsRegex("prepare_outside|lock_contended|mutex_lock"))))
+        << scenario;
   }
 }
 
-/// The scheduler decides where a holder loses its CPU, so the true share is only roughly the
-/// call's.
 TEST_P(LatestCall, IsKnownOfAHolderWithoutACpu) {
-  const Profiled run = running("without_a_cpu", "20000");
-  const Shares shares(run);
-  EXPECT_NEAR(shares.of({{"state", "preempted"}}, "parse") / shares.of({{"state", "preempted"}}),
-              0.6, 2 * five_points(run))
-      << run.err;
-  EXPECT_THAT(on_one_line(run.err), ContainsRegex("Preempted holder.* Move the call of parse at"));
+  EXPECT_THAT(places("without_a_cpu", {holder_in_or_after("parse", Activity::preempted)}, "20000"),
+              Contains(HasSubstr("parse")));
 }
-
 INSTANTIATE_TEST_SUITE_P(Builds, LatestCall, ::testing::Values("running", "running_framed"),
                          [](const auto& each) { return each.param; });
 
-TEST_F(Inside, ATailCallOfRustsUnlockHidesNotTheCallToMove) {
+using RustsUnlock = EndToEnd;
+
+TEST_F(RustsUnlock, HidesNotTheCallToMoveThoughItIsATailCall) {
   SKIP_WITHOUT(program("rust_locks"));
-  for (const Command& before : {Command{}, without_perf_}) {
-    EXPECT_THAT(on_one_line(run_with(before, {program("rust_locks"), "computing"}).err),
-                ContainsRegex("Move the call( of rust_locks::render)? at rust_locks.rs:74[ ,]"));
+  for (const Command& before : {Command{}, kWithoutPerf}) {
+    const Profiled run = until_seen(
+        {program("rust_locks"), "computing"},
+        {report_with("Move the call( of rust_locks::render)? at rust_locks.rs:83[ ,]")}, before);
+    EXPECT_EQ(run.profile["locks"][0]["name"], "rust_locks::COUNTER");
   }
 }
 

@@ -38,7 +38,7 @@ TEST_P(Browser, TheReportHasItsPartsAndWorksByMouseAndKeyboardInBothThemes) {
 }
 
 TEST_P(Browser, WhatTheHolderWasDoingIsAListAndAFlameGraph) {
-  save("p", {program("inside"), "mutex"});
+  stored("three_parts", "p");
   make("html");
   check({"inside", "export.html"});
 }
@@ -116,10 +116,19 @@ TEST_P(Browser, AComparisonHasItsVerdictItsTablesAndAFlameGraphOfTheDifference) 
   check({"comparison", "diff.html"});
 }
 
-INSTANTIATE_TEST_SUITE_P(Pages, Browser, ::testing::Values("chromium", "firefox-esr"),
-                         [](const auto& each) {
-                           return each.param.substr(0, each.param.find('-'));
-                         });
+INSTANTIATE_TEST_SUITE_P(Chromium, Browser, ::testing::Values("chromium"));
+// Firefox takes seconds to start, so most of its tests are left to .ci/matrix.
+INSTANTIATE_TEST_SUITE_P(SlowFirefox, Browser, ::testing::Values("firefox-esr"));
+
+class Firefox : public Chromium {
+  [[nodiscard]] std::string browser() const override { return "firefox-esr"; }
+};
+
+TEST_F(Firefox, ShowsAReportWithItsFlameGraph) {
+  stored("three_parts", "p");
+  make("html");
+  check({"inside", "export.html"});
+}
 
 TEST_F(Chromium, SpeedscopeReadsFoldedStacksAndTheTimeline) {
   const Json profile =

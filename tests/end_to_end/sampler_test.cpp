@@ -1,6 +1,7 @@
 // What the sampler finds reaches every output, and where it cannot look, the report says so.
 
-#include "tests/end_to_end/fixture.hpp"
+#include "report/live/find_reporter.hpp"
+#include "tests/end_to_end/sights.hpp"
 
 namespace mutrace::test {
 namespace {
@@ -8,7 +9,8 @@ namespace {
 using Sampler = EndToEnd;
 
 TEST_F(Sampler, ItsRowsAreInEveryFormat) {
-  save("saved", {program("other_locks"), "loader"}, {{"MUTRACE_TIMELINE_MIN", "1ms"}});
+  until_seen({"--timeline-min=1ms", program("other_locks"), "loader"},
+             {holder_in(Activity::sleep, "loader_holder")});
   for (const std::string format : {"text", "html", "folded", "timeline", "json"})
     EXPECT_THAT(mutrace({"report", "--format=" + format, "saved"}).out,
                 HasSubstr("the dynamic loader"))
@@ -25,11 +27,14 @@ TEST_F(Sampler, ItsRowsAreInEveryFormat) {
 TEST_F(Sampler, AWaitShowsWhileItLasts) {
   const auto child = start_stepped({"stream_wait"});
   const std::string pid = std::to_string(child->pid());
+  await_looks(find_reporter(child->pid()));
   const Profiled so_far = reported({"--pid", pid});
-  EXPECT_GT(so_far.lock("stdio")["wait_ns"], 300'000'000);
+  EXPECT_GT(so_far.lock("stdio")["wait_ns"], 0);
   EXPECT_EQ(so_far.profile["open_waits"].size(), 1);
-  EXPECT_THAT(mutrace({"top", pid, "-n1", "-i300ms"}).out,
-              ContainsRegex("stdio streams +~[0-9]+ ms +100%"));
+  await("an interval with a look in it", [&] {
+    return ::testing::Value(mutrace({"top", pid, "-n1", "-i100ms"}).out,
+                            ContainsRegex("stdio streams +~[0-9]+ ms +100%"));
+  });
   next_step();
   end_step();
   EXPECT_EQ(child->finish().status, 0);
@@ -40,29 +45,28 @@ TEST_F(Sampler, AWindowHasOnlyItsOwnPartOfAWait) {
       start_stepped({"stream_wait"}, {{"MUTRACE_SAVE", "saved"}, {"MUTRACE_DELAY", "1h"}});
   const std::string pid = std::to_string(child->pid());
   EXPECT_EQ(mutrace({"resume", pid}).status, 0);
-  await("400 ms of the window", [&] {
-    return reported({"--pid", pid}).profile["runtime_ns"] > 400'000'000;
-  });
+  await_looks(find_reporter(child->pid()));
   EXPECT_EQ(mutrace({"pause", pid}).status, 0);
   next_step();
   end_step();
   child->finish();
   const Profiled run = reported({"saved"});
-  EXPECT_THAT(run.lock("stdio")["wait_ns"],
-              IsWithin(0.15, run.profile["runtime_ns"].get<double>()));
+  const double window = run.profile["runtime_ns"];
+  EXPECT_THAT(run.lock("stdio")["wait_ns"], IsBetween(window / 2, window));
 }
 
 TEST_F(Sampler, ALongWaitSetsOffTheTimelinesTrigger) {
   for (const std::string scenario : {"stream", "local_static"}) {
-    preloaded({program("other_locks"), scenario},
-              {{"MUTRACE_TIMELINE", scenario + ".json"}, {"MUTRACE_TIMELINE_TRIGGER", "100ms"}});
+    until_seen({"--timeline=" + scenario + ".json", "--timeline-trigger=100ms",
+                program("other_locks"), scenario},
+               {[&](const Profile&) { return !files(scenario).empty(); }});
     EXPECT_GE(files(scenario).size(), 2) << scenario;
   }
 }
 
 TEST_F(Sampler, DeadlocksThroughOtherLocksAreFound) {
   for (const char* const scenario : {"stream_deadlock", "once_deadlock"})
-    EXPECT_THAT(preloaded({program("other_locks"), scenario}).err,
+    EXPECT_THAT(until_seen({program("other_locks"), scenario}, {report_with("deadlock")}).err,
                 HasSubstr("2 threads are in a deadlock"))
         << scenario;
 }
@@ -76,8 +80,9 @@ TEST_F(Sampler, TurnedOffItIsMissedInTheFirstLines) {
 }
 
 TEST_F(Sampler, SoIsOneThatMayNotReadTheProcess) {
-  const std::string text =
-      native(unprivileged() + Command{"./mutrace", "./stepped", "undumpable"}).err;
+  const std::string text = until_seen({"./stepped", "undumpable"}, {report_with("may not read")},
+                                      unprivileged(), {}, "./mutrace")
+                               .err;
   EXPECT_THAT(text, ContainsRegex("^[^\n]*\n\nThe sampler may not read this process"));
   EXPECT_THAT(text, IsNoAllClear());
 }

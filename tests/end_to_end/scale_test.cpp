@@ -1,6 +1,6 @@
 // The reporter with very many rows and stacks, and with a program that is idle.
 
-#include "tests/end_to_end/fixture.hpp"
+#include "tests/end_to_end/sights.hpp"
 
 namespace mutrace::test {
 namespace {
@@ -22,7 +22,7 @@ TEST_F(Scale, AnIntervalIsFoldedTooAndKeepsTheLockThatMatters) {
   const Child child({program("large"), "names_for_ever"}, {{"LD_PRELOAD", kLibrary}}, path(""));
   await_step();
   const Profiled interval =
-      reported({"--pid", std::to_string(child.pid()), "--duration=1s", "--compact"});
+      reported({"--pid", std::to_string(child.pid()), "--duration=300ms", "--compact"});
   const Json& locks = interval.profile["locks"];
   // Those that the first reading kept, and as many that have come since.
   EXPECT_LT(locks.size(), 33'000);
@@ -40,11 +40,9 @@ TEST_F(Scale, StacksBeyondItKeepTheirInnermostFrames) {
 }
 
 TEST_F(Scale, AfterALongIdleTimeALongHoldAndAnUnseenWaitAreStillFound) {
-  const Profiled run = profile({program("large"), "after_idling"});
-  EXPECT_EQ(run.told("reporter_dozed"), 1);
-  EXPECT_THAT(run.lock("the_mutex")["hold_max_ns"].get<double>(),
-              IsWithin(0.2 + run.stolen, run.told("held")));
-  EXPECT_GT(run.lock("stdout")["wait_ns"], 100e6);
+  const Profiled run = until_seen({program("large"), "after_idling"}, {report_with("stdout")});
+  EXPECT_THAT(run.lock("the_mutex")["hold_max_ns"],
+              IsBetween(run.told("held"), run.told("at_most") + 2e6));
   EXPECT_FALSE(run.profile["losses"].contains("unwatched_ns"));
   EXPECT_LT(run.profile["sampling"]["missed_ns"], 300e6);
 }

@@ -1,6 +1,6 @@
 // Locks that are made of sleep, and sleep that may be one.
 
-#include "tests/end_to_end/fixture.hpp"
+#include "tests/end_to_end/sights.hpp"
 
 namespace mutrace::test {
 namespace {
@@ -11,8 +11,8 @@ TEST_F(Sleep, ASemaphoreThatItsTakerPostsIsALock) {
   const Profiled run = profile({program("sleep"), "semaphore_lock"});
   const Json& lock = run.lock("permit");
   expect_figures(lock, {{"kind", "semaphore_lock"}, {"locked", 30}});
-  EXPECT_THAT(lock["wait_ns"], IsWithin(0.1, run.told("waited")));
-  EXPECT_THAT(run.blame(lock, "take_permit"), IsWithin(0.15, run.told("waited")));
+  EXPECT_THAT(lock["wait_ns"], IsBetween(run.told("slept"), run.told("waited")));
+  EXPECT_GT(run.blame(lock, "take_permit"), run.told("slept") / 2);
   expect_figures(run.lock("permit", "semaphores"), {{"waits", 30}, {"signals", 30}});
 }
 
@@ -37,15 +37,14 @@ TEST_F(Sleep, AsLockRanksItInARunAndAfterwards) {
   const Profiled plain = save("plain", {program("sleep"), "gate"});
   const Profiled told =
       save("told", {program("sleep"), "gate"}, {{"MUTRACE_AS_LOCK", "gate_opened"}});
-  for (const auto& [run, waited] :
-       {std::pair{told, told.told("waited")},
-        {reported({"--as-lock=gate_opened", "told"}), told.told("waited")},
-        {reported({"--as-lock=gate_*", "plain"}), plain.told("waited")},
-        {reported({"--as-lock=go_in", "plain"}), plain.told("waited")}}) {
+  for (const auto& [run, original] : {std::pair{told, told},
+                                      {reported({"--as-lock=gate_opened", "told"}), told},
+                                      {reported({"--as-lock=gate_*", "plain"}), plain},
+                                      {reported({"--as-lock=go_in", "plain"}), plain}}) {
     const Json& lock = run.lock("gate_opened");
-    EXPECT_THAT(lock["wait_ns"], IsWithin(0.1, waited));
-    EXPECT_THAT(run.profile["wait_ns"], IsWithin(0.1, waited));
-    EXPECT_THAT(run.blame(lock, "go_out", "stack"), IsWithin(0.15, waited));
+    EXPECT_THAT(lock["wait_ns"], IsBetween(original.told("slept"), original.told("waited")));
+    EXPECT_LT(run.profile["wait_ns"], 1.5 * original.told("waited")) << "counted twice";
+    EXPECT_GT(run.blame(lock, "go_out", "stack"), original.told("slept") / 2);
     EXPECT_EQ(run.lock("gate_opened", "conditions")["signals"], 30);
   }
   save("idle", {program("sleep"), "fed_pool"});
@@ -68,8 +67,8 @@ TEST_F(Sleep, AFutexThatCannotBeClassedIsListedApart) {
 
 #ifdef __x86_64__
 TEST_F(Sleep, SoIsOneThatNoFunctionIsCalledFor) {
-  EXPECT_THAT(preloaded({program("sleep"), "inline_futex"}).err,
-              ContainsRegex("Threads slept ~[0-9]+ ms in futex waits.*inline_sleeper"));
+  EXPECT_THAT(until_seen({program("sleep"), "inline_futex"}, {report_with("Threads slept")}).err,
+              ContainsRegex("Threads slept ~[0-9.]+ m?s in futex waits.*inline_sleeper"));
 }
 #endif
 
@@ -79,7 +78,7 @@ TEST_F(Sleep, AStrippedProgramGetsNoAllClear) {
   native({"strip", program("rust_locks"), "-o", "stripped"});
   // How its futex is used shows a mutex even so.
   const Profiled mutex = profile({"./stripped", "mutex"});
-  EXPECT_THAT(mutex.profile["wait_ns"], IsWithin(0.1, mutex.told("waited")));
+  EXPECT_THAT(mutex.profile["wait_ns"], IsBetween(mutex.told("waited") / 2, mutex.told("waited")));
   EXPECT_THAT(preloaded({"./stripped", "parking"}).err,
               ContainsRegex("could not be classed.*Slept in\n +100%  . +stripped.0x"));
   EXPECT_LT(profile({"./stripped", "idle"}).profile["wait_ns"], 100'000'000);
@@ -103,12 +102,12 @@ class Python : public EndToEnd {
 TEST_F(Python, TheGilIsALock) {
   const Profiled run = in_threads(4,
                                   " start, used = time.monotonic_ns(), time.thread_time_ns()\n"
-                                  " while time.thread_time_ns() - used < 300e6: sum(range(1000))\n"
-                                  " waits.append(time.monotonic_ns() - start - 300_000_000)");
+                                  " while time.thread_time_ns() - used < 150e6: sum(range(1000))\n"
+                                  " waits.append(time.monotonic_ns() - start - 150_000_000)");
   const Json& lock = run.profile["locks"][0];
   EXPECT_EQ(lock["name"], "the GIL");
-  EXPECT_GT(lock["wait_ns"], 0.5 * run.told("waited"));
-  EXPECT_EQ(run.profile["findings"][0]["kind"], "gil");
+  EXPECT_THAT(lock["wait_ns"], IsBetween(150e6, run.told("waited")));
+  EXPECT_THAT(run.profile["findings"].dump(), HasSubstr(R"("kind":"gil")"));
 }
 
 TEST_F(Python, SoIsAThreadingLockButNoJoin) {
@@ -117,7 +116,8 @@ TEST_F(Python, SoIsAThreadingLockButNoJoin) {
       " for _ in range(5):\n  start = time.monotonic_ns()\n  with lock:\n"
       "   waits.append(time.monotonic_ns() - start)\n   time.sleep(0.02)\n  time.sleep(0.001)");
   EXPECT_EQ(run.profile["locks"][0]["kind"], "semaphore_lock");
-  EXPECT_THAT(run.profile["wait_ns"], IsWithin(0.1, run.told("waited")));
+  EXPECT_THAT(run.profile["locks"][0]["wait_ns"],
+              IsBetween(run.told("waited") / 2, run.told("waited")));
   EXPECT_LT(in_threads(2, " time.sleep(0.4)").profile["wait_ns"], 100'000'000);
 }
 

@@ -1,33 +1,30 @@
 // mutrace ./static-program
 
 #include <csignal>
-#include <thread>
 
 #include "report/capture/process_files.hpp"
 #include "report/live/admission.hpp"
-#include "tests/end_to_end/fixture.hpp"
+#include "tests/end_to_end/sights.hpp"
 
 namespace mutrace::test {
 namespace {
 
-using namespace std::chrono_literals;
-
 class StaticProgram : public EndToEnd {
  protected:
   /// Returns once the watcher has had a good look.
-  std::unique_ptr<Child> start(const std::string& scenario) {
-    auto child =
-        std::make_unique<Child>(Command{kCommand, program_, scenario}, Variables{}, path(""));
+  std::unique_ptr<Child> start(const Command& command) {
+    write("state0", "");
+    auto child = std::make_unique<Child>(command, Variables{}, path(""));
     await_step();
-    await("the sampler", [&] {
-      return std::ranges::any_of(numbers_in("/proc"), [&](pid_t process) {
-        return status_of(process).value_or(ProcessStatus{}).parent == child->pid() &&
-               name_of_thread(process, process) == "mutrace" &&
-               status_field(read_process_file(process, "status"), "Threads") != "1";
-      });
-    });
-    std::this_thread::sleep_for(300ms);
+    end_step();
+    await_looks(child->pid());
     return child;
+  }
+
+  Outcome watched(const Command& command) {
+    const auto child = start(command);
+    std::filesystem::remove(path("state0"));
+    return child->finish();
   }
 
   const std::string program_ = program("unwatched_static");
@@ -37,7 +34,7 @@ TEST_F(StaticProgram, HasItsReportAndItsOwnEnding) {
   for (const auto& [how, status, words] : {std::tuple{"0", 0, "then exited,"},
                                            {"5", 5, "then exited with status 5"},
                                            {"abort", -SIGABRT, "then killed by SIGABRT"}}) {
-    const Outcome outcome = mutrace({program_, "briefly", how});
+    const Outcome outcome = watched({kCommand, program_, "briefly", how});
     EXPECT_EQ(outcome.status, status);
     EXPECT_THAT(outcome.err, HasSubstr(words));
     EXPECT_THAT(outcome.err, ContainsRegex("ledger_lock: mutex.*Waited in\n +~100%  post_entry"));
@@ -46,13 +43,13 @@ TEST_F(StaticProgram, HasItsReportAndItsOwnEnding) {
 
 TEST_F(StaticProgram, ItsFilesAreThereWhenTheCommandEnds) {
   const Outcome outcome =
-      native({"sh", "-c", "$0 --save=saved -o text $1 briefly 0 && $0 report saved && cat text",
-              kCommand, program_});
+      watched({"sh", "-c", "$0 --save=saved -o text $1 briefly 0 && $0 report saved && cat text",
+               kCommand, program_});
   EXPECT_EQ(occurrences(outcome.out, "#1 ledger_lock"), 2) << outcome.err;
 }
 
 TEST_F(StaticProgram, GetsTheSignalsThatTheCommandIsSent) {
-  const auto child = start("handles_term");
+  const auto child = start({kCommand, program_, "handles_term"});
   kill(child->pid(), SIGTERM);
   const Outcome outcome = child->finish();
   EXPECT_EQ(outcome.status, 9);
@@ -60,7 +57,7 @@ TEST_F(StaticProgram, GetsTheSignalsThatTheCommandIsSent) {
 }
 
 TEST_F(StaticProgram, KillingTheCommandKillsItAndLeavesTheReport) {
-  const auto child = start("deadlock");
+  const auto child = start({kCommand, program_, "deadlock"});
   const pid_t pid = process_meant_by(child->pid());
   EXPECT_THAT(mutrace({"attach", std::to_string(child->pid()), "--duration=100ms"}).out,
               HasSubstr("(pid " + std::to_string(pid) + ")"));
@@ -71,14 +68,19 @@ TEST_F(StaticProgram, KillingTheCommandKillsItAndLeavesTheReport) {
 
 TEST_F(StaticProgram, ALauncherLeavesTheReportToWhatItBecomes) {
   for (const std::string& next : {program_, program("unwatched")}) {
-    const Outcome outcome = mutrace({program_, "becomes", next, "briefly", "0"});
+    const Command command{kCommand, program_, "becomes", next, "briefly", "0"};
+    const Outcome outcome = next == program_ ? watched(command) : native(command);
     EXPECT_EQ(occurrences(outcome.err, kFirstLine), 1) << outcome.err;
     EXPECT_THAT(outcome.err, HasSubstr("#1 ledger_lock"));
   }
 }
 
 TEST_F(StaticProgram, TheWindowAndTheOtherSettingsHold) {
-  mutrace({"--delay=100ms", "--duration=200ms", "--save=saved", program_, "briefly", "0"});
+  write("state0", "");
+  const Child child(
+      {kCommand, "--delay=100ms", "--duration=200ms", "--save=saved", program_, "briefly", "0"}, {},
+      path(""));
+  await("the window's end", [&] { return !files("saved").empty(); });
   EXPECT_EQ(reported({"saved"}).profile["ending"]["kind"], "running");
   for (const char* const flag : {"--only=another", "--sample-rate=0"}) {
     const Outcome outcome = mutrace({flag, program_});

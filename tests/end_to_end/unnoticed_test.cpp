@@ -1,21 +1,20 @@
 // Programs that a signal or a timer would harm, while their holders are sampled.
 
-#include "tests/end_to_end/inside.hpp"
+#include "tests/end_to_end/sights.hpp"
 
 namespace mutrace::test {
 namespace {
 
-class Unnoticed : public InsideOfEach {};
+using Unnoticed = EndToEndWith<std::string>;
 
 TEST_P(Unnoticed, WithPerfAndWithout) {
   const Command command{program("inside_hazards"), GetParam()};
   const Outcome expected = native(command);
   ASSERT_EQ(expected.status, 0);
-  for (const Command& before : {Command{}, without_perf_}) {
-    const Outcome outcome = native(before + Command{kCommand} + command);
+  for (const Command& before : {Command{}, kWithoutPerf}) {
+    const Profiled outcome = until_seen(command, {holder_in(Activity::running, "burst")}, before);
     EXPECT_EQ(outcome.status, 0);
     EXPECT_EQ(outcome.out, expected.out);
-    EXPECT_THAT(outcome.err, ContainsRegex("  running [^\n]*\n? *burst "));
   }
 }
 

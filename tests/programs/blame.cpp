@@ -170,10 +170,6 @@ SCENARIO(readers_in_relay) {
   join_waiters();
 }
 
-SCENARIO(many_short_holds) {
-  in_threads(8, [] { lock_times(the_mutex, 1'000'000); });
-}
-
 struct Shard {
   pthread_mutex_t guard;
   FRAME Shard() {
@@ -247,7 +243,8 @@ SCENARIO(crowd) {
     });
   });
   pthread_mutex_lock(&the_mutex);
-  keep_waiting(the_mutex, 1, 1s);
+  keep_waiting(the_mutex, 1, 0s);
+  stay_until_seen();
   pthread_mutex_unlock(&the_mutex);
   is_over = true;
   crowd.join();

@@ -12,7 +12,7 @@
 #include <span>
 
 #include "preload/include/mutrace.h"
-#include "tests/programs/scenario.hpp"
+#include "tests/programs/own_reporter.hpp"
 
 pthread_mutex_t the_mutex = PTHREAD_MUTEX_INITIALIZER;
 pthread_mutex_t other_mutex = PTHREAD_MUTEX_INITIALIZER;
@@ -110,18 +110,17 @@ SCENARIO(two_overlapping_waits) {
     waited += last_end - start;
     pthread_mutex_unlock(&the_mutex);
   };
-  pthread_mutex_lock(&the_mutex);
   const std::int64_t taken = clock_ns();
+  pthread_mutex_lock(&the_mutex);
   pause_for(100ms);
   std::thread first = blocked_on(the_mutex, wait);
   pause_for(100ms);
   std::thread second = blocked_on(the_mutex, wait);
   pause_for(200ms);
-  const std::int64_t held = clock_ns() - taken;
   pthread_mutex_unlock(&the_mutex);
   first.join();
   second.join();
-  tell("held", held);
+  tell("held", clock_ns() - taken);
   tell("waited", waited);
   tell("wall", last_end - first_start);
 }
@@ -274,7 +273,11 @@ SCENARIO(one_long_hold_among_millions) {
   in_threads(1, [] {});
   std::int64_t held = 0;
   const std::int64_t start = clock_ns();
-  for (int i = 0; i < 5'000'000; ++i) hold_for(i == 4'000'000 ? 80ms : 0ms, held);
+  for (int i = 0; i < 5'000'000; ++i) {
+    pthread_mutex_lock(&the_mutex);
+    if (i == 4'000'000) held = pause_after_a_beat(80ms);
+    pthread_mutex_unlock(&the_mutex);
+  }
   tell("long", held);
   tell("all", clock_ns() - start);
 }
@@ -282,7 +285,7 @@ SCENARIO(one_long_hold_among_millions) {
 SCENARIO(periodic_holds) {
   in_threads(1, [] {});
   std::int64_t held = 0;
-  for (long i = 0; i < 100'000; ++i) hold_for(i % number_argument(0) == 0 ? 16us : 2us, held);
+  for (long i = 0; i < 20'000; ++i) hold_for(i % 2 == 0 ? 16us : 2us, held);
   tell("held", held);
 }
 

@@ -6,7 +6,7 @@
 
 int plugin_keeper(pthread_mutex_t* mutex) {
   pthread_mutex_lock(mutex);
-  usleep(330000);
+  while (access("state0", F_OK) == 0) usleep(2000);
   return pthread_mutex_unlock(mutex) + 1;
 }
 

@@ -165,7 +165,7 @@ SCENARIO(scribbles_on_the_arena) {
 }
 
 /// An arena with some of everything in it, for the tests of its reader.
-SCENARIO(saves_the_arena) {
+SCENARIO(fills_the_arena) {
   std::vector<pthread_mutex_t> mutexes(40);
   for (pthread_mutex_t& mutex : mutexes) pthread_mutex_init(&mutex, nullptr);
   contend(the_mutex);
@@ -173,9 +173,5 @@ SCENARIO(saves_the_arena) {
   for (pthread_mutex_t& mutex : mutexes) pthread_mutex_lock(&mutex);
   blocked_on(mutexes[1], [&] { lock_times(mutexes[1], 1); }).detach();
   tell("taken", pthread_mutex_trylock(&mutexes[2]));
-  const mutrace::layout::Header& header = arena_header();
-  std::ofstream(arguments.at(0))
-      .write(reinterpret_cast<const char*>(&header),
-             static_cast<std::streamsize>(header.used.load()));
   _exit(0);
 }

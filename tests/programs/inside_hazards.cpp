@@ -28,7 +28,14 @@ void hold_once() {
   pause_for(50us);
 }
 
-void contend_for(std::chrono::nanoseconds length) { repeat(3, length, hold_once); }
+/// Has each thread do `step` so many times, and then until the test has seen a sample of it.
+void keep_doing(int threads, int times, const std::function<void()>& step) {
+  in_threads(threads, [&] {
+    for (int i = 0; i < times || is_kept_in(); ++i) step();
+  });
+}
+
+void contend_until_seen() { keep_doing(3, 10, hold_once); }
 
 }  // namespace
 
@@ -45,7 +52,7 @@ SCENARIO(sleeps_between_bursts) {
                                         : ppoll(nullptr, 0, &moment, nullptr);
     if (result < 0) ++interrupted;
   };
-  repeat(4, 3s, [&] {
+  keep_doing(4, 100, [&] {
     thread_local unsigned turn = 0;
     {
       const std::lock_guard guard(busy_lock);
@@ -66,9 +73,11 @@ SCENARIO(blocks_all_signals) {
   sigset_t all;
   sigfillset(&all);
   pthread_sigmask(SIG_SETMASK, &all, nullptr);
-  std::thread contention(contend_for, 1s);
-  const timespec patience{1, 0};
-  tell("waited_for_signal", sigtimedwait(&all, nullptr, &patience) < 0 ? errno : 0);
+  std::thread contention(contend_until_seen);
+  const timespec patience{0, 20'000'000};
+  do {
+    if (sigtimedwait(&all, nullptr, &patience) >= 0 || errno != EAGAIN) tell("signalled", errno);
+  } while (is_kept_in());
   contention.join();
   for (int signal = 1; signal < NSIG; ++signal) {
     struct sigaction action {};
@@ -98,20 +107,19 @@ SCENARIO(own_profiler) {
     if (first_argument == 33) ++with_our_signal;
   };
   sigaction(SIGPROF, &action, nullptr);
-  const itimerval period{{0, 10'000}, {0, 10'000}};
+  const itimerval period{{0, 4000}, {0, 4000}};
   setitimer(ITIMER_PROF, &period, nullptr);
-  contend_for(1500ms);
-  tell("has_samples", samples > 30 ? 1 : 0);
+  while (samples < 30) contend_until_seen();
   tell("found_in_another_handler", with_our_signal > samples / 10 ? 1 : 0);
 }
 
 /// glibc does this with a signal of its own.
 SCENARIO(changes_its_group) {
-  std::thread contention(contend_for, 1s);
+  std::thread contention(contend_until_seen);
   int failures = 0;
-  for (int i = 0; i < 50; ++i) {
+  for (int i = 0; i < 10 || is_kept_in(); ++i) {
     failures += setgid(getgid()) != 0 ? 1 : 0;
-    pause_for(15ms);
+    pause_for(5ms);
   }
   contention.join();
   tell("failures", failures);
@@ -119,12 +127,12 @@ SCENARIO(changes_its_group) {
 
 SCENARIO(tiny_signal_stack) {
   in_threads(3, [] {
-    for (int i = 0; i < 20; ++i) hold_once();
+    for (int i = 0; i < 3; ++i) hold_once();
     thread_local std::array<char, 1 << 14> room;
     for (std::size_t size = 2048; size < room.size(); size += 256) {
       if (const stack_t stack{room.data(), 0, size}; sigaltstack(&stack, nullptr) == 0) break;
     }
-    for (int i = 0; i < 100; ++i) hold_once();
+    for (int i = 0; i < 10 || is_kept_in(); ++i) hold_once();
   });
   tell("done", 1);
 }
@@ -141,7 +149,7 @@ SCENARIO(fibers) {
     fiber.uc_link = &caller;
     thread_local int found = 0;
     const auto run = +[] {
-      for (int i = 0; i < 100; ++i) {
+      for (int i = 0; i < 10 || is_kept_in(); ++i) {
         const std::lock_guard guard(busy_lock);
         burst(0ms);
         auto* const below = static_cast<volatile char*>(__builtin_frame_address(0)) - 3072;
@@ -159,11 +167,11 @@ SCENARIO(fibers) {
 
 SCENARIO(forks_and_execs) {
   int failures = 0;
-  for (int round = 0; round < 10; ++round) {
-    contend_for(round == 0 ? 500ms : 40ms);
+  for (int round = 0; round < 3; ++round) {
+    contend_until_seen();
     const pid_t child = fork();
     if (child == 0) {
-      std::thread(contend_for, 1s).detach();
+      std::thread(contend_until_seen).detach();
       for (int i = 0; i < 10; ++i) hold_once();
       execl("/bin/sh", "sh", "-c", "exit 7", nullptr);
     }
@@ -196,7 +204,8 @@ SCENARIO(suspends_its_threads) {
     });
   }
   while (ready < 3) pause_for(1ms);
-  for (const std::int64_t end = clock_ns() + 1'000'000'000; clock_ns() < end; pause_for(200us)) {
+  for (int i = 0; i < 20 || is_kept_in(); ++i) {
+    pause_for(200us);
     for (std::thread& thread : threads) {
       pthread_kill(thread.native_handle(), SIGRTMIN);
       sem_wait(&suspended);
@@ -226,7 +235,7 @@ SCENARIO(recovers_from_faults) {
     mprotect(page + size, size, PROT_NONE);
     const stack_t stack{page + 2 * size, 0, kStack};
     sigaltstack(&stack, nullptr);
-    for (int round = 0; round < 200; ++round) {
+    for (int round = 0; round < 20 || is_kept_in(); ++round) {
       const std::lock_guard guard(busy_lock);
       burst(1ms);
       for (int i = 0; i < 50; ++i) {
@@ -243,7 +252,7 @@ SCENARIO(contends_and_then_runs_a_fiber) {
   std::atomic<std::ptrdiff_t> overwritten = 0;
   in_threads(3, [&] {
     constexpr std::size_t kStack = 4096;
-    for (int i = 0; i < 100; ++i) hold_once();
+    for (int i = 0; i < 10 || is_kept_in(); ++i) hold_once();
     std::vector<char> memory(3 * kStack, 'x');
     ucontext_t caller;
     ucontext_t fiber;
@@ -269,7 +278,7 @@ SCENARIO(waits_in_io_uring) {
   constexpr long kEnter = 426;
   constexpr unsigned kWithTimeLimit = 1 | 8;
   std::atomic<int> interrupted = 0;
-  repeat(3, 1500ms, [&] {
+  keep_doing(3, 10, [&] {
     thread_local std::array<std::uint64_t, 15> parameters{};
     thread_local const long ring = syscall(kSetup, 4, parameters.data());
     const std::lock_guard guard(busy_lock);
@@ -287,7 +296,7 @@ SCENARIO(waits_in_io_uring) {
 
 SCENARIO(counts_its_timers) {
   std::atomic<int> timers = 0;
-  repeat(3, 500ms, [&] {
+  keep_doing(3, 10, [&] {
     hold_once();
     const int list = open("/proc/self/timers", O_RDONLY);
     if (char first = 0; read(list, &first, 1) > 0) ++timers;

@@ -2,7 +2,7 @@
 
 #include "preload/include/mutrace.h"
 #include "tests/programs/descend.hpp"
-#include "tests/programs/scenario.hpp"
+#include "tests/programs/own_reporter.hpp"
 
 pthread_mutex_t the_mutex = PTHREAD_MUTEX_INITIALIZER;
 
@@ -15,16 +15,11 @@ void wait_in_vain() {
   pthread_mutex_timedlock(&the_mutex, &past);
 }
 
-/// A reporter that has dozed has a thread that waits in flock() for our end.
-bool reporter_has_dozed() {
-  std::ifstream locks("/proc/locks");
-  std::string ours;
-  for (std::string line; std::getline(locks, line);) {
-    const std::string number = line.substr(0, line.find(':'));
-    if (line.find(" " + std::to_string(getpid()) + " ") != std::string::npos) ours = number;
-    if (number == ours && line.find("->") != std::string::npos) return true;
-  }
-  return false;
+/// Until the reporter dozes. That takes it a second or two in which we use no CPU at all.
+void idle() {
+  const mutrace::layout::Window& window = arena_header().window;
+  do pause_for(2100ms);
+  while (!window.is_dozing());
 }
 
 }  // namespace
@@ -55,11 +50,14 @@ SCENARIO(many_stacks) {
 
 SCENARIO(many_events) {
   pthread_mutex_lock(&the_mutex);
-  std::thread waiter([] {
+  std::atomic<int> tid = 0;
+  std::thread waiter([&] {
     for (int i = 0; i < kMany; ++i) wait_in_vain();
+    tid = gettid();
     lock_times(the_mutex, 1);
   });
-  pause_for(1s);
+  while (tid == 0 || !sleeps_on(tid, the_mutex)) pause_for(1ms);
+  pause_for(60ms);
   pthread_mutex_unlock(&the_mutex);
   waiter.join();
 }
@@ -70,24 +68,22 @@ SCENARIO(after_idling) {
   static std::int64_t held = 0;
   void (*const volatile hold)() = [] {
     pthread_mutex_lock(&the_mutex);
-    if (length > 0ns) {
-      held -= clock_ns();
-      pause_for(length);
-      held += clock_ns();
-    }
+    if (length > 0ns) held = pause_after_a_beat(length);
     pthread_mutex_unlock(&the_mutex);
   };
   std::thread([] {}).join();
   for (int i = 0; i < 1'000'000; ++i) hold();
-  pause_for(2500ms);
+  idle();
   length = 100ms;
+  const std::int64_t start = clock_ns();
   hold();
+  tell("at_most", clock_ns() - start);
   tell("held", held);
-  pause_for(2500ms);
+
+  idle();
   flockfile(stdout);
   std::thread printer([] { std::puts(""); });
-  pause_for(500ms);
+  stay_until_seen();
   funlockfile(stdout);
   printer.join();
-  tell("reporter_dozed", reporter_has_dozed() ? 1 : 0);
 }

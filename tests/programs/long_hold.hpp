@@ -5,17 +5,22 @@
 #include "tests/programs/scenario.hpp"
 
 inline std::atomic<bool> is_held;
+inline std::atomic<bool> has_waiter;
+
+inline void hold_for_long() { is_kept_in() ? stay_until_seen() : pause_for(400ms); }
 
 /// For inside the lock.
 inline void keep_others_waiting() {
   is_held = true;
-  pause_for(400ms);
+  while (!has_waiter) pause_for(100us);
+  hold_for_long();
 }
 
 inline void long_hold(void (*holder)(), void (*waiter)()) {
   std::thread other([=] {
     while (!is_held) pause_for(100us);
     const std::int64_t start = clock_ns();
+    has_waiter = true;
     waiter();
     tell("waited", clock_ns() - start);
   });

@@ -24,12 +24,12 @@ std::int64_t true_ns() {
 
 void wait_once() {
   cache_lock.lock();
-  std::thread visitor([] {
+  std::thread visitor = blocked_on(cache_lock, [] {
     const std::int64_t began = true_ns();
     const std::lock_guard guard(cache_lock);
     tell("waited", true_ns() - began);
   });
-  const timespec length{0, 300'000'000};
+  const timespec length{0, 100'000'000};
   syscall(SYS_nanosleep, &length, nullptr);
   cache_lock.unlock();
   visitor.join();
@@ -96,7 +96,7 @@ SCENARIO(plugin_waits) {
   call_plugin("plugin_visitor");
   std::thread visitor = when_held([] { call_plugin("plugin_visitor"); });
   cache_lock.lock();
-  pause_for(330ms);
+  stay_until_seen();
   cache_lock.unlock();
   visitor.join();
 }

@@ -2,7 +2,6 @@
 
 #include <link.h>
 #include <linux/futex.h>
-#include <sys/resource.h>
 
 #include <malloc.h>
 #include <condition_variable>
@@ -26,12 +25,12 @@ FRAME static void retake_waiter() {
 
 FRAME static void retake_holder(int count) {
   while (sleepers < count) pause_for(1ms);
-  pause_for(200ms);
+  pause_for(100ms);
   const std::lock_guard lock(state_mutex);
   is_ready = true;
   signalled_at = clock_ns();
   count == 1 ? state_changed.notify_one() : state_changed.notify_all();
-  pause_for(400ms);
+  hold_for_long();
 }
 
 static void retakes(int count) {
@@ -107,14 +106,10 @@ static int slowly(dl_phdr_info* /*module*/, std::size_t /*size*/, void* /*data*/
 }
 LONG_HOLD(loader, dl_iterate_phdr(slowly, nullptr), dl_iterate_phdr(slowly, nullptr), , )
 
-/// Until the threads have slept for long enough that no sampling can miss it.
 static void crowd(void (*work)()) {
   in_threads(4, [=] {
-    const std::int64_t start = clock_ns();
-    for (rusage usage{}; clock_ns() - start < 1'000'000'000 ||
-                         (usage.ru_nvcsw < 20 && clock_ns() - start < 10'000'000'000);) {
+    while (is_kept_in()) {
       for (int i = 0; i < 1000; ++i) work();
-      getrusage(RUSAGE_THREAD, &usage);
     }
   });
 }
@@ -147,7 +142,7 @@ SCENARIO(stream_deadlock) {
     std::fputs("text", log_file);
   });
   std::thread([] {
-    pause_for(300ms);
+    stay_until_seen();
     die_stuck();
   }).detach();
   state_mutex.lock();
@@ -157,6 +152,9 @@ SCENARIO(once_deadlock) {
   state_mutex.lock();
   std::thread other =
       blocked_on(state_mutex, [] { pthread_once(&setup_once, [] { state_mutex.lock(); }); });
-  std::thread(die_stuck).detach();
+  std::thread([] {
+    stay_until_seen();
+    die_stuck();
+  }).detach();
   pthread_once(&setup_once, [] {});
 }

@@ -21,3 +21,12 @@ inline pid_t reporter() {
   while (arena_header().handshake.reporter.load() == 0) pause_for(1ms);
   return static_cast<pid_t>(arena_header().handshake.reporter.load());
 }
+
+/// Lasts for `length` from the reporter's next beat on, and returns that time.
+inline std::int64_t pause_after_a_beat(std::chrono::nanoseconds length) {
+  const auto& beat = arena_header().beat.latest;
+  for (const std::uint64_t first = beat.load(); beat.load() == first;) pause_for(500us);
+  const std::int64_t start = clock_ns();
+  pause_for(length);
+  return clock_ns() - start;
+}

@@ -5,24 +5,12 @@
 
 #include <mutex>
 
-#include "tests/programs/scenario.hpp"
+#include "tests/programs/work.hpp"
 
 namespace {
 
 std::mutex store_lock;
 std::atomic<bool> is_over = false;
-
-/// Steps of an empty loop in a microsecond.
-std::int64_t steps_per_us() {
-  constexpr std::int64_t kSteps = 1'000'000;
-  std::int64_t shortest = INT64_MAX;
-  for (int round = 0; round < 10; ++round) {
-    const std::int64_t start = clock_ns();
-    for (std::int64_t i = 0; i < kSteps; ++i) asm volatile("");
-    shortest = std::min(shortest, clock_ns() - start);
-  }
-  return kSteps * 1000 / shortest;
-}
 
 /// A tenth of a hold.
 std::int64_t tenth = 0;
@@ -64,7 +52,9 @@ FRAME void logs_and_computes() {
 void run(void (*hold)()) {
   tenth = steps_per_us() * number_argument(0) / 10;
   std::thread timer([] {
-    pause_for(3s);
+    for (int state = 0; state < 3; ++state) {
+      while (is_kept_in(state)) pause_for(2ms);
+    }
     is_over = true;
   });
   in_threads(4, [=] {
@@ -148,10 +138,7 @@ SCENARIO(futex_without_a_call) { run(hold_a_futex_without_a_call); }
 
 /// Two threads that take no lock share one CPU with the holder.
 SCENARIO(without_a_cpu) {
-  cpu_set_t one;
-  CPU_ZERO(&one);
-  CPU_SET(sched_getcpu(), &one);
-  sched_setaffinity(0, sizeof one, &one);
+  keep_to_one_cpu();
   std::thread hogs([] {
     in_threads(2, [] {
       while (!is_over) asm volatile("");

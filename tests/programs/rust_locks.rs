@@ -13,7 +13,16 @@ static PARKED: parking_lot::Mutex<u64> = parking_lot::const_mutex(0);
 
 fn keep_others_waiting() {
     IS_HELD.store(true, SeqCst);
-    thread::sleep(Duration::from_millis(400));
+    if !is_kept() {
+        thread::sleep(Duration::from_millis(400));
+    }
+    while is_kept() {
+        thread::sleep(Duration::from_millis(2));
+    }
+}
+
+fn is_kept() -> bool {
+    std::path::Path::new("state0").exists()
 }
 
 /// The result keeps the last call from being a jump.
@@ -75,11 +84,10 @@ fn update(counter: &Mutex<u64>) {
 }
 
 fn computing() {
-    let start = Instant::now();
     thread::scope(|scope| {
         for _ in 0..3 {
             scope.spawn(|| {
-                while start.elapsed() < Duration::from_secs(2) {
+                while is_kept() {
                     update(&COUNTER);
                     thread::sleep(Duration::from_micros(100));
                 }

@@ -61,6 +61,15 @@ inline void busy_for(std::chrono::nanoseconds length) {
 
 inline void pause_for(std::chrono::nanoseconds length) { std::this_thread::sleep_for(length); }
 
+/// A test keeps a scenario in each of its states until it has seen that, by a file for each.
+inline bool is_kept_in(int state = 0) {
+  const std::array<char, 7> name{'s', 't', 'a', 't', 'e', static_cast<char>('0' + state)};
+  return access(name.data(), F_OK) == 0;
+}
+inline void stay_until_seen() {
+  while (is_kept_in()) pause_for(2ms);
+}
+
 inline timespec deadline_in(std::chrono::nanoseconds delay, clockid_t clock = CLOCK_REALTIME) {
   timespec time{};
   clock_gettime(clock, &time);
@@ -76,19 +85,22 @@ void in_threads(int count, Work work) {
   for (std::thread& thread : threads) thread.join();
 }
 
-/// Whether the kernel has thread `tid` asleep on a futex inside `object`.
-template <typename T>
-bool sleeps_on(int tid, const T& object) {
+/// The one that the kernel has thread `tid` asleep on, or zero.
+inline std::uintptr_t futex_of(int tid) {
   // A stream would set up the locale under a once, for which other threads might then wait.
   std::array<char, 64> text{};
   const int file = open(("/proc/self/task/" + std::to_string(tid) + "/syscall").c_str(), O_RDONLY);
   const bool is_read = read(file, text.data(), text.size() - 1) > 0;
   close(file);
-  if (!is_read) return false;
   char* rest = nullptr;
-  const long number = std::strtol(text.data(), &rest, 10);
-  const std::uintptr_t address = std::strtoul(rest, nullptr, 16);
-  return number == SYS_futex && address - reinterpret_cast<std::uintptr_t>(&object) < sizeof object;
+  return is_read && std::strtol(text.data(), &rest, 10) == SYS_futex
+             ? std::strtoul(rest, nullptr, 16)
+             : 0;
+}
+
+template <typename T>
+bool sleeps_on(int tid, const T& object) {
+  return futex_of(tid) - reinterpret_cast<std::uintptr_t>(&object) < sizeof object;
 }
 
 /// Starts a thread, and returns once it is blocked on `object` or has finished.

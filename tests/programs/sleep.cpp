@@ -14,7 +14,7 @@
 
 static void sleep_until_woken(auto sleep, auto wake) {
   std::thread sleeper(sleep);
-  pause_for(300ms);
+  hold_for_long();
   wake();
   sleeper.join();
 }
@@ -114,19 +114,28 @@ SCENARIO(pipeline) {
 
 std::atomic<std::int64_t> waited;
 
-/// Each of six threads passes five times, and stays for 20 ms.
+/// Each of six threads passes five times, and stays for 20 ms. It tells how much of the waiting was
+/// surely sleep.
 static void take_turns(void (*take)(), void (*release)()) {
-  in_threads(6, [=] {
+  std::array<std::atomic<int>, 6> takers{};
+  std::atomic<int> threads = 0;
+  std::int64_t slept = 0;
+  in_threads(6, [&] {
+    std::atomic<int>& own = takers[threads++];
     for (int i = 0; i < 5; ++i) {
       const std::int64_t start = clock_ns();
+      own = gettid();
       take();
+      own = 0;
       waited += clock_ns() - start;
+      for (const int tid : takers) slept += tid != 0 && futex_of(tid) != 0 ? 20'000'000 : 0;
       pause_for(20ms);
       release();
       pause_for(1ms);
     }
   });
   tell("waited", waited);
+  tell("slept", slept);
 }
 
 sem_t permit;

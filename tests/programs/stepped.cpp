@@ -362,7 +362,6 @@ SCENARIO(stream_wait) {
   flockfile(file);
   std::thread waiter =
       blocked_on(*static_cast<int*>(file->_lock), [&] { std::fputs("text", file); });
-  pause_for(500ms);
   step();
   step();
   funlockfile(file);
@@ -372,5 +371,5 @@ SCENARIO(stream_wait) {
 /// As a process is that has changed its user.
 SCENARIO(undumpable) {
   prctl(PR_SET_DUMPABLE, 0);
-  in_threads(2, [] { pause_for(500ms); });
+  in_threads(2, stay_until_seen);
 }

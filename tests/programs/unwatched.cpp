@@ -6,8 +6,10 @@
 #include <sys/epoll.h>
 #include <sys/prctl.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <condition_variable>
+#include <filesystem>
 #include <shared_mutex>
 
 #include "tests/programs/work.hpp"
@@ -22,6 +24,9 @@ namespace {
 
 WORK(ask_backend, poll_for(length))
 WORK(compress_page, compute_for(length))
+
+std::atomic<int> arrived;
+bool computes = false;
 
 void be_ready() {
   // For Yama, where the test's commands are no ancestors of ours.
@@ -54,27 +59,24 @@ FRAME void read_catalog() {
 template <typename Lock>
 FRAME void close_books(Lock& lock) {
   const std::lock_guard guard(lock);
-  ask_backend(60ms);
-  compress_page(30ms);
+  ++arrived;
+  for (;;) computes ? compress_page(1h) : ask_backend(1h);
 }
 
-/// The waiter is kept out for 90 ms of every 100. It lists the start and end of each wait in the
-/// file `waited`.
-void take_turns(const std::function<void()>& hold, const std::function<void()>& wait) {
-  start("closer", [=] {
-    for (;; pause_for(10ms)) hold();
-  });
+/// Returns once the waiter is kept out, which it then stays.
+void keep_out(const std::function<void()>& hold, const std::function<void()>& wait) {
+  start("closer", hold);
+  while (arrived == 0) pause_for(1ms);
+  static std::atomic<int> tid;
   start("poster", [=] {
-    for (std::ofstream waits("waited");; pause_for(1ms)) {
-      const std::int64_t began = clock_ns();
-      wait();
-      waits << began << ' ' << clock_ns() << std::endl;
-    }
+    tid = gettid();
+    wait();
   });
+  while (tid == 0 || futex_of(tid) == 0) pause_for(1ms);
 }
 
 void run_ledger() {
-  take_turns([] { close_books(ledger_lock); }, [] { post_entry(ledger_lock); });
+  keep_out([] { close_books(ledger_lock); }, [] { post_entry(ledger_lock); });
 }
 
 void start_pool(long threads) {
@@ -115,8 +117,6 @@ FRAME void print_entry() {
   no_tail_call();
 }
 
-std::atomic<int> arrived;
-
 template <typename First, typename Second>
 FRAME void move_entry(First& first, Second& second, int parties) {
   const std::lock_guard guard(first);
@@ -124,13 +124,43 @@ FRAME void move_entry(First& first, Second& second, int parties) {
   post_entry(second);
 }
 
+/// Until so many threads sleep on futexes at once.
+void await_sleepers(long count) {
+  const auto is_asleep = [](const std::filesystem::path& task) {
+    return futex_of(std::stoi(task.filename())) != 0;
+  };
+  while (std::ranges::count_if(std::filesystem::directory_iterator("/proc/self/task"), is_asleep) <
+         count)
+    pause_for(1ms);
+}
+
 FRAME void forget_to_unlock() { ledger_lock.lock(); }
 
 }  // namespace
 
 SCENARIO(mutex) {
-  start_pool(arguments.empty() ? 2 : number_argument(0));
+  start_pool(2);
   run_ledger();
+  be_ready();
+  stay();
+}
+
+SCENARIO(computing) {
+  computes = true;
+  mutex();
+}
+
+/// Beside a pool of that size.
+SCENARIO(taking_turns) {
+  start_pool(number_argument(0));
+  for (const char* const name : {"closer", "poster"}) {
+    start(name, [] {
+      for (;; pause_for(1ms)) {
+        const std::lock_guard guard(ledger_lock);
+        ask_backend(30ms);
+      }
+    });
+  }
   be_ready();
   stay();
 }
@@ -142,7 +172,7 @@ SCENARIO(special) {
              kind == "inheriting" ? PTHREAD_PRIO_INHERIT : PTHREAD_PRIO_NONE,
              kind == "robust" ? PTHREAD_MUTEX_ROBUST : PTHREAD_MUTEX_STALLED);
   special_lock.is_timed = kind == "timed";
-  take_turns([] { close_books(special_lock); }, [] { post_entry(special_lock); });
+  keep_out([] { close_books(special_lock); }, [] { post_entry(special_lock); });
   be_ready();
   stay();
 }
@@ -157,19 +187,19 @@ SCENARIO(timed_and_stuck) {
 
 SCENARIO(heap) {
   auto* const lock = new std::mutex;
-  take_turns([=] { close_books(*lock); }, [=] { post_entry(*lock); });
+  keep_out([=] { close_books(*lock); }, [=] { post_entry(*lock); });
   be_ready();
   stay();
 }
 
 SCENARIO(readers) {
-  take_turns([] { close_books(catalog_lock); }, read_catalog);
+  keep_out([] { close_books(catalog_lock); }, read_catalog);
   be_ready();
   stay();
 }
 
 SCENARIO(writers) {
-  take_turns([] { close_books(catalog_lock); }, [] { post_entry(catalog_lock); });
+  keep_out([] { close_books(catalog_lock); }, [] { post_entry(catalog_lock); });
   be_ready();
   stay();
 }
@@ -182,21 +212,23 @@ SCENARIO(behind_readers) {
 }
 
 SCENARIO(stdio) {
-  take_turns([] { close_books(stream); }, print_entry);
+  keep_out([] { close_books(stream); }, print_entry);
   be_ready();
   stay();
 }
 
 /// It has been woken, and cannot get the mutex back.
 SCENARIO(retake) {
+  static std::atomic<int> sleeper;
   blocked_on(work_arrived, [] {
+    sleeper = gettid();
     std::unique_lock lock(queue_lock);
     work_arrived.wait(lock, [] { return arrived != 0; });
   }).detach();
   queue_lock.lock();
   ++arrived;
   work_arrived.notify_one();
-  pause_for(100ms);
+  while (!sleeps_on(sleeper, queue_lock)) pause_for(1ms);
   be_ready();
   stay();
 }
@@ -217,8 +249,7 @@ SCENARIO(deadlock) {
   start("forward", [] { move_entry(ledger_lock, catalog_lock, 3); });
   start("sideways", [] { move_entry(catalog_lock, stream, 3); });
   start("backward", [] { move_entry(stream, ledger_lock, 3); });
-  while (arrived < 3) pause_for(1ms);
-  pause_for(100ms);
+  await_sleepers(3);
   be_ready();
   stay();
 }
@@ -240,7 +271,7 @@ SCENARIO(main_ended) {
   forget_to_unlock();
   blocked_on(ledger_lock, [] { post_entry(ledger_lock); }).detach();
   start("teller", [] {
-    pause_for(100ms);
+    while (access("/proc/self/exe", F_OK) == 0) pause_for(1ms);
     be_ready();
   });
   pthread_exit(nullptr);
@@ -269,27 +300,14 @@ SCENARIO(churn) {
     }
   });
   be_ready();
-  for (std::ofstream waits("waited");; pause_for(1ms)) {
-    std::thread([&] {
-      const std::int64_t began = clock_ns();
-      post_entry(ledger_lock);
-      waits << began << ' ' << clock_ns() << std::endl;
-    }).join();
-  }
+  for (;; pause_for(1ms)) std::thread([] { post_entry(ledger_lock); }).join();
 }
 
 SCENARIO(crowd) {
   start_pool(0);
   ledger_lock.lock();
-  static std::atomic<long> begun;
-  for (long i = 0; i < number_argument(0); ++i) {
-    start("poster", [] {
-      ++begun;
-      post_entry(ledger_lock);
-    });
-  }
-  while (begun < number_argument(0)) pause_for(1ms);
-  pause_for(100ms);
+  for (long i = 0; i < number_argument(0); ++i) start("poster", [] { post_entry(ledger_lock); });
+  await_sleepers(number_argument(0));
   be_ready();
   stay();
 }
@@ -303,10 +321,11 @@ SCENARIO(then) {
   _exit(7);
 }
 
-/// For a while, and then it ends as it is told.
+/// It ends as it is told.
 SCENARIO(briefly) {
   run_ledger();
-  pause_for(1s);
+  be_ready();
+  stay_until_seen();
   if (arguments.at(0) == "abort") std::abort();
   _exit(static_cast<int>(number_argument(0)));
 }

@@ -1,6 +1,6 @@
 #pragma once
 
-// Work of a known length, for the holders in inside.cpp and inside_hazards.cpp.
+// Work of a known length, for holders.
 
 #include <poll.h>
 
@@ -35,11 +35,29 @@ inline void poll_for(std::chrono::nanoseconds length) {
   poll(nullptr, 0, static_cast<int>(length / 1ms));
 }
 
-/// Has each thread do `step` again and again.
-inline void repeat(int threads, std::chrono::nanoseconds length,
-                   const std::function<void()>& step) {
-  const std::int64_t end = clock_ns() + length.count();
+/// Has each thread do `step` again and again, at least once, while the test keeps up that state.
+inline void repeat(int threads, const std::function<void()>& step, int state = 0) {
   in_threads(threads, [&] {
-    while (clock_ns() < end) step();
+    do step();
+    while (is_kept_in(state));
   });
+}
+
+/// Steps of an empty loop in a microsecond.
+inline std::int64_t steps_per_us() {
+  constexpr std::int64_t kSteps = 1'000'000;
+  std::int64_t shortest = INT64_MAX;
+  for (int round = 0; round < 10; ++round) {
+    const std::int64_t start = clock_ns();
+    for (std::int64_t i = 0; i < kSteps; ++i) asm volatile("");
+    shortest = std::min(shortest, clock_ns() - start);
+  }
+  return kSteps * 1000 / shortest;
+}
+
+inline void keep_to_one_cpu() {
+  cpu_set_t one;
+  CPU_ZERO(&one);
+  CPU_SET(sched_getcpu(), &one);
+  sched_setaffinity(0, sizeof one, &one);
 }

@@ -56,6 +56,25 @@ TEST_F(Recorder, AnUncontendedHoldIsCountedAndTimed) {
   EXPECT_EQ(waits(*outer), Figure{});
 }
 
+TEST_F(Recorder, EstimatesOfHoldsDoNotFallIntoStepWithARhythm) {
+  ThreadState& thread = new_thread();
+  double ms = 0;
+  for (const int period : {2, 8}) {
+    ToyLock& lock = new_lock();
+    double held = 0;
+    for (int i = 0; i < 100'000; ++i) {
+      take(thread, lock);
+      const double length = i % period == 0 ? 0.004 : 0.0005;
+      held += length;
+      at(ms += length);
+      drop(thread, lock);
+      if (i % 1000 == 0) beat();
+    }
+    EXPECT_NEAR(holds(lock).ms / held, 1, 0.05) << period;
+    EXPECT_NE(holds(lock).count, 100'000);
+  }
+}
+
 TEST_F(Recorder, AFailedTryIsNeitherAnAcquisitionNorAWait) {
   take(*first, *outer);
   at(1), take(*second, *outer);

@@ -95,14 +95,21 @@ void compare_rules(const dl_phdr_info& library, Counts& counts) {
   ++counts.libraries;
 }
 
-TEST(UnwindRules, OfTheRecorderAreLibunwindsInEveryLoadedLibrary) {
-  Counts counts;
+/// Another test may load more.
+const std::vector<dl_phdr_info> kLibraries = [] {
+  std::vector<dl_phdr_info> libraries;
   dl_iterate_phdr(
       [](dl_phdr_info* library, std::size_t, void* all) {
-        compare_rules(*library, *static_cast<Counts*>(all));
+        static_cast<std::vector<dl_phdr_info>*>(all)->push_back(*library);
         return 0;
       },
-      &counts);
+      &libraries);
+  return libraries;
+}();
+
+TEST(UnwindRules, OfTheRecorderAreLibunwindsInEveryLoadedLibrary) {
+  Counts counts;
+  for (const dl_phdr_info& library : kLibraries) compare_rules(library, counts);
   EXPECT_GT(counts.libraries, 8);
   EXPECT_GT(counts.compared, 20'000);
   EXPECT_LT(counts.only_libunwind, counts.compared / 1000);

@@ -1,0 +1,63 @@
+// Each stored capture, through the analysis and into every format.
+
+#include <gmock/gmock.h>
+
+#include <fstream>
+#include <sstream>
+
+#include "tests/fuzz/use_profile.hpp"
+#include "tests/replay/capture.hpp"
+
+namespace mutrace::test {
+namespace {
+
+const std::filesystem::path kCaptures = MUTRACE_SOURCE_DIR "/tests/captures";
+
+std::vector<std::string> names_of_captures() {
+  std::vector<std::string> names;
+  for (const auto& entry : std::filesystem::directory_iterator(kCaptures)) {
+    if (entry.is_directory()) names.push_back(entry.path().filename());
+  }
+  std::ranges::sort(names);
+  return names;
+}
+
+class Capture : public ::testing::TestWithParam<std::string> {
+ protected:
+  void expect_reports_of(const Profile& profile) const {
+    for (const auto& [file, report] : reports_of(profile, folder_)) {
+      std::ostringstream expected;
+      expected << std::ifstream(file).rdbuf();
+      EXPECT_EQ(expected.str(), report)
+          << "If the change is meant: build/tests/keep_capture accept " << folder_;
+    }
+  }
+
+  const std::filesystem::path folder_ = kCaptures / GetParam();
+  const Profile profile_ = replay_capture(folder_);
+};
+
+TEST_P(Capture, GivesItsReportsAlsoOnceItHasBeenSaved) {
+  expect_reports_of(profile_);
+  for (const bool is_compact : {false, true}) {
+    Profile loaded = decode_profile(to_json(profile_, is_compact));
+    make_findings(loaded);
+    expect_reports_of(loaded);
+    EXPECT_TRUE(to_json(loaded) == to_json(profile_));
+  }
+}
+
+TEST_P(Capture, HasPartsThatAddUpAndGoesIntoEveryFormat) {
+  for (const Lock& lock : profile_.locks) {
+    if (!lock.is_lock()) continue;
+    EXPECT_EQ(total_wait(lock.waiters), lock.wait()) << lock.name;
+    EXPECT_EQ(total_wait(lock.inside), lock.wait()) << lock.name;
+  }
+  EXPECT_TRUE(use_profile(to_json(profile_, true)));
+}
+
+INSTANTIATE_TEST_SUITE_P(Stored, Capture, ::testing::ValuesIn(names_of_captures()),
+                         [](const auto& each) { return each.param; });
+
+}  // namespace
+}  // namespace mutrace::test
