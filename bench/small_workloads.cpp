@@ -54,23 +54,21 @@ void spinlock(benchmark::State& state) {
   }
 }
 
-pthread_mutex_t* taken_mutex() {
+void failed_try(benchmark::State& state) {
   static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
   pthread_mutex_lock(&mutex);
-  return &mutex;
-}
-
-void failed_try(benchmark::State& state) {
-  pthread_mutex_t* const mutex = taken_mutex();
   for ([[maybe_unused]] auto iteration : state)
-    benchmark::DoNotOptimize(pthread_mutex_trylock(mutex));
+    benchmark::DoNotOptimize(pthread_mutex_trylock(&mutex));
+  pthread_mutex_unlock(&mutex);
 }
 
 /// All the bookkeeping of a wait, without a second thread to make it differ from run to run.
 void timed_out_wait(benchmark::State& state) {
-  pthread_mutex_t* const mutex = taken_mutex();
+  static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
+  pthread_mutex_lock(&mutex);
   const timespec past{-1, 0};
-  for ([[maybe_unused]] auto iteration : state) pthread_mutex_timedlock(mutex, &past);
+  for ([[maybe_unused]] auto iteration : state) pthread_mutex_timedlock(&mutex, &past);
+  pthread_mutex_unlock(&mutex);
 }
 
 void unheard_signal(benchmark::State& state) {

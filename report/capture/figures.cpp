@@ -231,27 +231,26 @@ void add_sites(Translation& to) {
 
 /// A thread that loses its CPU between reading the clock and taking its blame gives time back, and
 /// the next is charged that much too much. So a sum can be negative. It is set off against the
-/// largest of the same holder, and then of the others.
+/// largest of the same holder, and then against the lock's largest.
 std::map<layout::Sum::Key, Ticks> blame_without_debts(const Reading::Sums& sums) {
+  using Account = std::pair<Reading::GroupRef, std::optional<layout::Ref<layout::Stack>>>;
+  const auto accounts_of = [](layout::Sum::Key key) {
+    return std::array{Account{key.group, key.as<measure::Blame>().acquired_at},
+                      Account{key.group, std::nullopt}};
+  };
   std::map<layout::Sum::Key, Ticks> blame;
+  std::map<Account, Ticks*> largest;
   for (const auto& [key, sum] : sums) {
-    if (key.is<measure::Blame>()) blame.emplace_hint(blame.end(), key, sum.total);
+    if (!key.is<measure::Blame>()) continue;
+    Ticks& total = blame[key] = sum.total;
+    for (const Account& account : accounts_of(key)) {
+      if (Ticks*& payer = largest[account]; payer == nullptr || *payer < total) payer = &total;
+    }
   }
   for (auto& [key, debt] : blame) {
-    const auto merit = [holder = key.as<measure::Blame>().acquired_at](const auto& other) {
-      return std::tuple(other.second > Ticks{},
-                        other.first.template as<measure::Blame>().acquired_at == holder,
-                        other.second);
-    };
-    // A damaged arena may have any number of them.
-    constexpr int kMostPayers = 4;
-    for (int payers = 0; debt < Ticks{} && payers < kMostPayers; ++payers) {
-      const auto first = blame.lower_bound({key.group});
-      const auto last = std::find_if(first, blame.end(), [group = key.group](auto& other) {
-        return other.first.group != group;
-      });
-      Ticks& payer = std::ranges::max_element(first, last, {}, merit)->second;
-      if (payer <= Ticks{}) break;
+    for (const Account& account : accounts_of(key)) {
+      Ticks& payer = *largest[account];
+      if (debt >= Ticks{} || payer <= Ticks{}) continue;
       const Ticks paid = std::min(payer, Ticks{} - debt);
       payer = payer - paid;
       debt = debt + paid;

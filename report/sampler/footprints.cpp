@@ -80,7 +80,8 @@ std::optional<Footprints::Place> Footprints::find(AddressSpace& space, std::uint
   return std::nullopt;
 }
 
-/// Each thread may take a lock of its own at one place, so it takes two that agree.
+/// Each thread may take a lock of its own at one place, so it takes two that agree, and none that
+/// does not. Until one is caught there, the waits for another shard go to that of the first two.
 bool CommonFootprints::is_for_one_lock(const Footprints::Print& print, std::uint64_t top) {
   constexpr std::size_t kMostWitnesses = 4096;
   if (witnesses_.size() == kMostWitnesses) witnesses_.clear();

@@ -324,6 +324,13 @@ TEST_F(Attach, WithoutPerfItSaysRunningAndHowToGetTheStacks) {
   });
 }
 
+TEST_F(Attach, ItOutlivesAFilterThatKillsForAskingWhereStacksAre) {
+  start_scenario({"mutex"});
+  expect_waiter_and_holder(
+      attach(60, {program("refusing"), "kill", std::to_string(SYS_get_robust_list), "--"}),
+      "post_entry");
+}
+
 TEST_F(Attach, WithoutSymbolsALockIsToldByItsMemory) {
   SKIP_WITHOUT("strip");
   ASSERT_EQ(native({"strip", "-o", "bare", program("unwatched_static")}).status, 0);

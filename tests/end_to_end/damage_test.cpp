@@ -35,11 +35,12 @@ TEST_F(Damage, NorInOneThatIsBeingWritten) {
   await_step();
   LiveProcess process(child.pid());
   // Each new thread adds records.
-  for (std::uint64_t threads = 0; threads < 100;) {
-    const Profile profile = process.snapshot().profile;
-    ASSERT_FALSE(profile.losses.may_hide_waiting());
-    threads = profile.thread_count;
-  }
+  await("a hundred threads", [&] {
+    Profile profile;
+    for (int i = 0; i < 10; ++i)
+      EXPECT_FALSE((profile = process.snapshot().profile).losses.may_hide_waiting());
+    return profile.thread_count >= 100;
+  });
 }
 
 TEST_F(Damage, IsFoundInAnArenaThatIsCutShort) {

@@ -160,6 +160,7 @@ TEST_F(Diff, CallsAChangeOnlyWhatExceedsTheSpreadOfSeveralRuns) {
   const Command noisy = before + runs("b", {700, 830, 960});
   EXPECT_THAT(verdicts(noisy), ElementsAre("same:lock>lock"));
   EXPECT_THAT(text(noisy), ContainsRegex("No change beyond the noise.*-17%.*800 ms to 1.20 s"));
+  EXPECT_THAT(text(before + runs("e", {100, 110, 120})), HasSubstr("Better: "));
   const Command worse = before + runs("c", {1900, 2000, 2100});
   expect_figures(json(worse)["after"],
                  {{"runs", 3}, {"wait_ns", 2'000'000'000}, {"least_cost_ns", 1'900'000'000}});

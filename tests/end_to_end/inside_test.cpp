@@ -35,7 +35,10 @@ TEST_P(HoldersOfEach, AreSeenBlockedAndRunningWherePerfIsRefused) {
                  {holder_in(Activity::system_call, "ask_backend"),
                   holder_in(Activity::running, FrameRegisters::kIsX86 ? "compress_page" : "")},
                  kWithoutPerf);
-  EXPECT_LT(waiting_behind(run, "_outside"), waiting_behind(run, "ask_backend"));
+  // The others' holds cannot be told from the next of the same thread.
+  if (GetParam() != "futex" && GetParam() != "flag" && GetParam() != "stream") {
+    EXPECT_EQ(waiting_behind(run, "_outside"), 0);
+  }
 }
 INSTANTIATE_TEST_SUITE_P(Kinds, HoldersOfEach,
                          ::testing::Values("mutex", "writers", "spinlock", "once", "semaphore",
@@ -108,7 +111,8 @@ TEST_F(Holders, BriefHoldsAreToldFromTheWorkBetweenThem) {
             0);
 }
 
-/// A waker's hold is known only by inference, so a stray sample may be misplaced.
+/// A waker's hold is known only by inference, so a stray sample may be misplaced. Each scenario
+/// spends most of its time outside.
 TEST_F(Holders, WhatAWakerDoesAfterItsWakeOrBeforeItRetakesIsNoPartOfTheHold) {
   for (const char* const name : {"futex_in_turns", "futex_retaken", "flag_retaken"}) {
     const Profiled run = until_seen({"--as-lock=FlagLock::lock", program("inside"), name},

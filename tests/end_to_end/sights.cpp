@@ -81,11 +81,18 @@ Sight report_with(const std::string& pattern) {
 
 void await_looks(pid_t pid, std::uint64_t looks) {
   std::string status;
-  await("the sampler", [&] { return !(status = sampler_under(pid)).empty(); });
-  const auto rests = [&] {
-    return std::stoull(status_field(read_file(status), "voluntary_ctxt_switches"));
-  };
-  await("its looks", [&, enough = rests() + looks] { return rests() > enough; });
+  std::uint64_t enough = 0;
+  await("the sampler's looks", [&] {
+    // One that has watched a launcher ends with the exec.
+    const std::string rests = status_field(read_file(status), "voluntary_ctxt_switches");
+    if (!rests.empty()) {
+      if (enough == 0) enough = std::stoull(rests) + looks;
+      return std::stoull(rests) >= enough;
+    }
+    status = sampler_under(pid);
+    enough = 0;
+    return false;
+  });
 }
 
 Profiled EndToEnd::until_seen(const Command& command, const std::vector<Sight>& sights,

@@ -20,6 +20,7 @@ std::mutex store_lock;
 
 WORK(ask_backend, poll_for(length))
 WORK(compress_page, compute_for(length))
+WORK(verify_page, compute_for(length))
 WORK(work_outside, compute_for(length))
 WORK(sleep_outside, pause_for(length))
 WORK(take_a_nap, pause_for(length))
@@ -66,8 +67,8 @@ SCENARIO(futex_in_turns) {
   });
 }
 
-/// The waiter has the lowest priority on the holder's CPU, so the holder has mostly taken the lock
-/// again before the waiter that it woke gets there.
+/// A waiter does not take the CPU from the holder that wakes it, which has then mostly taken the
+/// lock again before the waiter gets there.
 template <typename Lock>
 static void retake_before_the_waiter(Lock& lock) {
   keep_to_one_cpu();
@@ -75,12 +76,12 @@ static void retake_before_the_waiter(Lock& lock) {
   repeat(3, [&] {
     const sched_param none{};
     thread_local const bool is_waiter =
-        threads++ > 0 && sched_setscheduler(0, SCHED_IDLE, &none) == 0;
+        threads++ > 0 && sched_setscheduler(0, SCHED_BATCH, &none) == 0;
     {
       const std::lock_guard guard(lock);
-      ask_backend(4ms);
+      ask_backend(1ms);
     }
-    is_waiter ? take_a_nap(1ms) : work_outside(1ms);
+    is_waiter ? take_a_nap(1ms) : work_outside(2ms);
   });
 }
 
@@ -124,7 +125,11 @@ SCENARIO(once) {
   in_threads(4, [] {
     std::call_once(flag, [] {
       while (is_kept_in(0)) ask_backend(10ms);
-      while (is_kept_in(1)) compress_page(10ms);
+      // The only call of a function that is itself a callee may be a leftover, and is not named.
+      while (is_kept_in(1)) {
+        compress_page(10ms);
+        verify_page(10ms);
+      }
     });
   });
 }

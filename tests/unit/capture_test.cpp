@@ -7,7 +7,7 @@
 #include <functional>
 
 #include "report/capture/cgroups.hpp"
-#include "report/capture/reading.hpp"
+#include "report/capture/snapshot.hpp"
 
 namespace mutrace {
 namespace {
@@ -71,6 +71,49 @@ TEST_P(LiveArena, AWaitThatEndsDuringTheReadingCountsOnce) {
   EXPECT_EQ(view.damage(), 0);
 }
 INSTANTIATE_TEST_SUITE_P(AtEachRecord, LiveArena, ::testing::Values(1, 2, 3));
+
+TEST(NegativeBlame, IsSetOffAgainstTheSameHolderAndThenAgainstTheLargest) {
+  struct alignas(layout::kGranule) OneFrame {
+    layout::Stack stack;
+    layout::Frame frame;
+  };
+  struct Arena {
+    layout::Header header;
+    layout::Group group;
+    std::array<OneFrame, 3> stacks;
+    std::array<layout::Sum, 4> sums;
+  };
+  const auto arena = std::make_unique<Arena>();
+  const auto ref = [&]<typename T>(T& record) {
+    return layout::Ref<T>::at(reinterpret_cast<char*>(&record) -
+                              reinterpret_cast<char*>(arena.get()));
+  };
+  arena->header.used.store(sizeof(Arena));
+  arena->group.self = ref(arena->group);
+  for (std::uint64_t i = 0; i < 3; ++i) arena->stacks[i] = {{.depth = 1}, {i + 1}};
+  std::size_t used = 0;
+  const auto charge = [&](std::size_t holder, std::size_t release, std::int64_t ticks) {
+    layout::Sum& sum = arena->sums.at(used++);
+    const layout::measure::Blame blame{ref(arena->stacks[holder].stack),
+                                       ref(arena->stacks[release].stack)};
+    sum = {.key = layout::Sum::Key::of(arena->group.self, blame),
+           .self = ref(sum),
+           .next = arena->header.sampling.sums.load()};
+    sum.add(1, {ticks}, {});
+    arena->header.sampling.sums.store(sum.self);
+  };
+  charge(0, 0, -30);
+  charge(0, 1, 20);
+  charge(1, 1, 100);
+  charge(2, 2, 50);
+
+  const Snapshot snapshot = take_snapshot(std::as_bytes(std::span(arena.get(), 1)), {{1000}});
+  std::map<std::uint64_t, std::uint64_t> ticks_by_holder;
+  for (const auto& [stacks, blame] : snapshot.groups.at(0).blame)
+    ticks_by_holder[snapshot.addresses(stacks.first).at(0).bits - 1] +=
+        blame.total.count() / kPlainTickNs;
+  EXPECT_EQ(ticks_by_holder, (std::map<std::uint64_t, std::uint64_t>{{0, 0}, {1, 90}, {2, 50}}));
+}
 
 class CpuQuota : public ::testing::Test {
  protected:

@@ -5,11 +5,15 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 #include <linux/futex.h>
+#include <sys/mman.h>
 #include <sys/syscall.h>
 
 #include <cstring>
+#include <filesystem>
 #include <random>
+#include <thread>
 
+#include "report/capture/process_files.hpp"
 #include "report/live/admission.hpp"
 #include "report/sampler/glibc_locks.hpp"
 #include "report/sampler/pace.hpp"
@@ -252,6 +256,40 @@ TEST(MemoryCopies, HaveTheNamesAndUnwindTablesAndSurviveAnyDamageToTheHeaders) {
   }
   EXPECT_GT(survivors, 50);
   EXPECT_LT(survivors, 200);
+}
+
+TEST(RobustLists, LieEquallyFarAboveTheFramesOfThreadsThatRunTheSameCode) {
+  RealKernel kernel(getpid());
+  std::array<std::uint64_t, 2> depths{};
+  const auto measure = [&](std::size_t own) {
+    depths.at(own) = kernel.robust_list(own_thread_id()) -
+                     reinterpret_cast<std::uint64_t>(__builtin_frame_address(0));
+  };
+  for (std::size_t i = 0; i < depths.size(); ++i) std::thread(measure, i).join();
+  EXPECT_EQ(depths[0], depths[1]);
+  EXPECT_LT(depths[0], 256 << 10);
+}
+
+TEST(AddressSpaces, AFileThatIsAlsoMappedForReadingJustBeforeIsFoundWhereItIsLoaded) {
+  const std::string path = std::filesystem::read_symlink("/proc/self/exe");
+  const Descriptor file = open_regular_file(path);
+  const auto page = static_cast<std::size_t>(sysconf(_SC_PAGESIZE));
+  auto* const room =
+      static_cast<char*>(mmap(nullptr, 4 * page, PROT_READ, MAP_PRIVATE, file.get(), 0));
+  char* const loaded = room + 2 * page;
+  for (const auto& [offset, access] : {std::pair(0UL, PROT_READ), {page, PROT_READ | PROT_EXEC}}) {
+    ASSERT_NE(mmap(loaded + offset, page, access, MAP_PRIVATE | MAP_FIXED, file.get(),
+                   static_cast<off_t>(offset)),
+              MAP_FAILED);
+  }
+  ModuleFiles files(getpid());
+  RealKernel kernel(getpid());
+  AddressSpace space(kernel, files);
+  const AddressSpace::Module* const module =
+      space.module_of_code(reinterpret_cast<std::uint64_t>(loaded + page));
+  munmap(room, 4 * page);
+  ASSERT_NE(module, nullptr);
+  EXPECT_EQ(module->loaded.bias + module->image.start(), reinterpret_cast<std::uint64_t>(loaded));
 }
 
 TEST(SampledStacks, AreCutAndThenNoLongerMadeOnceThereAreMany) {
