@@ -46,7 +46,7 @@ def count_instructions(workloads: Workloads, tool: Tool, name: str) -> float:
 
 
 def least_count(workloads: Workloads, tool: Tool, path: tuple[str, int]) -> float:
-    """Keys that collide in a table, and holds that the clock has us time, add up to 4% to a run."""
+    """Keys that collide in a table, and holds that the clock has us time, add up to a tenth to a run."""
     name, budget = path
     counts = [count_instructions(workloads, tool, name)]
     while counts[-1] > budget and len(counts) < 5:
