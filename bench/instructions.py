@@ -1,57 +1,77 @@
 """Counts the instructions on the recorder's main paths. As a program, it holds each to its budget."""
 
-import re
 import sys
 import tempfile
+from collections import Counter
+from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from itertools import pairwise
 from pathlib import Path
+from typing import NamedTuple
 
 from measure import Tool, print_row
 from workloads import Workloads
 
-# A small workload, and its budget for one iteration. That includes glibc's instructions and the
-# loop's, as Debian 12's GCC makes them for x86-64.
+ITERATIONS = 500_000
+
+
+class RecorderPath(NamedTuple):
+    workload: str
+    # With glibc's instructions and the loop's, as Debian 12's GCC makes them for x86-64.
+    budget: int
+    variables: Mapping[str, str] = {}
+
+
 PATHS = {
-    "one mutex": ("one_mutex", 113),
-    "rwlock read": ("rwlock_read", 116),
-    "rwlock write": ("rwlock_write", 209),
-    "spinlock": ("spinlock", 998),
-    "197,412 mutexes": ("many_mutexes", 120),
-    "init to destroy": ("churn", 790),
-    "failed try": ("failed_try", 809),
-    "wait that times out": ("timed_out_wait", 1790),
-    "signal to nobody": ("unheard_signal", 442),
-    "post and take": ("semaphore", 1340),
-    "syscall()": ("system_call", 33),
-    "pthread_once": ("finished_once", 14),
+    "one mutex": RecorderPath("one_mutex", 110),
+    "a hold that is timed": RecorderPath("one_mutex", 1465, {"MUTRACE_TIME_EVERY_HOLD": "1"}),
+    "rwlock read": RecorderPath("rwlock_read", 112),
+    "rwlock write": RecorderPath("rwlock_write", 206),
+    "spinlock": RecorderPath("spinlock", 990),
+    "197,412 mutexes": RecorderPath("many_mutexes", 120),
+    "init to destroy": RecorderPath("churn", 737),
+    "failed try": RecorderPath("failed_try", 752),
+    "wait that times out": RecorderPath("timed_out_wait", 1725),
+    "signal to nobody": RecorderPath("unheard_signal", 442),
+    "post and take": RecorderPath("semaphore", 1340),
+    "syscall()": RecorderPath("system_call", 33),
+    "pthread_once": RecorderPath("finished_once", 14),
 }
 
 
-def count_instructions(workloads: Workloads, tool: Tool, name: str) -> float:
-    """For one iteration: the difference of a long run and a short one."""
+def executions_in(callgrind_output: str) -> Counter[tuple[str, str]]:
+    """Of each instruction, by its function and address."""
+    executions: Counter[tuple[str, str]] = Counter()
+    function = ""
+    for before, line in pairwise(callgrind_output.splitlines()):
+        if line.startswith("fn="):
+            function = line
+        elif line.startswith("0x") and not before.startswith("calls="):
+            address, count = line.split()
+            executions[function, address] += int(count)
+    return executions
 
-    def count(iterations: int) -> int:
-        counts = workloads.scratch / f"callgrind.{name}"
-        callgrind = ["valgrind", "--tool=callgrind", f"--callgrind-out-file={counts}"]
+
+def count_instructions(workloads: Workloads, tool: Tool, path: RecorderPath) -> float:
+    """In a usual iteration. What few iterations do, such as timing a hold, depends on the clock.
+
+    Each instruction is counted to the nearest half, since a loop may do two iterations in a round.
+    """
+    counts = workloads.scratch / f"callgrind.{path.workload}{len(path.variables)}"
+    options = ["--dump-instr=yes", "--dump-line=no", "--compress-pos=no", "--compress-strings=no"]
+    options += ["--zero-before=benchmark::State::StartKeepRunning()", f"--callgrind-out-file={counts}"]
+    tool.run(
+        ["valgrind", "--tool=callgrind", *options, *workloads.small_command(path.workload)],
+        WORKLOAD_ITERATIONS=str(ITERATIONS),
         # Valgrind cannot start the reporter unseen, and the recording path is the same without it.
-        tool.run(
-            callgrind + workloads.small_command(name),
-            WORKLOAD_ITERATIONS=str(iterations),
-            MUTRACE_REPORTER="none",
-        )
-        return int(re.findall(r"^summary: (\d+)", counts.read_text(), re.MULTILINE)[0])
-
-    return (count(400_000) - count(200_000)) / 200_000
-
-
-def least_count(workloads: Workloads, tool: Tool, path: tuple[str, int]) -> float:
-    """Keys that collide in a table, and holds that the clock has us time, add up to a tenth to a run."""
-    name, budget = path
-    counts = [count_instructions(workloads, tool, name)]
-    while counts[-1] > budget and len(counts) < 5:
-        counts.append(count_instructions(workloads, tool, name))
-    return min(counts)
+        MUTRACE_REPORTER="none",
+        # Some keys hold a length of time, so in a small table the collisions differ from run to run.
+        MUTRACE_HASH_SIZE="1024",
+        **path.variables,
+    )
+    executions = executions_in(counts.read_text())
+    return sum(round(2 * count / ITERATIONS) for count in executions.values()) / 2
 
 
 def main() -> None:
@@ -59,12 +79,12 @@ def main() -> None:
     ours = Tool("mutrace", {"LD_PRELOAD": str(build / "libmutrace.so")})
     with tempfile.TemporaryDirectory() as scratch, ThreadPoolExecutor(2) as pool:
         workloads = Workloads(build / "bench", Path(scratch))
-        counts = list(pool.map(partial(least_count, workloads, ours), PATHS.values()))
+        counts = list(pool.map(partial(count_instructions, workloads, ours), PATHS.values()))
     print_row("Instructions", ["counted", "budget"])
     over = []
-    for (title, (_, budget)), count in zip(PATHS.items(), counts):
-        print_row(title, [f"{count:.1f}", str(budget)])
-        if count > budget:
+    for (title, path), count in zip(PATHS.items(), counts):
+        print_row(title, [f"{count:.1f}", str(path.budget)])
+        if count > path.budget:
             over.append(title)
     if over:
         sys.exit(f"Over the budget in bench/instructions.py: {', '.join(over)}")

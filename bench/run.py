@@ -145,8 +145,8 @@ class Bench:
         print()
         tools = [NATIVE, *self.tools, self.paused_tool]
         print_row("Instructions", [tool.name for tool in tools])
-        for title, (name, _) in PATHS.items():
-            print_row(title, [f"{count_instructions(self.workloads, tool, name):.0f}" for tool in tools])
+        for title, path in PATHS.items():
+            print_row(title, [f"{count_instructions(self.workloads, tool, path):.0f}" for tool in tools])
 
     def passed_on(self) -> None:
         print()

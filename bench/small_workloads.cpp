@@ -153,8 +153,12 @@ void churn(benchmark::State& state) {
 
 auto* add(const char* name, void (*workload)(benchmark::State&), std::int64_t iterations) {
   const char* const fixed = std::getenv("WORKLOAD_ITERATIONS");
+  // For a count of instructions. The first thread's tables hold whatever its start has left there.
+  const auto run = [=](benchmark::State& state) {
+    fixed != nullptr ? std::thread(workload, std::ref(state)).join() : workload(state);
+  };
   // NOLINTNEXTLINE(clang-analyzer-cplusplus.NewDeleteLeaks): the registry owns it
-  return benchmark::RegisterBenchmark(name, workload)
+  return benchmark::RegisterBenchmark(name, run)
       ->Iterations(fixed != nullptr ? std::strtoll(fixed, nullptr, 10) : iterations)
       ->UseRealTime();
 }
