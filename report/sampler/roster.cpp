@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "report/capture/arena_view.hpp"
+#include "report/model/units.hpp"
 
 namespace mutrace {
 

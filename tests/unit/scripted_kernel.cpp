@@ -4,6 +4,8 @@
 #include <fmt/format.h>
 #include <sys/syscall.h>
 
+#include <algorithm>
+
 // A frame with one word in it. At the first instruction of any other function, there is none.
 extern "C" void scripted_lock_helper();
 asm(".text\n.type scripted_lock_helper, %function\nscripted_lock_helper:\n.cfi_startproc\n"
