@@ -89,7 +89,7 @@ TEST_P(AttachTo, AMutexHasItsWaitingItsWaitersAndItsHolder) {
                                            {"locked_unknown", true},
                                            {"contended_unknown", true},
                                            {"hold_unknown", true}});
-  EXPECT_EQ(run.profile["locks"].size(), 1);
+  EXPECT_EQ(run.own_locks().size(), 1);
   EXPECT_THAT(run.out, ContainsRegex("ledger_lock +~[0-9.]+ m?s +100% +~[0-9.]+ m?s( +-){5}\n"));
   EXPECT_THAT(run.out, ContainsRegex("blocked in p?poll +poll_for +work.hpp"));
   EXPECT_THAT(run.out, ContainsRegex("Waited in\n +~100%  post_entry"));
@@ -269,7 +269,7 @@ TEST_F(Attach, ADurationEndsTheWatchAsCtrlCDoes) {
   start_scenario({"relock"});
   const Profiled run = result_of(mutrace({"attach", id(), "--duration=100ms", "--save=saved"}));
   EXPECT_GE(run.profile["runtime_ns"], 100e6);
-  EXPECT_EQ(run.profile["locks"].size(), 1);
+  EXPECT_EQ(run.own_locks().size(), 1);
 }
 
 TEST_F(Attach, AStoppedProcessIsCalledSoAndStaysStopped) {

@@ -74,7 +74,7 @@ TEST_P(EveryWayOfRecording, StandardLibraryLocksAreCounted) {
 
 TEST_P(EveryWayOfRecording, ManyLocksOfOneOriginAreOneRow) {
   const Profiled run = profile(counts("many_locks", "197412"), GetParam());
-  ASSERT_EQ(run.profile["locks"].size(), 1);
+  ASSERT_EQ(run.own_locks().size(), 1);
   expect_figures(run.lock("make_many"),
                  {{"instances", 197'412}, {"locked", 4 * 197'412}, {"owner_changes", 3 * 197'412}});
 }
@@ -142,9 +142,9 @@ TEST_F(Figures, SleepingOnAConditionIsNeitherHoldingNorContention) {
 
 TEST_F(Figures, ANewLockAtAnOldAddressIsANewLock) {
   const Profiled run = profile(counts("reused_addresses"));
-  ASSERT_EQ(run.profile["locks"].size(), 4);
+  ASSERT_EQ(run.own_locks().size(), 4);
   for (int i = 0; i < 4; ++i) {
-    expect_figures(run.profile["locks"][i], {{"instances", 5000}, {"locked", 5000 * (4 - i)}});
+    expect_figures(run.own_locks()[i], {{"instances", 5000}, {"locked", 5000 * (4 - i)}});
   }
 }
 
@@ -179,7 +179,7 @@ TEST_F(Figures, LocksInTlsDestructorsLeaveNoMemoryEither) {
 TEST_F(Figures, AStaticLockKeepsItsRowHoweverManyItsLineHasMadeOnTheHeap) {
   const Profiled run = profile(counts("static_after_many_on_the_heap"));
   expect_figures(run.lock("the_mutex"), {{"instances", 1}, {"locked", 3}, {"contended", 1}});
-  EXPECT_EQ(run.profile["locks"].at(1)["instances"], 1000);
+  EXPECT_EQ(run.own_locks().at(1)["instances"], 1000);
 }
 
 TEST_F(Figures, OfManyHoldsThatAnotherThreadEndsNoneStaysOpen) {

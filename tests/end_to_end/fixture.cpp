@@ -94,6 +94,13 @@ double Outcome::told(const std::string& name) const {
   return std::stod(lines.substr(at + name.size() + 2));
 }
 
+Json Profiled::own_locks() const {
+  Json own = Json::array();
+  std::ranges::copy_if(profile.at("locks"), std::back_inserter(own),
+                       [](const Json& lock) { return lock.at("kind") != "glibc_lock"; });
+  return own;
+}
+
 const Json& Profiled::lock(const std::string& name, const std::string& list) const {
   std::vector<const Json*> similar;
   std::string names;

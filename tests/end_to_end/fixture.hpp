@@ -84,6 +84,9 @@ struct Outcome {
 struct Profiled : Outcome {
   Json profile;
 
+  /// All but glibc's own, for which any thread may wait as it starts, allocates or ends.
+  [[nodiscard]] Json own_locks() const;
+
   /// The one entry whose name is `name`, or failing that contains it.
   [[nodiscard]] const Json& lock(const std::string& name, const std::string& list = "locks") const;
 

@@ -37,7 +37,7 @@ TEST_F(Live, AReportHasTheFiguresSoFarAndChangesNone) {
   next_step();
   const Profiled now = reported({"--pid", id_of(*child)});
   EXPECT_EQ(now.profile["ending"]["kind"], "running");
-  EXPECT_EQ(now.profile["locks"].size(), 2);
+  EXPECT_EQ(now.own_locks().size(), 2);
   expect_figures(now.lock("early_mutex"), {{"locked", 5202}, {"contended", 1}});
   next_step();
   end_step();
@@ -171,7 +171,7 @@ class Terminal : public Live {
         .out;
   }
   void open(const std::string& command) {
-    tmux({"new-session", "-d", "-x120", "-y30", command + "; echo status $?; sleep 100"});
+    tmux({"new-session", "-d", "-x120", "-y60", command + "; echo status $?; sleep 100"});
   }
   std::string screen() { return tmux({"capture-pane", "-p"}); }
   void press(const std::string& key) { tmux({"send-keys", key}); }

@@ -239,7 +239,7 @@ class Rows : public Misleading {
 
 TEST_F(Rows, GoByTheLineThatMakesTheLockAndKeepTheirPaths) {
   const Profiled run = save("p", {"./prog", "queues"});
-  ASSERT_EQ(run.profile["locks"].size(), 1);
+  ASSERT_EQ(run.own_locks().size(), 1);
   const Json& row = run.profile["locks"][0];
   expect_figures(
       row, {{"name", "Queue::Queue " + at("queue_init")}, {"instances", 2}, {"contended", 2}});
@@ -266,7 +266,7 @@ TEST_F(Rows, OfAnOlderProfileAreJoinedForAComparison) {
 
 TEST_F(Rows, OfShardsAreOneWhateverTookEachFirstAndListTheHottestByIndex) {
   const Profiled run = save("p", {"./prog", "shards"});
-  ASSERT_EQ(run.profile["locks"].size(), 1);
+  ASSERT_EQ(run.own_locks().size(), 1);
   const Json& row = run.profile["locks"][0];
   EXPECT_EQ(row["instances"], 8);
   std::vector<std::string> members;
@@ -279,7 +279,7 @@ TEST_F(Rows, OfShardsAreOneWhateverTookEachFirstAndListTheHottestByIndex) {
 
 TEST_F(Rows, OfTwoArraysGiveEachMemberItsIndexInItsOwn) {
   const Profiled run = save("p", {"./prog", "arrays"});
-  ASSERT_EQ(run.profile["locks"].size(), 1);
+  ASSERT_EQ(run.own_locks().size(), 1);
   const Json& row = run.profile["locks"][0];
   EXPECT_EQ(row["instances"], 16);
   std::vector<std::string> members;

@@ -41,7 +41,7 @@ TEST_P(EveryBuild, StacksHaveFunctionsLinesAndInlinedFramesButNoneOfOurs) {
 TEST_P(EveryBuild, StaticLocksGoByTheirPaths) {
   const Profiled run = profile({names(), "statics"});
   std::multiset<std::string> found;
-  for (const Json& lock : run.profile["locks"]) found.insert(lock["name"]);
+  for (const Json& lock : run.own_locks()) found.insert(lock["name"]);
   EXPECT_THAT(found, ::testing::UnorderedElementsAre(
                          "shop::registry.shards[2].guard", "shop::registry.grid[1][2]", "hidden",
                          "twin", "twin", "with_local_static(int)::local",
@@ -53,10 +53,10 @@ TEST_P(EveryBuild, StaticLocksGoByTheirPaths) {
 
 TEST_P(EveryBuild, UnnamedLocksGoByTheFirstFrameThatTells) {
   const Profiled run = profile({names(), "wrappers"});
-  EXPECT_THAT(run.profile["locks"][3]["name"], StartsWith("open_cache names.cpp:"));
-  EXPECT_THAT(run.profile["locks"][2]["name"], StartsWith("open_log names.cpp:"));
-  EXPECT_THAT(run.profile["locks"][1]["name"], StartsWith("open_queue names.cpp:"));
-  EXPECT_THAT(run.profile["locks"][0]["name"], StartsWith("house_style names.cpp:"));
+  EXPECT_THAT(run.own_locks()[3]["name"], StartsWith("open_cache names.cpp:"));
+  EXPECT_THAT(run.own_locks()[2]["name"], StartsWith("open_log names.cpp:"));
+  EXPECT_THAT(run.own_locks()[1]["name"], StartsWith("open_queue names.cpp:"));
+  EXPECT_THAT(run.own_locks()[0]["name"], StartsWith("house_style names.cpp:"));
   EXPECT_THAT(profile({names(), "wrappers"}, {{"MUTRACE_WRAPPERS", "other,house_*"}})
                   .profile["locks"][0]["name"],
               StartsWith("open_pool names.cpp:"));

@@ -80,7 +80,7 @@ TEST_F(Saved, NarrowsToALock) {
   const Profiled whole = save("p", {program("stepped"), "two_victims"});
   for (const std::string pattern : {"late_mutex", "late", "l*x"}) {
     const Profiled part = reported({"p", "--lock", pattern});
-    ASSERT_EQ(part.profile["locks"].size(), 1);
+    ASSERT_EQ(part.own_locks().size(), 1);
     EXPECT_EQ(part.profile["wait_ns"], whole.lock("late_mutex")["wait_ns"]);
     EXPECT_EQ(total_of(part.profile["threads"], "wait_ns"), part.profile["wait_ns"]);
   }
@@ -99,7 +99,7 @@ TEST_F(Saved, NarrowsToAThread) {
   const Profiled writers = reported({"p", "--thread=writer"});
   expect_figures(writers.lock("early_mutex"), {{"contended", 1}, {"locked", 4}});
   EXPECT_EQ(writers.profile["threads"].size(), 2);
-  EXPECT_EQ(reported({"p", "--thread=reader"}).profile["locks"].size(), 1);
+  EXPECT_EQ(reported({"p", "--thread=reader"}).own_locks().size(), 1);
   EXPECT_THAT(on_one_line(mutrace({"report", kSample, "--thread=worker"}).out),
               HasSubstr("100% of their waiting is missing"));
 }
@@ -126,8 +126,8 @@ TEST_F(Saved, MergesTheProfilesOfWorkers) {
   expect_figures(
       merged.profile,
       {{"processes", 3}, {"wait_ns", total_of(parts, "wait_ns")}, {"waited_wall_estimated", true}});
-  ASSERT_EQ(merged.profile["locks"].size(), 2);
-  for (const Json& lock : merged.profile["locks"]) {
+  ASSERT_EQ(merged.own_locks().size(), 2);
+  for (const Json& lock : merged.own_locks()) {
     expect_figures(lock, {{"instances", 3}, {"locked", 6}, {"contended", 3}});
     EXPECT_EQ(lock["waiters"].size(), 1);
     std::uint64_t charted = 0;

@@ -235,7 +235,7 @@ class Lttng : public EndToEnd {
   void expect_only_the_programs_own() {
     const Profiled saved = reported({"p"});
     EXPECT_EQ(saved.profile["thread_count"], 2);
-    EXPECT_EQ(saved.profile["locks"].size(), 1) << mutrace({"report", "p"}).out;
+    EXPECT_EQ(saved.own_locks().size(), 1) << mutrace({"report", "p"}).out;
     for (const char* const list : {"conditions", "semaphores"})
       EXPECT_THAT(saved.profile[list], IsEmpty());
   }

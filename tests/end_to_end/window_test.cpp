@@ -24,8 +24,7 @@ class Window : public EndToEndWith<Variables> {
   static void expect_nothing_amiss(const Profiled& run) {
     EXPECT_THAT(run.profile["open_holds"], IsEmpty());
     EXPECT_THAT(run.profile["open_waits"], IsEmpty());
-    for (const Json& lock : run.profile["locks"])
-      EXPECT_THAT(lock["misuse"], IsEmpty()) << lock["name"];
+    for (const Json& lock : run.own_locks()) EXPECT_THAT(lock["misuse"], IsEmpty()) << lock["name"];
   }
 };
 INSTANTIATE_TEST_SUITE_P(Paths, Window,
@@ -33,7 +32,7 @@ INSTANTIATE_TEST_SUITE_P(Paths, Window,
 
 TEST_P(Window, APauseLeavesOutExactlyWhatHappenedInIt) {
   const Profiled run = with_a_pause("phases", 1);
-  EXPECT_EQ(run.profile["locks"].size(), 2);
+  EXPECT_EQ(run.own_locks().size(), 2);
   expect_figures(run.lock("early_mutex"), {{"locked", 5202}, {"contended", 1}});
   expect_figures(run.lock("late_mutex"), {{"locked", 5002}, {"contended", 1}});
   EXPECT_GE(run.profile["left_out_ns"], 20'000'000);
@@ -43,8 +42,8 @@ TEST_P(Window, APauseLeavesOutExactlyWhatHappenedInIt) {
 TEST_P(Window, WhatLastsThroughAPauseLosesThatTime) {
   const Profiled run = with_a_pause("holds_across_both_steps");
   expect_nothing_amiss(run);
-  ASSERT_EQ(run.profile["locks"].size(), 4);
-  for (const Json& lock : run.profile["locks"]) {
+  ASSERT_EQ(run.own_locks().size(), 4);
+  for (const Json& lock : run.own_locks()) {
     for (const char* const key : {"wait_ns", "hold_ns", "hold_max_ns"})
       EXPECT_LT(lock[key], run.told("whole") - 299e6) << lock["name"] << key;
   }
