@@ -44,7 +44,8 @@ export function goToLock(lock) {
 
 /** @param {() => void} show called when Back, Forward or the user has changed the address */
 export function onReturn(show) {
-  addEventListener("hashchange", () => {
+  // `hashchange` comes later, when the timer may have written over the address that was returned to.
+  addEventListener("popstate", () => {
     clearTimeout(timer);
     kept = new URLSearchParams(location.hash.slice(1));
     show();
