@@ -185,10 +185,10 @@ TEST_F(Holders, InAProcessThatMayNotBeReadTheyHaveStatesAndAreSaidToHaveNoPlaces
   std::filesystem::copy_file(program("inside"), path("inside"));
   const Profiled run =
       until_seen({"./inside", "undumpable"},
-                 {holder_in(Activity::system_call),
-                  report_with("% running .*did not tell where. The sampler may not read")},
-                 nobody, {}, "./mutrace");
+                 {holder_in(Activity::system_call), holder_running_without_a_place()}, nobody, {},
+                 "./mutrace");
   EXPECT_EQ(waiting_behind(run, "ask_backend"), 0);
+  EXPECT_THAT(run.err, HasSubstr("The sampler may not read"));
 }
 
 TEST_F(Holders, AProfileWithoutThemHasAllWaitingUnsampled) {

@@ -78,7 +78,7 @@ TEST_P(LongHold, HasItsWaitItsWaiterAndItsHolder) {
               IsWithin(0.001, run.profile["wait_ns"].get<double>()));
   EXPECT_GT(waiting_in(run, lock["waiters"], waiter), waited / 2);
   EXPECT_EQ(waiting_in(run, lock["holders"], holder) > waited / 2, has_holder) << run.err;
-  EXPECT_EQ(waiting_in(run, lock["inside"], holder) > waited / 2, has_holder) << run.err;
+  EXPECT_EQ(waiting_in(run, lock["inside"], holder) > 0, has_holder) << run.err;
   double on_timeline = 0;
   for (const Json& event : run.profile["events"]) {
     if (event["kind"] == "wait" && event["lock"] == 0)

@@ -29,6 +29,7 @@ class LatestCall : public EndToEndWith<std::string> {
   }
 };
 
+using ::testing::AllOf;
 using ::testing::Contains;
 
 TEST_P(LatestCall, IsFoundForEachPartOfABriefHold) {
@@ -43,11 +44,19 @@ TEST_P(LatestCall, IsFoundForEachPartOfABriefHold) {
 }
 
 TEST_P(LatestCall, ThroughAPointerHasItsLineAndNoName) {
-  EXPECT_THAT(
-      places("with_pointers",
-             {report_with(
-                 "(~[0-9.]+% running in or after hold_with_pointers running.cpp:[0-9]+ .*){2}")}),
-      Not(Contains(ContainsRegex("parse|render"))));
+  const Sight has_two_lines = [](const Profile& profile) {
+    std::set<std::uint32_t> lines;
+    for (const Lock& lock : profile.locks) {
+      for (const Inside& inside : lock.inside) {
+        if (inside.in_or_after && !inside.unplaced)
+          lines.insert(profile[profile[inside.stack].at(0)].line);
+      }
+    }
+    return lines.size() - lines.count(0) >= 2;
+  };
+  EXPECT_THAT(places("with_pointers", {has_two_lines}),
+              AllOf(Contains(HasSubstr("hold_with_pointers")),
+                    Not(Contains(ContainsRegex("parse|render")))));
 }
 
 TEST_P(LatestCall, IsNotOneThatReturnedAtOnceFurtherDown) {
@@ -57,9 +66,8 @@ TEST_P(LatestCall, IsNotOneThatReturnedAtOnceFurtherDown) {
 
 TEST_P(LatestCall, IsNeitherTheLockCallNorOneBeforeIt) {
   for (const char* const scenario : {"without_a_call", "futex_without_a_call"}) {
-    EXPECT_THAT(
-        places(scenario, {report_with("did not tell where. .* set kernel.perf_event_paranoid")}),
-        Not(Contains(ContainsRegex("prepare_outside|lock_contended|mutex_lock"))))
+    EXPECT_THAT(places(scenario, {holder_running_without_a_place()}),
+                Not(Contains(ContainsRegex("prepare_outside|lock_contended|mutex_lock"))))
         << scenario;
   }
 }
@@ -76,9 +84,9 @@ using RustsUnlock = EndToEnd;
 TEST_F(RustsUnlock, HidesNotTheCallToMoveThoughItIsATailCall) {
   SKIP_WITHOUT(program("rust_locks"));
   for (const Command& before : {Command{}, kWithoutPerf}) {
-    const Profiled run = until_seen(
-        {program("rust_locks"), "computing"},
-        {report_with("Move the call( of rust_locks::render)? at rust_locks.rs:83[ ,]")}, before);
+    const Profiled run =
+        until_seen({program("rust_locks"), "computing"},
+                   {holder_in(Activity::running, "render;rust_locks::update")}, before);
     EXPECT_EQ(run.profile["locks"][0]["name"], "rust_locks::COUNTER");
   }
 }

@@ -64,6 +64,16 @@ Sight holder_caught_in(const std::string& function) {
   });
 }
 
+Sight holder_running_without_a_place() {
+  return [](const Profile& profile) {
+    constexpr std::uint64_t kMany = 40;
+    return !profile.locks.empty() && profile.locks[0].inside_samples >= kMany &&
+           holder_that("", [](const Inside& inside) {
+             return inside.activity == Activity::running && inside.unplaced;
+           })(profile);
+  };
+}
+
 Sight waiter_in(const std::string& function) {
   return [=](const Profile& profile) {
     return std::ranges::any_of(profile.locks, [&](const Lock& lock) {

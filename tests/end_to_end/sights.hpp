@@ -16,6 +16,8 @@ Sight holder_in(Activity activity, const std::string& function = "");
 /// The same for a running holder, as its latest call tells it, and as perf does.
 Sight holder_in_or_after(const std::string& function, Activity activity = Activity::running);
 Sight holder_caught_in(const std::string& function);
+/// Among many samples, so that a wrong place would have had its chance.
+Sight holder_running_without_a_place();
 
 /// A thread has waited or slept there.
 Sight waiter_in(const std::string& function);

@@ -17,7 +17,9 @@ std::atomic<std::int64_t> signalled_at;
 std::atomic<std::int64_t> waited;
 
 FRAME static void retake_waiter() {
+  waited -= clock_ns();
   std::unique_lock lock(state_mutex);
+  waited += clock_ns();
   ++sleepers;
   state_changed.wait(lock, [] { return is_ready; });
   waited += clock_ns() - signalled_at;
@@ -26,7 +28,9 @@ FRAME static void retake_waiter() {
 FRAME static void retake_holder(int count) {
   while (sleepers < count) pause_for(1ms);
   pause_for(100ms);
+  waited -= clock_ns();
   const std::lock_guard lock(state_mutex);
+  waited += clock_ns();
   is_ready = true;
   signalled_at = clock_ns();
   count == 1 ? state_changed.notify_one() : state_changed.notify_all();
