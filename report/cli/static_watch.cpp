@@ -66,8 +66,8 @@ class StaticWatch {
         std::move(snapshot), settings_,
         settings_.given(Id::save) ? std::nullopt
                                   : format_named(settings_.text(Id::format)).selects);
-    // A mere launcher leaves the files to what it has started. The last look before an exec was
-    // noticed may have counted the next program's threads.
+    // A mere launcher leaves the files to what it has started. An exec goes unseen if the next
+    // program ends at once.
     const bool is_launcher =
         profile.locks.empty() && (profile.ending.kind == Ending::Kind::exec ||
                                   (profile.thread_count < 2 && delivery.has_files_from_others()));

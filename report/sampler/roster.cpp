@@ -41,7 +41,8 @@ int Roster::refresh(Ticks now) {
 }
 
 bool Roster::add(pid_t tid, Ticks now) {
-  if (threads_.contains(tid)) return false;
+  // After an exec, it is the next program's.
+  if (threads_.contains(tid) || (is_attached_ && kernel.has_ended())) return false;
   WatchedThread& thread =
       threads_.emplace(tid, WatchedThread{Task(kernel, tid), listed_at_}).first->second;
   // Of a large pool that has just started, most will never stir.

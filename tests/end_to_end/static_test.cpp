@@ -1,5 +1,7 @@
 // mutrace ./static-program
 
+#include <fmt/format.h>
+
 #include <csignal>
 
 #include "report/capture/process_files.hpp"
@@ -67,12 +69,20 @@ TEST_F(StaticProgram, KillingTheCommandKillsItAndLeavesTheReport) {
 }
 
 TEST_F(StaticProgram, ALauncherLeavesTheReportToWhatItBecomes) {
-  for (const std::string& next : {program_, program("unwatched")}) {
-    const Command command{kCommand, program_, "becomes", next, "briefly", "0"};
-    const Outcome outcome = next == program_ ? watched(command) : native(command);
+  const auto expect_one_report = [](const Outcome& outcome) {
     EXPECT_EQ(occurrences(outcome.err, kFirstLine), 1) << outcome.err;
     EXPECT_THAT(outcome.err, HasSubstr("#1 ledger_lock"));
-  }
+  };
+  expect_one_report(watched({kCommand, program_, "becomes", program_, "briefly", "0"}));
+
+  write("state0", "");
+  Child child({kCommand, program_, "becomes", program("unwatched"), "briefly", "0"}, {}, path(""));
+  await_step();
+  end_step();
+  const std::string children = fmt::format("/proc/{0}/task/{0}/children", child.pid());
+  await("the watcher's end", [&] { return occurrences(read_file(children), " ") == 1; });
+  std::filesystem::remove(path("state0"));
+  expect_one_report(child.finish());
 }
 
 TEST_F(StaticProgram, TheWindowAndTheOtherSettingsHold) {

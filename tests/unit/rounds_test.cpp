@@ -165,12 +165,16 @@ TEST_F(ScriptedRounds, ARefusalIsToldAndNoWaitIsMadeUp) {
   EXPECT_THAT(profile.locks, IsEmpty());
 }
 
-TEST_F(ScriptedRounds, TheWaitsAfterAnExecAreAnotherPrograms) {
+TEST_F(ScriptedRounds, TheWaitsAndThreadsAfterAnExecAreAnotherPrograms) {
+  Actor& caller = kernel.start("caller");
   kernel.at(100ms, [&] {
     kernel.image_has_ended = true;
+    wait_for(caller, mutex);
     wait_for(kernel.start("poster"), mutex);
   });
-  EXPECT_EQ(watch(1s).wait(), 0s);
+  const Profile profile = watch(1s);
+  EXPECT_EQ(profile.wait(), 0s);
+  EXPECT_EQ(profile.thread_count, 3) << "the main one, the holder and the caller";
 }
 
 }  // namespace
