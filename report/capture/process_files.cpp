@@ -10,6 +10,7 @@
 #include <algorithm>
 #include <array>
 #include <cerrno>
+#include <csignal>
 #include <filesystem>
 #include <fstream>
 #include <iterator>
@@ -69,15 +70,20 @@ std::string status_field(const std::string& status, std::string_view name) {
   return status.substr(start, status.find('\n', start) - start);
 }
 
+std::vector<pid_t> ids_in(const std::string& status) {
+  std::istringstream ids(status_field(status, "NSpid"));
+  return {std::istream_iterator<pid_t>(ids), {}};
+}
+
+std::string name_in(const std::string& comm) { return comm.substr(0, comm.rfind('\n')); }
+
 std::string name_of_thread(pid_t pid, pid_t tid) {
-  const std::string name = read_process_file(pid, fmt::format("task/{}/comm", tid));
-  return name.substr(0, name.rfind('\n'));
+  return name_in(read_process_file(pid, fmt::format("task/{}/comm", tid)));
 }
 
 pid_t own_id_of(pid_t pid, pid_t tid) {
-  const std::string ids =
-      status_field(read_process_file(pid, fmt::format("task/{}/status", tid)), "NSpid");
-  return static_cast<pid_t>(std::strtol(ids.c_str() + (ids.rfind('\t') + 1), nullptr, 10));
+  const std::vector<pid_t> ids = ids_in(read_process_file(pid, fmt::format("task/{}/status", tid)));
+  return ids.empty() ? 0 : ids.back();
 }
 
 pid_t own_thread_id() { return static_cast<pid_t>(syscall(SYS_gettid)); }
@@ -116,20 +122,34 @@ void close_all_but(std::initializer_list<int> kept) {
   }
 }
 
-std::optional<ProcessStatus> status_of(pid_t pid) {
-  // The fields are numbered as in proc(5). The second is a name that may hold anything.
-  const std::string text = read_process_file(pid, "stat");
+StatFields::StatFields(const std::string& text) {
+  // The second is a name that may hold anything.
   std::istringstream rest(text.substr(text.rfind(')') + 1));
-  const std::vector<std::string> fields(std::istream_iterator<std::string>(rest), {});
-  if (fields.size() < 50) return std::nullopt;
-  const auto field = [&](std::size_t number) {
-    return std::strtoll(fields[number - 3].c_str(), nullptr, 10);
-  };
-  constexpr int kExiting = 4;
+  fields_.assign(std::istream_iterator<std::string>(rest), {});
+}
+
+std::int64_t StatFields::operator[](std::size_t number) const {
+  return number <= last() ? std::strtoll(fields_[number - 3].c_str(), nullptr, 10) : 0;
+}
+
+bool StatFields::is_exiting() const {
+  constexpr std::int64_t kExiting = 0x4;  // PF_EXITING
+  return ((*this)[9] & kExiting) != 0;
+}
+
+bool StatFields::is_being_killed() const {
+  constexpr std::int64_t kSignalled = 0x400;  // PF_SIGNALED
+  const std::int64_t pending_signals = (*this)[31];
+  return ((*this)[9] & kSignalled) != 0 || (pending_signals >> (SIGKILL - 1) & 1) != 0;
+}
+
+std::optional<ProcessStatus> status_of(pid_t pid) {
+  const StatFields fields(read_process_file(pid, "stat"));
+  if (fields.last() < 52) return std::nullopt;
   const std::int64_t booted = read_nanoseconds(CLOCK_REALTIME) - read_nanoseconds(CLOCK_BOOTTIME);
-  return ProcessStatus{static_cast<pid_t>(field(4)), (field(9) & kExiting) != 0,
-                       static_cast<int>(field(52)),
-                       booted + field(22) * (1'000'000'000 / sysconf(_SC_CLK_TCK))};
+  return ProcessStatus{static_cast<pid_t>(fields[4]), fields.is_exiting(),
+                       static_cast<int>(fields[52]),
+                       booted + fields[22] * (1'000'000'000 / sysconf(_SC_CLK_TCK))};
 }
 
 static Ending learn_ending(pid_t pid, int pidfd) {

@@ -7,6 +7,7 @@
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "preload/common/layout.hpp"
 #include "report/model/profile.hpp"
@@ -22,11 +23,31 @@ struct ProcessStatus {
   std::int64_t started_realtime_ns;
 };
 
+/// The text of a `stat` file. False if there was none.
+class StatFields {
+ public:
+  explicit StatFields(const std::string& text);
+
+  explicit operator bool() const { return !fields_.empty(); }
+  /// By its number in proc(5), from 3 on. Zero if the text ends before that.
+  std::int64_t operator[](std::size_t number) const;
+  [[nodiscard]] std::size_t last() const { return fields_.size() + 2; }
+  [[nodiscard]] bool is_exiting() const;
+  [[nodiscard]] bool is_being_killed() const;
+
+ private:
+  std::vector<std::string> fields_;
+};
+
 std::vector<pid_t> numbers_in(const std::string& directory);
 std::string read_process_file(pid_t pid, std::string_view name);
 
 /// What follows `name` and its colon in a `status` file.
 std::string status_field(const std::string& status, std::string_view name);
+/// A thread's id in each pid namespace from ours to its own, as a `status` file has them.
+std::vector<pid_t> ids_in(const std::string& status);
+/// Of a `comm` file.
+std::string name_in(const std::string& comm);
 std::string name_of_thread(pid_t pid, pid_t tid);
 
 /// The id that a thread has in its own pid namespace. Zero if it has ended.

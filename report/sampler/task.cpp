@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <cerrno>
 #include <charconv>
-#include <csignal>
 
 #include "preload/common/text.hpp"
 #include "report/capture/process_files.hpp"
@@ -19,21 +18,6 @@ bool take_number(std::string_view& text, Number& number) {
   return std::from_chars(word.data(), word.data() + word.size(), number, is_hex ? 16 : 10).ec ==
          std::errc{};
 }
-
-struct Fate {
-  std::uint64_t flags;
-  std::uint64_t pending_signals;
-
-  /// Of a `stat` file.
-  static std::optional<Fate> parse(std::string_view text) {
-    const std::size_t name_end = text.rfind(") ");
-    if (name_end == std::string_view::npos) return std::nullopt;
-    text.remove_prefix(name_end + 2);
-    std::array<std::uint64_t, 29> fields{};
-    for (std::uint64_t& field : fields) take_number(text, field);
-    return Fate{fields[6], fields[28]};
-  }
-};
 
 }  // namespace
 
@@ -67,29 +51,21 @@ Stance Task::stance() {
   return {error == ESRCH ? Stance::Kind::gone : Stance::Kind::refused, error};
 }
 
-std::string Task::name() const {
-  const std::string line = kernel_->read_whole(tid_, "comm");
-  return line.substr(0, line.rfind('\n'));
-}
+std::string Task::name() const { return name_in(kernel_->read_whole(tid_, "comm")); }
 
 std::optional<pid_t> Task::own_id() const {
-  const std::string ids = status_field(kernel_->read_whole(tid_, "status"), "NSpid");
-  const std::size_t last = ids.rfind('\t');
-  if (last == std::string::npos) return std::nullopt;
-  return static_cast<pid_t>(std::strtol(&ids[last], nullptr, 10));
+  const std::vector<pid_t> ids = ids_in(kernel_->read_whole(tid_, "status"));
+  return ids.size() > 1 ? std::optional(ids.back()) : std::nullopt;
 }
 
 std::optional<bool> Task::is_exiting() const {
-  constexpr std::uint64_t kExiting = 0x4;  // PF_EXITING
-  const auto fate = Fate::parse(kernel_->read_whole(tid_, "stat"));
-  return fate ? std::optional((fate->flags & kExiting) != 0) : std::nullopt;
+  const StatFields fields(kernel_->read_whole(tid_, "stat"));
+  return fields ? std::optional(fields.is_exiting()) : std::nullopt;
 }
 
 bool Task::is_being_killed() const {
-  constexpr std::uint64_t kSignalled = 0x400;  // PF_SIGNALED
-  const auto fate = Fate::parse(kernel_->read_whole(tid_, "stat"));
-  return !fate || (fate->flags & kSignalled) != 0 ||
-         (fate->pending_signals >> (SIGKILL - 1) & 1) != 0;
+  const StatFields fields(kernel_->read_whole(tid_, "stat"));
+  return !fields || fields.is_being_killed();
 }
 
 Schedule Task::schedule() {
