@@ -75,7 +75,7 @@ def median_with_interval(values: Sequence[float]) -> tuple[float, float, float]:
 
 def spread(values: Sequence[float], unit: str) -> str:
     if len(values) < 2:
-        return f"{values[0]:.0f}{unit}" if values else f"over {LONGEST_RUN_SECONDS} s"
+        return f"{values[0]:.3g}{unit}" if values else f"over {LONGEST_RUN_SECONDS} s"
     middle, low, high = median_with_interval(values)
     return f"{middle:.2f}{unit} ({low:.2f}-{high:.2f})"
 

@@ -1,5 +1,7 @@
 // Pipelined load for a memcached on a unix socket: each of four connections sends batches of sets
 // and gets, and reads the answers. Prints how many answers it read, and the seconds that took.
+// Given a number of keys, it sends only sets that get no answer, so that the server does little but
+// lock.
 
 #include <sys/socket.h>
 #include <sys/un.h>
@@ -46,11 +48,21 @@ std::string make_batch(int seed) {
   return batch + "mn\r\n";
 }
 
-void load(std::string_view path, int client, int rounds) {
+std::string make_quiet_batch(int seed, int keys) {
+  std::string batch;
+  for (int i = 0; i < 400; ++i)
+    batch.append("ms key")
+        .append(std::to_string((seed * 400 + i) * 7919 % keys))
+        .append(" 8 q\r\nabcdefgh\r\n");
+  return batch + "mn\r\n";
+}
+
+void load(std::string_view path, int client, int rounds, int keys) {
   const int connection = connect_to(path);
   std::vector<std::string> batches;
   batches.reserve(64);
-  for (int i = 0; i < 64; ++i) batches.push_back(make_batch(client * 64 + i));
+  for (int seed = client * 64; batches.size() < 64; ++seed)
+    batches.push_back(keys > 0 ? make_quiet_batch(seed, keys) : make_batch(seed));
   std::array<char, 1 << 16> buffer{};
   for (int round = 0; round < rounds; ++round) {
     const std::string& batch = batches[round % batches.size()];
@@ -73,15 +85,16 @@ void load(std::string_view path, int client, int rounds) {
 }  // namespace
 
 int main(int argc, char** argv) {
-  if (argc != 3) {
-    std::fputs("usage: memcached_client SOCKET ROUNDS\n", stderr);
+  if (argc != 3 && argc != 4) {
+    std::fputs("usage: memcached_client SOCKET ROUNDS [KEYS]\n", stderr);
     return 2;
   }
   const auto start = std::chrono::steady_clock::now();
   std::array<std::thread, 4> clients;
   int number = 0;
   for (std::thread& client : clients)
-    client = std::thread(load, argv[1], number++, std::atoi(argv[2]));
+    client = std::thread(load, argv[1], number++, std::atoi(argv[2]),
+                         argc == 4 ? std::atoi(argv[3]) : 0);
   for (std::thread& client : clients) client.join();
   std::printf("%ld %f\n", answers.load(),
               std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count());

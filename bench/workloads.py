@@ -9,12 +9,18 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from subprocess import Popen
 
 from measure import LONGEST_RUN_SECONDS, NATIVE, Tool
 
 
 @contextlib.contextmanager
-def serving(tool: Tool, command: Sequence[str], is_ready: Callable[[], bool]) -> Iterator[None]:
+def serving(
+    tool: Tool,
+    command: Sequence[str],
+    is_ready: Callable[[], bool],
+    stop: Callable[["Popen[str]"], None] = Popen.terminate,
+) -> Iterator[None]:
     server = tool.start(command)
     try:
         deadline = time.monotonic() + LONGEST_RUN_SECONDS
@@ -25,7 +31,7 @@ def serving(tool: Tool, command: Sequence[str], is_ready: Callable[[], bool]) ->
         time.sleep(0.1)
         yield
     finally:
-        server.terminate()
+        stop(server)
         server.communicate()
 
 
@@ -52,7 +58,7 @@ class Workloads:
         """Nanoseconds for each iteration."""
         variables = {"WORKLOAD_ITERATIONS": "20000"} if tool.is_slow else {}
         _, output = tool.run(self.small_command(name), **variables)
-        return float(json.loads(output)["benchmarks"][0]["real_time"])
+        return float(json.loads(output[output.index("{") :])["benchmarks"][0]["real_time"])
 
     def erlang(self, tool: Tool) -> float:
         if not (self.scratch / "erlang_work.beam").exists():
@@ -69,14 +75,32 @@ class Workloads:
         options = ["--benchmarks=fillseq,readrandom", "--threads=4", "--num=40000", "--seed=1"]
         return tool.run(["db_bench", *options, "--compression_type=none", f"--db={database}"])[0]
 
-    def memcached(self, tool: Tool) -> float:
-        """Timed at the client: the server only notices a signal on its one-second tick."""
+    def rocksdb_shard(self, tool: Tool) -> float:
+        """Four threads read through a block cache that has one lock."""
+        database = self.scratch / "one_shard"
+        options = ["db_bench", "--num=20000", "--seed=1", "--compression_type=none", f"--db={database}"]
+        if not database.exists():
+            NATIVE.run([*options, "--benchmarks=fillseq,compact"])
+        reading = ["--benchmarks=readrandom", "--use_existing_db", "--threads=4", "--reads=250000"]
+        _, output = tool.run([*options, *reading, "--cache_numshardbits=0"])
+        return 1e6 / float(re.findall(r"micros/op ([0-9]+) ops/sec", output)[0])
+
+    def digests(self, tool: Tool) -> float:
+        return float(tool.run([str(self.programs / "digests")])[1].split()[-1])
+
+    def memcached(self, arguments: Sequence[str], tool: Tool) -> float:
+        """Timed at the client. The server would only notice SIGTERM on its one-second tick."""
         path = self.scratch / "memcached.socket"
         path.unlink(missing_ok=True)
         command = ["memcached", "-t", "4", "-u", self.scratch.owner(), "-s", str(path)]
-        with serving(tool, command, path.exists):
-            _, output = NATIVE.run([str(self.programs / "memcached_client"), str(path), "2000"])
+        with serving(tool, command, path.exists, Popen.kill):
+            _, output = NATIVE.run([str(self.programs / "memcached_client"), str(path), *arguments])
         return float(output.split()[1])
+
+    def short_programs(self, tool: Tool) -> float:
+        """A script starts 2,000 programs. Half of them take a lock, as glibc's messages do."""
+        script = "for i in $(seq 500); do /bin/true; ls /; cat /dev/null; date; done"
+        return tool.run(["sh", "-c", script])[0]
 
     def mariadb(self, tool: Tool) -> float:
         """Eight clients update and read one small table."""
