@@ -5,6 +5,7 @@ namespace mutrace {
 void keep_looking(Kernel& kernel, Rounds& rounds, std::uint64_t rate, const Rest& rest_for) {
   Pace pace(rate);
   HolderPace holder_pace(rate);
+  SpareCpu spare_cpu(rounds.cpus());
   auto last_round = kernel.now();
   auto last_look = last_round;
   Pace::Length planned{};
@@ -26,7 +27,8 @@ void keep_looking(Kernel& kernel, Rounds& rounds, std::uint64_t rate, const Rest
     const auto now = kernel.now();
     const auto rest =
         pace.rest_after(now - std::exchange(last_round, now), cost_since_last(), is_idle);
-    const int parts = holder_pace.parts_of(rest);
+    const int parts =
+        holder_pace.parts_of(rest, holder_pace.is_needed() && spare_cpu.is_there(kernel));
     for (int part = 0; part < parts && goes_on; ++part) {
       planned += rest / parts;
       goes_on = rest_for(rest / parts, may_doze);

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <chrono>
 #include <random>
+#include <utility>
 
 #include "report/sampler/kernel.hpp"
 
@@ -51,9 +52,9 @@ class Pace {
 };
 
 /// How often to look at holders. While a reserve lasts, a look stands for the same amount of
-/// waiting however many threads wait, so that a short run gets enough of them. The rate follows
-/// only what changes slowly: if it followed the latest look, some parts of a hold would get more
-/// than others.
+/// waiting however many threads wait, so that a short run gets enough of them; but not while the
+/// program would have a use for the CPU. The rate follows only what changes slowly: if it followed
+/// the latest look, some parts of a hold would get more than others.
 class HolderPace {
  public:
   using Length = Pace::Length;
@@ -62,10 +63,10 @@ class HolderPace {
       : share_(kUsualShare * std::max(1.0, static_cast<double>(rate) / Pace::kUsualRate)) {}
 
   /// Into how many parts to cut the rest between two rounds, with a look after each.
-  [[nodiscard]] int parts_of(Length rest) const {
+  [[nodiscard]] int parts_of(Length rest, bool may_spend) const {
     constexpr std::chrono::microseconds kShortest{600};
     // A reserve that ran out early would leave the rest of a short run to few samples.
-    const double left = is_needed() ? (credit_ns_ - kLowCreditNs) / kMostCreditNs : 0;
+    const double left = may_spend ? (credit_ns_ - kLowCreditNs) / kMostCreditNs : 0;
     return std::clamp(1 + static_cast<int>(waiters_ * left), 1,
                       static_cast<int>(std::clamp<std::int64_t>(rest / kShortest, 1, 16)));
   }
@@ -125,6 +126,32 @@ class Chore {
 
  private:
   Kernel::Instant paid_until_;
+};
+
+/// Whether the process has lately left some of its CPUs' time unused.
+class SpareCpu {
+ public:
+  explicit SpareCpu(std::uint32_t cpus) : cpus_(cpus) {}
+
+  bool is_there(Kernel& kernel) {
+    // The kernel adds to a running thread's CPU time only on its tick.
+    constexpr std::chrono::milliseconds kLately{100};
+    constexpr double kSpare = 0.3;
+    const auto now = kernel.now();
+    if (now - read_at_ < kLately) return is_there_;
+    reading_.do_if_affordable(kernel, [&] {
+      const Kernel::Length before = std::exchange(used_, kernel.cpu_time());
+      is_there_ = 1.0 * (used_ - before) / (now - std::exchange(read_at_, now)) < cpus_ - kSpare;
+    });
+    return is_there_;
+  }
+
+ private:
+  std::uint32_t cpus_;
+  Chore reading_;
+  Kernel::Instant read_at_;
+  Kernel::Length used_{};
+  bool is_there_ = true;
 };
 
 }  // namespace mutrace

@@ -23,6 +23,7 @@ class Rounds {
   /// Returns how many threads wait for locks.
   double look_at_holders(Pace::Length passed, Pace::Length planned);
 
+  [[nodiscard]] std::uint32_t cpus() const { return process_.cpus; }
   [[nodiscard]] bool has_open_waits() const { return log_.has_open_waits(); }
 
   /// Brings the open waits up to the end of the run.

@@ -35,6 +35,21 @@ class ScriptedRounds : public SamplerScript {
   Actor& holder = kernel.start("closer");
 };
 
+TEST_F(ScriptedRounds, ACpuIsSpareOnlyWhileTheThreadsLeaveOne) {
+  SpareCpu spare(2);
+  const auto is_spare_after_a_while = [&] {
+    spare.is_there(kernel);
+    kernel.sleep_for(200ms);
+    return spare.is_there(kernel);
+  };
+  kernel.start("first");
+  EXPECT_TRUE(is_spare_after_a_while());
+  Actor& second = kernel.start("second");
+  EXPECT_FALSE(is_spare_after_a_while());
+  nap(second);
+  EXPECT_TRUE(is_spare_after_a_while());
+}
+
 TEST_F(ScriptedRounds, AWaitThatLastsIsWholeAndHasItsWaiterAndItsHolder) {
   wait_for(kernel.start("poster"), mutex);
   const Profile profile = watch(3s);

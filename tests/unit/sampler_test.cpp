@@ -315,7 +315,7 @@ TEST(HolderPace, SpendsItsReserveOnManyWaitersAndThenKeepsItsShare) {
     int looks = 0;
     int early_looks = 0;
     while (total < 100s) {
-      const Pace::Length rest = Pace::Length(5ms) / pace.parts_of(5ms);
+      const Pace::Length rest = Pace::Length(5ms) / pace.parts_of(5ms, true);
       total += rest;
       if (!pace.is_due(since_look += rest)) continue;
       pace.note_look(std::exchange(since_look, {}), cost, 8);
