@@ -48,7 +48,30 @@ bool is_first_to_be_asked_for(Id id) {
                                environment_has(image.parent, settings::describe(id).variable));
 }
 
+bool has_report_of_this_run(Id id) {
+  if (!is_asked_for(id)) return false;
+  const char* const file = path_of(image.settings.text(id));
+  std::int32_t root = 0;
+  struct stat status {};
+  struct stat process {};
+  TextBuffer<32> directory;
+  // The directory of a process is never older than the process.
+  return sys::call(SYS_getxattr, file, kRunAttribute, &root, sizeof root) == sizeof root &&
+         root != image.pid && sys::call(SYS_newfstatat, AT_FDCWD, file, &status, 0) == 0 &&
+         sys::call(SYS_newfstatat, AT_FDCWD, (directory << "/proc/").number(root).data(), &process,
+                   0) == 0 &&
+         nanoseconds_in(status.st_mtim) > nanoseconds_in(process.st_mtim);
+}
+
 }  // namespace
+
+bool are_files_answered_by_others() {
+  const auto is_given = [](Id id) { return image.settings.given(id); };
+  return !image.answers_for_files && !image.settings.needs_reporter_throughout() &&
+         std::ranges::any_of(settings::kFiles, is_given) &&
+         std::ranges::all_of(settings::kFiles,
+                             [&](Id id) { return !is_given(id) || has_report_of_this_run(id); });
+}
 
 bool is_first_to_be_asked_for_files() {
   return std::ranges::any_of(settings::kFiles, is_first_to_be_asked_for);

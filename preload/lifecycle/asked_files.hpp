@@ -8,6 +8,11 @@ namespace mutrace {
 /// Whether the settings name a file, and did not come from a parent that has the library too.
 bool is_first_to_be_asked_for_files();
 
+/// Whether other processes of this run have written all the files, so that this one would only get
+/// a FILE.PID. A reporter takes twenty times as long as a small program, so then none is started
+/// for a brief one that has one thread and never waits.
+bool are_files_answered_by_others();
+
 /// For the start of a process, whether or not it is profiled: see common/outdated.hpp.
 void outdate_earlier_profiles();
 

@@ -183,10 +183,13 @@ void end_process(int status) {
   header.handshake.exit_status = status & 0xff;
   header.handshake.ending = layout::Ending::exited;
   note_unseen_threads(header);
-  if (reporter_state() == ReporterState::not_needed_yet && !image.settings.asks_for_full_report() &&
-      !header.sampling.wanted_since && header.losses.calls.load() == 0) {
-    print_first_line();
-    return;
+  if (reporter_state() == ReporterState::not_needed_yet && !header.sampling.wanted_since &&
+      header.losses.calls.load() == 0) {
+    constexpr std::int64_t kBriefNs = 100'000'000;
+    if (!image.settings.asks_for_full_report()) return print_first_line();
+    if (read_nanoseconds(CLOCK_MONOTONIC) - header.process.started.monotonic_ns < kBriefNs &&
+        are_files_answered_by_others())
+      return;
   }
   if (!image.may_start_reporter) {
     print_short_report({"MUTRACE_REPORTER is none", 0});

@@ -11,6 +11,7 @@
 #include "preload/base/libraries.hpp"
 #include "preload/lifecycle/adoption.hpp"
 #include "preload/lifecycle/arena_file.hpp"
+#include "preload/lifecycle/asked_files.hpp"
 #include "preload/lifecycle/messages.hpp"
 #include "preload/lifecycle/recording.hpp"
 #include "preload/state/clock.hpp"
@@ -140,7 +141,9 @@ void on_occasion(Occasion occasion) {
     if (!std::exchange(this_process.lineage.took_lock, true)) give_warnings();
     // Someone who asked for a full report should get it even if this process has one thread and
     // crashes. Forked children wait, as most of them are about to exec.
-    if (!image.settings.asks_for_full_report() || recording.pid != image.pid) return;
+    if (!image.settings.asks_for_full_report() || recording.pid != image.pid ||
+        are_files_answered_by_others())
+      return;
   }
   if (reporter_state() == ReporterState::not_needed_yet || recording.open_epoch.load() == 0)
     launch_reporter();

@@ -133,9 +133,26 @@ TEST_F(Endings, AShellThatBecomesItsSecondRunReplacesItsFirst) {
 }
 
 TEST_F(Endings, SiblingsUnderAScriptDoNotOverwriteEachOther) {
-  preloaded({"sh", "-c", "$0 lone_thread; $0 lone_thread; exec $0 lone_thread", program("endings")},
+  preloaded({"sh", "-c", "$0 ending exit; $0 ending exit; exec $0 lone_thread", program("endings")},
             {{"MUTRACE_OUTPUT", "report"}});
   EXPECT_EQ(files("report").size(), 3);
+}
+
+TEST_F(Endings, OfAScriptsLoneThreadsThatNeverWaitOnlyTheFirstGetsAFileUnlessItRunsLong) {
+  if (setxattr(path("").c_str(), "user.probe", "", 0, 0) != 0)
+    GTEST_SKIP() << "no extended attributes";
+  const Command script{"sh", "-c", "for i in $(seq 20); do $0 lone_thread; done; $0 lone_idler; :",
+                       program("endings")};
+  for (const char* const earlier_run : {"none", "one"}) {
+    const Outcome outcome = preloaded(script, {{"MUTRACE_OUTPUT", "report"}});
+    EXPECT_THAT(outcome.err, Not(HasSubstr("no contention")));
+    // On a busy machine, a few may be slow.
+    EXPECT_THAT(files("report").size(), ::testing::AllOf(::testing::Ge(2), ::testing::Lt(21)))
+        << earlier_run;
+    for (const auto& file : files("report.")) std::filesystem::remove(file);
+  }
+  preloaded(script, {{"MUTRACE_OUTPUT", "each.%p"}});
+  EXPECT_EQ(files("each").size(), 21);
 }
 
 TEST_F(Endings, TheOutputMayNameThePidOrStandardOutput) {

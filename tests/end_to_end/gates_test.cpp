@@ -26,7 +26,7 @@ class Gates : public EndToEnd {
 };
 
 TEST_F(Gates, JudgeEveryProcessOfAScript) {
-  shell("$0 --save=p sh -c '$quiet; $server; $quiet; :'");
+  shell("$0 --save=p sh -c '$quiet; $server; $server; :'");
   EXPECT_EQ(files("p").size(), 3);
   EXPECT_EQ(gate("p").status, 3);
   EXPECT_THAT(mutrace({"report", "p"}).err, HasSubstr("its run saved 2 other profiles"));

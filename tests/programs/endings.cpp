@@ -77,6 +77,11 @@ SCENARIO(reporter_gets) {
 
 SCENARIO(lone_thread) { lock_times(the_mutex, 5); }
 
+SCENARIO(lone_idler) {
+  lock_times(the_mutex, 5);
+  pause_for(110ms);
+}
+
 SCENARIO(lone_crash) {
   lock_times(the_mutex, 5);
   std::abort();

@@ -189,16 +189,23 @@ class Values {
 
   /// A process with one thread that never waited gets one line, unless the user shaped the report.
   [[nodiscard]] bool asks_for_full_report() const {
-    return std::any_of(
-               kTable.begin(), kTable.end(),
-               [&](const Setting& setting) {
-                 return (setting.topic == Topic::report || setting.topic == Topic::window) &&
-                        given(setting.id);
-               }) ||
-           asks_for_timeline() || enabled(Id::track_rt) || enabled(Id::signal);
+    return has_any_of(Topic::report) || has_any_of(Topic::window) || asks_for_timeline() ||
+           enabled(Id::track_rt) || enabled(Id::signal);
+  }
+
+  /// Whether a reporter has more to do than to write the report at the end.
+  [[nodiscard]] bool needs_reporter_throughout() const {
+    return has_any_of(Topic::window) || enabled(Id::signal) || given(Id::recording) ||
+           given(Id::pprof_dir);
   }
 
  private:
+  [[nodiscard]] bool has_any_of(Topic topic) const {
+    return std::any_of(kTable.begin(), kTable.end(), [&](const Setting& setting) {
+      return setting.topic == topic && given(setting.id);
+    });
+  }
+
   std::array<std::string_view, kTable.size()> texts_;
 };
 
