@@ -47,7 +47,7 @@ int execveat(int, const char*, char* const*, char* const*, int) noexcept;
               apply(pthread_attr_init) apply(pthread_getcpuclockid) apply(pthread_key_create)  \
                   apply(pthread_mutexattr_getpshared) apply(pthread_self)                      \
                       apply(pthread_setcancelstate) apply(pthread_setspecific) apply(realpath) \
-                          apply(sem_getvalue) apply(sigaction) apply(strerrordesc_np)
+                          apply(pthread_testcancel) apply(sigaction) apply(strerrordesc_np)
 // NOLINTEND(bugprone-reserved-identifier,readability-redundant-declaration)
 
 namespace mutrace {

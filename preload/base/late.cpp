@@ -44,7 +44,7 @@ void* look_up(const char* name, const link_map* caller) {
 
 }  // namespace
 
-void* LateSymbol::address_for(const void* caller) {
+void* LateSymbol::search(const char* name, const void* caller) {
   const link_map* const library = library_at(caller);
   for (const Binding& binding : bindings_) {
     void* const address = binding.address.acquire();
@@ -52,8 +52,14 @@ void* LateSymbol::address_for(const void* caller) {
     if (binding.caller == library && library_at(address) == binding.definer) return address;
   }
   const int saved_errno = errno;
-  void* const address = look_up(name_, library);
+  void* const address = look_up(name, library);
   errno = saved_errno;
+  if (library == _r_debug.r_map) {
+    const auto memory = find_library(reinterpret_cast<std::uintptr_t>(caller)).memory;
+    program_start_.store(reinterpret_cast<std::uintptr_t>(memory.data()));
+    program_size_.store(memory.size());
+    for_program_.release(address);
+  }
   if (address == nullptr || used_.load() >= bindings_.size()) return address;
   if (const unsigned slot = used_.fetch_add(1); slot < bindings_.size()) {
     bindings_[slot].caller = library;

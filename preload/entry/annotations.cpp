@@ -1,9 +1,8 @@
-// The other side of mutrace.h. The program takes and releases these locks itself, so each of our
-// "real calls" only gives the result that it has announced.
+// The other side of mutrace.h. The program takes and releases these locks itself.
 
 #include <cstring>
 
-#include "preload/entry/calls.hpp"
+#include "preload/entry/lock_calls.hpp"
 #include "preload/include/mutrace.h"
 #include "preload/locks/mutex.hpp"
 #include "preload/locks/rwlock.hpp"
@@ -17,17 +16,33 @@ struct Annotated : Family<const volatile void, Kind::custom> {
     view.rules = LockView::kRetakable;
     return view;
   }
+  static constexpr bool kMayBeRetaken = true;
+  static bool is_retakable(Object* /*lock*/, std::int32_t /*tid*/) { return true; }
   static int unlock(Object* /*lock*/) { return 0; }
 };
 
-void announce(const volatile void* lock, Mode mode, std::uintptr_t caller, int result) {
-  const auto announced = [&] { return result; };
-  const bool waits = result == kStillWaiting;
+struct AnnotatedShared : Annotated {
+  static constexpr Mode kMode = Mode::shared;
+};
+
+[[gnu::noinline]] void announce(int event, const volatile void* lock, Mode mode,
+                                std::uintptr_t caller) {
   Call call = call_to<Annotated>(Act::acquire, lock, caller);
-  acquire(call, {mode, waits ? Patience::endless : Patience::none, announced, announced, waits});
+  if (event == MUTRACE_EVENT_WAIT_BEGIN) announce_wait(call, mode);
+  if (event == MUTRACE_EVENT_WAIT_ABANDONED) end_announced_wait(call, mode, Wait::Phase::timed_out);
+  if (event == MUTRACE_EVENT_ACQUIRED) record_acquired(call, mode);
+  if (event == MUTRACE_EVENT_TRY_FAILED) record_failed_try(call, mode);
 }
 
-void give_name(const volatile void* lock, const char* name, std::uintptr_t caller) {
+[[gnu::noinline]] void acquired(const volatile void* lock, Mode mode, std::uintptr_t caller) {
+  const bool is_done = quick::is_open(this_thread) && this_thread.ledgers[0]->open_waits == 0 &&
+                       (mode == Mode::shared ? is_taken_quickly<AnnotatedShared>(lock, caller)
+                                             : is_taken_quickly<Annotated>(lock, caller));
+  if (!is_done) announce(MUTRACE_EVENT_ACQUIRED, lock, mode, caller);
+}
+
+[[gnu::noinline]] void give_name(const volatile void* lock, const char* name,
+                                 std::uintptr_t caller) {
   constexpr std::size_t kLongestName = 1024;
   void* const object = const_cast<void*>(lock);
   const std::array stamps{PlainMutex::notes_in(static_cast<pthread_mutex_t*>(object)).stamp,
@@ -43,15 +58,28 @@ MUTRACE_EXPORT void mutrace_annotate(int event, const volatile void* lock, int m
   if (lock == nullptr) return;
   const Mode mode = mode_number == MUTRACE_SHARED ? Mode::shared : Mode::exclusive;
   const std::uintptr_t caller = MUTRACE_CALLER();
-  // An event from a newer header is none of these.
-  if (event == MUTRACE_EVENT_NAME && name != nullptr) give_name(lock, name, caller);
-  if (event == MUTRACE_EVENT_CREATED) created<Annotated>(0, lock, caller);
-  if (event == MUTRACE_EVENT_DESTROYED) destroy<Annotated>(lock, caller, Annotated::unlock);
-  if (event == MUTRACE_EVENT_WAIT_BEGIN) announce(lock, mode, caller, kStillWaiting);
-  if (event == MUTRACE_EVENT_WAIT_ABANDONED) announce(lock, mode, caller, ETIMEDOUT);
-  if (event == MUTRACE_EVENT_ACQUIRED) announce(lock, mode, caller, 0);
-  if (event == MUTRACE_EVENT_TRY_FAILED) announce(lock, mode, caller, EBUSY);
-  if (event == MUTRACE_EVENT_RELEASING) unlock<Annotated>(lock, caller);
+  switch (event) {
+    case MUTRACE_EVENT_NAME:
+      if (name != nullptr) give_name(lock, name, caller);
+      break;
+    case MUTRACE_EVENT_CREATED:
+      created<Annotated>(0, lock, caller);
+      break;
+    case MUTRACE_EVENT_DESTROYED:
+      destroy<Annotated>(lock, caller, Annotated::unlock);
+      break;
+    case MUTRACE_EVENT_WAIT_BEGIN:
+    case MUTRACE_EVENT_WAIT_ABANDONED:
+    case MUTRACE_EVENT_TRY_FAILED:
+      return announce(event, lock, mode, caller);
+    case MUTRACE_EVENT_ACQUIRED:
+      return acquired(lock, mode, caller);
+    case MUTRACE_EVENT_RELEASING:
+      unlock<Annotated>(lock, caller);
+      break;
+    default:  // It is from a newer header.
+      break;
+  }
 }
 
 }  // namespace mutrace

@@ -1,6 +1,6 @@
 #include <pthread.h>
 
-#include "preload/entry/calls.hpp"
+#include "preload/entry/sleep_calls.hpp"
 
 namespace mutrace {
 namespace {

@@ -2,8 +2,9 @@
 
 #include "preload/base/cancellation.hpp"
 #include "preload/entry/c11.hpp"
-#include "preload/entry/calls.hpp"
 #include "preload/entry/clock_calls.hpp"
+#include "preload/entry/lock_calls.hpp"
+#include "preload/entry/sleep_calls.hpp"
 #include "preload/locks/mutex.hpp"
 
 namespace mutrace {
@@ -23,23 +24,16 @@ MUTRACE_REAL(pthread_cond_clockwait);
 
 int await(pthread_cond_t* condition, pthread_mutex_t* mutex, std::uintptr_t caller,
           const timespec* deadline, Callback real_call) {
-  const auto done_by_glibc = [] { return 0; };
   Retake retake{};
   const auto retaken = [&] {
+    if (!retake.length && is_taken_quickly<Mutex>(mutex, caller)) return;
     Call call = call_to<Mutex>(Act::acquire, mutex, caller);
-    call.lock.rules &= ~LockView::kMayNotBeTried;
-    Request request{Mode::exclusive, Patience::endless, done_by_glibc, done_by_glibc};
-    if (call && retake.length) {
-      request.found_busy = true;
-      request.busy_since = now() - retake.length;
-      request.charged = retake.charged;
-    }
-    acquire(call, request);
+    record_retake(call, retake.length, retake.charged);
   };
   {
     Call call = call_to<Mutex>(Act::release, mutex, caller);
     prepare_retake(call, reinterpret_cast<std::uintptr_t>(condition));
-    release(call, done_by_glibc);
+    release_for_sleep(call);
   }
   const SleepRequest request{
       .real_call = real_call, .has_deadline = deadline != nullptr, .deadline = deadline};
@@ -77,13 +71,11 @@ MUTRACE_EXPORT int pthread_cond_destroy(pthread_cond_t* condition) noexcept {
 }
 
 MUTRACE_EXPORT int pthread_cond_signal(pthread_cond_t* condition) noexcept {
-  wake<Condition>(condition, MUTRACE_CALLER(), false);
-  return real_pthread_cond_signal(condition);
+  return wake<Condition, false, real_pthread_cond_signal>(condition, MUTRACE_CALLER());
 }
 
 MUTRACE_EXPORT int pthread_cond_broadcast(pthread_cond_t* condition) noexcept {
-  wake<Condition>(condition, MUTRACE_CALLER(), true);
-  return real_pthread_cond_broadcast(condition);
+  return wake<Condition, true, real_pthread_cond_broadcast>(condition, MUTRACE_CALLER());
 }
 
 MUTRACE_EXPORT int pthread_cond_wait(pthread_cond_t* condition, pthread_mutex_t* mutex) {
@@ -121,13 +113,13 @@ MUTRACE_EXPORT void cnd_destroy(cnd_t* condition) {
 }
 
 MUTRACE_EXPORT int cnd_signal(cnd_t* condition) {
-  wake<Condition>(posix(condition), MUTRACE_CALLER(), false);
-  return c11_result(real_pthread_cond_signal(posix(condition)));
+  return c11_result(
+      wake<Condition, false, real_pthread_cond_signal>(posix(condition), MUTRACE_CALLER()));
 }
 
 MUTRACE_EXPORT int cnd_broadcast(cnd_t* condition) {
-  wake<Condition>(posix(condition), MUTRACE_CALLER(), true);
-  return c11_result(real_pthread_cond_broadcast(posix(condition)));
+  return c11_result(
+      wake<Condition, true, real_pthread_cond_broadcast>(posix(condition), MUTRACE_CALLER()));
 }
 
 MUTRACE_EXPORT int cnd_wait(cnd_t* condition, mtx_t* mutex) {

@@ -10,7 +10,7 @@
 #include "preload/entry/export.hpp"
 #include "preload/lifecycle/threads.hpp"
 #include "preload/record/call.hpp"
-#include "preload/record/claims.hpp"
+#include "preload/record/hold_timing.hpp"
 
 namespace mutrace {
 namespace {
@@ -28,11 +28,11 @@ std::uintptr_t lock_of(const FILE* stream) {
                                          Visit::Admit admit) {
   const Visit visit(this_thread, admit);
   if (!visit || !image.samples || is_paused()) return;
-  add_claim(*visit, address, visit.stack_from(caller), now(), callers_stack_pointer());
+  add_claim(*visit, address, visit.stack_from(caller), callers_stack_pointer());
 }
 
 void give_up(std::uintptr_t address) {
-  if (const Visit visit(this_thread); visit) end_claim(*visit, address);
+  if (const Visit visit(this_thread); visit) visit->claimed.end(address);
 }
 
 }  // namespace
@@ -55,9 +55,9 @@ MUTRACE_EXPORT void funlockfile(FILE* stream) noexcept {
 
 /// Sanitizers and unwinders call this before anything has started, so it admits no thread.
 MUTRACE_EXPORT int dl_iterate_phdr(int (*callback)(dl_phdr_info*, std::size_t, void*), void* data) {
-  claim(Claim::kLoader, MUTRACE_CALLER(), nullptr);
+  claim(layout::kLoaderLock, MUTRACE_CALLER(), nullptr);
   const int result = real_dl_iterate_phdr(callback, data);
-  give_up(Claim::kLoader);
+  give_up(layout::kLoaderLock);
   return result;
 }
 

@@ -1,8 +1,8 @@
 #include "preload/locks/mutex.hpp"
 
 #include "preload/entry/c11.hpp"
-#include "preload/entry/calls.hpp"
 #include "preload/entry/clock_calls.hpp"
+#include "preload/entry/lock_calls.hpp"
 #include "preload/lifecycle/image.hpp"
 
 namespace mutrace {

@@ -10,7 +10,6 @@
 
 #include "preload/entry/calls.hpp"
 #include "preload/lifecycle/image.hpp"
-#include "preload/record/claims.hpp"
 
 namespace mutrace {
 namespace {
@@ -40,38 +39,36 @@ struct OnceCall {
     return std::max(now() - ago, arena.header().process.started.ticks);
   }
 
-  void announce(int outcome, Ticks ago = {}) const {
-    const auto announced = [&] { return outcome; };
+  void begin_wait(Ticks ago = {}) const {
     Call call = call_to<Once>(Act::acquire, control, caller);
-    acquire(call, {Mode::exclusive, Patience::endless, announced, announced, true,
-                   call && ago ? time_before(ago) : Ticks{}});
+    announce_wait(call, Mode::exclusive, call && ago ? time_before(ago) : Ticks{});
+  }
+
+  void end_wait() const {
+    Call call = call_to<Once>(Act::acquire, control, caller);
+    end_announced_wait(call, Mode::exclusive, Wait::Phase::acquired);
   }
 
   void record_hold(Ticks length) const {
-    const auto done = [] { return 0; };
     {
       Call call = call_to<Once>(Act::acquire, control, caller);
       if (!call) return;
-      acquire(call, {.mode = Mode::exclusive,
-                     .patience = Patience::none,
-                     .try_lock = done,
-                     .block = done,
-                     .held_since = time_before(length)});
+      record_acquired(call, Mode::exclusive, time_before(length));
     }
     Call call = call_to<Once>(Act::release, control, caller);
-    release(call, done);
+    release(call, [] { return 0; });
   }
 
   void initialize() {
     const auto address = reinterpret_cast<std::uintptr_t>(control);
     has_run = true;
-    if (std::exchange(is_waiting, false)) announce(kPassed);
+    if (std::exchange(is_waiting, false)) end_wait();
     if (const Visit visit(this_thread, !is_single_threaded() ? admit_thread : nullptr); visit)
-      add_claim(*visit, address, visit.stack_from(caller), now(), callers_stack_pointer());
+      add_claim(*visit, address, visit.stack_from(caller), callers_stack_pointer());
     const Ticks start = real_now();
     routine();
     const Ticks length = real_now() - start;
-    if (const Visit visit(this_thread); visit) end_claim(*visit, address);
+    if (const Visit visit(this_thread); visit) visit->claimed.end(address);
     if (length > kNoticeable && !is_single_threaded()) record_hold(length);
   }
 };
@@ -89,14 +86,13 @@ constinit thread_local OnceCall* current_call [[gnu::tls_model("initial-exec")]]
   OnceCall* const interrupted = std::exchange(current_call, &call);
   const Ticks start = call.called_at;
   call.is_waiting = (peek(*control) & kRunning) != 0;
-  if (call.is_waiting) call.announce(kStillWaiting);
+  if (call.is_waiting) call.begin_wait();
   const int result = real_pthread_once(control, [] { current_call->initialize(); });
   current_call = interrupted;
-  if (call.is_waiting) {
-    call.announce(kPassed);
-  } else if (!call.has_run && real_now() - start > kNoticeable * 20) {
-    call.announce(kPassed, real_now() - start);  // Another thread got in just after we had looked.
-  }
+  // Another thread may have got in just after we had looked.
+  const bool is_late = !call.is_waiting && !call.has_run && real_now() - start > kNoticeable * 20;
+  if (is_late) call.begin_wait(real_now() - start);
+  if (is_late || call.is_waiting) call.end_wait();
   return result;
 }
 

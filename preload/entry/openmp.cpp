@@ -91,13 +91,13 @@ struct RuntimeCall {
 
   int set() const {
     Call call = record(Act::acquire);
-    return acquire(call, {Mode::exclusive, Patience::endless, without_result(), without_result()});
+    return acquire(call, Mode::exclusive, Patience::endless, without_result(), without_result());
   }
   [[nodiscard]] int test() const {
     int depth = 0;
     const auto attempt = [&] { return (depth = make()) != 0 ? 0 : EBUSY; };
     Call call = record(Act::acquire);
-    acquire(call, {Mode::exclusive, Patience::none, attempt, attempt});
+    acquire(call, Mode::exclusive, Patience::none, attempt, attempt);
     return depth;
   }
   int unset() const {
@@ -116,40 +116,44 @@ struct RuntimeCall {
   }
 };
 
+void* address_of(LateSymbol& symbol, const char* name, const void* caller) {
+  return symbol.address_for(name, caller, this_process.code_epoch.load() == 0);
+}
+
 /// A lock that is private to the runtime goes by the address of the function that takes it.
 struct PrivateLock {
   LateSymbol start;
   OwnLock without_runtime{};
 
-  const void* address_for(const void* caller) {
-    const void* const function = start.address_for(caller);
+  const void* address_for(const char* name, const void* caller) {
+    const void* const function = address_of(start, name, caller);
     return function != nullptr ? function : &without_runtime;
   }
 };
-constinit PrivateLock critical_start{LateSymbol("GOMP_critical_start")};
-constinit PrivateLock atomic_start{LateSymbol("GOMP_atomic_start")};
+constinit PrivateLock critical;
+constinit PrivateLock atomic;
 
 }  // namespace
 
 /// `lock` is in terms of the arguments `a` to `d`, and of `caller`.
-#define MUTRACE_OPENMP(name, action, lock, nests)                                    \
-  MUTRACE_EXPORT int name(void* a, void* b, void* c, void* d) {                      \
-    static constinit LateSymbol real(#name);                                         \
-    const void* const caller = __builtin_return_address(0);                          \
-    return RuntimeCall{reinterpret_cast<RuntimeFunction*>(real.address_for(caller)), \
-                       {a, b, c, d},                                                 \
-                       lock,                                                         \
-                       MUTRACE_CALLER(),                                             \
-                       Nests::nests,                                                 \
-                       Use::action}                                                  \
-        .action();                                                                   \
+#define MUTRACE_OPENMP(name, action, lock, nests)                                           \
+  MUTRACE_EXPORT int name(void* a, void* b, void* c, void* d) {                             \
+    static constinit LateSymbol real;                                                       \
+    const void* const caller = __builtin_return_address(0);                                 \
+    return RuntimeCall{reinterpret_cast<RuntimeFunction*>(address_of(real, #name, caller)), \
+                       {a, b, c, d},                                                        \
+                       lock,                                                                \
+                       MUTRACE_CALLER(),                                                    \
+                       Nests::nests,                                                        \
+                       Use::action}                                                         \
+        .action();                                                                          \
   }
 
 // NOLINTBEGIN(bugprone-reserved-identifier): the runtimes' names
-MUTRACE_OPENMP(GOMP_critical_start, set, critical_start.address_for(caller), no)
-MUTRACE_OPENMP(GOMP_critical_end, unset, critical_start.address_for(caller), no)
-MUTRACE_OPENMP(GOMP_atomic_start, set, atomic_start.address_for(caller), no)
-MUTRACE_OPENMP(GOMP_atomic_end, unset, atomic_start.address_for(caller), no)
+MUTRACE_OPENMP(GOMP_critical_start, set, critical.address_for("GOMP_critical_start", caller), no)
+MUTRACE_OPENMP(GOMP_critical_end, unset, critical.address_for("GOMP_critical_start", caller), no)
+MUTRACE_OPENMP(GOMP_atomic_start, set, atomic.address_for("GOMP_atomic_start", caller), no)
+MUTRACE_OPENMP(GOMP_atomic_end, unset, atomic.address_for("GOMP_atomic_start", caller), no)
 MUTRACE_OPENMP(GOMP_critical_name_start, set, a, no)
 MUTRACE_OPENMP(GOMP_critical_name_end, unset, a, no)
 MUTRACE_OPENMP(__kmpc_critical, set, c, no)

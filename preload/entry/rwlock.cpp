@@ -1,7 +1,7 @@
 #include "preload/locks/rwlock.hpp"
 
-#include "preload/entry/calls.hpp"
 #include "preload/entry/clock_calls.hpp"
+#include "preload/entry/lock_calls.hpp"
 
 namespace mutrace {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <pthread.h>
 
-#include "preload/entry/calls.hpp"
+#include "preload/entry/lock_calls.hpp"
 
 namespace mutrace {
 namespace {

@@ -4,7 +4,7 @@
 #include <linux/sched.h>
 #include <unistd.h>
 
-#include "preload/entry/calls.hpp"
+#include "preload/entry/sleep_calls.hpp"
 #include "preload/lifecycle/confinement.hpp"
 #include "preload/lifecycle/forks.hpp"
 
@@ -123,15 +123,16 @@ long mutrace_futex(long number, long address, long operation, long value, long t
     case FUTEX_WAKE_OP:
     case FUTEX_REQUEUE:
     case FUTEX_CMP_REQUEUE:
-      wake<Futex>(word, MUTRACE_CALLER(), static_cast<int>(value) > 1);
-      break;
-    case FUTEX_UNLOCK_PI:
-      wake<Futex>(word, MUTRACE_CALLER(), false);
-      break;
+    case FUTEX_UNLOCK_PI: {
+      const bool wakes_all =
+          static_cast<int>(value) > 1 && (operation & FUTEX_CMD_MASK) != FUTEX_UNLOCK_PI;
+      // A count of threads fits in an int.
+      return wake_slowly<Futex>(word, MUTRACE_CALLER(), wakes_all,
+                                [&] { return static_cast<int>(real_call()); });
+    }
     default:
-      break;
+      return real_call();
   }
-  return real_call();
 }
 
 }  // namespace mutrace

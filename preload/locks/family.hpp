@@ -17,17 +17,13 @@ namespace mutrace {
 ///     block      waits for as long as it takes
 ///     unlock
 ///
-/// That is all that a family needs, and the recorder then keeps its notes by address. One whose
-/// locks have bytes to spare opens the quick path by setting `kHasNotes`, and adds:
-///
-///     notes_in         where the notes lie
-///     is_free          whether it may be destroyed
-///     may_go_quickly   whether they do lie there in this lock, and nobody needs to be blamed
-template <typename Type, Kind kKind>
+/// That is all that a family needs, and the recorder then keeps its notes by address. What follows
+/// are the defaults for the rest.
+template <typename Type, Kind kItsKind>
 struct Family {
   using Object = Type;
+  static constexpr Kind kKind = kItsKind;
   static constexpr Mode kMode = Mode::exclusive;
-  static constexpr bool kHasNotes = false;
 
   /// The family of those of its locks that we can take without a call, if there are any.
   using Inlined = void;
@@ -39,11 +35,39 @@ struct Family {
     return {reinterpret_cast<std::uintptr_t>(lock), {kKind}};
   }
 
-  /// The quick path asks these. They may be wrong only in saying yes.
-  static constexpr bool kMayBeRetaken = true;
-  static bool may_be_held_by(Object* /*lock*/, std::int32_t /*tid*/) { return true; }
-  /// Only needed by a family that goes quickly while its locks have waiters.
-  static bool has_sleepers(Object* /*lock*/) { return false; }
+  // All else is for the quick path, which cannot afford describe().
+
+  static layout::LockType type_of(Object* /*lock*/) { return {kKind}; }
+  /// Whether this lock has bytes to spare, and where its notes then lie.
+  static bool has_notes(Object* /*lock*/) { return false; }
+  static Notes notes_in(Object* /*lock*/) { return {}; }
+  /// Whether it is a valid one of this family; and whether a try that fails is harmless too.
+  static bool may_go_quickly(Object* /*lock*/) { return true; }
+  static bool may_be_tried(Object* /*lock*/) { return true; }
+  /// Whether a try would fail, where that is cheaper to find out than by trying.
+  static bool looks_taken(Object* /*lock*/) { return false; }
+  static bool is_process_shared(Object* /*lock*/) { return false; }
+  /// Whether its destruction is sure to succeed, and to be no misuse.
+  static bool is_free(Object* /*lock*/) { return !is_lock(kKind); }
+
+  /// Whether a thread that has a hold on it may take it again.
+  static constexpr bool kMayBeRetaken = false;
+  static bool is_retakable(Object* /*lock*/, std::int32_t /*tid*/) { return false; }
+  /// For a thread that has no hold on it, in a pause. If another thread has, this must say no.
+  static bool may_be_held_by(Object* /*lock*/, Notes notes, std::int32_t /*tid*/) {
+    return !notes.holder->load();
+  }
+  /// Whether an acquisition has to blame the previous holder; and a release the present one.
+  static bool has_waiters(Notes notes) { return notes.waiters->any(); }
+  static bool has_sleepers(Object* /*lock*/, Notes notes) { return has_waiters(notes); }
+};
+
+/// For a lock that the thread has got by other means.
+template <typename Family>
+struct Taken : Family {
+  using Inlined = void;
+  static bool may_be_tried(typename Family::Object* lock) { return Family::may_go_quickly(lock); }
+  static int try_lock(typename Family::Object* /*lock*/) { return 0; }
 };
 
 static_assert(sizeof(void*) == 8, "mutrace supports 64-bit programs only");

@@ -29,26 +29,15 @@ void Mutex::mark_if_private(Object* mutex, const pthread_mutexattr_t* attributes
 }
 
 LockView Mutex::describe_any(Object* mutex, int bits) {
-  using Type = layout::LockType;
-  const auto when = [&](int mask, int value) { return (bits & mask) != 0 ? value : 0; };
   const int type = bits & kTypeMask;
-  const int traits =
-      when(kInherits, Type::kInherits) | when(kProtects, Type::kProtects) |
-      when(kRobust, Type::kRobust) |
-      (is_marked_private(mutex, bits) ? 0 : when(kProcessShared, Type::kProcessShared));
   const bool checks_owner = type == PTHREAD_MUTEX_RECURSIVE || type == PTHREAD_MUTEX_ERRORCHECK ||
                             (bits & (kRobust | kInherits | kProtects)) != 0;
-  // A failed try on an unrecoverable robust mutex leaves it locked, and a second attempt on a
-  // priority-protected one can give another result than the first would have.
-  const int rules = when(kRobust | kProtects, LockView::kMayNotBeTried) |
-                    when(~kKnownBits, LockView::kIsInvalid) |
+  const int rules = (may_be_tried(mutex) ? 0 : LockView::kMayNotBeTried) |
+                    (may_go_quickly(mutex) ? 0 : LockView::kIsInvalid) |
                     (type == PTHREAD_MUTEX_RECURSIVE ? LockView::kRetakable : 0) |
                     (checks_owner ? 0 : LockView::kAnyoneMayUnlock);
-  return {reinterpret_cast<std::uintptr_t>(mutex),
-          {Kind::mutex, static_cast<std::uint8_t>(type), static_cast<std::uint8_t>(traits)},
-          static_cast<std::uint8_t>(rules),
-          is_simple(bits) ? notes_in(mutex, bits) : Notes{},
-          inspect};
+  return {reinterpret_cast<std::uintptr_t>(mutex), type_of(mutex), static_cast<std::uint8_t>(rules),
+          is_simple(bits) ? notes_in(mutex, bits) : Notes{}, inspect};
 }
 
 bool PlainMutex::is_glibcs() {

@@ -17,7 +17,7 @@ struct PlainMutex;
 
 struct Mutex : Family<pthread_mutex_t, Kind::mutex> {
   using Inlined = PlainMutex;
-  static constexpr bool kHasNotes = true;
+  static constexpr bool kMayBeRetaken = true;
 
   /// The bits of `__kind`. Static initializers compile some of them into programs.
   enum Bits : int {
@@ -55,16 +55,35 @@ struct Mutex : Family<pthread_mutex_t, Kind::mutex> {
   static Notes notes_in(Object* mutex) { return notes_in(mutex, bits_of(mutex)); }
   static bool has_notes(const Object* mutex) { return is_simple(bits_of(mutex)); }
 
-  static bool may_go_quickly(Object* mutex) {
-    return has_notes(mutex) && !(is_plain(bits_of(mutex)) && image.may_inline) &&
-           !notes_in(mutex).waiters->any();
+  static bool may_go_quickly(Object* mutex) { return (bits_of(mutex) & ~kKnownBits) == 0; }
+  /// A failed try on an unrecoverable robust mutex leaves it locked, and a second attempt on a
+  /// priority-protected one can give another result than the first would have.
+  static bool may_be_tried(Object* mutex) {
+    return (bits_of(mutex) & (~kKnownBits | kRobust | kProtects)) == 0;
+  }
+  static bool is_process_shared(Object* mutex) {
+    return (bits_of(mutex) & kProcessShared) != 0 && !is_marked_private(mutex, bits_of(mutex));
+  }
+  static layout::LockType type_of(Object* mutex) {
+    using Type = layout::LockType;
+    const int bits = bits_of(mutex);
+    if (is_plain(bits)) return {Kind::mutex};
+    const auto when = [&](int mask, int value) { return (bits & mask) != 0 ? value : 0; };
+    const int traits = when(kInherits, Type::kInherits) | when(kProtects, Type::kProtects) |
+                       when(kRobust, Type::kRobust) |
+                       (is_process_shared(mutex) ? Type::kProcessShared : 0);
+    return {Kind::mutex, static_cast<std::uint8_t>(bits & kTypeMask),
+            static_cast<std::uint8_t>(traits)};
+  }
+  static bool is_retakable(Object* mutex, std::int32_t tid) {
+    return (bits_of(mutex) & kTypeMask) == PTHREAD_MUTEX_RECURSIVE &&
+           peek(mutex->__data.__owner) == tid;
   }
   /// Not even a condition wait is using it, so its destruction will succeed.
   static bool is_free(Object* mutex) {
     return (mutex->__data.__lock | mutex->__data.__nusers) == 0;
   }
-  /// A mutex that another thread took may have a hold in that thread's tables.
-  static bool may_be_held_by(Object* mutex, std::int32_t tid) {
+  static bool may_be_held_by(Object* mutex, Notes /*notes*/, std::int32_t tid) {
     return peek(mutex->__data.__owner) == tid;
   }
 
@@ -97,11 +116,14 @@ struct PlainMutex : Mutex {
 
   static Notes notes_in(Object* mutex) { return Mutex::notes_in(mutex, 0); }
   static bool may_go_quickly(Object* mutex) { return is_plain(mutex->__data.__kind); }
+  static bool may_be_tried(Object* mutex) { return may_go_quickly(mutex); }
+  static layout::LockType type_of(Object* /*mutex*/) { return {Kind::mutex}; }
+  static bool has_waiters(Notes /*notes*/) { return false; }
   /// A thread that has waited leaves the word at kAwaited, though it may have been the last. Those
   /// that retake the mutex after a condition wait are among its users, and not among its waiters.
-  static bool has_sleepers(Object* mutex) {
+  static bool has_sleepers(Object* mutex, Notes notes) {
     return peek(mutex->__data.__lock) != kTaken &&
-           (notes_in(mutex).waiters->any() || mutex->__data.__nusers != 1);
+           (notes.waiters->any() || mutex->__data.__nusers != 1);
   }
 
   [[gnu::always_inline]] static int try_lock(Object* mutex) {
@@ -113,6 +135,9 @@ struct PlainMutex : Mutex {
     return become_owner(mutex);
   }
 
+  /// glibc's trylock looks before it writes. Its lock does not.
+  static bool looks_taken(Object* mutex) { return peek(mutex->__data.__lock) != kFree; }
+
   /// What glibc does straight after a failed try. Anything in between would be a spin that it does
   /// not make, and would spare both threads the kernel. If this fails too, block() must follow.
   [[gnu::always_inline]] static int mark_as_awaited(Object* mutex) {
@@ -122,12 +147,17 @@ struct PlainMutex : Mutex {
                : EBUSY;
   }
 
+  /// Recording a wait takes about as long as a system call. If the word has changed meanwhile, the
+  /// kernel would by now have sent glibc back to it. To make that call on top would leave the
+  /// thread late for the free lock, and asleep far more often than it is natively.
   static int block(Object* mutex) {
-    do {
+    while (mark_as_awaited(mutex) != 0) {
       sys::call_for_program(SYS_futex, &mutex->__data.__lock, FUTEX_WAIT_PRIVATE, kAwaited,
                             nullptr);
-    } while (__atomic_exchange_n(&mutex->__data.__lock, kAwaited, __ATOMIC_ACQUIRE) != kFree);
-    return become_owner(mutex);
+      if (__atomic_exchange_n(&mutex->__data.__lock, kAwaited, __ATOMIC_ACQUIRE) == kFree)
+        return become_owner(mutex);
+    }
+    return 0;
   }
 
   [[gnu::always_inline]] static int become_owner(Object* mutex) {

@@ -17,12 +17,8 @@ LockView Rwlock::describe(Object* rwlock) {
     const std::uint32_t readers = peek(data.__readers) / kOneReader;
     return Occupancy{writer == 0 && readers == 0, writer, readers};
   };
-  const std::uint8_t traits = has_notes(rwlock) ? 0 : layout::LockType::kProcessShared;
-  return {reinterpret_cast<std::uintptr_t>(rwlock),
-          {Kind::rwlock, static_cast<std::uint8_t>(rwlock->__data.__flags & 3), traits},
-          0,
-          has_notes(rwlock) ? notes_in(rwlock) : Notes{},
-          inspect};
+  return {reinterpret_cast<std::uintptr_t>(rwlock), type_of(rwlock), 0,
+          has_notes(rwlock) ? notes_in(rwlock) : Notes{}, inspect};
 }
 
 bool LoneReader::is_glibcs() {

@@ -18,7 +18,7 @@ struct LoneReader;
 /// What the two modes have in common. An unlock does not say which it is for.
 struct Rwlock : Family<pthread_rwlock_t, Kind::rwlock> {
   using Inlined = LoneReader;
-  static constexpr bool kHasNotes = true;
+  static constexpr bool kMayBeRetaken = true;
 
   /// `__readers` counts readers above three bits that concern writers.
   static constexpr unsigned kOneReader = 8;
@@ -32,8 +32,14 @@ struct Rwlock : Family<pthread_rwlock_t, Kind::rwlock> {
     return {overlay<Shared<Stamp>>(rwlock->__data.__pad3), overlay<Waiters>(rwlock->__data.__pad2),
             overlay<Shared<layout::Ref<layout::Stack>>>(rwlock->__size[kAfterFlags])};
   }
-  static bool may_go_quickly(Object* rwlock) {
-    return has_notes(rwlock) && !notes_in(rwlock).waiters->any();
+  static bool is_process_shared(Object* rwlock) { return !has_notes(rwlock); }
+  static layout::LockType type_of(Object* rwlock) {
+    const std::uint8_t traits = has_notes(rwlock) ? 0 : layout::LockType::kProcessShared;
+    return {Kind::rwlock, static_cast<std::uint8_t>(rwlock->__data.__flags & 3), traits};
+  }
+  /// Which of several readers an unlock is meant for cannot be known.
+  static bool may_be_held_by(Object* /*rwlock*/, Notes /*notes*/, std::int32_t /*tid*/) {
+    return true;
   }
   static bool is_free(Object* rwlock) {
     return rwlock->__data.__readers < kOneReader && rwlock->__data.__cur_writer == 0;
@@ -51,6 +57,7 @@ struct Writer : Rwlock {
 
 struct Reader : Rwlock {
   static constexpr Mode kMode = Mode::shared;
+  static bool is_retakable(Object* /*rwlock*/, std::int32_t /*tid*/) { return true; }
   static int try_lock(Object* rwlock) { return real_pthread_rwlock_tryrdlock(rwlock); }
   static int block(Object* rwlock) { return real_pthread_rwlock_rdlock(rwlock); }
 };
@@ -58,6 +65,8 @@ struct Reader : Rwlock {
 /// While no writer has a part in the lock, we do glibc's work for a reader ourselves.
 struct LoneReader : Reader {
   static constexpr bool kIsInlined = true;
+  static bool may_go_quickly(Object* rwlock) { return has_notes(rwlock); }
+  static bool may_be_tried(Object* rwlock) { return has_notes(rwlock); }
 
   /// Gives EAGAIN where glibc has to decide.
   [[gnu::always_inline]] static int try_lock(Object* rwlock) {

@@ -1,6 +1,7 @@
 #include "preload/record/acquire.hpp"
 
 #include "preload/base/cancellation.hpp"
+#include "preload/record/failed_tries.hpp"
 #include "preload/record/groups.hpp"
 #include "preload/record/hold_timing.hpp"
 #include "preload/record/waits.hpp"
@@ -12,198 +13,231 @@ using Phase = Wait::Phase;
 
 bool is_success(int result) { return result == 0 || result == EOWNERDEAD; }
 
-/// The record of one request. All that can be looked up is, before the real call, so that little is
-/// left to do inside the program's critical section.
-class Acquisition {
- public:
-  Acquisition(Call& call, const Request& request, Site& site)
-      : call_(call),
-        request_(request),
-        site_(site),
-        wait_(open_wait_for(*call, call.lock.address)) {
-    if (wait_ != nullptr) {
-      stack_ = wait_->stack;
-    } else if (request.held_since) {
-      take_stack();
-    } else if (!call.is_in_pause && !request.found_busy && sample_is_due(site)) {
-      sample_ = plan_sample(*call, site);
-      take_stack();
-    }
+Site* site_of(Call& call, Mode mode) { return call ? find_site(call, mode) : nullptr; }
+
+int pass_on(Call& call, Callback real_call) {
+  call.leave();
+  const int result = real_call();
+  if (call.is_in_pause && is_success(result)) forget_holder(call.lock);
+  return result;
+}
+
+StackRef stack_of(const Call& call, const Site& site) {
+  const StackRef stack = call.stack();
+  return stack ? stack : site.call;
+}
+
+/// Whether the thread had the lock already, and so begins no hold.
+bool is_relock(Call& call, const Site& site) {
+  Hold* const hold = call->held.find(call.lock.address);
+  if (hold == nullptr) return false;
+  if ((site.key.mode() == Mode::shared || call.lock.has(LockView::kRetakable)) &&
+      is_hold_for(*hold, site)) {
+    ++hold->relocks;
+    return true;
   }
+  call->held.remove(*hold);  // It was released behind our back.
+  return false;
+}
 
-  int run() {
-    if (request_.patience != Patience::none && call_.lock.has(LockView::kMayNotBeTried)) {
-      return finish(peek_and_block());
-    }
-    const int tried = request_.found_busy ? EBUSY : request_.try_lock();
-    if (tried != EBUSY) return finish(tried);
-    if (request_.patience == Patience::none) {
-      take_stack();
-      if (!call_.is_in_pause) call_->tally(site_.key.group(), measure::FailedTries{stack_});
-      return tried;
-    }
-    begin_wait(request_.busy_since ? request_.busy_since : now(), request_.charged.has_value());
-    return finish(block());
+/// Counts an acquisition, and returns the hold that it begins, if it does.
+Hold* take_hold(Call& call, Site& site, StackRef acquired_at) {
+  const Notes& notes = call.lock.notes;
+  const bool is_exclusive = site.key.mode() == Mode::exclusive;
+  if (!call.is_in_pause) site.acquisitions.increment();
+  if (is_exclusive) note_owner(call.thread, *notes.stamp, site);
+  if (is_relock(call, site)) {
+    if (!call.is_in_pause) ++site.sample_due;
+    return nullptr;
   }
+  if (call.lock.has(LockView::kShowsNothing)) notes.turns->store(notes.turns->load() | 1);
+  // Readers let in together must all still find the writer that kept them waiting.
+  if (is_exclusive || !notes.waiters->any()) notes.holder->store(acquired_at);
 
- private:
-  void take_stack() {
-    if (!stack_) stack_ = call_.stack();
-    if (!stack_) stack_ = site_.call;
+  Hold* const hold = call->held.add(call.lock.address, call->slab);
+  if (hold == nullptr) {
+    arena.header().losses.figures.fetch_add(1);
+  } else {
+    begin_hold(*call, *hold, site.self, acquired_at, call.stack_pointer);
   }
+  return hold;
+}
 
-  /// A spin loop may announce the same wait on each turn.
-  void begin_wait(Ticks start, bool is_late = false) {
-    if (wait_ != nullptr) return;
-    take_stack();
-    wait_ =
-        open_wait(call_, site_.key, stack_, start, request_.patience == Patience::until_deadline);
-    if (wait_ != nullptr) wait_->is_late = is_late ? 1 : 0;
+/// What is looked up before a try, so that little is left to do inside the critical section.
+struct Plan {
+  /// Both are empty unless the hold is to be timed.
+  StackRef stack{};
+  Sample sample{};
+
+  Plan(Call& call, Site& site) {
+    if (call.is_in_pause || !sample_is_due(site)) return;
+    sample = plan_sample(*call, site);
+    stack = stack_of(call, site);
   }
-
-  /// Cancellation, or a longjmp from a signal handler, may never let the real call return.
-  int block() {
-    return unless_unwound(request_.block, [this] {
-      finish(ETIMEDOUT);
-      call_.leave();
-    });
-  }
-
-  /// A lock that is taken just after the peek shows in its bytes that we slept.
-  int peek_and_block() {
-    const LockView& lock = call_.lock;
-    if (lock.has(LockView::kRetakable) && call_->held.find(lock.address) != nullptr) {
-      return request_.block();
-    }
-    const bool goes_by_turns = lock.has(LockView::kShowsNothing);
-    const Ticks start = now();
-    const std::uint32_t turns = goes_by_turns ? lock.notes.turns->load() : 0;
-    if (goes_by_turns ? turns % 2 != 0 : !lock.occupancy().is_free) begin_wait(start);
-    const int result = block();
-    const auto has_waited = [&] {
-      return goes_by_turns ? lock.notes.turns->load() != turns : lock.occupancy().was_slept_for;
-    };
-    if (call_ && (result == ETIMEDOUT || (result == 0 && has_waited()))) begin_wait(start, true);
-    return result;
-  }
-
-  int finish(int result) {
-    if (!call_ || result == kStillWaiting) return result;
-    if (is_success(result)) {
-      acquired();
-    } else if (wait_ != nullptr && result == kPassed) {
-      site_.acquisitions.increment();
-      end_wait(*call_, *wait_, Phase::acquired, now(), call_.caller);
-      settle_waits(*call_);
-    } else if (wait_ != nullptr) {
-      // With EDEADLK or EINVAL after a failed try, nobody waited.
-      end_wait(*call_, *wait_, result == ETIMEDOUT ? Phase::timed_out : Phase::none, now(),
-               call_.caller);
-      settle_waits(*call_);
-    }
-    return result;
-  }
-
-  /// Waiters that have not woken yet are the previous holder's doing, up to this moment.
-  Ticks charge_previous_holder() {
-    const Notes& notes = call_.lock.notes;
-    const Ticks at = now();
-    if (request_.mode == Mode::exclusive || call_.lock.occupancy().readers == 1) {
-      if (const Ticks amount = notes.waiters->take(at)) {
-        call_->tally(site_.key.group(), measure::Blame{notes.holder->load()}, 1, amount);
-      }
-    }
-    return at;
-  }
-
-  /// Returns the time if the hold is to be timed from then.
-  Ticks finish_wait() {
-    const Ticks end = now();
-    const Ticks length = end - wait_->start.load();
-    end_wait(*call_, *wait_, Phase::acquired, end, call_.caller);
-    if (request_.charged) wait_->blame = wait_->blame - *request_.charged;
-    site_.is_contended = true;
-    // After a short wait the other thread is close behind, and timing this hold would make it wait
-    // in turn. So the hold is like any other that is not in the sample.
-    if (length <= kShortWait && site_.sample_level > 0 && site_.is_brief) return {};
-    ++site_.sample_due;
-    return end;
-  }
-
-  /// Whether the thread had the lock already, and so begins no hold.
-  bool retake() {
-    Hold* const hold = call_->held.find(call_.lock.address);
-    if (hold == nullptr) return false;
-    if (hold->is_open() &&
-        (request_.mode == Mode::shared || call_.lock.has(LockView::kRetakable)) &&
-        arena[hold->site].key.group_and_mode == site_.key.group_and_mode) {
-      hold->make_detailed();
-      ++hold->relocks;
-      return true;
-    }
-    call_->held.remove(*hold);  // It was released behind our back.
-    return false;
-  }
-
-  void acquired() {
-    const Notes& notes = call_.lock.notes;
-    if (!call_.is_in_pause) site_.acquisitions.increment();
-    if (request_.mode == Mode::exclusive) note_owner(call_.thread, *notes.stamp, site_);
-
-    const bool has_waited = wait_ != nullptr && wait_->role.load() == Wait::Role::contention;
-    Ticks start = wait_ != nullptr ? finish_wait() : request_.held_since;
-    const bool counts_once = static_cast<bool>(start);
-    if (retake()) {
-      if (!counts_once && !call_.is_in_pause) ++site_.sample_due;
-      return;
-    }
-
-    const bool has_waiters = notes.waiters->any();
-    if (call_.lock.has(LockView::kShowsNothing)) notes.turns->store(notes.turns->load() | 1);
-    if (!has_waited && !request_.held_since && has_waiters) start = charge_previous_holder();
-    const StackRef acquired_at = stack_ ? stack_ : site_.call;
-    // Readers let in together must all still find the writer that kept them waiting.
-    if (request_.mode == Mode::exclusive || !has_waiters) notes.holder->store(acquired_at);
-
-    Hold* const hold = call_->held.add(call_.lock.address, call_->slab);
-    if (hold == nullptr) {
-      arena.header().losses.figures.fetch_add(1);
-      return;
-    }
-    hold->site = site_.self;
-    hold->acquired_at = acquired_at;
-    hold->stack_pointer = call_->sampling.halve(call_.stack_pointer);
-    hold->beat = current_beat();
-    const bool is_sampled = !counts_once && sample_.next_gap != 0;
-    if (is_sampled || start) {
-      hold->make_detailed();
-      hold->start = start ? start : now();
-      hold->weight = is_sampled    ? commit_sample(*call_, site_, sample_, hold->start)
-                     : counts_once ? 1
-                                   : 0;
-    }
-  }
-
-  Call& call_;
-  const Request& request_;
-  Site& site_;
-  Wait* wait_;
-  StackRef stack_{};
-  Sample sample_{};
 };
+
+void acquired_at_once(Call& call, Site& site, const Plan& plan) {
+  // Waiters that have not woken yet are the previous holder's doing, up to this moment.
+  const Notes& notes = call.lock.notes;
+  Ticks start{};
+  if (notes.waiters->any() && call->held.find(call.lock.address) == nullptr) {
+    start = now();
+    const bool is_first = site.key.mode() == Mode::exclusive || call.lock.occupancy().readers == 1;
+    if (const Ticks amount = is_first ? notes.waiters->take(start) : Ticks{})
+      call->tally_later(site.key.group(), measure::Blame{notes.holder->load()}, 1, amount);
+  }
+  Hold* const hold = take_hold(call, site, plan.stack ? plan.stack : site.call);
+  const bool is_sampled = plan.sample.next_gap != 0;
+  if (hold == nullptr || !(start || is_sampled)) return;
+  if (!start) start = now();
+  time_hold(*hold, start, is_sampled ? commit_sample(*call, site, plan.sample, start) : 0);
+}
+
+void acquired_after(Call& call, Site& site, Wait& wait, Ticks charged = {}) {
+  const Ticks end = now();
+  const Ticks length = end - wait.start.load();
+  const StackRef stack = wait.stack;
+  end_wait(*call, wait, Phase::acquired, end, call.caller);
+  wait.blame = wait.blame - charged;
+  site.is_contended = true;
+  Hold* const hold = take_hold(call, site, stack);
+  if (hold != nullptr && is_timed_after_wait(site, length)) time_outside_sample(*hold, site, end);
+}
+
+/// `stack` may have been taken already.
+Wait* begin_wait(Call& call, const Site& site, Patience patience, Ticks start,
+                 StackRef stack = {}) {
+  return open_wait(call, site.key, stack ? stack : stack_of(call, site), start,
+                   patience == Patience::until_deadline);
+}
+
+/// For a wait that is found out only when it is over.
+Wait* begin_late_wait(Call& call, const Site& site, Patience patience, Ticks start) {
+  Wait* const wait = begin_wait(call, site, patience, start);
+  if (wait != nullptr) wait->is_late = 1;
+  return wait;
+}
+
+/// For the result of a call that may have waited.
+int conclude(Call& call, Site& site, Wait* wait, int result, Ticks charged = {}) {
+  if (!call) return result;
+  if (!is_success(result)) {
+    if (wait == nullptr) return result;
+    // With EDEADLK or EINVAL after a failed try, nobody waited.
+    end_wait(*call, *wait, result == ETIMEDOUT ? Phase::timed_out : Phase::none, now(),
+             call.caller);
+    settle(*call);
+  } else if (wait != nullptr) {
+    acquired_after(call, site, *wait, charged);
+  } else {
+    take_hold(call, site, site.call);
+  }
+  return result;
+}
+
+/// Cancellation, or a longjmp from a signal handler, may never let the real call return.
+int block_in(Call& call, Site& site, Wait* wait, Callback block) {
+  return unless_unwound(block, [&] {
+    conclude(call, site, wait, ETIMEDOUT);
+    call.leave();
+  });
+}
+
+int wait_at(Call& call, Site& site, Patience patience, Ticks since, Callback block,
+            StackRef stack = {}) {
+  Wait* const wait = begin_wait(call, site, patience, since, stack);
+  return conclude(call, site, wait, block_in(call, site, wait, block));
+}
+
+/// For a lock that may not be tried. One that is taken just after the peek shows in its bytes that
+/// we slept.
+int peek_and_block(Call& call, Site& site, Patience patience, const Plan& plan, Callback block) {
+  const LockView& lock = call.lock;
+  const bool goes_by_turns = lock.has(LockView::kShowsNothing);
+  const bool is_own = lock.has(LockView::kRetakable) && call->held.find(lock.address) != nullptr;
+  const Ticks start = now();
+  const std::uint32_t turns = goes_by_turns ? lock.notes.turns->load() : 0;
+  if (!is_own && (goes_by_turns ? turns % 2 != 0 : !lock.occupancy().is_free))
+    return wait_at(call, site, patience, start, block, plan.stack);
+
+  const int result = block_in(call, site, nullptr, block);
+  if (!call) return result;
+  const bool has_waited =
+      result == ETIMEDOUT ||
+      (result == 0 && !is_own &&
+       (goes_by_turns ? lock.notes.turns->load() != turns : lock.occupancy().was_slept_for));
+  if (has_waited) return conclude(call, site, begin_late_wait(call, site, patience, start), result);
+  if (is_success(result)) acquired_at_once(call, site, plan);
+  return result;
+}
+
+void count_failed_try(Call& call, Site& site) {
+  if (call.is_in_pause || FailedTries::count_at(site)) return;
+  const StackRef stack = is_lock(call.lock.type.kind) ? stack_of(call, site) : site.call;
+  Sum* const sum = call->tally(site.key.group(), measure::FailedTries{stack});
+  if (!site.failed_tries) site.failed_tries = call->slab.make<FailedTries>().ref;
+  if (sum != nullptr && site.failed_tries)
+    arena[site.failed_tries].go_on_in(*sum, call->next_random());
+}
 
 }  // namespace
 
-int acquire(Call& call, const Request& request) {
-  if (Site* const site = call ? find_site(call, request.mode) : nullptr) {
-    return Acquisition(call, request, *site).run();
-  }
-  call.leave();
-  const int result = request.patience != Patience::none ? request.block()
-                     : request.found_busy               ? EBUSY
-                                                        : request.try_lock();
-  if (call.is_in_pause && is_success(result)) forget_holder(call.lock);
+int acquire(Call& call, Mode mode, Patience patience, Callback try_lock, Callback block) {
+  Site* const site = site_of(call, mode);
+  if (site == nullptr) return pass_on(call, patience == Patience::none ? try_lock : block);
+  const Plan plan(call, *site);
+  if (patience != Patience::none && call.lock.has(LockView::kMayNotBeTried))
+    return peek_and_block(call, *site, patience, plan, block);
+  const int result = try_lock();
+  if (result == EBUSY && patience != Patience::none)
+    return wait_at(call, *site, patience, now(), block, plan.stack);
+  if (result == EBUSY) count_failed_try(call, *site);
+  if (is_success(result) && call) acquired_at_once(call, *site, plan);
   return result;
+}
+
+int wait_for(Call& call, Mode mode, Patience patience, Ticks since, Callback block) {
+  Site* const site = site_of(call, mode);
+  return site != nullptr ? wait_at(call, *site, patience, since, block) : pass_on(call, block);
+}
+
+void record_acquired(Call& call, Mode mode, Ticks since) {
+  Site* const site = site_of(call, mode);
+  if (site == nullptr) {
+    pass_on(call, [] { return 0; });
+  } else if (Wait* const wait = open_wait_for(*call, call.lock.address)) {
+    acquired_after(call, *site, *wait);
+  } else if (!since) {
+    acquired_at_once(call, *site, Plan(call, *site));
+  } else if (Hold* const hold = take_hold(call, *site, stack_of(call, *site))) {
+    time_outside_sample(*hold, *site, since);
+  }
+}
+
+void record_failed_try(Call& call, Mode mode) {
+  if (Site* const site = site_of(call, mode)) count_failed_try(call, *site);
+}
+
+void announce_wait(Call& call, Mode mode, Ticks since) {
+  const Site* const site = site_of(call, mode);
+  if (site != nullptr && open_wait_for(*call, call.lock.address) == nullptr)
+    begin_wait(call, *site, Patience::endless, since ? since : now());
+}
+
+void end_announced_wait(Call& call, Mode mode, Phase outcome) {
+  Site* const site = site_of(call, mode);
+  Wait* const wait = site != nullptr ? open_wait_for(*call, call.lock.address) : nullptr;
+  if (wait == nullptr) return;
+  if (outcome == Phase::acquired) site->acquisitions.increment();
+  end_wait(*call, *wait, outcome, now(), call.caller);
+  settle(*call);
+}
+
+void record_retake(Call& call, Ticks length, Ticks charged) {
+  Site* const site = length ? site_of(call, Mode::exclusive) : nullptr;
+  if (site == nullptr) return record_acquired(call, Mode::exclusive);
+  conclude(call, *site, begin_late_wait(call, *site, Patience::endless, now() - length), 0,
+           charged);
 }
 
 }  // namespace mutrace

@@ -3,20 +3,9 @@
 #include "preload/unwind/modules.hpp"
 
 namespace mutrace {
-namespace {
-
-auto is_at(std::uintptr_t address) {
-  return [address](const AddressRecord& record) { return record.place.address() == address; };
-}
-
-}  // namespace
-
-Placed<AddressRecord> record_if_any(std::uintptr_t address) {
-  return recording.addresses.find(scramble(address), is_at(address));
-}
 
 Placed<AddressRecord> record_at(std::uintptr_t address, Slab& slab) {
-  return recording.addresses.intern(scramble(address), slab, is_at(address), [&] {
+  return recording.addresses.intern(hash_of_address(address), slab, any_record, [&] {
     const auto record = slab.make<AddressRecord>();
     if (record) record->place = place_of(address, slab);
     return record;

@@ -6,8 +6,9 @@
 
 namespace mutrace {
 
-void Visit::return_borrowed_ledger() {
-  if (*this && ledger_->held.empty() && ledger_->open_waits == 0) retire_ledger(thread, level_);
+void Visit::return_borrowed_ledger(ThreadState& thread, std::size_t level) {
+  const Ledger& ledger = *thread.ledgers[level];
+  if (ledger.held.empty() && ledger.open_waits == 0) retire_ledger(thread, level);
 }
 
 void Call::decide(Act act) {

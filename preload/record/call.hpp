@@ -29,14 +29,14 @@ class Visit {
     }
     epoch_ = thread.epoch;
   }
-  ~Visit() { leave(); }
+  [[gnu::always_inline]] ~Visit() { leave(); }
   Visit(const Visit&) = delete;
   Visit& operator=(const Visit&) = delete;
 
   /// Ends the stay early, as for a frame that cancellation or longjmp may discard.
-  void leave() {
-    if (thread.ended) [[unlikely]] {
-      return_borrowed_ledger();
+  [[gnu::always_inline]] void leave() {
+    if (thread.ended && *this) [[unlikely]] {
+      return_borrowed_ledger(thread, level_);
     }
     ledger_ = nullptr;
     signal_fence();
@@ -46,19 +46,21 @@ class Visit {
   }
 
   /// Turns false if a signal handler forks during a wait and the child returns from it.
-  explicit operator bool() const { return ledger_ != nullptr && epoch_ == recording.epoch.load(); }
+  [[gnu::always_inline]] explicit operator bool() const {
+    return ledger_ != nullptr && epoch_ == recording.epoch.load();
+  }
   Ledger& operator*() const { return *ledger_; }
   Ledger* operator->() const { return ledger_; }
 
   /// The thread's stack, from the call into the library that returns to `return_address`.
-  [[nodiscard]] StackRef stack_from(std::uintptr_t return_address) const {
+  [[gnu::always_inline]] [[nodiscard]] StackRef stack_from(std::uintptr_t return_address) const {
     return ledger_->stack_taker.take(return_address, thread.stack, ledger_->slab);
   }
 
   ThreadState& thread;
 
  private:
-  void return_borrowed_ledger();
+  static void return_borrowed_ledger(ThreadState& thread, std::size_t level);
 
   Ledger* ledger_ = nullptr;
   std::uint64_t epoch_;

@@ -1,42 +1,63 @@
 #pragma once
 
-// A thread's claims: what it has taken without a hold being recorded, such as a semaphore that it
-// may post again, or an initializer that it runs. They tell a reader who keeps the others waiting.
-
 #include <algorithm>
 #include <cstdint>
 
-#include "preload/unwind/stacks.hpp"
+#include "preload/record/holds.hpp"
 
 namespace mutrace {
 
-using layout::Claim;
+/// What a thread has taken that is not known to be a lock: a semaphore that it may post again, an
+/// initializer that it runs, a stream. Claims tell a reader who keeps the others waiting. Unlike a
+/// hold, one may never be ended, so the oldest gives way.
+class Claims {
+ public:
+  explicit Claims(layout::Thread& thread) : slots_(thread.claims) {}
 
-/// The latest on `address`, or null.
-inline Claim* find_claim(layout::Thread& thread, std::uintptr_t address) {
-  Claim* found = nullptr;
-  for (Claim& claim : thread.claims) {
-    if (claim.address.load() == address && (found == nullptr || claim.since > found->since))
-      found = &claim;
+  /// The latest on `address`, or null.
+  [[nodiscard]] Hold* find(std::uintptr_t address) const {
+    for (Hold* claim = end_; claim != slots_.begin();) {
+      if ((--claim)->address.own() == address) return claim;
+    }
+    return nullptr;
   }
-  return found;
-}
 
-/// Not every claim is ended, so the oldest gives way.
-inline void add_claim(layout::Thread& thread, std::uintptr_t address, StackRef stack, Ticks since,
-                      std::uintptr_t stack_pointer) {
-  Claim& claim = *std::ranges::min_element(thread.claims, {}, [](const Claim& each) {
-    return each.address.load() == 0 ? Ticks{} : each.since;
-  });
-  claim.address.store(0);
-  claim.since = since;
-  claim.stack = stack;
-  claim.stack_pointer = thread.sampling.halve(stack_pointer);
-  claim.address.release(address);
-}
+  /// Null if there are none.
+  [[nodiscard]] Hold* latest() const { return end_ != slots_.begin() ? end_ - 1 : nullptr; }
 
-inline void end_claim(layout::Thread& thread, std::uintptr_t address) {
-  if (Claim* const claim = find_claim(thread, address)) claim->address.release(0);
-}
+  // These two stay within the slots even if a signal handler posts a semaphore in the middle.
+
+  /// A zeroed slot, or null if there is no room.
+  Hold* push() {
+    Hold* const slot = end_;
+    if (slot == slots_.end()) return nullptr;
+    end_ = slot + 1;
+    return slot;
+  }
+  /// For the latest claim, if only its first six fields are in use.
+  void pop(Hold& latest) {
+    latest.address.store(0);
+    end_ = &latest;
+  }
+
+  Hold& add(std::uintptr_t address) {
+    if (end_ == slots_.end()) remove(slots_.front());
+    Hold& claim = *end_++;
+    claim.address.store(address);
+    return claim;
+  }
+
+  void remove(Hold& claim) {
+    std::copy(&claim + 1, end_, &claim);
+    clear(*--end_);
+  }
+  void end(std::uintptr_t address) {
+    if (Hold* const claim = find(address)) remove(*claim);
+  }
+
+ private:
+  decltype(layout::Thread::claims)& slots_;
+  Hold* end_ = slots_.begin();
+};
 
 }  // namespace mutrace

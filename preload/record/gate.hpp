@@ -6,7 +6,7 @@
 namespace mutrace {
 
 /// What the sleepers and wakers of one address leave for each other. Any thread writes it.
-struct Gate : layout::Wakeups {
+struct alignas(layout::kCacheLine) Gate : layout::Wakeups {
   layout::Crowd<2> sleepers;
   /// The sleep that no waker has been charged with yet.
   Waiters owed;
@@ -30,5 +30,15 @@ struct Gate : layout::Wakeups {
   Shared<Ref<layout::Group>> as_lock;
   Shared<std::uint8_t> is_no_lock;
 };
+
+/// For the record of an address where a new object lies now.
+inline void renew(AddressRecord& record) {
+  if (const Ref<Gate> gate = record.gate.acquire()) {
+    arena[gate].as_lock.store({});
+    arena[gate].is_no_lock.store(0);
+  }
+  record.generation.add(1);
+  record.next_name.store({});
+}
 
 }  // namespace mutrace

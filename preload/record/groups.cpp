@@ -51,7 +51,7 @@ Placed<Group> intern_group(const GroupKey& key, Frame member, Ref<Group> parent,
   });
 }
 
-[[gnu::flatten]] Ref<Group> group_for(GroupKey key, std::uintptr_t address, Slab& slab) {
+Ref<Group> group_for(GroupKey key, std::uintptr_t address, Slab& slab) {
   const Frame member = place_of(address, slab);
   const Placed<Group> of_origin = intern_group(key, member, {}, slab);
   if (!of_origin || member.module() == 0 || key.name) return of_origin.ref;
@@ -61,13 +61,6 @@ Placed<Group> intern_group(const GroupKey& key, Frame member, Ref<Group> parent,
                                 ? intern_group(key, member, of_origin.ref, slab)
                                 : recording.groups.find(key.hash(), key);
   return own ? own.ref : of_origin.ref;
-}
-
-void note_birthplace(Ledger& ledger, StackRef origin, const Group& group, std::uintptr_t address) {
-  Sum* const births = ledger.sum_of(group.self, measure::Births{});
-  const bool is_on_heap = births != nullptr && place_of(address, ledger.slab).module() == 0;
-  ledger.birthplace_for(origin) = {origin, group.type, group.self,
-                                   is_on_heap ? Ledger::page_of(address) : 0, births};
 }
 
 /// Gives a lock its group. Several threads may find a lock new at once: one stamp wins.
@@ -81,15 +74,13 @@ Ref<Group> stamp_anew(Call& call, bool initialized) {
     if (const Ref<Group> group = stamped_group(lock)) return group;
   }
 
-  const Placed<AddressRecord> record = record_if_any(lock.address);
-  const Ref<layout::Text> name = record ? record->next_name.load() : Ref<layout::Text>{};
+  AddressRecord* const record = call->records.if_any(lock.address);
+  const Ref<layout::Text> name = record != nullptr ? record->next_name.load() : Ref<layout::Text>{};
   const StackRef origin = call.stack();
-  const Ledger::Birthplace* const usual = name ? nullptr : call->usual_birthplace(origin, lock);
-  const Ref<Group> group = usual != nullptr ? usual->group
-                                            : group_for({origin, lock.type, initialized, {}, name},
-                                                        lock.address, call->slab);
+  const Ref<Group> group =
+      group_for({origin, lock.type, initialized, {}, name}, lock.address, call->slab);
   const Stamp stamp = group ? Stamp::of(group, lock.address, recording.epoch.load()) : Stamp{};
-  const bool is_inside = !record || lock.notes.waiters != &record->waiters;
+  const bool is_inside = record == nullptr || lock.notes.waiters != &record->waiters;
   if (is_inside && inherited_waiters != 0) lock.notes.waiters->clear_if(inherited_waiters);
   if (initialized) {
     lock.notes.stamp->store(stamp);
@@ -99,16 +90,12 @@ Ref<Group> stamp_anew(Call& call, bool initialized) {
   if (!group) return {};
 
   if (is_lock(lock.type.kind)) lock.notes.holder->store({});
-  if (record) {
-    if (const Ref<Gate> gate = record->gate.acquire()) {
-      arena[gate].as_lock.store({});
-      arena[gate].is_no_lock.store(0);
-    }
-    record->generation.add(1);
-    record->next_name.store({});
-  }
-  call->tally(group, measure::Births{}, 1, Ticks::wrap(lock.address), Ticks::wrap(lock.address));
-  if (usual == nullptr && !name) note_birthplace(*call, origin, arena[group], lock.address);
+  if (record != nullptr) renew(*record);
+  const Ticks address = Ticks::wrap(lock.address);
+  Sum* const births = call->tally(group, measure::Births{}, 1, address, address);
+  if (births != nullptr && !name && place_of(lock.address, call->slab).module() == 0)
+    call->birthplace_for(origin) = {origin, lock.type, group, Ledger::page_of(lock.address),
+                                    births};
   if (trace::is_on(trace::Probe::lock_create) && !call.is_in_pause) {
     trace::fire(trace::Probe::lock_create, lock.address, lock.type.kind,
                 {.caller = call.caller, .detail = initialized ? 1U : 0U});
@@ -117,14 +104,10 @@ Ref<Group> stamp_anew(Call& call, bool initialized) {
 }
 
 Ref<Group> group_in(Stamp stamp, std::uintptr_t address) {
-  const std::uint64_t key = stamp.group_key(address, recording.epoch.load());
-  const std::uint64_t offset = key * layout::kCacheLine;
-  if (key == 0 || key >> Stamp::kGroupBits != 0 || !arena.contains(offset + sizeof(Group) - 1) ||
-      !arena.contains(offset)) {
-    return {};
-  }
-  const auto group = Ref<Group>::at(offset);
-  return arena[group].self == group ? group : Ref<Group>{};
+  const Ref<Group> group = stamp.group_if_valid(address, recording.epoch.load());
+  const bool is_ours = group && arena.contains(group.offset() + sizeof(Group) - 1) &&
+                       arena.contains(group.offset()) && arena[group].self == group;
+  return is_ours ? group : Ref<Group>{};
 }
 
 /// Moves a lock that has a group already. Its figures so far stay behind.
@@ -172,13 +155,6 @@ bool find_existing_notes(LockView& lock) {
   return static_cast<bool>(record);
 }
 
-bool make_notes(Call& call) {
-  LockView& lock = call.lock;
-  const Placed<AddressRecord> record = record_at(lock.address, call->slab);
-  if (record) lock.notes = record->notes_for(lock.type.kind);
-  return static_cast<bool>(record);
-}
-
 [[gnu::flatten]] Ref<Group> stamped_group(const LockView& lock) {
   const Ref<Group> group = group_in(lock.notes.stamp->acquire(), lock.address);
   return group && arena[group].type.kind == lock.type.kind ? group : Ref<Group>{};
@@ -194,7 +170,7 @@ Ref<Group> identify(Call& call) {
   return group;
 }
 
-Site* find_site(Call& call, Mode mode) {
+Site* find_or_add_site(Call& call, Mode mode) {
   const Ref<Group> group = identify(call);
   if (!group) return nullptr;
   if (image.tracks_real_time) note_scheduling(arena[group]);

@@ -7,6 +7,7 @@
 #include <string_view>
 
 #include "preload/record/call.hpp"
+#include "preload/record/hold_timing.hpp"
 
 namespace mutrace {
 
@@ -14,8 +15,13 @@ namespace mutrace {
 bool find_existing_notes(LockView& lock);
 
 /// The same, but gives it some if need be. False if memory has run out.
-bool make_notes(Call& call);
-inline bool find_notes(Call& call) { return call.lock.notes.stamp != nullptr || make_notes(call); }
+inline bool find_notes(Call& call) {
+  LockView& lock = call.lock;
+  if (lock.notes.stamp != nullptr) return true;
+  AddressRecord* const record = call->records.at(lock.address, call->slab);
+  if (record != nullptr) lock.notes = record->notes_for(lock.type.kind);
+  return record != nullptr;
+}
 
 /// The group in a lock's stamp, if the stamp is this lock's in this process. `lock.notes` is set.
 Ref<Group> stamped_group(const LockView& lock);
@@ -24,8 +30,19 @@ Ref<Group> stamped_group(const LockView& lock);
 /// counted as a lost call, if memory has run out.
 Ref<Group> identify(Call& call);
 
-/// The thread's counter for that group at this call, or null.
-Site* find_site(Call& call, Mode mode);
+Site* find_or_add_site(Call& call, Mode mode);
+
+/// The thread's counter for that group at this call, or null. Like the quick path, it checks only
+/// when a sample is due that no other library has taken the place of the call's.
+inline Site* find_site(Call& call, Mode mode) {
+  Site* const known = find_notes(call) && !image.tracks_real_time
+                          ? call->known_site(call.lock.notes.stamp->acquire(), call.lock.address,
+                                             call.thread.epoch, mode, call.caller)
+                          : nullptr;
+  return known != nullptr && (this_process.code_epoch.load() == 0 || !sample_is_due(*known))
+             ? known
+             : find_or_add_site(call, mode);
+}
 
 /// The same for an object that has no init call and no room for a stamp, and whose address may
 /// serve any purpose the next moment. Its group is that of `stack`.

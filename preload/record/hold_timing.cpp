@@ -13,27 +13,19 @@ constexpr std::uint64_t kCoarse = std::uint64_t{1} << 63;
 /// this many ahead.
 constexpr Ticks kBudgetInterval = Ticks::about_microseconds(25);
 constexpr Ticks kBurst = kBudgetInterval * 2048;
+/// Once a call's holds are estimated anyway, fewer samples will do. In a busy server they are taken
+/// inside other locks, with cold caches, and cost several times that.
+constexpr int kSparseFactor = 6;
 /// A call that is sampled less often than this is left as it is, however busy its thread.
 constexpr Ticks kRare = Ticks::about_microseconds(2000);
-constexpr std::uint8_t kSparsestLevel = 9;
+constexpr std::uint8_t kSparsestLevel = 11;
 /// Timing would lengthen a hold shorter than this by enough to make others wait.
 constexpr Ticks kBrief = Ticks::about_microseconds(2);
 /// Too few for that to matter, and too few to sample.
 constexpr std::uint64_t kFewHolds = 500;
 
-std::uint64_t next_random(std::uint64_t& state) {
-  state ^= state << 13;
-  state ^= state >> 7;
-  state ^= state << 17;
-  return state;
-}
-
-std::uint64_t read_beat(bool is_coarse) {
-  if (is_coarse) [[unlikely]] {
-    return kCoarse | static_cast<std::uint64_t>(read_nanoseconds(CLOCK_MONOTONIC_COARSE));
-  }
-  return arena.header().beat.latest.acquire();
-}
+constexpr int kStepBits = 10;
+std::uint32_t in_steps(Ticks time) { return static_cast<std::uint32_t>(time.bits() >> kStepBits); }
 
 /// An unbiased guess at a hold's length, and a length that it is safe to call its own.
 struct Estimate {
@@ -68,7 +60,9 @@ Estimate estimate_from_beat(std::uint64_t first, std::uint64_t last, Ticks end) 
 
 }  // namespace
 
-std::uint64_t current_beat() { return read_beat(recording.has_no_beat.load() != 0); }
+std::uint64_t coarse_beat() {
+  return kCoarse | static_cast<std::uint64_t>(read_nanoseconds(CLOCK_MONOTONIC_COARSE));
+}
 
 Sample plan_sample(Ledger& ledger, const Site& site) {
   const Ticks at = now();
@@ -76,7 +70,7 @@ Sample plan_sample(Ledger& ledger, const Site& site) {
   if (image.times_every_hold) return {at, 1, 0};
   const bool distorts = site.is_contended && site.is_brief && site.acquisitions.load() > kFewHolds;
   const bool over_budget = ledger.sampling_debt > at + kBurst || distorts;
-  const Ticks interval = elapsed(site.last_sample, at);
+  const Ticks interval = Ticks::wrap(std::uint64_t{in_steps(at) - site.last_sample} << kStepBits);
   std::uint8_t level = site.sample_level;
   if (over_budget && interval < kRare) {
     level = std::min<std::uint8_t>(level + 1, kSparsestLevel);
@@ -92,21 +86,22 @@ Sample plan_sample(Ledger& ledger, const Site& site) {
     sys::futex_wake_all(&arena.header().handshake.stage);
   }
   const std::uint64_t choices = (2U << level) - 1;
-  const std::uint64_t gap = 1 + ((next_random(ledger.random) >> 32) * choices >> 32);
+  const std::uint64_t gap = 1 + ((ledger.next_random() >> 32) * choices >> 32);
   return {at, static_cast<std::uint16_t>(gap), level};
 }
 
 std::uint16_t commit_sample(Ledger& ledger, Site& site, Sample sample, Ticks acquired) {
   // A sample that was dear, on a slow machine or with a new stack, buys a longer pause.
-  const Ticks price =
-      std::clamp((acquired - sample.at) * 256, kBudgetInterval, kBudgetInterval * 16);
+  const Ticks price = std::clamp((acquired - sample.at) * 256,
+                                 kBudgetInterval * (sample.next_level > 0 ? kSparseFactor : 1),
+                                 kBudgetInterval * 16);
   ledger.sampling_debt =
       std::clamp(ledger.sampling_debt, sample.at, sample.at + kBurst + price) + price;
   const std::uint16_t weight = site.sample_gap;
   site.sample_due = site.acquisitions.load() + sample.next_gap - 1;
   site.sample_gap = sample.next_gap;
   site.sample_level = sample.next_level;
-  site.last_sample = sample.at;
+  site.last_sample = in_steps(sample.at);
   if (sample.next_gap > 1) site.skips_holds.store(1);
   return weight;
 }
@@ -114,14 +109,16 @@ std::uint16_t commit_sample(Ledger& ledger, Site& site, Sample sample, Ticks acq
 Ticks record_hold(Ledger& ledger, const Hold& hold, Ticks end, std::uint64_t beat) {
   const std::uint64_t first = hold.first_beat();
   // The reporter has come or gone during the hold.
-  if (((first ^ beat) & kCoarse) != 0) beat = read_beat((first & kCoarse) != 0);
-  const Site::Key key = arena[hold.site].key;
+  if (((first ^ beat) & kCoarse) != 0)
+    beat = (first & kCoarse) != 0 ? coarse_beat() : arena.header().beat.latest.acquire();
+  Site& site = arena[hold.site];
+  const Site::Key key = site.key;
   std::uint64_t weight = 1;
   Estimate length{};
   if (hold.start) {
     length.expected = length.safe = elapsed(hold.start + image.timing_cost, end);
-    if (hold.weight != 0 && ledger.site_table.find(key) == &arena[hold.site])
-      arena[hold.site].is_brief = length.safe < kBrief;
+    if (hold.weight != 0 && ledger.site_table.find(key) == &site)
+      site.is_brief = length.safe < kBrief;
     // The second test matters while no beat is running.
     if (first == beat && length.safe < kRare * 2) weight = hold.weight;
   } else if (first == beat || first == 0) {
@@ -132,9 +129,9 @@ Ticks record_hold(Ledger& ledger, const Hold& hold, Ticks end, std::uint64_t bea
     length = estimate_from_beat(first, beat, end);
   }
   const Ticks total = length.expected * weight;
-  ledger.tally(key.group(), measure::Holds{key.mode(), bucket_of(length.expected)}, weight, total,
-               length.safe);
-  ledger.tally(key.group(), measure::HoldsFrom{hold.acquired_at}, weight, total, length.safe);
+  ledger.tally_later(key.group(), measure::Holds{key.mode(), bucket_of(length.expected)}, weight,
+                     total, length.safe);
+  ledger.tally_later(key.group(), measure::HoldsFrom{hold.acquired_at}, weight, total, length.safe);
   return length.expected;
 }
 

@@ -17,8 +17,54 @@
 
 namespace mutrace {
 
-/// The beat, or where no reporter supplies one, the kernel's coarse clock with its top bit set.
-std::uint64_t current_beat();
+/// The kernel's coarse clock, with its top bit set.
+std::uint64_t coarse_beat();
+
+/// The beat, or that clock where no reporter supplies one.
+inline std::uint64_t current_beat() {
+  return recording.has_no_beat.load() != 0 ? coarse_beat()
+                                           : recording.header->beat.latest.acquire();
+}
+
+/// Fills in a hold whose address is set.
+inline void begin_hold(Ledger& ledger, Hold& hold, Ref<Site> site, StackRef acquired_at,
+                       std::uintptr_t stack_pointer) {
+  hold.site = site;
+  hold.acquired_at = acquired_at;
+  hold.stack_pointer = ledger.sampling.halve(stack_pointer);
+  hold.relocks = 0;
+  hold.beat = current_beat();
+}
+
+/// `weight` is the number of holds that it stands for.
+inline void time_hold(Hold& hold, Ticks start, std::uint16_t weight) {
+  hold.make_detailed();
+  hold.start = start;
+  hold.weight = weight;
+}
+
+/// For an acquisition that has been counted, and that stands for itself alone.
+inline void time_outside_sample(Hold& hold, Site& site, Ticks start) {
+  ++site.sample_due;
+  time_hold(hold, start, 1);
+}
+
+/// A wait shorter than this involved no sleep.
+inline constexpr Ticks kShortWait = Ticks::about_microseconds(2);
+
+/// After a short wait the other thread is close behind, and timing a brief hold would make it wait
+/// in turn. Such a hold is like any other that is not in the sample.
+inline bool is_timed_after_wait(const Site& site, Ticks wait) {
+  return wait > kShortWait || site.sample_level == 0 || !site.is_brief;
+}
+
+/// For a claim that is in no figure.
+inline void add_claim(Ledger& ledger, std::uintptr_t address, StackRef stack,
+                      std::uintptr_t stack_pointer) {
+  Hold& claim = ledger.claimed.add(address);
+  begin_hold(ledger, claim, {}, stack, stack_pointer);
+  time_hold(claim, now(), 0);
+}
 
 /// The decision to time a hold, made before the lock is taken.
 struct Sample {

@@ -57,15 +57,10 @@ bool Holds::grow(Slab& slab) {
   return true;
 }
 
-Hold* Holds::add(std::uintptr_t address, Slab& slab) {
-  Hold* hold = &home_slot(thread_, address);
-  if (is_used(*hold)) {
-    if ((overflowed_ + 1) * 2 > more_.size() && !grow(slab)) return nullptr;
-    hold = &free_slot_for(address);
-    ++overflowed_;
-  }
-  hold->address.store(address);
-  return hold;
+Hold* Holds::add_overflowed(std::uintptr_t address, Slab& slab) {
+  if ((overflowed_ + 1) * 2 > more_.size() && !grow(slab)) return nullptr;
+  ++overflowed_;
+  return &free_slot_for(address);
 }
 
 void Holds::remove(Hold& hold) {
@@ -88,7 +83,10 @@ void Holds::remove(Hold& hold) {
 }
 
 bool Holds::empty() const {
-  return overflowed_ == 0 && std::ranges::none_of(thread_.holds, is_used);
+  std::uint64_t any = overflowed_;
+#pragma GCC unroll 16
+  for (const Hold& hold : thread_.holds) any |= hold.address.own();
+  return any == 0;
 }
 
 Hold* Holds::any() {

@@ -9,34 +9,30 @@ namespace mutrace {
 
 using layout::Hold;
 
-[[gnu::always_inline]] inline Hold& home_slot(layout::Thread& thread, std::uintptr_t address) {
-  return thread.holds[layout::Thread::home_of(address)];
-}
-
-/// The locks that one thread holds. One whose home slot is taken goes into a second table, which
-/// grows: taking every lock of a large array must not cost the square of their number.
+/// The locks that one thread holds. One that finds no slot near its home goes into a second table,
+/// which grows: taking every lock of a large array must not cost the square of their number.
 /// Written by its thread; see HoldElsewhere in release.cpp for the exception.
 class Holds {
  public:
   explicit Holds(layout::Thread& thread) : thread_(thread) {}
 
   [[nodiscard]] Hold* find(std::uintptr_t address) const {
-    Hold& home = home_slot(thread_, address);
-    if (home.address.load() == address) return &home;
-    return overflowed_ == 0 ? nullptr : find_overflowed(address);
+    Hold* const near = thread_.hold_near_home(address);
+    return near != nullptr || overflowed_ == 0 ? near : find_overflowed(address);
   }
 
   /// For any other thread. The hold may move or end meanwhile, but its slot stays readable.
   [[nodiscard]] Hold* find_overflowed_from_outside(std::uintptr_t address) const;
 
-  /// Like find(), but makes no call, and may be wrong only in saying yes.
-  [[nodiscard]] bool may_have(std::uintptr_t address) const {
-    return home_slot(thread_, address).address.load() == address || has_overflowed();
-  }
   [[nodiscard]] bool has_overflowed() const { return overflowed_ != 0; }
 
   /// A zeroed hold for an address that has none. Null if memory has run out.
-  Hold* add(std::uintptr_t address, Slab& slab);
+  Hold* add(std::uintptr_t address, Slab& slab) {
+    Hold* hold = thread_.free_slot_near_home(address);
+    if (hold == nullptr) hold = add_overflowed(address, slab);
+    if (hold != nullptr) hold->address.store(address);
+    return hold;
+  }
 
   /// Pointers to other holds do not survive this.
   void remove(Hold& hold);
@@ -53,6 +49,7 @@ class Holds {
 
  private:
   [[nodiscard]] Hold* find_overflowed(std::uintptr_t address) const;
+  Hold* add_overflowed(std::uintptr_t address, Slab& slab);
   [[nodiscard]] std::size_t start_of(std::uintptr_t address) const;
   [[nodiscard]] std::size_t after(std::size_t slot) const {
     return (slot + 1) & (more_.size() - 1);

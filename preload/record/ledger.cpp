@@ -2,6 +2,7 @@
 
 #include <sys/prctl.h>
 
+#include <atomic>
 #include <new>
 #include <utility>
 
@@ -48,13 +49,22 @@ void close_life(Ledger& ledger) {
   ledger.sampling.mutex_word.store(0);
   ledger.handovers = {};
   ledger.woken_from = 0;
-  for (layout::Claim& claim : ledger.claims) claim.address.store(0);
+  while (Hold* const claim = ledger.claimed.latest()) ledger.claimed.remove(*claim);
 }
 
 }  // namespace
 
-Sum* Ledger::add_sum(Sum::Key key) {
-  Sum* const added = sum_table.add(key, sums, image.table_size, slab, [](Sum&) {});
+void Ledger::add_up_journal() {
+  const std::uint32_t length = journal.length.own();
+  journal.length.store(0);
+  std::atomic_thread_fence(std::memory_order_release);
+  for (const auto& [key, count, total, longest] : std::span(journal.entries).first(length))
+    add_to_sum(SumKey::of(key), count, total, longest);
+}
+
+Sum* Ledger::add_sum(SumKey key) {
+  Sum* const added =
+      sum_table.add(std::bit_cast<Sum::Key>(key), sums, image.table_size, slab, [](Sum&) {});
   if (added == nullptr) arena.header().losses.figures.fetch_add(1);
   return added;
 }
@@ -134,6 +144,7 @@ void retire_ledger(ThreadState& thread, std::size_t level) {
   Ledger& ledger = *std::exchange(thread.ledgers[level], nullptr);
   abandon_waits(ledger);
   end_all_holds(ledger);
+  settle_now(ledger);
   close_life(ledger);
   return_ledger(ledger);
 }

@@ -3,11 +3,14 @@
 #include <array>
 #include <cstdint>
 
+#include "preload/record/addresses.hpp"
+#include "preload/record/claims.hpp"
 #include "preload/record/handovers.hpp"
 #include "preload/record/holds.hpp"
 #include "preload/record/lock_view.hpp"
 #include "preload/record/tally_table.hpp"
 #include "preload/state/clock.hpp"
+#include "preload/unwind/modules.hpp"
 #include "preload/unwind/stacks.hpp"
 
 namespace mutrace {
@@ -25,14 +28,18 @@ struct Ledger : layout::Thread {
   explicit Ledger(Ref<Ledger> place) : layout::Thread{}, self(place) {}
 
   TallyTable<Site> site_table;
-  /// Some of `waits` have ended, and are not in the sums yet.
-  bool has_ended_waits = false;
+  /// Not zero while work is put off: the number of releases for which it may be. See settle().
+  std::uint8_t patience = 0;
+  /// A bit for each of `waits`.
   std::uint8_t open_waits = 0;
+  std::uint8_t ended_waits = 0;
   /// The present thread has events, and so its name is wanted even if it never waited.
   bool has_events = false;
   TallyTable<Sum> sum_table;
   Slab slab;
   Holds held{*this};
+  Claims claimed{*this};
+  Records records;
   /// Runs ahead of the clock by the cost of recent samples: see hold_timing.hpp.
   Ticks sampling_debt{};
   std::uint64_t random = 0;
@@ -58,7 +65,7 @@ struct Ledger : layout::Thread {
     StackRef origin;
     layout::LockType type;
     Ref<Group> group;
-    /// The page of the latest, if that was not static.
+    /// The page of the latest that was not static.
     std::uintptr_t heap_page;
     Sum* births;
   };
@@ -74,42 +81,90 @@ struct Ledger : layout::Thread {
   std::size_t stack_size = 0;
   StackTaker stack_taker;
 
-  /// Null if there is none. It makes the words of a Sum::Key without storing its bytes, since to
-  /// load a word from several stores stalls the processor.
+  /// Like held.find(), but makes no call, and may be wrong only in saying yes.
+  [[gnu::always_inline]] bool may_hold(std::uintptr_t address) {
+    return hold_near_home(address) != nullptr || held.has_overflowed();
+  }
+
+  using SumKey = TallyTable<Sum>::Words;
+
+  /// The words of a Sum::Key, made without storing its bytes: to load a word from several stores
+  /// stalls the processor.
   template <typename Measure>
-  [[gnu::always_inline]] [[nodiscard]] Sum* sum_of(Ref<Group> group, Measure measure) const {
+  [[gnu::always_inline]] static SumKey key_of(Ref<Group> group, Measure measure) {
     std::array<std::uint32_t, 3> parts{};
     if constexpr (!std::is_empty_v<Measure>)
       __builtin_memcpy(parts.data(), &measure, sizeof measure);
     const std::uint64_t last = (parts[2] & 0xff'ffff) | std::uint32_t{measure::kNumber<Measure>}
                                                             << 24;
-    return sum_table.find(TallyTable<Sum>::Words{group.granules | std::uint64_t{parts[0]} << 32,
-                                                 parts[1] | last << 32});
+    return {group.granules | std::uint64_t{parts[0]} << 32, parts[1] | last << 32};
   }
 
-  /// Adds to the Sum of a measure. If memory has run out, that is counted as a loss.
+  /// Null if there is none.
   template <typename Measure>
-  void tally(Ref<Group> group, Measure measure, std::uint64_t count = 1, Ticks total = {},
+  [[gnu::always_inline]] [[nodiscard]] Sum* sum_of(Ref<Group> group, Measure measure) const {
+    return sum_table.find(key_of(group, measure));
+  }
+
+  /// Adds to the Sum of a measure, and returns that. If memory has run out, it counts a loss.
+  template <typename Measure>
+  Sum* tally(Ref<Group> group, Measure measure, std::uint64_t count = 1, Ticks total = {},
              Ticks longest = {}) {
-    Sum* sum = sum_of(group, measure);
-    if (sum == nullptr && (sum = add_sum(Sum::Key::of(group, measure))) == nullptr) return;
-    sum->add(count, total, longest);
+    return add_to_sum(key_of(group, measure), count, total, longest);
+  }
+
+  /// The same for a thread that may hold a lock. It only makes a note in the journal.
+  template <typename Measure>
+  void tally_later(Ref<Group> group, Measure measure, std::uint64_t count = 1, Ticks total = {},
+                   Ticks longest = {}) {
+    if (journal.length.own() == journal.entries.size()) add_up_journal();
+    const std::uint32_t length = journal.length.own();
+    journal.entries[length] = {std::bit_cast<Sum::Key>(key_of(group, measure)), count, total,
+                               longest};
+    journal.length.release(length + 1);
+    put_off();
+  }
+  void add_up_journal();
+
+  void put_off() {
+    constexpr std::uint8_t kMostReleases = 16;
+    if (patience == 0) patience = kMostReleases;
+  }
+
+  std::uint64_t next_random() {
+    random ^= random << 13;
+    random ^= random >> 7;
+    random ^= random << 17;
+    return random;
   }
 
   Birthplace& birthplace_for(StackRef origin) {
     return birthplaces[origin.granules * 0x13c6'ef37U >> 28];
   }
-  /// Null unless that origin's latest lock was on the heap, and in the same page as `lock`. To ask
-  /// the loader whether a lock is static costs more than all the rest of a birth.
-  Birthplace* usual_birthplace(StackRef origin, const LockView& lock) {
+  /// Null unless that origin has had a lock of this type on the heap. To ask the loader whether
+  /// `address` is static costs a third of a birth, so that is done only for a new page.
+  [[gnu::always_inline]] Birthplace* usual_birthplace(StackRef origin, layout::LockType type,
+                                                      std::uintptr_t address) {
     Birthplace& place = birthplace_for(origin);
-    return place.origin == origin && place.heap_page == page_of(lock.address) &&
-                   std::bit_cast<std::uint32_t>(place.type) ==
-                       std::bit_cast<std::uint32_t>(lock.type)
-               ? &place
-               : nullptr;
+    if (!origin || place.origin != origin ||
+        std::bit_cast<std::uint32_t>(place.type) != std::bit_cast<std::uint32_t>(type) ||
+        (place.heap_page != page_of(address) && place_of(address, slab).module() != 0))
+      return nullptr;
+    place.heap_page = page_of(address);
+    return &place;
   }
   static constexpr std::uintptr_t page_of(std::uintptr_t address) { return address >> 12; }
+
+  /// The site of a call on a lock with this stamp, if the stamp is valid and there is one.
+  template <bool kAtHomeOnly = false>
+  [[gnu::always_inline]] [[nodiscard]] Site* known_site(Stamp stamp, std::uintptr_t address,
+                                                        std::uint64_t epoch, Mode mode,
+                                                        std::uintptr_t return_address) const {
+    const Site::Key key{stamp.group_key(address, epoch) | std::uint64_t(mode)
+                                                              << Site::Key::kModeShift,
+                        return_address};
+    return kAtHomeOnly ? site_table.find_at_home(key) : site_table.find(key);
+  }
 
   /// Null, and counted as lost, if memory has run out.
   Site* site(Ref<Group> group, Mode mode, std::uintptr_t return_address);
@@ -128,7 +183,13 @@ struct Ledger : layout::Thread {
   void read_name();
 
  private:
-  Sum* add_sum(Sum::Key key);
+  Sum* add_to_sum(SumKey key, std::uint64_t count, Ticks total, Ticks longest) {
+    Sum* sum = sum_table.find(key);
+    if (sum == nullptr && (sum = add_sum(key)) == nullptr) return nullptr;
+    sum->add(count, total, longest);
+    return sum;
+  }
+  [[gnu::noinline]] Sum* add_sum(SumKey key);
 };
 
 /// One that no thread is using, or null if memory has run out.

@@ -36,6 +36,12 @@ struct alignas(8) Stamp {
                                                   std::uint64_t epoch) const {
     return (bits ^ check(address, epoch)) >> kOwnerBits;
   }
+  /// Empty if the check fails. Bytes that are not ours can pass it, so it is only good as a key.
+  [[nodiscard]] constexpr layout::Ref<layout::Group> group_if_valid(std::uintptr_t address,
+                                                                    std::uint64_t epoch) const {
+    const std::uint64_t key = group_key(address, epoch);
+    return layout::Ref<layout::Group>::at(key >> kGroupBits == 0 ? key * layout::kCacheLine : 0);
+  }
   [[nodiscard]] constexpr std::uint32_t owner() const { return bits & kOwnerMask; }
   [[nodiscard]] constexpr Stamp owned_by(std::uint32_t owner) const {
     return {(bits & ~kOwnerMask) | owner};

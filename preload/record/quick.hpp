@@ -1,23 +1,34 @@
 #pragma once
 
-// The one quick path, inlined into the exported functions. It applies to a lock with a valid stamp,
-// at a call that this thread has made before, for a hold that is not to be timed. It reads no
-// clock, and writes only the lock's own cache line and two of the thread's.
+// The one quick path for locks, inlined into the exported functions. It applies to a lock with a
+// valid stamp, at a call that this thread has made before, for a hold that is not to be timed. It
+// reads no clock, and writes only the lock's notes and two cache lines of the thread's.
+//
+// Each call gets two goes at it. The `kFirstGo` is in the exported function itself. It looks in one
+// slot of each table, and so needs no loop and no saved register.
 //
 // locks/family.hpp says what a `Family` has to offer.
 
 #include <cstdint>
 
 #include "preload/record/acquire.hpp"
-#include "preload/record/addresses.hpp"
+#include "preload/record/failed_tries.hpp"
 #include "preload/record/hold_timing.hpp"
 #include "preload/record/waits.hpp"
-#include "preload/trace/probes.hpp"
 
 namespace mutrace::quick {
 
-/// After `marked`, the inlined family's block() must follow.
-enum class Tried { not_yet, busy, marked, acquired };
+enum class Tried {
+  not_yet,
+  /// The lock is taken, and nothing is recorded yet. After `marked`, Family::block() must follow.
+  busy,
+  marked,
+  /// The thread has it, but nothing is recorded yet.
+  unrecorded,
+  // These are all done.
+  refused,
+  acquired,
+};
 
 /// Also false after a fork, when the thread's pointers lead into the parent's arena. All else in
 /// this file needs the path to be open.
@@ -28,130 +39,194 @@ enum class Tried { not_yet, busy, marked, acquired };
 [[gnu::always_inline]] inline bool is_paused() { return recording.header->window.is_paused(); }
 
 template <typename Family>
-[[gnu::always_inline]] inline Tried acquire_in_pause(const ThreadState& thread,
+[[gnu::always_inline]] inline bool has_notes_inside(typename Family::Object* lock) {
+  return Family::kIsInlined || (Family::has_notes(lock) && image.may_stamp);
+}
+
+/// Wherever they are. Empty if there are none.
+template <typename Family, bool kFirstGo>
+[[gnu::always_inline]] inline Notes notes_of(Ledger& ledger, typename Family::Object* lock) {
+  if (has_notes_inside<Family>(lock)) return Family::notes_in(lock);
+  const auto address = reinterpret_cast<std::uintptr_t>(lock);
+  AddressRecord* const record =
+      kFirstGo ? ledger.records.recent(address) : ledger.records.if_any(address);
+  return record != nullptr ? record->notes_for(Family::kKind) : Notes{};
+}
+
+template <typename Family, Patience kPatience>
+inline constexpr Tried kBusy = (kPatience == Patience::endless) && Family::kBlocksInline
+                                   ? Tried::marked
+                                   : Tried::busy;
+
+/// Gives EBUSY where the result is to be kBusy.
+template <typename Family, Patience kPatience>
+[[gnu::always_inline]] inline int try_or_mark(typename Family::Object* lock) {
+  if (kPatience == Patience::none && Family::looks_taken(lock)) return EBUSY;
+  const int result = Family::try_lock(lock);
+  if constexpr (kBusy<Family, kPatience> == Tried::marked) {
+    if (result != 0) [[unlikely]] {
+      return Family::mark_as_awaited(lock);
+    }
+  }
+  return result;
+}
+
+template <typename Family, Patience kPatience, bool kFirstGo>
+[[gnu::always_inline]] inline Tried acquire_in_pause(Ledger& ledger,
                                                      typename Family::Object* lock) {
   // A hold from before the pause has to know if it is taken again.
   const auto address = reinterpret_cast<std::uintptr_t>(lock);
-  if ((Family::kMayBeRetaken && thread.ledgers[0]->held.may_have(address)) ||
-      recording.header->handshake.has_dead_reporter() || Family::try_lock(lock) != 0) {
+  if ((kFirstGo && !Family::kIsInlined) || (Family::kMayBeRetaken && ledger.may_hold(address)) ||
+      recording.header->handshake.has_dead_reporter()) {
     return Tried::not_yet;
   }
-  Family::notes_in(lock).forget_holder();
+  if (const int result = try_or_mark<Family, kPatience>(lock); result != 0) {
+    if (result != EBUSY) return Tried::not_yet;
+    return kPatience == Patience::none ? Tried::refused : kBusy<Family, kPatience>;
+  }
+  const Notes notes = notes_of<Family, false>(ledger, lock);
+  if (Family::kIsInlined || notes.stamp != nullptr) notes.forget_holder();
   return Tried::acquired;
 }
 
-/// `kFirstTry` is the one in the exported function itself, which gives up where a site is not in
-/// its home slot, and so needs no loop and no saved register.
-template <typename Family, bool kWillBlock = false, bool kFirstTry = false>
-[[gnu::always_inline]] inline Tried acquire(const ThreadState& thread,
-                                            typename Family::Object* lock, std::uintptr_t caller) {
-  if (!is_open(thread, Family::kIsInlined) || !Family::may_go_quickly(lock)) [[unlikely]] {
-    return Tried::not_yet;
-  }
-  const layout::Header& header = *recording.header;
-  if (header.window.is_paused_or_dozing()) [[unlikely]] {
-    return is_paused() ? acquire_in_pause<Family>(thread, lock) : Tried::not_yet;
-  }
-  const auto address = reinterpret_cast<std::uintptr_t>(lock);
-  const Notes notes = Family::notes_in(lock);
-  Ledger& ledger = *thread.ledgers[0];
-  const Site::Key key{notes.stamp->load().group_key(address, thread.quick_epoch) |
-                          std::uint64_t(Family::kMode) << Site::Key::kModeShift,
-                      caller};
-  Site* const site = kFirstTry ? ledger.site_table.find_at_home(key) : ledger.site_table.find(key);
-  Hold& hold = home_slot(ledger, address);
-  if (site == nullptr || sample_is_due(*site) || hold.address.own() != 0) [[unlikely]] {
-    return Tried::not_yet;
-  }
-  if (const int result = Family::try_lock(lock); result != 0) [[unlikely]] {
-    if constexpr (kWillBlock && Family::kBlocksInline) {
-      if (Family::mark_as_awaited(lock) != 0) return Tried::marked;
-    } else {
-      return result == EBUSY ? Tried::busy : Tried::not_yet;
-    }
-  }
+[[gnu::always_inline]] inline void begin_hold(Hold& hold, std::uintptr_t address, Site& site,
+                                              const layout::Header& header) {
   hold.address.store(address);
   signal_fence();
   hold.beat = header.beat.latest.load();
-  static_assert(offsetof(Site, call) - offsetof(Site, self) == sizeof site->self &&
+  static_assert(offsetof(Site, call) - offsetof(Site, self) == sizeof site.self &&
                 offsetof(Hold, acquired_at) - offsetof(Hold, site) == sizeof hold.site);
   __builtin_memcpy(reinterpret_cast<std::byte*>(&hold) + offsetof(Hold, site),
-                   reinterpret_cast<std::byte*>(site) + offsetof(Site, self), 2 * sizeof hold.site);
-  hold.stack_pointer = static_cast<std::uint32_t>(callers_stack_pointer());
-  notes.holder->store(site->call);
-  site->acquisitions.increment();
+                   reinterpret_cast<std::byte*>(&site) + offsetof(Site, self),
+                   2 * sizeof hold.site);
+  // One store clears `relocks` too, which a mutex at the address of an annotated lock can leave.
+  static_assert(offsetof(Hold, relocks) - offsetof(Hold, stack_pointer) ==
+                sizeof hold.stack_pointer);
+  const std::uint64_t low_half = static_cast<std::uint32_t>(callers_stack_pointer());
+  __builtin_memcpy(reinterpret_cast<std::byte*>(&hold) + offsetof(Hold, stack_pointer), &low_half,
+                   sizeof low_half);
+  site.acquisitions.increment();
+}
+
+/// For a thread that has a hold on the lock.
+template <typename Family>
+[[gnu::always_inline]] inline bool relock(const ThreadState& thread, typename Family::Object* lock,
+                                          Site& site, Hold& own) {
+  if (!Family::kMayBeRetaken || !Family::is_retakable(lock, thread.tid) ||
+      !is_hold_for(own, site) || Family::try_lock(lock) != 0)
+    return false;
+  ++own.relocks;
+  ++site.sample_due;
+  site.acquisitions.increment();
+  return true;
+}
+
+/// For a call that can begin no hold here, but may be a try that mostly fails.
+template <typename Family, Patience kPatience>
+[[gnu::always_inline]] inline Tried try_only(typename Family::Object* lock, const Site& site) {
+  FailedTries* const tries =
+      kPatience == Patience::none ? FailedTries::under_way_at(site) : nullptr;
+  if (tries == nullptr) return Tried::not_yet;
+  const int result = try_or_mark<Family, kPatience>(lock);
+  if (result != EBUSY) return result == 0 ? Tried::unrecorded : Tried::not_yet;
+  tries->count();
+  return Tried::refused;
+}
+
+template <typename Family, Patience kPatience = Patience::none, bool kFirstGo = false>
+[[gnu::always_inline]] inline Tried acquire(const ThreadState& thread,
+                                            typename Family::Object* lock, std::uintptr_t caller) {
+  if (!is_open(thread, Family::kIsInlined) || !Family::may_be_tried(lock)) [[unlikely]] {
+    return Tried::not_yet;
+  }
+  const auto address = reinterpret_cast<std::uintptr_t>(lock);
+  Ledger& ledger = *thread.ledgers[0];
+  const layout::Header& header = *recording.header;
+  if (header.window.is_paused_or_dozing()) [[unlikely]] {
+    return is_paused() ? acquire_in_pause<Family, kPatience, kFirstGo>(ledger, lock)
+                       : Tried::not_yet;
+  }
+  const Notes notes = notes_of<Family, kFirstGo>(ledger, lock);
+  if (!Family::kIsInlined && notes.stamp == nullptr) [[unlikely]] {
+    return Tried::not_yet;
+  }
+  Site* const site = ledger.known_site<kFirstGo>(notes.stamp->load(), address, thread.quick_epoch,
+                                                 Family::kMode, caller);
+  if (site == nullptr) [[unlikely]] {
+    return Tried::not_yet;
+  }
+  Hold* hold = &ledger.holds[layout::Thread::home_of(address)];
+  if (hold->address.own() != 0 || sample_is_due(*site) || Family::has_waiters(notes)) [[unlikely]] {
+    if (kFirstGo) return try_only<Family, kPatience>(lock, *site);
+    if (Hold* const own = ledger.hold_near_home(address))
+      return relock<Family>(thread, lock, *site, *own) ? Tried::acquired
+                                                       : try_only<Family, kPatience>(lock, *site);
+    hold = ledger.free_slot_near_home(address);
+    if (hold == nullptr || sample_is_due(*site) || Family::has_waiters(notes))
+      return try_only<Family, kPatience>(lock, *site);
+  }
+  if (const int result = try_or_mark<Family, kPatience>(lock); result != 0) [[unlikely]] {
+    if (result != EBUSY) return Tried::not_yet;
+    return kPatience == Patience::none && FailedTries::count_at(*site) ? Tried::refused
+                                                                       : kBusy<Family, kPatience>;
+  }
+  // Readers run side by side, and the note may lie in a cache line that they need not write.
+  if (Family::kMode == Mode::exclusive || notes.holder->own() != site->call)
+    notes.holder->store(site->call);
+  begin_hold(*hold, address, *site, header);
   if (Family::kMode == Mode::exclusive) note_owner(thread, *notes.stamp, *site);
   return Tried::acquired;
 }
 
 /// Ends a hold that has nothing to record, or finds that a pause has left it unrecorded. If this is
-/// true, unlock() must follow.
-template <typename Family>
+/// true, the real unlock must follow, by way of and_settle().
+template <typename Family, bool kFirstGo = false>
 [[gnu::always_inline]] inline bool release(const ThreadState& thread,
                                            typename Family::Object* lock) {
-  if (!is_open(thread, Family::kIsInlined) || !Family::may_go_quickly(lock) ||
-      Family::has_sleepers(lock)) [[unlikely]] {
+  if (!is_open(thread, Family::kIsInlined) || !Family::may_go_quickly(lock)) [[unlikely]] {
     return false;
   }
   const auto address = reinterpret_cast<std::uintptr_t>(lock);
-  Hold& hold = home_slot(*thread.ledgers[0], address);
-  if (hold.address.own() != address) [[unlikely]] {
-    return is_paused() && !thread.ledgers[0]->held.has_overflowed() &&
-           Family::may_be_held_by(lock, thread.tid);
-  }
-  if (hold.beat != recording.header->beat.latest.load()) [[unlikely]] {
+  Ledger& ledger = *thread.ledgers[0];
+  const Notes notes = notes_of<Family, kFirstGo>(ledger, lock);
+  const bool has_notes = Family::kIsInlined || notes.stamp != nullptr;
+  if (has_notes ? Family::has_sleepers(lock, notes) : kFirstGo) [[unlikely]] {
     return false;
   }
-  hold.address.store(0);
+  Hold* hold = &ledger.holds[layout::Thread::home_of(address)];
+  if (hold->address.own() != address) [[unlikely]] {
+    if (kFirstGo && !is_paused()) return false;
+    hold = ledger.hold_near_home(address);
+    if (hold == nullptr) {
+      return is_paused() && !ledger.held.has_overflowed() &&
+             (!has_notes || Family::may_be_held_by(lock, notes, thread.tid));
+    }
+  }
+  if (Family::kMayBeRetaken && hold->relocks != 0) [[unlikely]] {
+    --hold->relocks;
+    return true;
+  }
+  if (hold->beat != recording.header->beat.latest.load()) [[unlikely]] {
+    return false;
+  }
+  // The next holder may be in another process, where we cannot see it.
+  if (!Family::kIsInlined && has_notes && Family::is_process_shared(lock)) notes.holder->store({});
+  hold->address.store(0);
   return true;
 }
 
-template <typename Family>
-[[gnu::noinline]] int unlock_and_settle(typename Family::Object* lock, ThreadState& thread) {
-  const int result = Family::unlock(lock);
-  if (const Visit visit(thread); visit) settle_waits(*visit);
+[[gnu::noinline]] int call_and_settle(ThreadState& thread, auto real_call) {
+  const int result = real_call();
+  if (const Visit visit(thread); visit) settle(*visit);
   return result;
 }
 
-template <typename Family>
-[[gnu::always_inline]] inline int unlock(ThreadState& thread, typename Family::Object* lock) {
-  if (thread.ledgers[0]->has_ended_waits) [[unlikely]] {
-    return unlock_and_settle<Family>(lock, thread);
+/// For a real call that releases something, and after which work that was put off can be done.
+[[gnu::always_inline]] inline int and_settle(ThreadState& thread, auto real_call) {
+  if (thread.ledgers[0]->patience != 0) [[unlikely]] {
+    return call_and_settle(thread, real_call);
   }
-  return Family::unlock(lock);
-}
-
-/// Records the init of a lock with its notes inside, if it is one more of many at that stack.
-[[gnu::always_inline]] inline bool create(ThreadState& thread, const LockView& lock,
-                                          std::uintptr_t caller) {
-  if (!is_open(thread) || lock.notes.stamp == nullptr || is_paused() || image.is_unusual ||
-      trace::is_on(trace::Probe::lock_create) || thread.ledgers[0]->held.may_have(lock.address) ||
-      record_if_any(lock.address))
-    return false;
-  const Visit visit(thread);
-  const Ledger::Birthplace* const place =
-      visit ? visit->usual_birthplace(visit.stack_from(caller), lock) : nullptr;
-  if (place == nullptr) return false;
-  lock.notes.stamp->store(Stamp::of(place->group, lock.address, thread.epoch));
-  place->births->add(1, Ticks::wrap(lock.address), Ticks::wrap(lock.address));
-  return true;
-}
-
-/// The count that the destruction of a free lock adds to, if the thread has one for its group.
-template <typename Family>
-[[gnu::always_inline]] inline Sum* deaths_of(const ThreadState& thread,
-                                             typename Family::Object* lock) {
-  const std::uint64_t key = Family::notes_in(lock).stamp->load().group_key(
-      reinterpret_cast<std::uintptr_t>(lock), thread.quick_epoch);
-  if (key >> Stamp::kGroupBits != 0 || !Family::is_free(lock) ||
-      trace::is_on(trace::Probe::lock_destroy))
-    return nullptr;
-  return thread.ledgers[0]->sum_of(Ref<Group>::at(key * layout::kCacheLine), measure::Deaths{});
-}
-
-/// Whether the init of a lock with its notes inside can go unrecorded, as Call would decide.
-[[gnu::always_inline]] inline bool skips_inits(const ThreadState& thread) {
-  return thread.inits_while_paused >= kMostInitsWhilePaused && is_open(thread) && is_paused();
+  return real_call();
 }
 
 }  // namespace mutrace::quick

@@ -35,13 +35,11 @@ class HoldElsewhere {
   HoldElsewhere() = default;
   explicit HoldElsewhere(std::uintptr_t address) {
     for_each_ledger([&](Ledger& ledger) {
-      Hold& home = home_slot(ledger, address);
-      Hold* const slot = home.address.acquire() == address
-                             ? &home
-                             : ledger.held.find_overflowed_from_outside(address);
+      Hold* const near = ledger.hold_near_home(address);
+      Hold* const slot = near != nullptr ? near : ledger.held.find_overflowed_from_outside(address);
       if (slot_ != nullptr || slot == nullptr || !slot->is_open()) return;
       slot_ = slot;
-      is_at_home_ = slot == &home;
+      is_at_home_ = slot == near;
     });
   }
 
@@ -60,7 +58,7 @@ class HoldElsewhere {
 /// The hold that an unlock ends, if the calling thread has none. No misuse is noted unless it is
 /// certain: the child of a fork unlocks what it never saw taken, and so does any program whose lock
 /// call went unrecorded.
-HoldElsewhere find_unmatched_hold(Call& call) {
+[[gnu::noinline]] HoldElsewhere find_unmatched_hold(Call& call) {
   const LockView& lock = call.lock;
   const Occupancy occupancy = lock.occupancy();
   if (occupancy.is_free) {
@@ -91,7 +89,7 @@ void end_without_unlock(Ledger& ledger, Hold& hold) {
 
 /// Shared memory can be mapped anew while its lock is held, and is then unlocked at another address
 /// than it was locked at. The hold that has ended is one whose own address is gone, or is free now.
-void end_moved_holds(Call& call) {
+[[gnu::noinline]] void end_moved_holds(Call& call) {
   const LockView& lock = call.lock;
   for (Hold& hold : call->holds) {
     const std::uintptr_t address = hold.address.load();
@@ -154,7 +152,7 @@ bool end_hold(Call& call, EndedHold& ended) {
     if (shared) lock.notes.holder->store(hold->acquired_at);
   }
   if (hold->site && arena[arena[hold->site].key.group()].has_retakers.load() != 0) {
-    if (const Ticks blame = charge_for_retakers(lock, *hold, ended.end)) {
+    if (const Ticks blame = charge_for_retakers(call, *hold, ended.end)) {
       ended.blame = ended.blame + blame;
       ended.waiters = (has_waiters ? ended.waiters : 0) + 1;
     }
@@ -190,7 +188,7 @@ void record(Call& call, const EndedHold& ended) {
 
   const Site::Key site = arena[hold.site].key;
   const StackRef released_at = call.stack();
-  call->tally(site.group(), measure::Blame{hold.acquired_at, released_at}, 1, blame);
+  call->tally_later(site.group(), measure::Blame{hold.acquired_at, released_at}, 1, blame);
   if (trace::keeps_timeline()) log_hold(*call, ended, released_at);
   if (trace::is_on(trace::Probe::contended_release) && waiters > 0) {
     trace::fire(trace::Probe::contended_release, call.lock.address, call.lock.type.kind,
@@ -198,8 +196,8 @@ void record(Call& call, const EndedHold& ended) {
   }
   if (hold.nested_group && blame > Ticks{}) {
     // The holder's own waiting explains as much of the blame as it took of the hold.
-    call->tally(site.group(), measure::NestedBlame{hold.nested_group}, 1,
-                part_of(blame, hold.nested_wait, std::max(hold.nested_wait, held)));
+    call->tally_later(site.group(), measure::NestedBlame{hold.nested_group}, 1,
+                      part_of(blame, hold.nested_wait, std::max(hold.nested_wait, held)));
   }
 }
 
@@ -212,16 +210,20 @@ int release(Call& call, Callback unlock) {
   const bool has_ended = call && end_hold(call, ended);
   const int result = unlock();
   if (!call) return result;
-  settle_waits(*call);
   if (has_ended) record(call, ended);
   if (may_have_moved && !has_ended && result == 0) end_moved_holds(call);
+  settle(*call);
   return result;
+}
+
+void release_for_sleep(Call& call) {
+  if (EndedHold ended; call && end_hold(call, ended)) record(call, ended);
 }
 
 int destroy(Call& call, Callback destroy_lock) {
   // This runs for every destroy, so it asks the lock before it asks our tables.
-  if (call && !call.lock.occupancy().is_free && find_existing_notes(call.lock) &&
-      stamped_group(call.lock)) {
+  if (call && is_lock(call.lock.type.kind) && !call.lock.occupancy().is_free &&
+      find_existing_notes(call.lock) && stamped_group(call.lock)) {
     Hold* const own = call->held.find(call.lock.address);
     if (own != nullptr || HoldElsewhere(call.lock.address).get() != nullptr) {
       record_misuse(call, MisuseKind::destroy_of_held);
@@ -238,7 +240,7 @@ std::int32_t thread_holding(const LockView& lock) {
   std::int32_t holder = lock.occupancy().owner;
   if (holder != 0) return holder;
   for_each_ledger([&](Ledger& ledger) {
-    if (home_slot(ledger, lock.address).address.acquire() == lock.address) holder = ledger.life.tid;
+    if (ledger.hold_near_home(lock.address) != nullptr) holder = ledger.life.tid;
   });
   return holder;
 }

@@ -13,7 +13,10 @@ namespace mutrace {
 /// inside the critical section; after it, the lock's memory may be gone.
 int release(Call& call, Callback unlock);
 
-/// The same for a destroy call, which is a misuse if the lock is held.
+/// For the mutex of a condition wait, which glibc has yet to unlock. So nothing is settled.
+void release_for_sleep(Call& call);
+
+/// Like release(), for a destroy call, which is a misuse if the lock is held.
 int destroy(Call& call, Callback destroy_lock);
 
 /// One of the threads that hold the lock, or zero. It may look at every thread's tables.

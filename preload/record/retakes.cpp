@@ -30,13 +30,14 @@ bool leave(Gate& gate, bool timed_out) {
 void prepare_retake(Call& mutex, std::uintptr_t condition) {
   const Ref<Group> group = mutex && !mutex.is_in_pause ? identify(mutex) : Ref<Group>{};
   if (!group) return;
-  const Placed<Gate> gate = part_at(condition, &AddressRecord::gate, mutex->slab);
+  const Placed<Gate> gate = mutex->records.part_at(condition, &AddressRecord::gate, mutex->slab);
   if (!gate) return;
   if (gate->mutex.load() != mutex.lock.address || !gate->retakers.load()) {
-    gate->retakers.release(part_at(mutex.lock.address, &AddressRecord::retakers, mutex->slab).ref);
+    gate->retakers.release(
+        mutex->records.part_at(mutex.lock.address, &AddressRecord::retakers, mutex->slab).ref);
     gate->mutex.store(mutex.lock.address);
   }
-  gate->mutex_group.store(group);
+  if (gate->mutex_group.load() != group) gate->mutex_group.store(group);
   if (arena[group].has_retakers.load() == 0) arena[group].has_retakers.store(1);
 }
 
@@ -52,14 +53,15 @@ void note_woken(Gate& gate, bool wakes_all, Ticks at) {
   }
 }
 
-Ticks charge_for_retakers(const LockView& mutex, const Hold& hold, Ticks& end) {
-  Retakers* const retakers = part_if_any(mutex.address, &AddressRecord::retakers);
+Ticks charge_for_retakers(Call& mutex, const Hold& hold, Ticks& end) {
+  Retakers* const retakers =
+      mutex->records.part_if_any(mutex.lock.address, &AddressRecord::retakers);
   if (retakers == nullptr) return {};
   retakers->is_jammed = false;
   // A hold that was not timed began within a period of its beat, or else was brief.
   const bool has_start = hold.start || (hold.first_beat() != current_beat() &&
                                         Ticks::wrap(hold.first_beat()) > Ticks{});
-  if (!has_start || !mutex.occupancy().may_have_sleepers) return {};
+  if (!has_start || !mutex.lock.occupancy().may_have_sleepers) return {};
   if (!end) end = now();
   retakers->hold_start = hold.start ? hold.start : Ticks::wrap(hold.first_beat());
   retakers->hold_end = end;

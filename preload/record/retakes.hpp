@@ -30,7 +30,7 @@ void prepare_retake(Call& mutex, std::uintptr_t condition);
 void note_woken(Gate& gate, bool wakes_all, Ticks at);
 
 /// For a hold that is about to end. Returns the waiting that it is to blame for.
-Ticks charge_for_retakers(const LockView& mutex, const Hold& hold, Ticks& end);
+Ticks charge_for_retakers(Call& mutex, const Hold& hold, Ticks& end);
 
 struct Retake {
   Ticks length;

@@ -5,8 +5,8 @@
 #include <utility>
 
 #include "preload/base/cancellation.hpp"
-#include "preload/record/claims.hpp"
 #include "preload/record/groups.hpp"
+#include "preload/record/hold_timing.hpp"
 #include "preload/record/waits.hpp"
 #include "preload/record/wakers.hpp"
 #include "preload/trace/probes.hpp"
@@ -17,20 +17,35 @@ namespace {
 
 using Phase = Wait::Phase;
 
-Gate* gate_for(Call& call) {
-  return part_at(call.lock.address, &AddressRecord::gate, call->slab).pointer;
+Placed<Gate> gate_for(Call& call) {
+  return call->records.part_at(call.lock.address, &AddressRecord::gate, call->slab);
 }
 
 Ledger::Slept& slept_on(Ledger& ledger, Ref<Group> group) {
   return ledger.slept[scramble(group.granules) % ledger.slept.size()];
 }
 
-/// The thread has a semaphore now, and may be going to post it.
-void note_taken(Call& call, Gate& gate, const Site& site, StackRef stack, Ticks at) {
-  if (gate.is_no_lock.load() != 0) return end_claim(*call, call.lock.address);
-  if (!gate.as_lock.load())
-    gate.as_lock.release(twin_of(call, site.key.group(), Kind::held_semaphore));
-  add_claim(*call, call.lock.address, stack ? stack : site.call, at, call.stack_pointer);
+/// The thread has a semaphore now, and may be going to post it. It has `slept_at` that stack, if
+/// any.
+void note_taken(Call& call, Gate& gate, const Site& taken, StackRef slept_at, Ticks slept) {
+  Ledger& ledger = *call;
+  if (gate.is_no_lock.load() != 0) return ledger.claimed.end(call.lock.address);
+  Ref<Group> as_lock = gate.as_lock.acquire();
+  if (!as_lock)
+    gate.as_lock.release(as_lock = twin_of(call, taken.key.group(), Kind::held_semaphore));
+  Site* const site = as_lock ? ledger.site(as_lock, Mode::exclusive, call.caller) : nullptr;
+  if (site == nullptr) return;
+  const Sample sample = !slept_at && sample_is_due(*site) ? plan_sample(ledger, *site) : Sample{};
+  site->acquisitions.increment();
+  Hold& claim = ledger.claimed.add(call.lock.address);
+  begin_hold(ledger, claim, site->self, slept_at ? slept_at : site->call, call.stack_pointer);
+  if (slept_at) {
+    site->is_contended = true;
+    if (is_timed_after_wait(*site, slept)) time_outside_sample(claim, *site, ledger.slept_until);
+  } else if (sample.next_gap != 0) {
+    const Ticks start = now();
+    time_hold(claim, start, commit_sample(ledger, *site, sample, start));
+  }
 }
 
 /// A condition variable does not say which clock it uses. The two are decades apart.
@@ -48,30 +63,33 @@ Ticks time_past(const timespec& deadline) {
 /// One call that may sleep.
 class Sleep {
  public:
-  Sleep(Call& call, const SleepRequest& request, Site& site, Gate& gate, StackRef stack)
-      : call_(call), request_(request), site_(site), gate_(gate), stack_(stack), start_(now()) {
+  Sleep(Call& call, const SleepRequest& request, Site& site, Placed<Gate> gate, StackRef stack)
+      : call_(call),
+        request_(request),
+        site_(site),
+        gate_(*gate.pointer),
+        stack_(stack),
+        start_(now()) {
     site.acquisitions.increment();
-    if (request.is_expected) begin();
+    begin(gate.ref);
   }
 
   Retake end(int result) {
-    constexpr Ticks kSurelySlept = Ticks::about_microseconds(1000);
-    Ticks end = now();
-    if (!request_.is_expected && end - start_ > kSurelySlept) begin();
+    if (wait_ == nullptr) return {};
+    const Ticks end = now();
+    const bool timed_out = result == ETIMEDOUT;
     Retake retake{};
-    if (wait_ != nullptr) {
-      const bool timed_out = result == ETIMEDOUT;
-      if (kind() == Kind::condition) {
-        const bool is_overdue = timed_out && request_.deadline != nullptr;
-        retake = finish_retake(
-            gate_, {start_, end, timed_out, is_overdue ? time_past(*request_.deadline) : Ticks{}});
-      }
-      leave(result == EAGAIN ? Phase::none
-            : timed_out      ? Phase::timed_out
-                             : Phase::acquired,
-            end - retake.length);
+    if (kind() == Kind::condition) {
+      const bool is_overdue = timed_out && request_.deadline != nullptr;
+      retake = finish_retake(
+          gate_, {start_, end, timed_out, is_overdue ? time_past(*request_.deadline) : Ticks{}});
     }
-    if (kind() == Kind::semaphore && result == 0) note_taken(call_, gate_, site_, stack_, end);
+    leave(result == EAGAIN ? Phase::none
+          : timed_out      ? Phase::timed_out
+                           : Phase::acquired,
+          end - retake.length);
+    if (kind() == Kind::semaphore && result == 0)
+      note_taken(call_, gate_, site_, stack_, end - start_);
     return retake;
   }
 
@@ -79,28 +97,28 @@ class Sleep {
   [[nodiscard]] Kind kind() const { return call_.lock.type.kind; }
   [[nodiscard]] Ref<Group> group() const { return site_.key.group(); }
 
-  void begin() {
+  void begin(Ref<Gate> gate) {
     if (!stack_) stack_ = call_.stack();
     is_inside_lock_wait_ = is_waiting_for_a_lock(call_.thread);
     wait_ = open_wait(call_, site_.key, stack_, start_, request_.has_deadline);
     if (wait_ == nullptr) return;
     // A thread that takes it twice is waiting for another to post.
     const Ref<Group> as_lock = kind() == Kind::semaphore ? gate_.as_lock.acquire() : Ref<Group>{};
-    if (as_lock && !is_inside_lock_wait_ && find_claim(*call_, call_.lock.address) == nullptr) {
+    if (as_lock && !is_inside_lock_wait_ && call_->claimed.find(call_.lock.address) == nullptr) {
       wait_as_lock_ = open_wait(call_, Site::Key::of(as_lock, Mode::exclusive, 0), stack_, start_,
                                 request_.has_deadline);
     }
     const bool is_like_mutex = request_.value == layout::kTakenWithSleepers;
-    if (kind() == Kind::futex && !is_like_mutex) call_->tally(group(), measure::OddSleeps{});
+    if (kind() == Kind::futex && !is_like_mutex) call_->tally_later(group(), measure::OddSleeps{});
     gate_.is_like_mutex.store(is_like_mutex ? 1 : 0);
     gate_.group.store(wait_as_lock_ != nullptr ? as_lock : group());
     note_sleep_for_sampler(call_, gate_, stack_, start_);
     gate_.owed.join(start_);
     if (gate_.sleepers.join(start_) > 0 && kind() != Kind::futex)
-      call_->tally(group(), measure::CrowdedWaits{});
+      call_->tally_later(group(), measure::CrowdedWaits{});
     if (kind() != Kind::condition) return;
     // Last, since a signal that comes before glibc has counted us wakes nobody.
-    wait_->wakeups = {record_if_any(call_.lock.address)->gate.load().granules};
+    wait_->wakeups = {gate.granules};
     for (auto seen = gate_.count.load();
          !gate_.count.replace(seen, {seen.asleep + 1, seen.woken});) {
     }
@@ -108,7 +126,7 @@ class Sleep {
 
   void leave(Phase outcome, Ticks end) {
     if (const Ticks spell = gate_.sleepers.leave(end); spell && kind() != Kind::futex)
-      call_->tally(group(), measure::CrowdedTime{}, 1, spell, spell);
+      call_->tally_later(group(), measure::CrowdedTime{}, 1, spell, spell);
     const bool is_lock = wait_as_lock_ != nullptr && gate_.as_lock.load();
     if (outcome == Phase::acquired && gate_.woken_at.acquire() >= start_) {
       note_waker(is_lock, end);
@@ -128,12 +146,12 @@ class Sleep {
   void note_waker(bool is_lock, Ticks end) {
     const StackRef waker = gate_.waker.load();
     if (const Ticks waking = gate_.owed.leave(end); waking > Ticks{})
-      call_->tally(gate_.group.load(), measure::PassedOn{waker, waker}, 1, waking);
+      call_->tally_later(gate_.group.load(), measure::PassedOn{waker, waker}, 1, waking);
     call_->handovers.copy(gate_.handovers);
     if (kind() == Kind::futex) call_->woken_from = call_.lock.address;
     const StackRef slept_at = gate_.waker_slept_at.load();
     if (slept_at && !is_lock && !is_inside_lock_wait_)
-      call_->tally(group(), measure::Woken{stack_, slept_at}, 1, elapsed(start_, end));
+      call_->tally_later(group(), measure::Woken{stack_, slept_at}, 1, elapsed(start_, end));
   }
 
   Call& call_;
@@ -149,20 +167,20 @@ class Sleep {
 
 /// A post by a thread that took the semaphore ends a hold. Returns where that began.
 StackRef note_posted(Call& call, Gate& gate) {
-  const Claim* const claim = find_claim(*call, call.lock.address);
+  Hold* const claim = call->claimed.find(call.lock.address);
   const Ref<Group> group = gate.as_lock.acquire();
-  if (claim == nullptr || !group) {
+  if (claim == nullptr || !claim->site || !group) {
     if (gate.is_no_lock.load() != 0) return {};
     gate.is_no_lock.store(1);
     gate.as_lock.store({});
     return {};
   }
-  const StackRef stack = claim->stack;
-  const Ticks held = elapsed(claim->since, now());
-  end_claim(*call, call.lock.address);
-  call->tally(group, measure::Releases{});
-  call->tally(group, measure::Holds{Mode::exclusive, bucket_of(held)}, 1, held, held);
-  call->tally(group, measure::HoldsFrom{stack}, 1, held);
+  const StackRef stack = claim->acquired_at;
+  if (const std::uint64_t beat = current_beat(); is_worth_recording(*claim, beat)) {
+    record_hold(*call, *claim, now(), beat);
+    call->tally_later(group, measure::Releases{});
+  }
+  call->claimed.remove(*claim);
   if (arena[group].standing.load() < Standing::lock) arena[group].standing.store(Standing::lock);
   return stack;
 }
@@ -177,10 +195,10 @@ void blame_waker(Call& call, Gate& gate, StackRef acquired_at, Ticks at) {
   const Ticks start = std::max(at - owed / std::max(sleepers, 1U), previous);
   Ticks own = owed;
   ledger.handovers.for_each_within(start, at, [&](StackRef earlier, Ticks length) {
-    ledger.tally(group, measure::PassedOn{earlier, stack}, 1, length * sleepers);
+    ledger.tally_later(group, measure::PassedOn{earlier, stack}, 1, length * sleepers);
     own = own - length * sleepers;
   });
-  ledger.tally(group, measure::Blame{acquired_at, stack}, 1, own);
+  ledger.tally_later(group, measure::Blame{acquired_at, stack}, 1, own);
 
   const Ledger::Slept here = slept_on(ledger, group);
   gate.waker_slept_at.store(here.group == group ? here.stack : ledger.latest_sleep.stack);
@@ -216,13 +234,15 @@ int sleep_in(Call& call, const SleepRequest& request, Retake* retake) {
   } else if (call && !is_waiting_for_a_lock(call.thread)) {
     site = find_site_by_stack(call, stack = call.stack());
   }
-  Gate* const gate = site != nullptr ? gate_for(call) : nullptr;
-  if (gate == nullptr) {
+  const Placed<Gate> gate = site != nullptr ? gate_for(call) : Placed<Gate>{};
+  if (!gate) {
     if (site != nullptr) arena.header().losses.calls.fetch_add(1);
     call.leave();
     return request.real_call();
   }
-  Sleep sleep(call, request, *site, *gate, stack);
+  // A thread that only sleeps has no release at which to settle.
+  if (call.lock.type.kind != Kind::condition) settle(*call);
+  Sleep sleep(call, request, *site, gate, stack);
   const auto finish = [&](int result) {
     const Retake found = call ? sleep.end(result) : Retake{};
     if (retake != nullptr) *retake = found;
@@ -232,39 +252,39 @@ int sleep_in(Call& call, const SleepRequest& request, Retake* retake) {
   return finish(unless_unwound(request.real_call, [&] { finish(ECANCELED); }));
 }
 
-void record_try(Call& call, bool succeeded) {
+void record_taken(Call& call) {
   Site* const site = call ? find_site(call, Mode::exclusive) : nullptr;
   if (site == nullptr) return;
-  if (!succeeded) return call->tally(site->key.group(), measure::FailedTries{site->call});
   site->acquisitions.increment();
-  if (Gate* const gate = gate_for(call)) note_taken(call, *gate, *site, {}, now());
+  if (const Placed<Gate> gate = gate_for(call)) note_taken(call, *gate.pointer, *site, {}, {});
 }
 
 void record_wake(Call& call, bool wakes_all) {
   if (!call) return;
   const Kind kind = call.lock.type.kind;
-  Gate* const gate = kind == Kind::semaphore ? gate_for(call)
-                                             : part_if_any(call.lock.address, &AddressRecord::gate);
+  Gate* const gate = kind == Kind::semaphore
+                         ? gate_for(call).pointer
+                         : call->records.part_if_any(call.lock.address, &AddressRecord::gate);
   const Ref<Group> group = kind != Kind::futex ? identify(call)
                            : gate != nullptr   ? gate->group.load()
                                                : Ref<Group>{};
   if (!group) return;
   const bool is_heard = gate != nullptr && gate->sleepers.count() > 0;
   if (wakes_all) {
-    call->tally(group, measure::Broadcasts{});
+    call->tally_later(group, measure::Broadcasts{});
   } else {
-    call->tally(group, measure::Signals{is_heard ? measure::Heard::yes : measure::Heard::no});
+    call->tally_later(group,
+                      measure::Signals{is_heard ? measure::Heard::yes : measure::Heard::no, kind});
   }
   if (gate == nullptr) return;
 
   const StackRef acquired_at = kind == Kind::semaphore ? note_posted(call, *gate) : StackRef{};
   if (kind == Kind::futex && std::exchange(call->woken_from, 0) == call.lock.address)
-    call->tally(group, measure::Releases{});
+    call->tally_later(group, measure::Releases{});
   if (!gate->owed.any()) return;
   const Ticks at = now();
   if (kind == Kind::condition) note_woken(*gate, wakes_all, at);
   blame_waker(call, *gate, acquired_at, at);
-  if (kind != Kind::condition) settle_waits(*call);
 }
 
 }  // namespace mutrace

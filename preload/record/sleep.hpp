@@ -14,8 +14,6 @@ struct SleepRequest {
   /// Gives 0 or an errno. With EAGAIN, the thread has not slept.
   Callback real_call;
   bool has_deadline = false;
-  /// A call that is not expected to sleep is recorded as a sleep only if it turns out slow.
-  bool is_expected = true;
   /// For a condition variable: its deadline, on the clock that is the nearest to it.
   const timespec* deadline = nullptr;
   /// For a futex: the value that it is expected to have.
@@ -25,8 +23,8 @@ struct SleepRequest {
 /// Makes the real call, and ends the visit. The end of a condition wait may be a `retake`.
 int sleep_in(Call& call, const SleepRequest& request, Retake* retake = nullptr);
 
-/// For a semaphore.
-void record_try(Call& call, bool succeeded);
+/// For a semaphore that was taken with no sleep.
+void record_taken(Call& call);
 
 /// Before a signal, broadcast, post or wake: a thread that it wakes may free the object at once.
 void record_wake(Call& call, bool wakes_all);

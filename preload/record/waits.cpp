@@ -2,8 +2,10 @@
 
 #include <algorithm>
 #include <atomic>
+#include <bit>
 
 #include "preload/record/groups.hpp"
+#include "preload/record/hold_timing.hpp"
 #include "preload/record/release.hpp"
 #include "preload/record/wall_time.hpp"
 #include "preload/trace/probes.hpp"
@@ -17,6 +19,10 @@ using Role = Wait::Role;
 
 Ledger::Awaited& awaited_in(Ledger& ledger, const Wait& wait) {
   return ledger.awaited[&wait - ledger.waits.data()];
+}
+
+std::uint8_t bit_of(const Ledger& ledger, const Wait& wait) {
+  return 1U << (&wait - ledger.waits.data());
 }
 
 bool may_be_lock(const Group& group) { return group.type.kind >= Kind::futex; }
@@ -60,7 +66,6 @@ void promote_nested_wait(Ledger& ledger, Ticks at, std::uintptr_t caller) {
     if (oldest == nullptr || wait.start.load() < oldest->start.load()) oldest = &wait;
   }
   if (oldest == nullptr) return;
-  settle_waits(ledger);
   oldest->start.release(at);
   oldest->role.release(Role::contention);
   join_waiters(ledger, *oldest, caller);
@@ -102,7 +107,7 @@ void record_member_wait(Ledger& ledger, Ref<Group> group, std::uintptr_t address
   ledger.tally(group, member, 1, length);
 }
 
-void settle(Ledger& ledger, Wait& wait) {
+void add_to_sums(Ledger& ledger, Wait& wait) {
   const Ref<Group> group = wait.group.load();
   const Ticks end = wait.end.load();
   const Ticks length = elapsed(wait.start.load(), end);
@@ -113,9 +118,7 @@ void settle(Ledger& ledger, Wait& wait) {
 
   wait.phase.release(Phase::settling);
   std::atomic_thread_fence(std::memory_order_release);
-  const layout::WaitLog::Entry entry{wait.start.load(), end, group};
-  const bool should_merge = is_contention && log_wait(ledger, entry, wait.is_late != 0);
-  if (!is_contention) add_sleep_to_series(entry, ledger.slab);
+  if (!is_contention) add_sleep_to_series({wait.start.load(), end, group}, ledger.slab);
   ledger.tally(group, measure, 1, length, length);
   if (is_contention) {
     if (wait.blame) ledger.tally(group, measure::Blame{wait.holder}, 1, wait.blame);
@@ -126,14 +129,13 @@ void settle(Ledger& ledger, Wait& wait) {
 
   if ((is_contention || may_be_lock(arena[group])) && arena[group].place.bits == 0)
     record_member_wait(ledger, group, wait.address, length);
-  if (should_merge) merge_wait_logs(ledger.slab);
 }
 
 }  // namespace
 
 bool is_waiting_for_a_lock(const ThreadState& thread) {
   return std::ranges::any_of(thread.ledgers, [](const Ledger* ledger) {
-    return ledger != nullptr && ledger->open_waits > 0 &&
+    return ledger != nullptr && ledger->open_waits != 0 &&
            std::ranges::any_of(ledger->waits,
                                [](const Wait& wait) { return is_open_as(wait, Role::contention); });
   });
@@ -149,8 +151,9 @@ Wait* open_wait_for(Ledger& ledger, std::uintptr_t address) {
 
 Wait* open_wait(Call& call, Site::Key site, StackRef stack, Ticks start, bool has_deadline) {
   Ledger& ledger = *call;
-  settle_waits(ledger);
-  if (ledger.open_waits == ledger.waits.size()) {
+  constexpr std::uint8_t kAll = (1U << layout::Thread::kWaitSlots) - 1;
+  if (ledger.patience == 1 || (ledger.open_waits | ledger.ended_waits) == kAll) settle_now(ledger);
+  if (ledger.open_waits == kAll) {
     arena.header().losses.figures.fetch_add(1);
     return nullptr;
   }
@@ -158,8 +161,7 @@ Wait* open_wait(Call& call, Site::Key site, StackRef stack, Ticks start, bool ha
   const Role role = !is_lock(call.lock.type.kind)        ? Role::sleep
                     : is_waiting_for_a_lock(call.thread) ? Role::nested
                                                          : Role::contention;
-  Wait& wait = *std::ranges::find(ledger.waits, Phase::none,
-                                  [](const Wait& slot) { return slot.phase.load(); });
+  Wait& wait = ledger.waits[std::countr_one<std::uint8_t>(ledger.open_waits | ledger.ended_waits)];
   wait.start.release(start);
   wait.group.release(site.group());
   wait.role.release(role);
@@ -172,7 +174,7 @@ Wait* open_wait(Call& call, Site::Key site, StackRef stack, Ticks start, bool ha
   wait.is_late = 0;
   wait.wakeups = {};
   wait.phase.release(Phase::waiting);
-  ++ledger.open_waits;
+  ledger.open_waits |= bit_of(ledger, wait);
   awaited_in(ledger, wait) = {call.lock.notes,
                               trace::is_watching_waits() ? thread_holding(call.lock) : 0};
   // Last, so that the lock's cache line comes to us once for this and for the real call.
@@ -198,11 +200,17 @@ void end_wait(Ledger& ledger, Wait& wait, Phase outcome, Ticks end, std::uintptr
     // A waiter that gives up leaves one tick owing, so that the holder still takes its stack.
     wait.blame = awaited.notes.waiters->leave(end, {outcome == Phase::timed_out ? 1 : 0});
     wait.holder = awaited.notes.holder->load();
+    log_wait(ledger, {wait.start.load(), end, wait.group.load()}, wait.is_late != 0);
   }
   wait.end.release(end);
   wait.phase.release(outcome);
-  --ledger.open_waits;
-  ledger.has_ended_waits |= outcome != Phase::none;
+  ledger.open_waits &= ~bit_of(ledger, wait);
+  if (outcome != Phase::none) {
+    ledger.ended_waits |= bit_of(ledger, wait);
+    ledger.put_off();
+    // Beside a long wait, settling costs nothing. The timeline's trigger is waiting for it.
+    if (length > Ticks::about_microseconds(500)) ledger.patience = 1;
+  }
   if (role == Role::nested) return;
 
   if (role == Role::contention || may_be_lock(group)) note_wait_in_holds(ledger, wait, length);
@@ -210,14 +218,15 @@ void end_wait(Ledger& ledger, Wait& wait, Phase outcome, Ticks end, std::uintptr
     fire(trace::Probe::wait_end, wait,
          {wait.mode, length, awaited.holder, caller, outcome == Phase::acquired ? 1U : 0U});
   }
-  if (role == Role::contention && ledger.open_waits > 0) promote_nested_wait(ledger, end, caller);
+  if (role == Role::contention && ledger.open_waits != 0) promote_nested_wait(ledger, end, caller);
 }
 
-void settle_ended_waits(Ledger& ledger) {
-  ledger.has_ended_waits = false;
-  for (Wait& wait : ledger.waits) {
-    if (wait.phase.load() > Phase::waiting) settle(ledger, wait);
-  }
+void settle_now(Ledger& ledger) {
+  ledger.patience = 0;
+  for (; ledger.ended_waits != 0; ledger.ended_waits &= ledger.ended_waits - 1)
+    add_to_sums(ledger, ledger.waits[std::countr_zero(ledger.ended_waits)]);
+  ledger.add_up_journal();
+  merge_wait_logs_if_due(ledger);
 }
 
 void abandon_waits(Ledger& ledger) {
@@ -226,7 +235,6 @@ void abandon_waits(Ledger& ledger) {
       if (is_open_as(wait, role)) end_wait(ledger, wait, Phase::timed_out, now(), 0);
     }
   }
-  settle_waits(ledger);
 }
 
 }  // namespace mutrace

@@ -9,9 +9,6 @@
 
 namespace mutrace {
 
-/// A wait shorter than this involved no sleep.
-inline constexpr Ticks kShortWait = Ticks::about_microseconds(2);
-
 /// The code that a signal handler has interrupted is this thread's too.
 bool is_waiting_for_a_lock(const ThreadState& thread);
 
@@ -25,12 +22,14 @@ Wait* open_wait(Call& call, Site::Key site, StackRef stack, Ticks start, bool ha
 /// `outcome` is `none` for what turned out to be no wait. `caller` is for tracers.
 void end_wait(Ledger& ledger, Wait& wait, Wait::Phase outcome, Ticks end, std::uintptr_t caller);
 
-void settle_ended_waits(Ledger& ledger);
+/// Moves the waits that have ended, and the journal, into the sums.
+void settle_now(Ledger& ledger);
 
-/// Moves the waits that have ended into the sums. It is put off until the thread has released a
-/// lock or is about to wait again, so that it lengthens no critical section.
-inline void settle_waits(Ledger& ledger) {
-  if (ledger.has_ended_waits) settle_ended_waits(ledger);
+/// For a thread that has just released something. Settling is put off until it holds no lock, so
+/// that it lengthens no critical section; but not for ever, as each release until then pays a
+/// little.
+inline void settle(Ledger& ledger) {
+  if (ledger.patience != 0 && (--ledger.patience == 0 || ledger.held.empty())) settle_now(ledger);
 }
 
 /// For a thread that ends. It has given up whatever it was waiting for.

@@ -32,19 +32,16 @@ namespace {
 
 constexpr auto& merger = recording.merger;
 
-/// A thread's contention that is not in its log, taken to last until `horizon` if it is still open.
-/// There is at most one such wait.
-WaitLog::Entry unsettled_wait(const Ledger& ledger, Ticks horizon) {
+/// A thread's open contention, taken to last until `horizon`. There is at most one such wait.
+WaitLog::Entry open_contention(const Ledger& ledger, Ticks horizon) {
   for (const Wait& wait : ledger.waits) {
-    const Wait::Phase phase = wait.phase.acquire();
-    if (phase == Wait::Phase::none || wait.role.acquire() != Wait::Role::contention) continue;
-    const Ticks start = wait.start.acquire();
-    const Ref<Group> group = wait.group.acquire();
-    const Ticks end = phase == Wait::Phase::waiting ? horizon : wait.end.acquire();
-    if (wait.phase.acquire() == phase && wait.role.acquire() == Wait::Role::contention &&
-        wait.start.load() == start) {
-      return {start, end, group};
-    }
+    const auto is_open = [&] {
+      return wait.phase.acquire() == Wait::Phase::waiting &&
+             wait.role.acquire() == Wait::Role::contention;
+    };
+    if (!is_open()) continue;
+    const WaitLog::Entry entry{wait.start.acquire(), horizon, wait.group.acquire()};
+    if (is_open() && wait.start.load() == entry.start) return entry;
   }
   return {};
 }
@@ -52,7 +49,7 @@ WaitLog::Entry unsettled_wait(const Ledger& ledger, Ticks horizon) {
 LogCursor open_cursor(Ledger& ledger, Ticks horizon) {
   // In this order, a wait that moves into the log meanwhile is seen twice rather than never.
   LogCursor cursor{};
-  cursor.unlogged = unsettled_wait(ledger, horizon);
+  cursor.unlogged = open_contention(ledger, horizon);
   if (const Ref<WaitLog> log = ledger.log.acquire()) {
     cursor.log = &arena[log];
     cursor.position = cursor.log->merged.load();
@@ -99,9 +96,7 @@ bool may_make_series() {
   return merger.series_count < layout::Series::kMost && ++merger.series_count != 0;
 }
 
-}  // namespace
-
-void merge_wait_logs(Slab& slab) {
+[[gnu::noinline]] void merge_wait_logs(Slab& slab) {
   if (merger.busy.load() != 0 || !merger.busy.replace_if(0, 1)) return;
   const Ticks horizon = now();
   std::size_t count = 0;
@@ -131,6 +126,14 @@ void merge_wait_logs(Slab& slab) {
   merger.busy.release(0);
 }
 
+}  // namespace
+
+void merge_wait_logs_if_due(Ledger& ledger) {
+  const Ref<WaitLog> log = ledger.log.load();
+  if (log && arena[log].written.load() - arena[log].merged.load() >= WaitLog::kCapacity / 2)
+    merge_wait_logs(ledger.slab);
+}
+
 void add_sleep_to_series(const WaitLog::Entry& sleep, Slab& slab) {
   constexpr std::uint32_t kMost = layout::Series::kMost / 4;
   // The writer may be the code that this thread's signal handler has interrupted.
@@ -145,7 +148,7 @@ void add_sleep_to_series(const WaitLog::Entry& sleep, Slab& slab) {
   is_busy.release(0);
 }
 
-bool log_wait(Ledger& ledger, WaitLog::Entry wait, bool is_late) {
+void log_wait(Ledger& ledger, WaitLog::Entry wait, bool is_late) {
   if (const Ticks passed =
           is_late ? elapsed(wait.start, std::min(wait.end, arena.header().wall.until.load()))
                   : Ticks{}) {
@@ -156,16 +159,13 @@ bool log_wait(Ledger& ledger, WaitLog::Entry wait, bool is_late) {
   if (const Ref<WaitLog> ref = ledger.log.load()) {
     WaitLog& log = arena[ref];
     const std::uint32_t written = log.written.load();
-    const std::uint32_t backlog = written - log.merged.acquire();
-    if (backlog < WaitLog::kCapacity) {
+    if (written - log.merged.acquire() < WaitLog::kCapacity) {
       log.entries[written % WaitLog::kCapacity] = wait;
-      log.written.release(written + 1);
-      return backlog + 1 >= WaitLog::kCapacity / 2;
+      return log.written.release(written + 1);
     }
   }
   const Ticks length = elapsed(wait.start, wait.end);
   ledger.tally(wait.group, measure::Unlogged{}, 1, length, length);
-  return true;
 }
 
 }  // namespace mutrace

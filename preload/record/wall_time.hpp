@@ -8,13 +8,13 @@
 
 namespace mutrace {
 
-/// Returns whether it is time to merge. A wait `is_late` if it was found out only when it was over.
-bool log_wait(Ledger& ledger, layout::WaitLog::Entry wait, bool is_late);
+/// Before the wait's slot says that it has ended. It `is_late` if it was found out only then.
+void log_wait(Ledger& ledger, layout::WaitLog::Entry wait, bool is_late);
 
 /// Sleeps are in no log.
 void add_sleep_to_series(const layout::WaitLog::Entry& sleep, Slab& slab);
 
-/// Does nothing if another thread is at it.
-void merge_wait_logs(Slab& slab);
+/// Merges all logs if this thread's is half full, and no other thread is at it.
+void merge_wait_logs_if_due(Ledger& ledger);
 
 }  // namespace mutrace

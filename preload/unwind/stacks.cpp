@@ -57,26 +57,35 @@ __attribute__((no_sanitize("address", "thread"))) std::uintptr_t load_word(std::
   return *reinterpret_cast<const std::uintptr_t*>(address);
 }
 
-/// On a stack whose end is not known it goes in the order of the walk, and so reads nothing that a
-/// walk would not.
-[[gnu::always_inline]] inline bool still_holds(Trail& trail, Registers start, StackBounds bounds) {
-  if (trail.sp != start.sp || (trail.fp != 0 && trail.fp != start.fp)) return false;
+[[gnu::always_inline]] inline bool is_for(const Trail& trail, Registers start) {
+  return trail.sp == start.sp && (trail.fp == 0 || trail.fp == start.fp) &&
+         trail.code_epoch == this_process.code_epoch.load();
+}
+
+/// The first of a trail's words that has changed, as it is now; or zero. On a stack whose end is
+/// not known it goes in the order of the walk, and so reads nothing that a walk would not.
+[[gnu::always_inline]] inline std::uint64_t first_change(Trail& trail, StackBounds bounds) {
   const auto change_in = [&](std::uint64_t word) {
-    return load_word(start.sp + (word >> 48) * 8) ^ word;
+    return load_word(trail.sp + (word >> 48) * 8) ^ word;
   };
   const std::uint64_t* word = words_of(trail);
   const std::uint64_t* const end = word + trail.length;
-  if (start.sp >= bounds.low && start.sp + trail.reach < bounds.high) {
+  if (trail.sp >= bounds.low && trail.sp + trail.reach < bounds.high) {
     for (; end - word >= 4; word += 4) {
       if (plain_address(change_in(word[0]) | change_in(word[1]) | change_in(word[2]) |
                         change_in(word[3])) != 0)
-        return false;
+        break;
     }
   }
   for (; word != end; ++word) {
-    if (plain_address(change_in(*word)) != 0) return false;
+    if (const std::uint64_t change = plain_address(change_in(*word)))
+      return (*word ^ change) | 1ULL << 47;
   }
-  return trail.code_epoch == this_process.code_epoch.load();
+  return 0;
+}
+
+constexpr std::uint64_t mix(std::uint64_t key, std::uint64_t word) {
+  return (std::rotl(key, 29) ^ word) * 0x9e37'79b9'7f4a'7c15;
 }
 
 /// One walk up a stack, which leaves a trail.
@@ -284,41 +293,77 @@ bool has_interrupted_library(StackBounds bounds) {
   return false;
 }
 
+Trail* StackTaker::find(std::uint64_t key) {
+  for (const Slot& slot : set_for(key)) {
+    if (slot.key == key) return slot.trail;
+  }
+  return nullptr;
+}
+
 StackRef StackTaker::take(std::uintptr_t return_address, StackBounds bounds, Slab& slab) {
   const Registers start = current_registers();
-  Set& set = trails_[(return_address ^ start.sp << 20) * 0x9e37'79b9'7f4a'7c15 >> (64 - kSetBits)];
-  // The latest is tried first, since a place mostly has one stack.
-  if (set[0] != nullptr && still_holds(*set[0], start, bounds)) [[likely]] {
-    return set[0]->stack;
+  const std::uint64_t key = mix(start.sp, return_address);
+  // A place mostly has one stack.
+  Trail* const trail = find(key);
+  if (trail != nullptr && is_for(*trail, start) && first_change(*trail, bounds) == 0) [[likely]] {
+    return trail->stack;
   }
-  const StackRef stack = search_or_walk(start.pc, start.sp, start.fp, bounds, set, slab);
+  const StackRef stack = search_or_walk(start.pc, start.sp, start.fp, bounds, key, slab);
   signal_fence();  // The walk starts in this frame, so that must be no tail call.
   return stack;
 }
 
+/// Beyond 128 trails, only while they can crowd out no figure.
+void StackTaker::grow(Slab& slab) {
+  constexpr std::uint32_t kAlwaysAllowed = 32;
+  constexpr std::uint32_t kMostSets = 512;
+  const std::span old(sets_, mask_ + 1);
+  const std::uint32_t size = old.size() * 4;
+  const bool has_room = arena.header().used.load() < arena.header().capacity / 32;
+  if (size > (has_room ? kMostSets : kAlwaysAllowed)) return;
+  Set* const sets = slab.make<Set>(size * sizeof(Set)).pointer;
+  if (sets == nullptr) return;
+  sets_ = sets;
+  mask_ = size - 1;
+  for (const Set& set : old) {
+    for (const Slot& slot : set) {
+      if (slot.trail != nullptr)
+        *std::ranges::find(set_for(slot.key), nullptr, &Slot::trail) = slot;
+    }
+  }
+}
+
+Trail* StackTaker::make_room(std::uint64_t key, Slab& slab) {
+  if (Trail* const outdated = find(key)) return outdated;
+  if (set_for(key).back().trail != nullptr && ++evictions_ % (mask_ + 1) == 0) grow(slab);
+  Set& set = set_for(key);
+  Slot& slot = set.back().trail != nullptr ? set[scramble(evictions_) % set.size()]
+                                           : *std::ranges::find(set, nullptr, &Slot::trail);
+  if (slot.trail == nullptr)
+    slot.trail = slab.make<Trail>(sizeof(Trail) + longest_trail() * sizeof(std::uint64_t)).pointer;
+  slot.key = key;
+  return slot.trail;
+}
+
 StackRef StackTaker::search_or_walk(std::uintptr_t pc, std::uintptr_t sp, std::uintptr_t fp,
-                                    StackBounds bounds, Set& set, Slab& slab) {
+                                    StackBounds bounds, std::uint64_t key, Slab& slab) {
+  constexpr int kMostTrails = 24;
   const Registers start{pc, sp, fp};
-  for (Trail*& trail : std::span(set).subspan(1)) {
-    if (trail == nullptr || !still_holds(*trail, start, bounds)) continue;
-    std::swap(trail, set[0]);
-    return set[0]->stack;
+  for (int tried = 1; Trail* const trail = find(key); ++tried) {
+    if (!is_for(*trail, start)) break;
+    const std::uint64_t change = first_change(*trail, bounds);
+    if (change == 0) return trail->stack;
+    if (tried == kMostTrails) break;
+    key = mix(key, change);
   }
   if (frames_ == nullptr) frames_ = slab.make<Frame>(image.most_frames * sizeof(Frame)).pointer;
   if (frames_ == nullptr) {
     arena.header().losses.stacks.fetch_add(1);
     return {};
   }
-  auto* victim = std::ranges::find(set, nullptr);
-  if (victim == set.end()) {
-    victim = &set[scramble(++walks_) % kWays];
-  } else {
-    *victim = slab.make<Trail>(sizeof(Trail) + longest_trail() * sizeof(std::uint64_t)).pointer;
-  }
-
   const std::uint32_t epoch = this_process.code_epoch.acquire();
   const std::uint64_t losses = arena.header().losses.stacks.load();
-  Walk walk(start, bounds, *victim);
+  Walk walk(start, bounds, make_room(key, slab));
   const StackRef stack = intern_stack(fill({frames_, image.most_frames}, walk, slab), slab);
   // A walk that was cut short may get further next time.
   if (losses == arena.header().losses.stacks.load()) walk.finish(stack, epoch);

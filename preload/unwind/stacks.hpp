@@ -36,23 +36,32 @@ struct Trail {
 };
 
 /// Takes the stacks of one thread. A stack seen before costs one load for each frame, with no
-/// chain from load to load and no hashing. Not reentrant: a signal handler needs its own.
+/// chain from load to load. Where a place has several stacks, the first word that differs from one
+/// trail says which to try next. Not reentrant: a signal handler needs its own.
 class StackTaker {
  public:
   /// The program's frames, innermost first. `return_address` is that of the call into the library.
   [[gnu::noinline]] StackRef take(std::uintptr_t return_address, StackBounds bounds, Slab& slab);
 
  private:
-  static constexpr std::size_t kWays = 4;
-  static constexpr int kSetBits = 5;
-  using Set = std::array<Trail*, kWays>;
+  struct Slot {
+    std::uint64_t key;
+    Trail* trail;
+  };
+  struct alignas(layout::kCacheLine) Set : std::array<Slot, 4> {};
 
+  [[nodiscard]] Set& set_for(std::uint64_t key) { return sets_[key >> 32 & mask_]; }
+  Trail* find(std::uint64_t key);
+  Trail* make_room(std::uint64_t key, Slab& slab);
+  void grow(Slab& slab);
   [[gnu::noinline]] StackRef search_or_walk(std::uintptr_t pc, std::uintptr_t sp, std::uintptr_t fp,
-                                            StackBounds bounds, Set& set, Slab& slab);
+                                            StackBounds bounds, std::uint64_t key, Slab& slab);
 
-  std::array<Set, 1 << kSetBits> trails_{};
+  std::array<Set, 8> first_sets_{};
+  Set* sets_ = first_sets_.data();
+  std::uint32_t mask_ = first_sets_.size() - 1;
+  std::uint32_t evictions_ = 0;
   layout::Frame* frames_ = nullptr;
-  std::uint32_t walks_ = 0;
 };
 
 }  // namespace mutrace

@@ -18,11 +18,6 @@ constexpr double kAboutAll = 0.95;
 void drop_what_is_unknown(Lock& lock) {
   lock.hold_unknown = lock.holds.bins().empty();
   lock.locked_unknown = lock.kind != Kind::semaphore_lock || lock.wait_estimated;
-  if (!lock.hold_unknown) {
-    std::uint64_t holds = 0;
-    for (const auto& [number, bin] : lock.holds.bins()) holds += bin.count;
-    lock.exclusive.acquired = std::max(holds, lock.contended());
-  }
   if (lock.locked_unknown) lock.exclusive.acquired = 0;
   lock.wakes = {};
   lock.woken_by.clear();

@@ -77,6 +77,8 @@ class Reader {
     std::vector<layout::Hold> more_holds;
     std::deque<std::pair<Ref<layout::Sum>, layout::Sum>> sums;
     std::optional<layout::WaitLog> log;
+    /// The entries that were in its journal before and after the sums were read.
+    std::vector<layout::Journal::Entry> journal;
   };
 
   /// The slots whose contents began before the instant of the reading, as far as they can change.
@@ -104,6 +106,18 @@ class Reader {
     copy.more_holds = arena_.read_array<layout::Hold>(table.offset(), 1ULL << shift);
   }
 
+  /// Those are whole, and have not been added up in between.
+  std::vector<layout::Journal::Entry> entries_in_both(const layout::Journal& earlier,
+                                                      const layout::Journal& later) {
+    const std::size_t length = std::min(earlier.length.load(), later.length.load());
+    if (!arena_.check(length <= later.entries.size())) return {};
+    const auto* const first = later.entries.begin();
+    const auto is_same = [](const auto& a, const auto& b) {
+      return std::memcmp(&a, &b, sizeof a) == 0;
+    };
+    return {first, std::mismatch(first, first + length, earlier.entries.begin(), is_same).first};
+  }
+
   /// A wait or hold leaves its slot before it enters the sums. So the slots are read last, and
   /// nothing is counted twice; and if one has changed meanwhile, all is read again, so that nothing
   /// is missed.
@@ -114,6 +128,7 @@ class Reader {
     Ref<layout::Sum> listed{};
     for (int attempt = 0; attempt < kMostAttempts; ++attempt) {
       const auto before = in_progress(copy);
+      const layout::Journal earlier = copy.thread.journal;
       for (auto& [place, sum] : copy.sums) sum = arena_.read(place).value_or(sum);
       arena_.for_each(
           copy.thread.sums.load(),
@@ -129,7 +144,10 @@ class Reader {
       const bool is_settling = std::ranges::any_of(copy.thread.waits, [&](const Wait& wait) {
         return wait.phase.load() == Wait::Phase::settling && wait.start.load() < reading_.at;
       });
-      if (!is_settling && in_progress(copy) == before) break;
+      copy.journal = entries_in_both(earlier, copy.thread.journal);
+      if (!is_settling && in_progress(copy) == before &&
+          copy.journal.size() == earlier.length.load())
+        break;
     }
     return copy;
   }
@@ -141,6 +159,11 @@ class Reader {
       if (arena_.check(site.self == ref)) add_site(site);
     });
     for (const auto& [ref, sum] : copy.sums) add_sum(ref, sum);
+    for (const auto& [key, count, total, longest] : copy.journal) {
+      layout::Sum sum{.key = key};
+      sum.add(count, total, longest);
+      add_sum({}, sum);
+    }
     if (thread.life.serial != 0) add_life(thread.life);
     Reading::Life& unlisted = reading_.threads[0];
     unlisted.instances += thread.predecessors.serial;
@@ -153,15 +176,16 @@ class Reader {
     read_ring(thread.ring.load());
     for (const layout::Hold& hold : thread.holds) add_hold(thread, hold);
     for (const layout::Hold& hold : copy.more_holds) add_hold(thread, hold);
-    for (const layout::Claim& claim : thread.claims) {
+    for (const layout::Hold& claim : thread.claims) {
       if (claim.address.load() == 0) continue;
       claims_.emplace(claim.address.load(),
-                      by(thread, {.start = std::clamp(claim.since, std::min(started(), reading_.at),
-                                                      reading_.at),
+                      by(thread, {.start = std::min(start_of(claim), reading_.at),
                                   .end = reading_.at,
                                   .address = claim.address.load(),
-                                  .stack = claim.stack,
-                                  .traits = Ring::Event::kHold | Ring::Event::kOpen}));
+                                  .stack = claim.acquired_at,
+                                  .traits = static_cast<std::uint8_t>(
+                                      Ring::Event::kHold | Ring::Event::kOpen |
+                                      (claim.start ? 0 : Ring::Event::kStartUnknown))}));
     }
   }
 
@@ -299,8 +323,9 @@ class Reader {
       reading_.sums[Key::of(event.group, layout::measure::Blame{wait.holder})].add({1, wait.blame});
   }
 
+  /// A wait that has ended is in its thread's log.
   void add_contention(const Ring::Event& wait) {
-    unmerged_.push_back({wait.start, wait.end, wait.group});
+    if (wait.has(Ring::Event::kOpen)) unmerged_.push_back({wait.start, wait.end, wait.group});
     Reading::Life& waiter = reading_.threads[wait.serial];
     waiter.waited = waiter.waited + elapsed(wait.start, wait.end);
     ++waiter.waits;

@@ -138,11 +138,11 @@ layout::Ring::Event FutexWaits::hold_behind(const SeenWait& seen) {
              .tid = owner->task.tid(),
              .traits = Event::kHold};
   if (const layout::Thread* const record = owner->own_record()) {
-    for (const layout::Claim claim : record->claims) {
-      if (claim.address.load() != seen.claim() || (hold.start && hold.start < claim.since))
+    for (const layout::Hold claim : record->claims) {
+      if (claim.address.load() != seen.claim() || (hold.start && hold.start < claim.start))
         continue;
-      hold.start = claim.since;
-      hold.stack = claim.stack;
+      hold.start = claim.start;
+      hold.stack = claim.acquired_at;
     }
   }
   if (hold.stack) return hold;

@@ -109,7 +109,7 @@ void HolderSampler::sample_holders(std::uint64_t address, const Obstacles::Lock&
                                    double weight) {
   const bool is_claimed = lock.type.kind == Kind::once || lock.type.kind == Kind::held_semaphore;
   const auto grip_of = [&](const layout::Thread& thread) {
-    return is_claimed ? claim_on(thread, address) : hold_on(arena_, thread, address);
+    return is_claimed ? claim_on(arena_, thread, address) : hold_on(arena_, thread, address);
   };
   std::vector<std::pair<const layout::Thread*, Grip>> holders;
   for (const layout::Thread* const thread : roster_.records()) {
@@ -193,11 +193,11 @@ void HolderSampler::sample_glibc_holders(const Queues& seen) {
     }
     const layout::Thread* const record = holder->own_record();
     const std::optional<Grip> claim =
-        record != nullptr ? claim_on(*record, first.claim()) : std::nullopt;
+        record != nullptr ? claim_on(arena_, *record, first.claim()) : std::nullopt;
     const auto still_holds = [&] { return waits_.holder_of(first.awaited) == holder; };
     const pid_t tid = holder->task.tid();
     const Anchor anchor = !claim ? probe_.rough_anchor(tid, record)
-                          : first.claim() == layout::Claim::kLoader
+                          : first.claim() == layout::kLoaderLock
                               ? Anchor::above_callback(claim->stack_pointer)
                               : Anchor{claim->stack_pointer, true};
     const auto acquired_at = claim ? claim->acquired_at : layout::Ref<layout::Stack>{};

@@ -30,8 +30,8 @@ Awaited awaited_by(const Wait& wait, Kind kind, const layout::Wakeups* wakeups, 
 
 std::optional<Grip> hold_on(std::span<const std::byte> arena, const layout::Thread& thread,
                             std::uint64_t address) {
-  const layout::Hold* hold = &thread.holds[layout::Thread::home_of(address)];
-  if (hold->address.load() != address) {
+  const layout::Hold* hold = layout::Thread::near_home(thread.holds, address, address);
+  if (hold == nullptr) {
     // Of a thread that holds thousands of locks, a search would take too long.
     constexpr std::uint8_t kLargestShift = 10;
     const auto [more, shift] = thread.overflow();
@@ -48,11 +48,13 @@ std::optional<Grip> hold_on(std::span<const std::byte> arena, const layout::Thre
               thread.sampling.whole(hold->stack_pointer), hold->start};
 }
 
-std::optional<Grip> claim_on(const layout::Thread& thread, std::uint64_t address) {
-  for (const layout::Claim& claim : thread.claims) {
-    if (claim.address.acquire() == address)
-      return Grip{claim.stack, claim.since.bits(), true,
-                  thread.sampling.whole(claim.stack_pointer)};
+std::optional<Grip> claim_on(std::span<const std::byte> arena, const layout::Thread& thread,
+                             std::uint64_t address) {
+  for (const layout::Hold& claim : thread.claims) {
+    if (claim.address.acquire() != address) continue;
+    const layout::Site* const site = peek(arena, claim.site);
+    return Grip{claim.acquired_at, site != nullptr ? site->acquisitions.load() : claim.start.bits(),
+                true, thread.sampling.whole(claim.stack_pointer)};
   }
   return std::nullopt;
 }

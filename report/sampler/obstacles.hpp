@@ -39,7 +39,8 @@ struct Grip {
 
 std::optional<Grip> hold_on(std::span<const std::byte> arena, const layout::Thread& thread,
                             std::uint64_t address);
-std::optional<Grip> claim_on(const layout::Thread& thread, std::uint64_t address);
+std::optional<Grip> claim_on(std::span<const std::byte> arena, const layout::Thread& thread,
+                             std::uint64_t address);
 
 /// The innermost, or null.
 const layout::Wait* open_wait_of(const layout::Thread& thread);

@@ -26,9 +26,9 @@ struct SeenWait {
   Stance stance;
   std::uint64_t runs = 0;
 
-  /// The address in its holder's layout::Claim.
+  /// The address in its holder's claim.
   [[nodiscard]] std::uint64_t claim() const {
-    return awaited.seen_as() == layout::Futex::loader ? layout::Claim::kLoader : wait.address;
+    return awaited.seen_as() == layout::Futex::loader ? layout::kLoaderLock : wait.address;
   }
 };
 

@@ -45,30 +45,53 @@ class LiveArena : public ::testing::TestWithParam<std::size_t> {
   }
   void TearDown() override { munmap(bytes, kPages * kPageSize); }
 
-  static void settle_the_wait(int /*signal*/) {
+  static void settle(int /*signal*/) {
     mprotect(bytes, kPages * kPageSize, PROT_READ | PROT_WRITE);
     at<layout::Thread>(kThread).waits[0].phase.store(layout::Wait::Phase::none);
+    at<layout::Thread>(kThread).journal.length.store(0);
     at<layout::Sum>(kSum).count.store(1);
+  }
+
+  static Reading read() {
+    ArenaView view({bytes, kPages * kPageSize});
+    Reading reading = read_arena(view, {1000}, std::make_shared<const Thinning>());
+    EXPECT_EQ(view.damage(), 0);
+    return reading;
+  }
+
+  static Reading read_while_settling() {
+    const struct sigaction moving_on {
+      { settle }
+    };
+    struct sigaction before {};
+    sigaction(SIGSEGV, &moving_on, &before);
+    mprotect(bytes + GetParam() * kPageSize, kPageSize, PROT_NONE);
+    Reading reading = read();
+    sigaction(SIGSEGV, &before, nullptr);
+    EXPECT_EQ(at<layout::Sum>(kSum).count.load(), 1);
+    return reading;
+  }
+
+  static std::uint64_t count_in(const Reading& reading) {
+    return reading.sums.begin()->second.count;
   }
 
   static inline std::byte* bytes = nullptr;
 };
 
 TEST_P(LiveArena, AWaitThatEndsDuringTheReadingCountsOnce) {
-  const struct sigaction moving_on {
-    { settle_the_wait }
-  };
-  struct sigaction before {};
-  sigaction(SIGSEGV, &moving_on, &before);
-  mprotect(bytes + GetParam() * kPageSize, kPageSize, PROT_NONE);
-  ArenaView view({bytes, kPages * kPageSize});
-  const Reading reading = read_arena(view, {1000}, std::make_shared<const Thinning>());
-  sigaction(SIGSEGV, &before, nullptr);
-
-  ASSERT_EQ(at<layout::Sum>(kSum).count.load(), 1);
+  const Reading reading = read_while_settling();
   ASSERT_EQ(reading.sums.size(), 1);
-  EXPECT_EQ(reading.open_waits.size() + reading.sums.begin()->second.count, 1);
-  EXPECT_EQ(view.damage(), 0);
+  EXPECT_EQ(reading.open_waits.size() + count_in(reading), 1);
+}
+
+TEST_P(LiveArena, AJournalThatIsAddedUpDuringTheReadingCountsOnce) {
+  auto& thread = at<layout::Thread>(kThread);
+  thread.waits[0] = {};
+  thread.journal.entries[0] = {at<layout::Sum>(kSum).key, 1};
+  thread.journal.length.store(1);
+  EXPECT_EQ(count_in(read()), 1);
+  EXPECT_EQ(count_in(read_while_settling()), 1);
 }
 INSTANTIATE_TEST_SUITE_P(AtEachRecord, LiveArena, ::testing::Values(1, 2, 3));
 

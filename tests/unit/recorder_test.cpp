@@ -39,7 +39,7 @@ TEST_F(Recorder, AHoldThatAnotherThreadEndsInAPauseIsNotLeftOpen) {
   const auto address = reinterpret_cast<std::uintptr_t>(outer);
   {
     Call call = call_by<Mute>(*first, Act::acquire, *outer);
-    acquire(call, {Mode::exclusive, Patience::none, done, done});
+    record_acquired(call, Mode::exclusive);
   }
   ASSERT_NE(first->ledgers[0]->held.find(address), nullptr);
   pause();
@@ -161,7 +161,7 @@ TEST_F(Recorder, OnlyTheOutermostOfNestedWaitsCounts) {
   announce_wait(*second, *outer);
   at(10), take(*second, *inner, [&] { at(30), drop(*first, *inner); });
   at(50), drop(*first, *outer);
-  take(*second, *outer);
+  announce_taken(*second, *outer);
   EXPECT_EQ(waits(*outer), (Figure{1, 50}));
   EXPECT_EQ(waits(*inner), Figure{});
   EXPECT_EQ(acquisitions(*inner), 2);
@@ -172,9 +172,9 @@ TEST_F(Recorder, AnInnerWaitCountsFromWhenTheOuterIsGivenUp) {
   const StackRef holder = take(*first, *inner);
   announce_wait(*second, *outer);
   at(10), announce_wait(*second, *inner);
-  at(30), announce_wait(*second, *outer, ETIMEDOUT);
+  at(30), give_up(*second, *outer);
   at(35), drop(*first, *inner);
-  take(*second, *inner);
+  announce_taken(*second, *inner);
   EXPECT_EQ(waits(*outer), (Figure{1, 30}));
   EXPECT_EQ(waits(*inner), (Figure{1, 5}));
   EXPECT_EQ(blame(*inner, holder), 5);
@@ -205,7 +205,7 @@ TEST_F(Recorder, TheQuickPathCountsExactlyAndLeavesALongHoldToTheSlowOne) {
   warm_up(*first);
   const std::uint64_t before = acquisitions(*outer);
   ASSERT_TRUE(quick::release<Writer>(*first, outer));
-  quick::unlock<Writer>(*first, outer);
+  Writer::unlock(outer);
   warm_up(*first);
   EXPECT_GT(acquisitions(*outer), before);
 
@@ -215,14 +215,31 @@ TEST_F(Recorder, TheQuickPathCountsExactlyAndLeavesALongHoldToTheSlowOne) {
   EXPECT_NEAR(holds(*outer).ms, 10, 1.01);
 }
 
-TEST_F(Recorder, AQuickReleaseSettlesTheWaitBeforeIt) {
+TEST_F(Recorder, ABriefWaitIsSettledOnlyWhenItsThreadHoldsNoLock) {
   warm_up(*second);
   take(*first, *inner);
-  take(*second, *inner, [&] { drop(*first, *inner); });
-  ASSERT_TRUE(second->ledgers[0]->has_ended_waits);
+  take(*second, *inner, [&] { at(0.001), drop(*first, *inner); });
+  const Ledger& ledger = *second->ledgers[0];
+  drop(*second, *inner);
+  EXPECT_NE(ledger.ended_waits, 0);
+  EXPECT_GT(ledger.journal.length.load(), 0);
+
   ASSERT_TRUE(quick::release<Writer>(*second, outer));
-  quick::unlock<Writer>(*second, outer);
-  EXPECT_FALSE(second->ledgers[0]->has_ended_waits);
+  quick::and_settle(*second, [&] { return Writer::unlock(outer); });
+  EXPECT_EQ(ledger.ended_waits, 0);
+  EXPECT_EQ(ledger.journal.length.load(), 0);
+}
+
+TEST_F(Recorder, AThreadThatKeepsALockForGoodStillSettles) {
+  take(*second, *outer);
+  for (int i = 0; i < 1000; ++i) {
+    take(*first, *inner);
+    take(*second, *inner, [&] { at((i + 1) * 0.25), drop(*first, *inner); });
+    drop(*second, *inner);
+  }
+  EXPECT_EQ(waits(*inner), (Figure{1000, 250}));
+  EXPECT_EQ(arena.header().losses.figures.load(), 0);
+  EXPECT_EQ(sum_of<measure::Unlogged>(*inner), Figure{});
 }
 
 TEST_F(Recorder, WhatLastsThroughAPauseLosesJustThatTime) {
@@ -276,10 +293,10 @@ TEST_F(Recorder, InAnyInterleavingTheBlameSumsToTheWaiting) {
     if (thread == holder) {
       drop(*std::exchange(holder, nullptr), *outer);
     } else if (holder == nullptr && (time < 5000 || since.contains(thread))) {
-      take(*(holder = thread), *outer);
+      announce_taken(*(holder = thread), *outer);
       stop_waiting();
     } else if (since.contains(thread) && random() % 4 == 0) {
-      announce_wait(*thread, *outer, ETIMEDOUT);
+      give_up(*thread, *outer);
       stop_waiting();
     } else if (time < 5000) {
       announce_wait(*thread, *outer);

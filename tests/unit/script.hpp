@@ -31,7 +31,7 @@ struct Toy : Family<ToyLock, Kind::rwlock> {
   static constexpr Mode kMode = kItsMode;
 
   static Notes notes_in(ToyLock* lock) { return {&lock->stamp, &lock->waiters, &lock->holder}; }
-  static bool may_go_quickly(ToyLock* lock) { return !lock->waiters.any(); }
+  static bool has_notes(ToyLock* /*lock*/) { return true; }
 
   static int try_lock(ToyLock* lock) {
     if (lock->has_writer || (kMode == Mode::exclusive && lock->readers > 0)) return EBUSY;
@@ -125,8 +125,9 @@ class Script : public ::testing::Test {
       return Family::try_lock(&lock) == 0 ? 0 : ETIMEDOUT;
     };
     Call call = call_by<Family>(thread, Act::acquire, lock);
-    acquire(call, {Family::kMode, meanwhile ? Patience::until_deadline : Patience::none,
-                   [&] { return Family::try_lock(&lock); }, block});
+    acquire(
+        call, Family::kMode, meanwhile ? Patience::until_deadline : Patience::none,
+        [&] { return Family::try_lock(&lock); }, block);
     const Hold* const hold = thread.ledgers[0]->held.find(call.lock.address);
     return hold != nullptr ? hold->acquired_at : StackRef{};
   }
@@ -137,10 +138,18 @@ class Script : public ::testing::Test {
   }
 
   /// As mutrace.h does it: the wait stays open after the call.
-  static void announce_wait(ThreadState& thread, ToyLock& lock, int outcome = kStillWaiting) {
-    const auto announced = [&] { return outcome; };
+  static void announce_wait(ThreadState& thread, ToyLock& lock) {
     Call call = call_by<Writer>(thread, Act::acquire, lock);
-    acquire(call, {Mode::exclusive, Patience::endless, announced, announced, true});
+    mutrace::announce_wait(call, Mode::exclusive);
+  }
+  static void announce_taken(ThreadState& thread, ToyLock& lock) {
+    ASSERT_EQ(Writer::try_lock(&lock), 0);
+    Call call = call_by<Writer>(thread, Act::acquire, lock);
+    record_acquired(call, Mode::exclusive);
+  }
+  static void give_up(ThreadState& thread, ToyLock& lock) {
+    Call call = call_by<Writer>(thread, Act::acquire, lock);
+    end_announced_wait(call, Mode::exclusive, Wait::Phase::timed_out);
   }
 
   template <typename Family>
@@ -156,7 +165,7 @@ class Script : public ::testing::Test {
       ToyLock& lock, Wanted wanted = [](Measure) { return true; }) {
     Figure figure;
     for_each_ledger([&](Ledger& ledger) {
-      settle_waits(ledger);
+      settle_now(ledger);
       for (auto ref = ledger.sums.load(); ref; ref = arena[ref].next) {
         const Sum& sum = arena[ref];
         if (sum.key.group != group_of(lock) || !sum.key.is<Measure>() ||

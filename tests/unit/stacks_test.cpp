@@ -133,6 +133,21 @@ TEST_F(Stacks, MatchBacktraceThroughEveryKindOfFrame) {
   walk_random_paths(2, false);
 }
 
+TEST_F(Stacks, MatchBacktraceWhereOnePlaceHasThousands) {
+  Walker own;
+  walker = &own;
+  own.bounds = {0, reinterpret_cast<std::uintptr_t>(&own)};
+  std::mt19937_64 random(1);
+  for (int i = 0; i < 6000; ++i) {
+    // Only the first two kinds of frame, which have one size.
+    std::uint64_t path = 1;
+    for (int depth = 0; depth < 11; ++depth) path = path * 5 + random() % 2;
+    descend(path);
+  }
+  EXPECT_EQ(own.compared, 6000);
+  walker = nullptr;
+}
+
 TEST_F(Stacks, MatchBacktraceInRacingThreads) {
   // As the library does when it is loaded.
   RealSymbol::resolve();

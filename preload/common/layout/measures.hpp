@@ -13,6 +13,9 @@
 
 namespace mutrace::layout {
 
+/// The recorder's own.
+struct FailedTries;
+
 /// The acquisitions of one group at one call. This is all that the uncontended path counts.
 struct alignas(kCacheLine) Site {
   struct Key {
@@ -44,7 +47,9 @@ struct alignas(kCacheLine) Site {
   bool is_contended : 1;
   bool is_brief : 1;
   Shared<std::uint8_t> skips_holds;
-  Ticks last_sample;
+  /// In steps of a few microseconds. It may wrap.
+  std::uint32_t last_sample;
+  Ref<FailedTries> failed_tries;
 };
 static_assert(sizeof(Site) == kCacheLine);
 
@@ -99,9 +104,11 @@ struct Misuses {
   Ref<Stack> stack;
   MisuseKind kind;
 };
-/// Also a semaphore's posts.
+/// Also a semaphore's posts. With `kind`, a call finds no sum of another kind of object that has
+/// lain at its address.
 struct Signals {
   Heard heard;
+  Kind kind;
 };
 struct Broadcasts {};
 /// Sleeps begun while another thread slept, and the spells with two or more sleepers.
@@ -117,7 +124,8 @@ struct PassedOn {
   Ref<Stack> released_at;
   Ref<Stack> otherwise;
 };
-/// Wakes by the thread that took the semaphore, or that was itself just woken from the futex.
+/// Timed posts by the thread that took the semaphore, and wakes by one that was itself just woken
+/// from the futex.
 struct Releases {};
 /// Sleeps on a futex with another value than a mutex would have.
 struct OddSleeps {};

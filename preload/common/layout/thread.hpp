@@ -11,10 +11,10 @@
 
 namespace mutrace::layout {
 
-/// A lock that a thread holds now. The uncontended path writes the first five fields only, and
-/// relies on the others being zero in a free slot.
+/// A lock that a thread holds now, or a claim. The uncontended path writes the first six fields
+/// only, and relies on the others being zero in a free slot.
 struct alignas(kCacheLine) Hold {
-  /// In `beat`: the fields below the first five are in use.
+  /// In `beat`: the fields below the first six are in use.
   static constexpr std::uint64_t kDetailed = ~std::uint64_t{0};
 
   /// Zero in a free slot. Written first, so that a signal handler takes another slot.
@@ -25,8 +25,8 @@ struct alignas(kCacheLine) Hold {
   Ref<Stack> acquired_at;
   /// At the lock call: see HolderSampling::whole().
   std::uint32_t stack_pointer;
-
   std::uint32_t relocks;
+
   std::uint64_t detailed_beat;
   /// Zero unless the clock was read.
   Ticks start;
@@ -54,17 +54,8 @@ struct alignas(kCacheLine) Hold {
 };
 static_assert(sizeof(Hold) == kCacheLine);
 
-/// Something that a thread has taken, and that is no hold: see record/claims.hpp.
-struct Claim {
-  /// Stands for the address of the loader's lock.
-  static constexpr std::uint64_t kLoader = 1;
-
-  Shared<std::uint64_t> address;
-  Ticks since;
-  Ref<Stack> stack;
-  /// As that of a Hold.
-  std::uint32_t stack_pointer;
-};
+/// Stands for the address of the loader's lock, in a claim.
+inline constexpr std::uint64_t kLoaderLock = 1;
 
 /// How many of a condition variable's sleepers have been woken, and must now get its mutex.
 struct Wakeups {
@@ -79,8 +70,8 @@ struct Wakeups {
   Shared<Ref<Group>> mutex_group;
 };
 
-/// A wait that is open, or has ended and is not in the sums yet. It stays here until its thread has
-/// released a lock, so that the bookkeeping does not lengthen a critical section.
+/// A wait that is open, or has ended and is not in the sums yet. It stays here until its thread
+/// holds no lock, so that the bookkeeping does not lengthen a critical section.
 struct Wait {
   /// `settling` lasts while it is being added to the sums.
   enum class Phase : std::uint32_t { none, waiting, acquired, timed_out, settling };
@@ -109,6 +100,19 @@ struct Wait {
   [[nodiscard]] Ticks end_or(Ticks until) const {
     return phase.load() == Phase::waiting ? until : end.load();
   }
+};
+
+/// Additions to a thread's sums that are put off in the same way.
+struct Journal {
+  struct Entry {
+    Sum::Key key;
+    std::uint64_t count;
+    Ticks total;
+    Ticks longest;
+  };
+  /// Set to zero before the first entry is added to its sum.
+  Shared<std::uint32_t> length;
+  std::array<Entry, 16> entries;
 };
 
 /// Finished waits not yet merged into the wall times: a ring with one writer and one merger.
@@ -212,17 +216,19 @@ struct ThreadLife {
 /// One thread's records. When it ends, the next new thread adds to the same sites and sums.
 struct alignas(kCacheLine) Thread {
   static constexpr std::size_t kHoldSlots = 16;
-  static constexpr std::size_t kWaitSlots = 4;
+  static constexpr std::size_t kWaitSlots = 8;
 
   std::array<Hold, kHoldSlots> holds;
+  /// What it has taken that is not known to be a lock: see record/claims.hpp. The oldest is first.
+  std::array<Hold, 8> claims;
   std::array<Wait, kWaitSlots> waits;
-  std::array<Claim, 8> claims;
+  Journal journal;
   Ref<Thread> next;
   Shared<Ref<WaitLog>> log;
   Shared<Ref<Ring>> ring;
   Shared<Ref<Site>> sites;
   Shared<Ref<Sum>> sums;
-  /// Holds whose slot was taken: a table of 2^n, with n in the low byte and its Ref above.
+  /// Holds whose slots were all taken: a table of 2^n, with n in the low byte and its Ref above.
   Shared<std::uint64_t> more_holds;
   ThreadLife life;
   /// The sum of earlier users that Header::ended_threads had no room for. `serial` is their number.
@@ -235,11 +241,31 @@ struct alignas(kCacheLine) Thread {
     return {{static_cast<std::uint32_t>(more >> 8)}, static_cast<std::uint8_t>(more)};
   }
 
-  /// The one slot where the uncontended path looks for a hold. Neighbours in an array of locks, or
+  /// The slot where a hold is looked for first. Neighbours in an array of locks, or
   /// of small structures, get different ones.
   [[gnu::always_inline]] static std::size_t home_of(std::uint64_t address) {
     static_assert(kHoldSlots == 16);
     return static_cast<std::uint32_t>(address) * 0x13c6'ef37U >> 28;
+  }
+
+  /// Among that slot and the three beside it, the first that has `wanted` for its address; or null.
+  [[gnu::always_inline]] static auto* near_home(auto& holds, std::uint64_t address,
+                                                std::uint64_t wanted) {
+    using Slot = decltype(holds.data());
+    const std::size_t home = home_of(address) * sizeof(Hold);
+#pragma GCC unroll 4
+    for (std::size_t step = 0; step < 4 * sizeof(Hold); step += sizeof(Hold)) {
+      auto* const slot =
+          reinterpret_cast<Slot>(reinterpret_cast<std::uintptr_t>(&holds) + (home ^ step));
+      if (slot->address.load() == wanted) return slot;
+    }
+    return Slot{};
+  }
+  [[gnu::always_inline]] Hold* hold_near_home(std::uint64_t address) {
+    return near_home(holds, address, address);
+  }
+  [[gnu::always_inline]] Hold* free_slot_near_home(std::uint64_t address) {
+    return near_home(holds, address, 0);
   }
 
   /// Tells this thread's waits from those of the record's earlier users. Once ended threads are no
