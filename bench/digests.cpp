@@ -11,7 +11,7 @@
 int main() {
   const auto hash = [] {
     std::array<unsigned char, EVP_MAX_MD_SIZE> text{};
-    for (int i = 0; i < 1'500'000; ++i)
+    for (int i = 0; i < 500'000; ++i)
       EVP_Digest(text.data(), 32, text.data(), nullptr, EVP_sha256(), nullptr);
   };
   const auto start = std::chrono::steady_clock::now();

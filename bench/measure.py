@@ -2,16 +2,31 @@
 
 import contextlib
 import ctypes
+import itertools
 import math
 import os
 import resource
 import statistics
 import subprocess
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 
 LONGEST_RUN_SECONDS = 60
+# Two intervals of this half width tell 1.03x from 1.06x.
+PRECISION = 0.012
+FEWEST_ROUNDS = 7
+
+
+def finish(process: "subprocess.Popen[str]") -> tuple[str, str]:
+    """Returns its two outputs. One that takes too long is killed, and TimeoutExpired is raised."""
+    try:
+        return process.communicate(timeout=LONGEST_RUN_SECONDS)
+    except subprocess.TimeoutExpired:
+        process.kill()
+        process.communicate()
+        raise
 
 
 @dataclass(frozen=True)
@@ -37,12 +52,7 @@ class Tool:
         """Returns the seconds that the whole process took, and its standard output."""
         started = time.perf_counter()
         process = self.start(command, **variables)
-        try:
-            output, errors = process.communicate(timeout=LONGEST_RUN_SECONDS)
-        except subprocess.TimeoutExpired:
-            process.kill()
-            process.communicate()
-            raise
+        output, errors = finish(process)
         seconds = time.perf_counter() - started
         if process.returncode != 0:
             raise RuntimeError(f"{command[0]} failed under {self.name}:\n{errors}")
@@ -51,18 +61,38 @@ class Tool:
 
 NATIVE = Tool("native")
 
+
+def preload(name: str, library: Path, **variables: str) -> Tool:
+    return Tool(name, {"LD_PRELOAD": str(library.resolve()), **variables})
+
+
 Workload = Callable[[Tool], float]
 
 
-def in_turns(workload: Workload, tools: Sequence[Tool], rounds: int) -> list[list[float]]:
-    """Each tool's results, up to a run that timed out. The order flips to cancel drift."""
+def take_turns(workload: Workload, tools: Sequence[Tool]) -> Iterator[list[list[float]]]:
+    """After each round, each tool's results up to a run that timed out. The order flips to cancel drift."""
     results: list[list[float]] = [[] for _ in tools]
-    for round_number in range(rounds):
+    for round_number in itertools.count():
         turns = list(zip(tools, results))
         for tool, own in reversed(turns) if round_number % 2 else turns:
             if len(own) == round_number:
                 with contextlib.suppress(subprocess.TimeoutExpired):
                     own.append(workload(tool))
+        yield results
+
+
+def in_turns(workload: Workload, tools: Sequence[Tool], rounds: int) -> list[list[float]]:
+    return next(itertools.islice(take_turns(workload, tools), rounds - 1, None))
+
+
+def until_precise(workload: Workload, tools: Sequence[Tool], seconds: float) -> list[list[float]]:
+    """Takes turns until the second tool's ratio to the first is known to within PRECISION, or the time is up."""
+    deadline = time.monotonic() + seconds
+    for results in take_turns(workload, tools):
+        if len(results[0]) >= FEWEST_ROUNDS:
+            middle, low, high = median_with_interval(ratios(results[1], results[0]))
+            if high - low <= 2 * PRECISION * middle or time.monotonic() > deadline:
+                break
     return results
 
 
@@ -106,4 +136,4 @@ def cpu_seconds_of_children() -> float:
 
 
 def print_row(title: str, cells: Sequence[str]) -> None:
-    print(f"{title:<26}" + "".join(f"{cell:>23}" for cell in cells), flush=True)
+    print(f"{title:<34}" + "".join(f"{cell:>22}" for cell in cells), flush=True)

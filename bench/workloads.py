@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from subprocess import Popen
 
-from measure import LONGEST_RUN_SECONDS, NATIVE, Tool
+from measure import LONGEST_RUN_SECONDS, NATIVE, Tool, finish
 
 
 @contextlib.contextmanager
@@ -32,7 +32,7 @@ def serving(
         yield
     finally:
         stop(server)
-        server.communicate()
+        finish(server)
 
 
 def free_port() -> int:
@@ -49,6 +49,18 @@ def listens(port: int) -> bool:
 class Workloads:
     programs: Path
     scratch: Path
+
+    def missing_for(self, workload: str) -> str | None:
+        needs = {
+            "erlang": "erl",
+            "rocksdb": "db_bench",
+            "digests": str(self.programs / "digests"),
+            "memcached": "memcached",
+            "mariadb": "sysbench",
+            "apache": "apache2",
+        }
+        program = needs.get(workload.split("_")[0])
+        return program if program and not shutil.which(program) else None
 
     def small_command(self, name: str) -> list[str]:
         program = str(self.programs / "small_workloads")
@@ -69,12 +81,6 @@ class Workloads:
         schedulers = ["+S", "2:2", "+sbwt", "none", "+sbwtdcpu", "none", "+sbwtdio", "none"]
         return tool.run(["erl", *schedulers, "-noshell", "-pa", str(self.scratch), *work])[0]
 
-    def rocksdb(self, tool: Tool) -> float:
-        database = self.scratch / "rocksdb"
-        shutil.rmtree(database, ignore_errors=True)
-        options = ["--benchmarks=fillseq,readrandom", "--threads=4", "--num=40000", "--seed=1"]
-        return tool.run(["db_bench", *options, "--compression_type=none", f"--db={database}"])[0]
-
     def rocksdb_shard(self, tool: Tool) -> float:
         """Four threads read through a block cache that has one lock."""
         database = self.scratch / "one_shard"
@@ -88,19 +94,27 @@ class Workloads:
     def digests(self, tool: Tool) -> float:
         return float(tool.run([str(self.programs / "digests")])[1].split()[-1])
 
-    def memcached(self, arguments: Sequence[str], tool: Tool) -> float:
+    def memcached(self, keys: int, tool: Tool) -> float:
         """Timed at the client. The server would only notice SIGTERM on its one-second tick."""
         path = self.scratch / "memcached.socket"
         path.unlink(missing_ok=True)
         command = ["memcached", "-t", "4", "-u", self.scratch.owner(), "-s", str(path)]
         with serving(tool, command, path.exists, Popen.kill):
-            _, output = NATIVE.run([str(self.programs / "memcached_client"), str(path), *arguments])
+            _, output = NATIVE.run([str(self.programs / "memcached_client"), str(path), "1000", str(keys)])
         return float(output.split()[1])
 
+    def memcached_one_key(self, tool: Tool) -> float:
+        return self.memcached(1, tool)
+
+    def memcached_many_keys(self, tool: Tool) -> float:
+        return self.memcached(10_000, tool)
+
     def short_programs(self, tool: Tool) -> float:
-        """A script starts 2,000 programs. Half of them take a lock, as glibc's messages do."""
-        script = "for i in $(seq 500); do /bin/true; ls /; cat /dev/null; date; done"
-        return tool.run(["sh", "-c", script])[0]
+        """A script starts 2,000 programs that do nothing, but for every fourth, which takes a lock."""
+        for earlier in self.scratch.glob("report*"):
+            earlier.unlink()
+        script = "for i in $(seq 500); do /bin/true; /bin/true; /bin/true; $0; done"
+        return tool.run(["sh", "-c", script, str(self.programs / "one_lock")])[0]
 
     def mariadb(self, tool: Tool) -> float:
         """Eight clients update and read one small table."""

@@ -317,6 +317,7 @@ void add_uncontended() {
   add("semaphore", semaphore<0, sem_post, sem_wait>, kMany);
   add("semaphore_lock", semaphore<1, sem_wait, sem_post>, kMany);
   add("semaphore_try", semaphore<1, sem_trywait, sem_post>, kMany);
+  add("semaphore_empty", semaphore<0, sem_trywait, sem_trywait>, 2 * kMany);
   add("lone_barrier", lone_barrier, kMany / 20);
   add("futex_wake", futex<FUTEX_WAKE_PRIVATE>, kMany / 10);
   add("futex_no_sleep", futex<FUTEX_WAIT_PRIVATE>, kMany / 10);
