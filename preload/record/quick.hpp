@@ -124,8 +124,8 @@ template <typename Family>
 /// For a call that can begin no hold here, but may be a try that mostly fails.
 template <typename Family, Patience kPatience>
 [[gnu::always_inline]] inline Tried try_only(typename Family::Object* lock, const Site& site) {
-  FailedTries* const tries =
-      kPatience == Patience::none ? FailedTries::under_way_at(site) : nullptr;
+  if (kPatience != Patience::none) return Tried::not_yet;
+  FailedTries* const tries = FailedTries::under_way_at(site);
   if (tries == nullptr) return Tried::not_yet;
   const int result = try_or_mark<Family, kPatience>(lock);
   if (result != EBUSY) return result == 0 ? Tried::unrecorded : Tried::not_yet;
