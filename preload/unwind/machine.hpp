@@ -50,7 +50,9 @@ inline bool is_at_system_call(std::uintptr_t pc) {
 /// As it was at the call of the function that this ends up in. On x86-64, that call's return
 /// address lies just below.
 [[gnu::always_inline]] inline std::uintptr_t callers_stack_pointer() {
-  return reinterpret_cast<std::uintptr_t>(__builtin_dwarf_cfa());
+  auto pointer = reinterpret_cast<std::uintptr_t>(__builtin_dwarf_cfa());
+  asm("" : "+r"(pointer));  // GCC 16 crashes if it gets to narrow the address itself.
+  return pointer;
 }
 
 /// A saved return address without its pointer-authentication code.
