@@ -1,8 +1,8 @@
 find_package(fmt REQUIRED)
-find_package(nlohmann_json 3.10 REQUIRED)
 find_package(ZLIB REQUIRED)
 set(CURSES_NEED_WIDE TRUE)
 find_package(Curses REQUIRED)
+find_path(MUTRACE_RAPIDJSON_INCLUDE rapidjson/reader.h REQUIRED)
 find_path(MUTRACE_PROTOZERO_INCLUDE protozero/pbf_writer.hpp REQUIRED)
 find_library(MUTRACE_DW_LIBRARY dw REQUIRED)
 find_library(MUTRACE_ELF_LIBRARY elf REQUIRED)
@@ -28,10 +28,10 @@ endif()
 target_link_libraries(mutrace_report
   PUBLIC mutrace_options mutrace_sanitizers
          $<IF:$<BOOL:${MUTRACE_BUILD_ARCHIVE}>,fmt::fmt-header-only,fmt::fmt>
-  PRIVATE nlohmann_json::nlohmann_json ZLIB::ZLIB ${CURSES_LIBRARIES} ${MUTRACE_DW_LIBRARY}
+  PRIVATE ZLIB::ZLIB ${CURSES_LIBRARIES} ${MUTRACE_DW_LIBRARY}
           ${MUTRACE_ELF_LIBRARY} ${MUTRACE_IBERTY_LIBRARY} ${MUTRACE_UNWIND_LIBRARY})
 target_include_directories(mutrace_report SYSTEM PRIVATE
-  ${MUTRACE_PROTOZERO_INCLUDE} ${CURSES_INCLUDE_DIRS} ${CMAKE_CURRENT_BINARY_DIR}/generated)
+  ${MUTRACE_RAPIDJSON_INCLUDE} ${MUTRACE_PROTOZERO_INCLUDE} ${CURSES_INCLUDE_DIRS} ${CMAKE_CURRENT_BINARY_DIR}/generated)
 
 # The names of system calls differ from one machine to the next, and its headers have them.
 execute_process(COMMAND ${CMAKE_CXX_COMPILER} -x c++ -dM -E -include sys/syscall.h /dev/null
@@ -59,8 +59,8 @@ file(CONFIGURE OUTPUT generated/libc_exports.inc CONTENT "${libc_exports}")
 # that it imports. This is done when configuring, so that the linters find the header too.
 function(read_html_sources variable)
   foreach(name IN LISTS ARGN)
-    set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS render/html/${name})
-    file(READ render/html/${name} text)
+    set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS html/script/${name})
+    file(READ html/script/${name} text)
     string(REGEX REPLACE "\nimport [^;]*;" "" text "\n${text}")
     string(REPLACE "\nexport " "\n" text "${text}")
     string(SUBSTRING "${text}" 1 -1 text)
@@ -73,7 +73,7 @@ read_html_sources(style report.css)
 read_html_sources(common_script words.js dom.js address.js shell.js flame.js)
 read_html_sources(report_script table.js charts.js tracks.js timeline.js places.js lock.js main.js)
 read_html_sources(diff_script comparison.js)
-configure_file(render/html/html_sources.hpp.in generated/html_sources.hpp @ONLY)
+configure_file(html/script/html_sources.hpp.in generated/html_sources.hpp @ONLY)
 
 add_executable(mutrace cli/main.cpp)
 target_link_libraries(mutrace PRIVATE mutrace_report)

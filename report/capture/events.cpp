@@ -54,8 +54,8 @@ void add_timeline(Translation& to, ClockReading now) {
     if (!real) return std::nullopt;
     return less(Nanoseconds(now.monotonic_ns), to.time(now.ticks - real));
   };
-  Profile& profile = to.snapshot.profile;
-  Timeline& timeline = profile.timeline.emplace(
+  Snapshot& run = to.snapshot;
+  Timeline& timeline = run.timeline.emplace(
       Timeline{Nanoseconds(header.timeline.shortest_ns), 0, header.timeline.lost.load()});
   for (const auto& [events, until] : to.reading.overwritten) {
     timeline.overwritten += events;
@@ -73,10 +73,9 @@ void add_timeline(Translation& to, ClockReading now) {
       continue;
     }
     const auto [track, is_new] =
-        tracks.try_emplace(event.serial, static_cast<TrackId>(profile.tracks.size()));
-    if (is_new)
-      profile.tracks.push_back({profile.pid, event.tid, to.reading.name_of(event.serial)});
-    profile.events.push_back(
+        tracks.try_emplace(event.serial, static_cast<TrackId>(run.tracks.size()));
+    if (is_new) run.tracks.push_back({run.pid, event.tid, to.reading.name_of(event.serial)});
+    run.events.push_back(
         {.kind = event.has(Logged::kHold) ? Event::Kind::hold : Event::Kind::wait,
          .track = track->second,
          .lock = to.locks.at(event.group),

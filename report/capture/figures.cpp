@@ -14,8 +14,7 @@ using layout::Wait;
 /// One sum, and the lock that it is of.
 struct Figures {
   Translation& to;
-  Lock& lock;
-  Snapshot::Group& group;
+  Group& lock;
   std::uint64_t count;
   Nanoseconds total;
   Nanoseconds longest;
@@ -52,10 +51,10 @@ struct Figures {
     if (lock.is_lock()) {
       lock.waits_by_thread.push_back({thread->second, stack, waits.mode == Mode::shared, count,
                                       contended, timeouts, total, longest});
-    } else if (const Thread& who = to.snapshot.profile[thread->second]; who.tid != 0) {
+    } else if (const Thread& who = to.snapshot[thread->second]; who.tid != 0) {
       lock.sleeps_by_thread.push_back({who.tid, who.name, who.life, stack, count, contended,
                                        timeouts, total, longest,
-                                       group.seen_as == layout::Futex::rwlock_reader});
+                                       lock.seen_as == layout::Futex::rwlock_reader});
     }
   }
 
@@ -65,18 +64,17 @@ struct Figures {
   }
 
   void add(measure::Holds holds) {
-    Usage& figures = usage(holds.mode);
-    figures.hold += total;
-    figures.hold_max = std::max(figures.hold_max, longest);
+    Held& held = &usage(holds.mode) == &lock.shared ? lock.shared_hold : lock.exclusive_hold;
+    held = {held.total + total, std::max(held.longest, longest)};
     lock.holds.add(bin());
   }
 
   void add(measure::HoldsFrom holds) {
-    mutrace::add(group.holds_from[to.stack(holds.acquired_at)], {count, total});
+    mutrace::add(lock.holds_from[to.stack(holds.acquired_at)], {count, total});
   }
   void add(measure::Blame blame) {
-    if (group.has_unseen_holds && !blame.released_at) blame.acquired_at = {};
-    mutrace::add(group.blame[{to.stack(blame.acquired_at), to.stack(blame.released_at)}],
+    if (lock.has_unseen_holds && !blame.released_at) blame.acquired_at = {};
+    mutrace::add(lock.blame[{to.stack(blame.acquired_at), to.stack(blame.released_at)}],
                  {count, total});
   }
   void add(measure::NestedBlame blame) {
@@ -88,25 +86,25 @@ struct Figures {
   void add(measure::MemberWaits member) {
     const auto place = to.arena.read(member.place);
     if (!place) return;
-    if (!lock.is_lock()) group.addresses.push_back(place->address());
+    if (!lock.is_lock()) lock.slept_on.push_back(to.frame(*place).address());
     to.snapshot.add_member(lock, to.frame(*place), total, count);
   }
 
-  void add(measure::Unlogged /*unused*/) { group.unlogged += total; }
+  void add(measure::Unlogged /*unused*/) { lock.unlogged += total; }
   void add(measure::Misuses misuses) {
     if (!to.arena.check(misuses.kind <= MisuseKind::destroy_of_held) || !lock.is_lock()) return;
     lock.misuse.push_back({misuses.kind, to.stack(misuses.stack), count});
   }
 
   void add(measure::Signals signals) {
-    lock.wakes.signals += count;
-    if (signals.heard == measure::Heard::no) lock.wakes.unheard += count;
+    lock.signals += count;
+    if (signals.heard == measure::Heard::no) lock.unheard += count;
   }
-  void add(measure::Broadcasts /*unused*/) { lock.wakes.broadcasts += count; }
-  void add(measure::CrowdedWaits /*unused*/) { lock.wakes.crowded_waits += count; }
+  void add(measure::Broadcasts /*unused*/) { lock.broadcasts += count; }
+  void add(measure::CrowdedWaits /*unused*/) { lock.crowded_waits += count; }
   void add(measure::CrowdedTime /*unused*/) {
-    lock.wakes.crowded += total;
-    lock.wakes.crowded_max = std::max(lock.wakes.crowded_max, longest);
+    lock.crowded += total;
+    lock.crowded_max = std::max(lock.crowded_max, longest);
   }
   void add(measure::Woken woken) {
     if (!lock.is_lock())
@@ -114,18 +112,18 @@ struct Figures {
           {to.stack(woken.stack), to.stack(woken.waker_slept_at), count, total});
   }
   void add(measure::PassedOn blame) {
-    group.passed_on[{to.stack(blame.released_at), to.stack(blame.otherwise)}] += total;
+    lock.passed_on[{to.stack(blame.released_at), to.stack(blame.otherwise)}] += total;
   }
-  void add(measure::Releases /*unused*/) { group.releases += count; }
-  void add(measure::OddSleeps /*unused*/) { group.odd_sleeps += count; }
+  void add(measure::Releases /*unused*/) { lock.releases += count; }
+  void add(measure::OddSleeps /*unused*/) { lock.odd_sleeps += count; }
   void add(measure::Inside what) {
     if (to.arena.check(what.activity <= Activity::stopped))
-      group.inside.push_back({to.stack(what.stack), what, count, total});
+      lock.looks.push_back({to.stack(what.stack), what, count, total});
   }
   void add(measure::HeldBy held) {
     const auto thread = to.threads.find(static_cast<std::uint32_t>(held.thread));
     if (thread == to.threads.end()) return;
-    const Thread& who = to.snapshot.profile[thread->second];
+    const Thread& who = to.snapshot[thread->second];
     lock.holding_threads.push_back({who.tid, who.name, total});
   }
 
@@ -137,8 +135,7 @@ struct Figures {
 
 Figures figures_of(Translation& to, Reading::GroupRef ref, Reading::Sum sum) {
   return {to,
-          to.lock(ref),
-          to.group(ref),
+          to.row(ref),
           sum.count,
           to.time(sum.total),
           to.time(sum.longest),
@@ -161,41 +158,41 @@ Pending pending(Translation& to, const Reading::Open& open) {
           open.has_deadline,
           to.stack(event.stack),
           to.time(event.end - event.start),
-          to.lock(event.group).wait_estimated && event.has(layout::Ring::Event::kStartUnknown),
+          to.row(event.group).is_sampled() && event.has(layout::Ring::Event::kStartUnknown),
           event.has(layout::Ring::Event::kAbandoned)};
 }
 
 void add_open_holds_and_waits(Translation& to) {
-  Profile& profile = to.snapshot.profile;
+  Snapshot& run = to.snapshot;
   for (const Reading::Open& hold : to.reading.open_holds) {
     Figures figures = figures_of(to, hold.event);
     figures.add(measure::Holds{hold.event.mode()});
     figures.add(measure::HoldsFrom{hold.event.stack});
-    figures.lock.hold_estimated |= hold.event.has(layout::Ring::Event::kStartUnknown);
+    is_estimated(figures.lock.holding) |= hold.event.has(layout::Ring::Event::kStartUnknown);
     ++figures.lock.open_holds;
-    profile.open_holds.push_back(pending(to, hold));
+    run.open_holds.push_back(pending(to, hold));
   }
   // Of several readers, the oldest has kept the waiter out longest.
-  std::ranges::stable_sort(profile.open_holds, std::greater{}, &Pending::length);
+  std::ranges::stable_sort(run.open_holds, std::greater{}, &Pending::length);
   std::unordered_map<std::uint64_t, const Pending*> hold_on;
-  for (const Pending& hold : profile.open_holds) hold_on.try_emplace(hold.address, &hold);
+  for (const Pending& hold : run.open_holds) hold_on.try_emplace(hold.address, &hold);
   std::unordered_map<std::int32_t, const layout::Ring::Event*> wait_of;
   for (const Reading::Open& wait : to.reading.open_waits) {
-    if (wait.role == Wait::Role::contention || to.lock(wait.event.group).kind >= Kind::futex)
+    if (wait.role == Wait::Role::contention || to.row(wait.event.group).kind >= Kind::futex)
       wait_of.try_emplace(wait.event.tid, &wait.event);
   }
 
   for (const Reading::Open& wait : to.reading.open_waits) {
-    profile.open_waits.push_back(pending(to, wait));
+    run.open_waits.push_back(pending(to, wait));
     if (wait.role == Wait::Role::nested) continue;
     Figures figures = figures_of(to, wait.event);
     figures.add(wait.measure, true);
     const auto hold = hold_on.find(wait.event.address);
     const bool is_held = hold != hold_on.end();
     if (wait.role == Wait::Role::sleep && !is_held) continue;
-    figures.group.open_blame[is_held                          ? hold->second->stack
-                             : figures.group.has_unseen_holds ? StackId::unknown
-                                                              : to.stack(wait.holder)] +=
+    figures.lock.open_blame[is_held                         ? hold->second->stack
+                            : figures.lock.has_unseen_holds ? StackId::unknown
+                                                            : to.stack(wait.holder)] +=
         figures.total;
     const auto next = is_held ? wait_of.find(hold->second->tid) : wait_of.end();
     if (next == wait_of.end() || next->second->address == wait.event.address) continue;
@@ -203,10 +200,10 @@ void add_open_holds_and_waits(Translation& to) {
     figures.add(measure::NestedBlame{next->second->group});
   }
   for (const Reading::Open& wait : to.reading.sampled_waits)
-    profile.open_waits.push_back(pending(to, wait));
+    run.open_waits.push_back(pending(to, wait));
   for (const Reading::Open& hold : to.reading.sampled_holds)
-    profile.open_holds.push_back(pending(to, hold));
-  std::ranges::stable_sort(profile.open_waits, std::greater{}, &Pending::length);
+    run.open_holds.push_back(pending(to, hold));
+  std::ranges::stable_sort(run.open_waits, std::greater{}, &Pending::length);
 }
 
 void add_sites(Translation& to) {
@@ -215,15 +212,15 @@ void add_sites(Translation& to) {
     const Figures figures = figures_of(to, site.key.group(), {});
     figures.usage(site.key.mode()).acquired += site.acquisitions.load();
     figures.lock.owner_changes += site.owner_changes.load();
-    figures.lock.hold_estimated |= site.skips_holds.load() != 0;
-    if (const auto& call = to.snapshot.addresses(to.stack(site.call));
+    is_estimated(figures.lock.holding) |= site.skips_holds.load() != 0;
+    if (const auto& call = to.snapshot.at(to.stack(site.call));
         !call.empty() && !figures.lock.tries.empty()) {
       by_call[{&figures.lock, call[0]}] += site.acquisitions.load();
     }
   }
-  for (Lock& lock : to.snapshot.profile.locks) {
+  for (Lock& lock : to.snapshot.rows) {
     for (Tries& tries : lock.tries) {
-      const auto& calls = to.snapshot.addresses(tries.stack);
+      const auto& calls = to.snapshot.at(tries.stack);
       if (!calls.empty()) tries.succeeded = by_call[{&lock, calls[0]}];
     }
   }
@@ -267,13 +264,14 @@ void add_figures(Translation& to) {
     if (key.is<measure::Blame>()) sum.total = blame.at(key);
     figures_of(to, key.group, sum).add_any(key, measure::Any{});
     if (key.is<measure::Births>() && sum.count != 0)
-      to.lock(key.group).addresses = {sum.total.bits(), sum.longest.bits()};
+      to.row(key.group).addresses = {sum.total.bits(), sum.longest.bits()};
   }
   add_open_holds_and_waits(to);
   add_sites(to);
-  for (Lock& lock : to.snapshot.profile.locks) {
+  for (Group& lock : to.snapshot.rows) {
     combine_lists(lock);
-    for (Lock::Member& member : lock.members) member.wait = std::min(member.wait, lock.wait());
+    for (Lock::Member& member : lock.members)
+      member.wait = std::min(member.wait, lock.wait().length());
     // A running thread is read at several instants, and recording can begin during a sleep.
     for (Usage* const usage : {&lock.exclusive, &lock.shared}) {
       usage->acquired = std::max(usage->acquired, usage->contended);

@@ -195,24 +195,24 @@ std::optional<bool> still_has_descriptor(pid_t pid, int descriptor, int copy) {
   return threads.empty() ? std::nullopt : std::optional(false);
 }
 
-void refresh_thread_names(Profile& profile) {
+void refresh_thread_names(Run& run) {
   // The recorder knows threads by their ids in the process's own namespace.
   std::map<pid_t, pid_t> our_ids;
-  if (!profile.is_attached && own_id_of(profile.pid, profile.pid) != profile.pid) {
-    for (const pid_t tid : numbers_in(fmt::format("/proc/{}/task", profile.pid)))
-      our_ids[own_id_of(profile.pid, tid)] = tid;
+  if (!run.is_attached && own_id_of(run.pid, run.pid) != run.pid) {
+    for (const pid_t tid : numbers_in(fmt::format("/proc/{}/task", run.pid)))
+      our_ids[own_id_of(run.pid, tid)] = tid;
   }
   const auto refresh = [&](std::int32_t tid, std::string& name) {
     if (our_ids.size() > our_ids.count(0)) tid = our_ids[tid];
-    if (std::string current = name_of_thread(profile.pid, tid); !current.empty())
+    if (std::string current = name_of_thread(run.pid, tid); !current.empty())
       name = std::move(current);
   };
-  for (Thread& thread : profile.threads) refresh(thread.tid, thread.name);
-  for (Track& track : profile.tracks) refresh(track.tid, track.name);
-  for (Pending& wait : profile.open_waits) refresh(wait.tid, wait.thread_name);
+  for (Thread& thread : run.threads) refresh(thread.tid, thread.name);
+  for (Track& track : run.tracks) refresh(track.tid, track.name);
+  for (Pending& wait : run.open_waits) refresh(wait.tid, wait.thread_name);
   constexpr std::size_t kMostHolds = 1000;
-  for (std::size_t i = 0; i < std::min(profile.open_holds.size(), kMostHolds); ++i) {
-    refresh(profile.open_holds[i].tid, profile.open_holds[i].thread_name);
+  for (std::size_t i = 0; i < std::min(run.open_holds.size(), kMostHolds); ++i) {
+    refresh(run.open_holds[i].tid, run.open_holds[i].thread_name);
   }
 }
 

@@ -10,7 +10,7 @@
 #include <vector>
 
 #include "preload/common/layout.hpp"
-#include "report/model/profile.hpp"
+#include "report/model/run.hpp"
 
 namespace mutrace {
 
@@ -82,6 +82,6 @@ std::pair<Ending, Ticks> end_of(const layout::Process& process, const layout::Ha
 std::optional<bool> still_has_descriptor(pid_t pid, int descriptor, int copy);
 
 /// Takes the names of threads that are still alive from the kernel.
-void refresh_thread_names(Profile& profile);
+void refresh_thread_names(Run& run);
 
 }  // namespace mutrace

@@ -12,57 +12,63 @@ namespace mutrace {
 namespace {
 
 void add_process(Translation& to, const Moment& moment) {
-  Profile& profile = to.snapshot.profile;
+  Snapshot& run = to.snapshot;
   const layout::Header& header = to.reading.header;
   const layout::Process& process = header.process;
-  profile.program = to.arena.read_text(process.name);
-  profile.pid = process.pid;
-  profile.cpus = process.cpus;
-  profile.runnable_threads = header.crowding.runnable.load();
-  profile.usable_millicpus = header.crowding.millicpus.load();
-  profile.runtime = to.time(to.reading.at - std::max(process.started.ticks, to.reading.since));
-  profile.is_attached = process.is_attached != 0;
+  run.program = to.arena.read_text(process.name);
+  run.pid = process.pid;
+  run.cpus = process.cpus;
+  run.runnable_threads = header.crowding.runnable.load();
+  run.usable_millicpus = header.crowding.millicpus.load();
+  run.runtime = to.time(to.reading.at - std::max(process.started.ticks, to.reading.since));
+  run.is_attached = process.is_attached != 0;
   // An attached process's window is shut only while the sampler prepares.
-  const Ticks end = profile.is_attached ? to.reading.at : moment.end;
-  profile.left_out = less(to.time(end - process.started.ticks), profile.runtime);
-  profile.is_paused = header.window.is_paused();
+  const Ticks end = run.is_attached ? to.reading.at : moment.end;
+  run.left_out = less(to.time(end - process.started.ticks), run.runtime);
+  run.is_paused = header.window.is_paused();
   const std::uint64_t age_ns = static_cast<std::uint64_t>(moment.seen.clock.monotonic_ns) -
                                static_cast<std::uint64_t>(process.started.monotonic_ns);
-  profile.started_ms =
-      less(static_cast<std::uint64_t>(moment.seen.realtime_ns), age_ns) / 1'000'000;
-  profile.thread_count = header.threads_started.load();
+  run.started_ms = less(static_cast<std::uint64_t>(moment.seen.realtime_ns), age_ns) / 1'000'000;
+  run.thread_count = header.threads_started.load();
   to.snapshot.directory = to.arena.read_text(process.directory);
 
   const auto error = static_cast<int>(header.losses.system_error.load());
-  profile.losses = {.calls = header.losses.calls.load(),
-                    .figures = header.losses.figures.load(),
-                    .stacks = header.losses.stacks.load(),
-                    .memory_used = header.used.load(),
-                    .memory_cap = header.capacity,
-                    .system_error = error != 0 ? std::strerror(error) : "",
-                    .reporter_restarted = header.handshake.restarted != 0,
-                    .unwatched = to.time(header.beat.missed.load()),
-                    .shortened_stacks = to.reading.thinning->shortened_stacks()};
+  run.losses = {.calls = header.losses.calls.load(),
+                .figures = header.losses.figures.load(),
+                .stacks = header.losses.stacks.load(),
+                .memory_used = header.used.load(),
+                .memory_cap = header.capacity,
+                .system_error = error != 0 ? std::strerror(error) : "",
+                .reporter_restarted = header.handshake.restarted != 0,
+                .unwatched = to.time(header.beat.missed.load()),
+                .shortened_stacks = to.reading.thinning->shortened_stacks()};
 }
 
-/// The recorder and the sampler number the modules apart. The recorder's number stands for both.
+/// The recorder and the sampler number the modules apart, and a library that is loaded again gets a
+/// new number. The first stands for all. Copies of a build at two places are two libraries.
 void add_modules(Translation& to) {
-  const LoadedModules& modules = to.snapshot.modules = read_modules(to.arena);
-  const auto sampled = modules.lower_bound(layout::Sampling::kFirstModule);
-  for (auto own = sampled; own != modules.end(); ++own) {
-    const auto same = std::find_if(modules.begin(), sampled, [&](const auto& other) {
-      const LoadedModule& ours = own->second;
-      return other.second.bias == ours.bias &&
-             (other.second.file == ours.file ||
-              (!ours.build_id.empty() && other.second.build_id == ours.build_id));
+  std::vector<const LoadedModules::value_type*> firsts;
+  for (const auto& module : to.snapshot.loaded = read_modules(to.arena)) {
+    const LoadedModule& own = module.second;
+    const auto same = std::ranges::find_if(firsts, [&](const auto* first) {
+      const LoadedModule& other = first->second;
+      const bool is_same_build = !own.build_id.empty() && other.build_id == own.build_id;
+      return (other.file == own.file || is_same_build) &&
+             (other.path == own.path ||
+              (other.bias == own.bias && first->first < layout::Sampling::kFirstModule &&
+               module.first >= layout::Sampling::kFirstModule));
     });
-    if (same != sampled) to.same_modules[own->first] = same->first;
+    if (same == firsts.end()) {
+      firsts.push_back(&module);
+    } else {
+      to.same_modules[module.first] = {(*same)->first, (*same)->second.bias - own.bias};
+    }
   }
 }
 
 void add_sampling(Translation& to) {
   const layout::Sampling& from = to.reading.header.sampling;
-  Sampling& sampling = to.snapshot.profile.sampling;
+  Sampling& sampling = to.snapshot.sampling;
   // A lone thread waits for none of glibc's locks.
   if (!from.wanted_since || !to.arena.check(from.state.load() <= layout::Sampling::State::refused))
     return;
@@ -76,7 +82,7 @@ void add_sampling(Translation& to) {
 }
 
 void add_threads(Translation& to) {
-  std::vector<Thread>& threads = to.snapshot.profile.threads;
+  std::vector<Thread>& threads = to.snapshot.threads;
   for (const auto& [key, life] : to.reading.threads) {
     to.threads[key] = static_cast<ThreadId>(threads.size());
     threads.push_back({life.tid, life.name, life.instances, to.time(life.length),
@@ -84,10 +90,10 @@ void add_threads(Translation& to) {
   }
 }
 
-Lock lock_of(const layout::Group& group) {
+Group row_for(const layout::Group& group) {
   using Type = layout::LockType;
   const Type type = group.type;
-  Lock lock;
+  Group lock;
   lock.kind = type.kind;
   const Kind kind = type.kind == Kind::sampled_futex ? kind_of(type.seen_as) : type.kind;
   if (kind == Kind::mutex) lock.variety = static_cast<Lock::Variety>(type.variety % 4);
@@ -103,59 +109,54 @@ Lock lock_of(const layout::Group& group) {
   lock.normal_use = group.used_normally.load() != 0;
   lock.address = group.first_member.address();
   lock.origin_is_init = group.initialized != 0;
-  lock.wait_estimated = lock.wall_estimated = type.kind == Kind::sampled_futex;
+  if (type.kind == Kind::sampled_futex) lock.waiting = lock.wall.certainty = Certainty::estimated;
+  lock.overflowed = group.static_members.load() >= layout::kMostStaticMembers;
+  lock.seen_as = type.seen_as;
+  lock.has_unseen_holds = group.has_unseen_holds.load() != 0;
   return lock;
 }
 
 void add_locks(Translation& to) {
-  to.snapshot.profile.locks.reserve(to.reading.groups.size());
-  to.snapshot.groups.reserve(to.reading.groups.size());
+  to.snapshot.rows.reserve(to.reading.groups.size());
   for (const auto& [ref, group] : to.reading.groups)
     to.locks.emplace(ref, static_cast<LockId>(to.locks.size()));
   for (const auto& [ref, group] : to.reading.groups) {
     const layout::Group& record = group.record;
-    Lock& lock = to.snapshot.profile.locks.emplace_back(lock_of(record));
+    Group& lock = to.snapshot.rows.emplace_back(row_for(record));
     lock.id = position(to.locks.at(ref));
     lock.origin = to.stack(record.origin);
     lock.name = to.arena.read_text(record.name);
     if (group.folded != 0) {
       lock.name = fmt::format("(the rest, of kind {})", kKinds[position(lock.kind)].in_profiles);
-      lock.wall_estimated = true;
-      to.snapshot.profile.losses.folded_rows += group.folded;
+      lock.wall.doubt();
+      to.snapshot.losses.folded_rows += group.folded;
     }
     if (!lock.name.empty()) lock.naming = Lock::Naming::given;
-    lock.wall = to.time(record.wall.total.load());
-    to.snapshot.groups.push_back(
-        {.place = to.frame(record.place),
-         .first_member = to.frame(record.first_member),
-         .parent = record.parent ? std::optional(to.locks.at(record.parent)) : std::nullopt,
-         .overflowed = record.static_members.load() >= layout::kMostStaticMembers,
-         .family_wall = to.time(record.family_wall.total.load()),
-         .refs = {ref},
-         .addresses = {lock.address},
-         .seen_as = record.type.seen_as,
-         .has_unseen_holds = record.has_unseen_holds.load() != 0});
+    lock.wall.length() = to.time(record.wall.total.load());
+    lock.place = to.frame(record.place);
+    lock.first_member = to.frame(record.first_member);
+    lock.slept_on = {lock.first_member.address()};
+    if (record.parent) lock.parent = position(to.locks.at(record.parent));
+    lock.family_wall = to.time(record.family_wall.total.load());
+    lock.groups = {static_cast<GroupId>(ref.granules)};
   }
 }
 
 /// Waits that found the log full are taken to overlap as much as the others did.
-void allow_for_unlogged(auto& waited_for, Nanoseconds unlogged) {
-  const Nanoseconds wait = waited_for.wait();
+void allow_for_unlogged(Time& wall, Nanoseconds wait, Nanoseconds unlogged) {
   if (unlogged == Nanoseconds{} || unlogged > wait) return;
   constexpr double kNegligible = 0.005;
-  waited_for.wall +=
-      unlogged == wait
-          ? unlogged
-          : scaled(unlogged, std::min(1.0, share_of(waited_for.wall, wait - unlogged)));
-  waited_for.wall_estimated = share_of(unlogged, waited_for.wall) > kNegligible;
+  wall.length() += unlogged == wait
+                       ? unlogged
+                       : scaled(unlogged, std::min(1.0, share_of(wall, wait - unlogged)));
+  wall.doubt(share_of(unlogged, wall) > kNegligible);
 }
 
 void add_series(Translation& to, const Reading::Group& group, Lock& lock) {
   const Ticks origin = to.reading.header.process.started.ticks;
   const Ticks run = elapsed(origin, to.reading.at);
   const std::uint64_t shift = std::bit_width(run.bits() / layout::Series::kBins);
-  to.snapshot.profile.step =
-      std::max(to.time(Ticks::wrap(std::uint64_t{1} << shift)), Nanoseconds(1));
+  to.snapshot.step = std::max(to.time(Ticks::wrap(std::uint64_t{1} << shift)), Nanoseconds(1));
 
   layout::Series series = group.series.empty() ? layout::Series{shift} : group.series[0];
   // A thread that ran on while we read can have widened it once more.
@@ -171,18 +172,18 @@ void add_series(Translation& to, const Reading::Group& group, Lock& lock) {
 
 /// When the waiting happened.
 void add_times(Translation& to) {
-  Profile& profile = to.snapshot.profile;
+  Snapshot& run = to.snapshot;
   Nanoseconds unlogged{};
   for (const auto& [ref, group] : to.reading.groups) {
-    Lock& lock = to.lock(ref);
-    allow_for_unlogged(lock, to.group(ref).unlogged);
-    unlogged += to.group(ref).unlogged;
-    if (!lock.is_lock()) lock.wall = std::min({lock.wall, lock.wait(), profile.runtime});
+    Group& lock = to.row(ref);
+    allow_for_unlogged(lock.wall, lock.wait(), lock.unlogged);
+    unlogged += lock.unlogged;
+    if (!lock.is_lock()) lock.wall.cap(std::min(lock.wait().length(), run.runtime));
     if (lock.wait() > Nanoseconds{} && !to.reading.since) add_series(to, group, lock);
   }
-  profile.wall = to.time(to.reading.header.wall.total.load());
-  allow_for_unlogged(profile, unlogged);
-  profile.wall = std::min({profile.wall, profile.wait(), profile.runtime});
+  run.wall.length() = to.time(to.reading.header.wall.total.load());
+  allow_for_unlogged(run.wall, waiting_in(run.rows), unlogged);
+  run.wall.cap(std::min(waiting_in(run.rows).length(), run.runtime));
 }
 
 }  // namespace
@@ -239,8 +240,7 @@ Snapshot take_snapshot(std::span<const std::byte> bytes, Moment moment, Reading*
   add_figures(to);
   add_times(to);
   add_timeline(to, moment.seen.clock);
-  to.snapshot.profile.stacks.resize(to.snapshot.stacks.size());
-  Losses& losses = to.snapshot.profile.losses;
+  Losses& losses = to.snapshot.losses;
   losses.damaged_records = arena.damage();
   // A file is made as large as the arena may grow.
   if (header.used.load() <= header.capacity && bytes.size() < header.capacity)

@@ -15,63 +15,73 @@
 
 namespace mutrace {
 
-/// An arena's figures, summed over threads, before anything has a name.
-struct Snapshot {
+/// What was counted together, and what is known of it until its code has been named.
+struct Group : Part {
   /// A sum of layout::measure::Inside.
-  struct Sample {
+  struct Look {
     StackId stack;
     layout::measure::Inside what;
     std::uint64_t count;
     Nanoseconds wait;
   };
+  template <typename T>
+  using ByStacks = std::map<std::pair<StackId, StackId>, T>;
 
-  /// What is known of one of `profile.locks` beyond the data model.
-  struct Group {
-    /// Where the lock lies, if the entry is one static lock.
-    layout::Frame place{};
-    layout::Frame first_member{};
-    /// The entry for the other locks of the same origin, and whether it took in static ones too.
-    std::optional<LockId> parent;
-    bool overflowed = false;
-    /// The wall time of this entry and those whose parent it is.
-    Nanoseconds family_wall{};
-    /// The waiting that is missing from the wall times.
-    Nanoseconds unlogged{};
-    /// By stack at acquisition and at release; `count` holds, and the waiting that they caused.
-    std::map<std::pair<StackId, StackId>, Histogram::Bin> blame;
-    /// The waiting of open waits, by the stack at which their lock was acquired.
-    std::map<StackId, Nanoseconds> open_blame;
-    std::map<StackId, Histogram::Bin> holds_from;
-    std::vector<Sample> inside;
-    /// The recorder's groups that it stands for.
-    std::vector<Reading::GroupRef> refs;
+  /// Where the lock lies, if the group is one static lock.
+  layout::Frame place{};
+  layout::Frame first_member{};
+  /// The id of the group for the other locks of the same origin, and whether this is one that took
+  /// in static ones too.
+  std::optional<std::uint32_t> parent;
+  bool overflowed = false;
+  layout::Futex seen_as{};
+  bool has_unseen_holds = false;
+  /// The wall time of this group and those whose parent it is.
+  Nanoseconds family_wall{};
+  /// The waiting that is missing from the wall times.
+  Nanoseconds unlogged{};
+  /// By stack at acquisition and at release; `count` holds, and the waiting that they caused.
+  ByStacks<Histogram::Bin> blame;
+  /// The waiting of open waits, by the stack at which their lock was acquired.
+  boost::container::flat_map<StackId, Nanoseconds> open_blame;
+  boost::container::flat_map<StackId, Histogram::Bin> holds_from;
+  std::vector<Look> looks;
 
-    // For sleep. The measures of the same names say what these are.
-    std::map<std::pair<StackId, StackId>, Nanoseconds> passed_on;
-    std::uint64_t releases = 0;
-    std::uint64_t odd_sleeps = 0;
-    /// Of the members that were slept on, which the lock's `instances` do not count.
-    std::vector<std::uint64_t> addresses;
-    layout::Futex seen_as{};
-    bool has_unseen_holds = false;
-  };
+  // For sleep. The measures of the same names say what these are.
+  ByStacks<Nanoseconds> passed_on;
+  std::uint64_t releases = 0;
+  std::uint64_t odd_sleeps = 0;
+  /// Of the members that were slept on, which `instances` do not count.
+  boost::container::small_vector<std::uint64_t, 1> slept_on;
 
-  /// One lock for each of the recorder's groups, without names or holders. Its stacks are empty.
-  Profile profile;
-  std::vector<Group> groups;
-  /// The addresses behind `profile.stacks`.
-  std::vector<std::vector<layout::Frame>> stacks{{}};
-  LoadedModules modules;
-  /// Those of the locks' members that are static, by address.
+  static void fields(auto&& io, auto&... group) {
+    Part::fields(io, group...);
+    io({"overflowed", kAdds}, group.overflowed...);
+    io({"blame", kAdds}, group.blame...);
+    io({"open_blame", kAdds}, group.open_blame...);
+    io({"holds_from", kAdds}, group.holds_from...);
+    io({"looks", kAdds}, group.looks...);
+    io({"passed_on", kAdds}, group.passed_on...);
+    io({"slept_on", kAdds}, group.slept_on...);
+  }
+};
+
+/// An arena's figures, summed over threads, before anything has a name. A LockId is a position in
+/// `rows`, and a StackId one in `addresses`.
+struct Snapshot : Run {
+  std::vector<Group> rows;
+  std::vector<std::vector<layout::Frame>> addresses{{}};
+  LoadedModules loaded;
+  /// Those of the rows' members that are static, by address.
   std::map<std::uint64_t, layout::Frame> static_members;
   /// Where the process started, for relative paths.
   std::string directory;
 
-  [[nodiscard]] const std::vector<layout::Frame>& addresses(StackId id) const {
-    return stacks[position(id)];
+  [[nodiscard]] const std::vector<layout::Frame>& at(StackId id) const {
+    return addresses[position(id)];
   }
-  void add_member(Lock& lock, layout::Frame place, Nanoseconds wait, std::uint64_t waits) {
-    lock.members.push_back({"", place.address(), wait, waits});
+  void add_member(Row& row, layout::Frame place, Nanoseconds wait, std::uint64_t count) {
+    row.members.push_back({"", place.address(), wait, count});
     if (place.module() != 0) static_members[place.address()] = place;
   }
 };

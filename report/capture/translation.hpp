@@ -16,11 +16,14 @@ struct Translation {
   std::map<Reading::GroupRef, LockId> locks;
   std::map<std::uint32_t, ThreadId> threads;
   std::unordered_map<std::uint32_t, StackId> stacks;
-  std::map<std::uint32_t, std::uint32_t> same_modules;
+  /// The number that stands for a module, and how far its addresses move.
+  std::map<std::uint32_t, std::pair<std::uint32_t, std::uint64_t>> same_modules;
 
   [[nodiscard]] layout::Frame frame(layout::Frame own) const {
     const auto same = same_modules.find(own.module());
-    return same != same_modules.end() ? layout::Frame::of(same->second, own.address()) : own;
+    return same != same_modules.end()
+               ? layout::Frame::of(same->second.first, own.address() + same->second.second)
+               : own;
   }
 
   [[nodiscard]] Nanoseconds time(Ticks length) const {
@@ -37,14 +40,13 @@ struct Translation {
           ref.offset() + sizeof *record, is_shortened ? Thinning::kShortDepth : record->depth);
       if (frames.empty()) return StackId::unknown;
       for (layout::Frame& each : frames) each = frame(each);
-      known->second = static_cast<StackId>(snapshot.stacks.size());
-      snapshot.stacks.push_back(std::move(frames));
+      known->second = static_cast<StackId>(snapshot.addresses.size());
+      snapshot.addresses.push_back(std::move(frames));
     }
     return known->second;
   }
 
-  Lock& lock(Reading::GroupRef ref) { return snapshot.profile[locks.at(ref)]; }
-  Snapshot::Group& group(Reading::GroupRef ref) { return snapshot.groups[position(locks.at(ref))]; }
+  Group& row(Reading::GroupRef ref) { return snapshot.rows[position(locks.at(ref))]; }
 };
 
 /// The steps that fill in a snapshot once it has its locks and threads.

@@ -1,19 +1,20 @@
 // mutrace diff BEFORE... vs AFTER...
 
-#include "report/render/diff.hpp"
-
 #include <fmt/format.h>
 #include <fnmatch.h>
 
 #include <algorithm>
 #include <array>
 
-#include "report/analysis/comparable.hpp"
 #include "report/cli/gates.hpp"
 #include "report/cli/results.hpp"
+#include "report/exports/exports.hpp"
+#include "report/html/html_page.hpp"
 #include "report/output/progress.hpp"
 #include "report/output/write.hpp"
-#include "report/render/diff_wording.hpp"
+#include "report/stages/stages.hpp"
+#include "report/text/text_report.hpp"
+#include "report/wording/diff_wording.hpp"
 
 namespace mutrace {
 namespace {
@@ -52,7 +53,7 @@ std::vector<double> work_of(const Options& options, FlagId id, std::size_t runs)
 }
 
 /// Code that has only moved, or lost its name, must not pass for waiting that went or came.
-void check_one_sided(const Narrowing& asked, const Run& empty, std::string_view side) {
+void check_one_sided(const Narrowing& asked, const Trial& empty, std::string_view side) {
   if (asked.functions.empty() && asked.threads.empty()) return;
   const std::string matter = fmt::format("the filters match no waiting {}", side);
   const bool is_stripped = std::ranges::any_of(empty.profile.modules, [](const Module& module) {
@@ -79,21 +80,29 @@ Comparison read_runs(const Options& options, Gate& gate) {
   std::ranges::copy(work_of(options, FlagId::after_work, after.size()), std::back_inserter(work));
   std::ranges::copy(after, std::back_inserter(files));
 
-  std::vector<Profile> profiles;
-  for (const std::string& file : files)
-    require_recorded_time(profiles.emplace_back(gate.read(file)), file);
+  std::vector<Trial> runs;
+  for (const std::string& file : files) {
+    runs.push_back({gate.read(file), work[runs.size()]});
+    require_recorded_time(runs.back().profile, file);
+  }
   for (const Gate::Neighbour& neighbour : gate.neighbours()) {
     if (neighbour.outweighs)
       gate.doubt(neighbour.path +
                  " is of the same run as a profile that was named, and has more waiting; name that "
                  "one, or add them up with mutrace report --save");
   }
-  make_comparable(profiles, runs_before, options.narrowing());
-  std::deque<Run> runs;
+  // Rows can be paired only if all runs have joined them, or none.
+  const auto has_paths = [](const Trial& run) {
+    return std::ranges::any_of(run.profile.locks, [](auto& lock) { return !lock.paths.empty(); });
+  };
+  for (Trial& run : std::ranges::any_of(runs, has_paths) ? runs : std::span<Trial>()) {
+    if (!has_paths(run)) run.profile = report_on(parts_of(std::move(run.profile)));
+  }
+  const std::vector<Narrowing> narrowings = narrowings_for(runs, runs_before, options.narrowing());
   std::array<bool, 2> has_locks{};
-  for (Profile& profile : profiles) {
-    has_locks.at(runs.size() < runs_before ? 0 : 1) |= !profile.locks.empty();
-    runs.emplace_back(std::move(profile), work[runs.size()]);
+  for (std::size_t i = 0; i < runs.size(); ++i) {
+    runs[i].profile = narrowed(std::move(runs[i].profile), narrowings[i]);
+    has_locks.at(i < runs_before ? 0 : 1) |= runs[i].profile.has_rows();
   }
   require_locks(options, has_locks[0] || has_locks[1]);
   if (has_locks[0] != has_locks[1])

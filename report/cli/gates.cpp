@@ -8,8 +8,8 @@
 #include "report/cli/results.hpp"
 #include "report/output/pledge.hpp"
 #include "report/output/run_file.hpp"
-#include "report/render/quantities.hpp"
-#include "report/render/wording.hpp"
+#include "report/wording/quantities.hpp"
+#include "report/wording/wording.hpp"
 
 namespace mutrace {
 namespace {
@@ -21,8 +21,7 @@ bool is_outdated(const std::string& path) {
 }
 
 Nanoseconds narrowed_wait(Profile profile, const Options& options) {
-  narrow(profile, options.narrowing());
-  return profile.wait();
+  return narrow(std::move(profile), options.narrowing()).wait();
 }
 
 }  // namespace
@@ -54,7 +53,7 @@ bool Gate::is_passed_by(double load, Nanoseconds length, std::string_view subjec
   return true;
 }
 
-Profile Gate::read(const std::string& path) {
+Report Gate::read(const std::string& path) {
   const bool is_running = path != "-" && Pledge::await(path);
   if (is_outdated(path)) {
     const std::string note =
@@ -65,7 +64,7 @@ Profile Gate::read(const std::string& path) {
                           "file to judge it all the same")
                   : say(note);
   }
-  Profile profile = read_profile(path, options_);
+  Report profile = read_profile(path, options_);
   doubt_if_partial(profile, path);
   if (profile.losses.replaced_recording) {
     doubt(
@@ -79,17 +78,17 @@ Profile Gate::read(const std::string& path) {
   return profile;
 }
 
-void Gate::admit(const Profile& profile, const std::string& source) {
+void Gate::admit(const Report& profile, const std::string& source) {
   if (profile.runtime == Nanoseconds{}) doubt(source + " covers no time: nothing was recorded");
   doubt_if_partial(profile, source);
 }
 
-void Gate::doubt_if_partial(const Profile& profile, const std::string& source) {
+void Gate::doubt_if_partial(const Report& profile, const std::string& source) {
   if (profile.losses.may_hide_waiting())
     doubt(fmt::format("{} is not whole. {}", source, loss_notes(profile.losses).at(0)));
 }
 
-void Gate::look_around(const std::string& path, const Profile& profile) {
+void Gate::look_around(const std::string& path, const Report& profile) {
   // A recording does not know when its run began.
   const std::uint64_t since =
       profile.run_started_ms != 0 ? profile.run_started_ms : profile.started_ms;
@@ -109,7 +108,7 @@ void Gate::look_around(const std::string& path, const Profile& profile) {
   }
   const Nanoseconds own = narrowed_wait(profile, options_);
   for (const std::filesystem::path& file : others) {
-    Profile other = read_profile(file, options_);
+    Report other = read_profile(file, options_);
     const bool has_its_name =
         (file.native() + ".").find(fmt::format(".{}.", other.pid)) != std::string::npos;
     if (other.started_ms < profile.run_started_ms || !has_its_name) continue;

@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "report/cli/options.hpp"
-#include "report/model/profile.hpp"
+#include "report/judge/report.hpp"
 
 namespace mutrace {
 
@@ -18,9 +18,9 @@ class Gate {
   explicit Gate(const Options& options);
 
   /// Reads a saved profile, and notes what speaks against judging by it.
-  Profile read(const std::string& path);
+  Report read(const std::string& path);
   /// The same for the profile that is judged, which may be a sum of those, or come from a process.
-  void admit(const Profile& profile, const std::string& source);
+  void admit(const Report& profile, const std::string& source);
 
   /// Whether `load` is above the threshold, which it then says. `length` is that of the run.
   [[nodiscard]] bool is_passed_by(double load, Nanoseconds length, std::string_view subject) const;
@@ -40,8 +40,8 @@ class Gate {
   void require_certainty() const;
 
  private:
-  void doubt_if_partial(const Profile& profile, const std::string& source);
-  void look_around(const std::string& path, const Profile& profile);
+  void doubt_if_partial(const Report& profile, const std::string& source);
+  void look_around(const std::string& path, const Report& profile);
 
   const Options& options_;
   std::string threshold_;

@@ -5,7 +5,7 @@
 #include <array>
 #include <utility>
 
-#include "report/render/page.hpp"
+#include "report/wording/page.hpp"
 
 namespace mutrace {
 namespace {

@@ -8,8 +8,8 @@
 #include <string>
 #include <vector>
 
-#include "report/analysis/narrow.hpp"
 #include "report/cli/commands.hpp"
+#include "report/rows/narrow.hpp"
 
 namespace mutrace {
 

@@ -4,10 +4,11 @@
 
 #include <csignal>
 
-#include "report/analysis/comparison.hpp"
 #include "report/cli/results.hpp"
+#include "report/compare/comparison.hpp"
 #include "report/output/write.hpp"
-#include "report/render/formats.hpp"
+#include "report/stages/formats.hpp"
+#include "report/stages/stages.hpp"
 
 namespace mutrace {
 namespace {
@@ -27,7 +28,7 @@ void suggest_format_for(std::string_view output, const Format& usual) {
 
 }  // namespace
 
-void require_timeline_if_wanted(const Profile& profile, const Options& options,
+void require_timeline_if_wanted(const Run& profile, const Options& options,
                                 const std::string& source) {
   if (profile.timeline || !options.values().asks_for_timeline()) return;
   throw std::runtime_error(source +
@@ -44,7 +45,7 @@ void watch_for(const WatchedProcess& process, Nanoseconds length) {
 }
 
 int present(const Options& options, const std::string& source,
-            const std::function<Profile(Gate&, std::optional<Defaults>)>& get_profile) {
+            const std::function<Report(Gate&, std::optional<Defaults>)>& get_profile) {
   check_files(options);
   Gate gate(options);
   const settings::Values settings = options.values();
@@ -58,7 +59,7 @@ int present(const Options& options, const std::string& source,
 
   const Narrowing narrowing = options.narrowing();
   const bool needs_all = settings.given(Id::save) || !narrowing.empty();
-  Profile profile = get_profile(gate, needs_all ? std::nullopt : format.selects);
+  Report profile = get_profile(gate, needs_all ? std::nullopt : format.selects);
   gate.admit(profile, source);
   require_timeline_if_wanted(profile, options, source);
   const auto write = [&](Id file, const Format& form) {
@@ -67,8 +68,8 @@ int present(const Options& options, const std::string& source,
                  form.render(profile, {settings, colour}));
   };
   if (settings.given(Id::save)) write(Id::save, format_named("json", settings.text(Id::save)));
-  narrow(profile, narrowing);
-  require_locks(options, !profile.locks.empty());
+  profile = narrowed(std::move(profile), narrowing);
+  require_locks(options, profile.has_rows());
   if (settings.given(Id::timeline)) write(Id::timeline, format_named("timeline"));
   write(Id::output, format);
   // Waiting that was recorded is there, whatever else is in doubt.

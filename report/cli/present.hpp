@@ -12,9 +12,9 @@ namespace mutrace {
 /// Checks the options, gets the profile, and writes all that they ask for. Returns the exit status.
 /// `source` names where it came from.
 int present(const Options& options, const std::string& source,
-            const std::function<Profile(Gate&, std::optional<Defaults> only_for)>& get_profile);
+            const std::function<Report(Gate&, std::optional<Defaults> only_for)>& get_profile);
 
-void require_timeline_if_wanted(const Profile& profile, const Options& options,
+void require_timeline_if_wanted(const Run& profile, const Options& options,
                                 const std::string& source);
 
 /// Waits, with progress on a terminal. Ctrl-C ends it early.

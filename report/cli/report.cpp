@@ -1,16 +1,17 @@
 // mutrace report FILE... | --pid PID
 
-#include "report/analysis/merge_processes.hpp"
 #include "report/cli/present.hpp"
 #include "report/cli/results.hpp"
 #include "report/live/live_process.hpp"
+#include "report/rows/merge_processes.hpp"
+#include "report/stages/stages.hpp"
 
 namespace mutrace {
 namespace {
 
 using settings::Id;
 
-Profile saved_profile(const Options& options, Gate& gate) {
+Report saved_profile(const Options& options, Gate& gate) {
   if (options.operands.size() == 1) return gate.read(options.operands[0]);
   for (auto path = options.operands.begin(); path != options.operands.end(); ++path) {
     if (std::find(options.operands.begin(), path, *path) != path)
@@ -18,17 +19,17 @@ Profile saved_profile(const Options& options, Gate& gate) {
   }
   Merger merger;
   for (const std::string& path : options.operands) merger.add(gate.read(path));
-  return std::move(merger).finish();
+  return report_on(std::move(merger).finish());
 }
 
-Profile live_profile(pid_t pid, const Options& options, const std::string& source,
-                     std::optional<Defaults> only_for) {
+Report live_profile(pid_t pid, const Options& options, const std::string& source,
+                    std::optional<Defaults> only_for) {
   const bool has_interval = options.values().given(Id::duration);
   LiveProcess process(pid);
   Reading latest;
   if (has_interval) {
     require_writable(options);
-    require_timeline_if_wanted(process.snapshot(&latest).profile, options, source);
+    require_timeline_if_wanted(process.snapshot(&latest), options, source);
     watch_for(process, Nanoseconds(options.values().number(Id::duration)));
   }
   Progress progress(STDERR_FILENO, "making the report");

@@ -6,16 +6,12 @@
 #include <filesystem>
 #include <system_error>
 
-#include "report/analysis/build_profile.hpp"
-#include "report/analysis/findings.hpp"
-#include "report/analysis/join_rows.hpp"
-#include "report/analysis/promotion.hpp"
-#include "report/analysis/ranking.hpp"
 #include "report/base/printable.hpp"
 #include "report/live/kept_recording.hpp"
 #include "report/output/progress.hpp"
 #include "report/output/write.hpp"
-#include "report/saved/profile_file.hpp"
+#include "report/saved/saved.hpp"
+#include "report/stages/stages.hpp"
 
 namespace mutrace {
 
@@ -23,7 +19,7 @@ using settings::Id;
 
 namespace {
 
-void find_symbols(Profile& profile, const settings::Values& settings, Progress& progress) {
+void find_symbols(Parts& parts, const settings::Values& settings, Progress& progress) {
   for (std::string_view rest = settings.text(Id::debug_dir); !rest.empty();) {
     const std::string directory(take_until(rest, ':'));
     if (!directory.empty() && access(directory.c_str(), R_OK) != 0)
@@ -35,8 +31,8 @@ void find_symbols(Profile& profile, const settings::Values& settings, Progress& 
   options.on_module = [&](const std::string& path) { progress.set_module(path); };
   ModuleFiles files(0);
   Symbolizer symbolizer(std::filesystem::current_path(), files, std::move(options));
-  add_symbols(profile, symbolizer, settings);
-  profile.symbols_were_sought = true;
+  parts.symbols_were_sought = true;
+  add_symbols(parts, symbolizer);
 }
 
 }  // namespace
@@ -90,31 +86,27 @@ void write_result(std::string_view path, std::string_view text) {
   }
 }
 
-Profile read_profile(const std::string& path, const Options& options) {
+Report read_profile(const std::string& path, const Options& options) {
   Progress progress(path == "-" && isatty(STDIN_FILENO) != 0 ? -1 : STDERR_FILENO,
                     "reading " + path);
   const settings::Values settings = options.values();
   if (std::optional<Snapshot> kept = read_kept_recording(path)) {
     ModuleFiles files(0);
     Symbolizer symbolizer(kept->directory, files, symbol_options(settings, std::nullopt));
-    return build_profile(std::move(*kept), symbolizer, settings, std::nullopt);
+    return report_on(std::move(*kept), symbolizer, settings, std::nullopt);
   }
-  Profile profile = load_profile(path);
+  Profile saved = load_profile(path);
+  const auto as_lock = options.settings.find(Id::as_lock);
+  const bool seeks_symbols = settings.given(Id::debug_dir) || settings.enabled(Id::debuginfod);
+  if (!settings.given(Id::wrappers) && !seeks_symbols && as_lock == options.settings.end())
+    return judge(std::move(saved));
+  Parts parts = parts_of(std::move(saved));
   if (settings.given(Id::wrappers)) {
-    profile.wrappers = settings.text(Id::wrappers);
-    regroup(profile);
+    parts.wrappers = settings.text(Id::wrappers);
+    split_paths(parts);
   }
-  if (settings.given(Id::debug_dir) || settings.enabled(Id::debuginfod))
-    find_symbols(profile, settings, progress);
-  if (const auto names = options.settings.find(Id::as_lock); names != options.settings.end()) {
-    promote_sleep(profile, names->second);
-    for (Lock& lock : profile.locks) lock.fill_inside();
-    note_unmatched(profile, names->second);
-    rank_locks(profile);
-    rank_threads(profile);
-  }
-  make_findings(profile);
-  return profile;
+  if (seeks_symbols) find_symbols(parts, settings, progress);
+  return report_on(std::move(parts), as_lock != options.settings.end() ? as_lock->second : "");
 }
 
 void require_locks(const Options& options, bool found) {
@@ -126,7 +118,7 @@ void require_locks(const Options& options, bool found) {
       fmt::format("no lock matches --lock={}; --all lists their names", narrowing.locks[0]));
 }
 
-void require_recorded_time(const Profile& profile, const std::string& source) {
+void require_recorded_time(const Report& profile, const std::string& source) {
   if (profile.runtime == Nanoseconds{})
     throw std::runtime_error(source + " covers no time: nothing was recorded");
 }

@@ -7,7 +7,7 @@
 #include <string_view>
 
 #include "report/cli/options.hpp"
-#include "report/model/profile.hpp"
+#include "report/judge/report.hpp"
 
 namespace mutrace {
 
@@ -25,14 +25,14 @@ void write_result(std::string_view path, std::string_view text);
 int descriptor_for(std::string_view path);
 
 /// A saved profile or a kept recording. With the wrappers that `options` gives, if any.
-Profile read_profile(const std::string& path, const Options& options);
+Report read_profile(const std::string& path, const Options& options);
 
 /// Throws if locks were asked for by name and not `found`: a misspelt name must not pass a
 /// build.
 void require_locks(const Options& options, bool found);
 
 /// The same for a recording of no length.
-void require_recorded_time(const Profile& profile, const std::string& source);
+void require_recorded_time(const Report& profile, const std::string& source);
 
 /// Throws now what write_result() would after a long wait.
 void require_writable(const Options& options);

@@ -57,20 +57,20 @@ class StaticWatch {
         });
     process.settle();
     Snapshot snapshot = process.snapshot();
-    snapshot.profile.run_started_ms = delivery.run_started_ms();
-    Ending& ending = snapshot.profile.ending;
+    snapshot.run_started_ms = delivery.run_started_ms();
+    Ending& ending = snapshot.ending;
     if (int status = 0; ending.kind == Ending::Kind::unknown && has_status(1s) &&
                         read(ending_, &status, sizeof status) == sizeof status)
       ending = ending_for(status);
-    const Profile profile = process.profile_of(
+    const Report profile = process.profile_of(
         std::move(snapshot), settings_,
         settings_.given(Id::save) ? std::nullopt
                                   : format_named(settings_.text(Id::format)).selects);
     // A mere launcher leaves the files to what it has started. An exec goes unseen if the next
     // program ends at once.
     const bool is_launcher =
-        profile.locks.empty() && (profile.ending.kind == Ending::Kind::exec ||
-                                  (profile.thread_count < 2 && delivery.has_files_from_others()));
+        !profile.has_rows() && (profile.ending.kind == Ending::Kind::exec ||
+                                (profile.thread_count < 2 && delivery.has_files_from_others()));
     if (!is_launcher) delivery.deliver(profile);
     while (!delivery.has_settled(Lane::Clock::now() + 20ms)) {
     }

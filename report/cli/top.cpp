@@ -5,7 +5,8 @@
 #include "report/live/attached_process.hpp"
 #include "report/live/find_reporter.hpp"
 #include "report/live/live_process.hpp"
-#include "report/render/text_report.hpp"
+#include "report/stages/stages.hpp"
+#include "report/text/text_report.hpp"
 
 namespace mutrace {
 namespace {
@@ -36,7 +37,7 @@ Intervals::Intervals(pid_t pid, const Options& options)
 
 void Intervals::advance() {
   snapshot_ = process_->snapshot(&latest_);
-  snapshot_.profile.events.clear();
+  snapshot_.events.clear();
   ++count_;
   rebuild();
 }
@@ -51,7 +52,7 @@ void Intervals::sort_by(std::string_view key, std::size_t rows) {
 void Intervals::rebuild() {
   profile_ = process_->profile_of(
       snapshot_, settings_, narrowing_.empty() ? std::optional(Defaults::ours) : std::nullopt);
-  narrow(profile_, narrowing_);
+  profile_ = narrowed(std::move(profile_), narrowing_);
 }
 
 int top_command(const Options& options) {

@@ -23,7 +23,7 @@ class Intervals {
 
   [[nodiscard]] const WatchedProcess& process() const { return *process_; }
   [[nodiscard]] Nanoseconds length() const { return length_; }
-  [[nodiscard]] const Profile& profile() const { return profile_; }
+  [[nodiscard]] const Report& profile() const { return profile_; }
   [[nodiscard]] const settings::Values& settings() const { return settings_; }
   [[nodiscard]] bool has_ended() const {
     return count_ > 0 && profile_.ending.kind != Ending::Kind::running;
@@ -45,7 +45,7 @@ class Intervals {
   std::unique_ptr<WatchedProcess> process_;
   Reading latest_;
   Snapshot snapshot_;
-  Profile profile_;
+  Report profile_;
 };
 
 /// The full-screen view. False, with nothing done, if ncurses does not know the terminal.

@@ -9,8 +9,8 @@
 #include <cwchar>
 
 #include "report/cli/top_intervals.hpp"
-#include "report/render/cutting.hpp"
-#include "report/render/text_report.hpp"
+#include "report/text/text_report.hpp"
+#include "report/wording/cutting.hpp"
 
 #define NCURSES_NOMACROS
 #include <curses.h>
@@ -62,7 +62,7 @@ void put_line(int row, std::string_view text, attr_t style = A_NORMAL) {
 }
 
 /// What stays the same of a lock from one interval to the next.
-std::pair<std::uint64_t, Kind> identity_of(const Lock& lock) { return {lock.address, lock.kind}; }
+using Identity = std::optional<std::pair<std::uint64_t, Kind>>;
 
 class Screen {
  public:
@@ -132,7 +132,7 @@ class Screen {
 
   void select(int row) {
     selected_ = std::max(0, std::min(row, static_cast<int>(rows_.size()) - 1));
-    if (!rows_.empty()) chosen_ = identity_of(intervals_.profile()[rows_[selected_]]);
+    if (!rows_.empty()) chosen_ = rows_[selected_];
   }
 
   void draw() {
@@ -155,12 +155,13 @@ class Screen {
   }
 
   void draw_interval() {
-    const Profile& profile = intervals_.profile();
+    const Report& profile = intervals_.profile();
     const RenderOptions options{intervals_.settings()};
     TextReport::Interval interval = TextReport(profile, options).render_interval(COLS);
-    rows_ = std::move(interval.rows);
-    const auto chosen = std::ranges::find(
-        rows_, chosen_, [&](LockId id) { return std::optional(identity_of(profile[id])); });
+    rows_.clear();
+    for (const Lock* const lock : interval.rows)
+      rows_.emplace_back(std::in_place, lock->address, lock->kind);
+    const auto chosen = std::ranges::find(rows_, chosen_);
     selected_ = chosen != rows_.end() ? static_cast<int>(chosen - rows_.begin()) : 0;
 
     int row = 0;
@@ -170,9 +171,10 @@ class Screen {
     }
     ++row;
     if (is_open_) {
-      draw_detail(row, chosen != rows_.end()
-                           ? TextReport(profile, options).render_lock(*chosen, COLS)
-                           : "This lock was not used in the last interval.");
+      draw_detail(row,
+                  chosen != rows_.end()
+                      ? TextReport(profile, options).render_lock(*interval.rows[selected_], COLS)
+                      : "This lock was not used in the last interval.");
       return;
     }
     const std::vector<std::string> table = lines_of(interval.table);
@@ -194,9 +196,9 @@ class Screen {
 
   Intervals& intervals_;
   std::string_view order_;
-  std::vector<LockId> rows_;
+  std::vector<Identity> rows_;
   /// Until the user moves, the selection stays on the first row and not on a lock.
-  std::optional<std::pair<std::uint64_t, Kind>> chosen_;
+  Identity chosen_;
   int selected_ = 0;
   int table_top_ = 0;
   int detail_top_ = 0;

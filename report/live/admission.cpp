@@ -17,8 +17,8 @@
 #include <sstream>
 
 #include "report/capture/process_files.hpp"
-#include "report/sampler/real_kernel.hpp"
-#include "report/sampler/task.hpp"
+#include "report/probes/real_kernel.hpp"
+#include "report/probes/task.hpp"
 #include "report/symbols/executable.hpp"
 
 namespace mutrace {

@@ -54,9 +54,9 @@ std::optional<Snapshot> read_kept_recording(const std::string& path) {
   const Ticks ended = header.handshake.ended;
   Snapshot snapshot =
       take_snapshot(arena, {ended > header.process.started.ticks ? ended : seen.clock.ticks, seen});
-  snapshot.profile.ending =
+  snapshot.ending =
       ending_in(header, flock(file.get(), LOCK_SH | LOCK_NB) != 0 && errno == EWOULDBLOCK);
-  snapshot.profile.losses.replaced_recording = header.keeping.has_replaced != 0;
+  snapshot.losses.replaced_recording = header.keeping.has_replaced != 0;
   return snapshot;
 }
 

@@ -3,8 +3,8 @@
 #include <sys/mman.h>
 #include <sys/syscall.h>
 
-#include "report/analysis/build_profile.hpp"
 #include "report/capture/process_files.hpp"
+#include "report/stages/stages.hpp"
 
 namespace mutrace {
 
@@ -39,14 +39,14 @@ Snapshot WatchedProcess::snapshot(Reading* latest) {
                     : is_let_go ? header().handshake.ended
                                 : read_clock(process.clock);
   Snapshot snapshot = take_snapshot(arena_, {end, Sighting::take(process.clock)}, latest);
-  snapshot.profile.pid = pid_;
-  snapshot.profile.ending = end_ ? end_->first : Ending{Ending::Kind::running, 0};
-  if (!end_) refresh_thread_names(snapshot.profile);
+  snapshot.pid = pid_;
+  snapshot.ending = end_ ? end_->first : Ending{Ending::Kind::running, 0};
+  if (!end_) refresh_thread_names(snapshot);
   return snapshot;
 }
 
-Profile WatchedProcess::profile_of(Snapshot snapshot, settings::Values settings,
-                                   std::optional<Defaults> only_for, Progress* progress) {
+Report WatchedProcess::profile_of(Snapshot snapshot, settings::Values settings,
+                                  std::optional<Defaults> only_for, Progress* progress) {
   using settings::Id;
   for (std::string_view rest = environment_; !rest.empty();) {
     std::string_view entry = take_until(rest, '\0');
@@ -63,7 +63,7 @@ Profile WatchedProcess::profile_of(Snapshot snapshot, settings::Values settings,
     };
     symbolizer_.emplace(snapshot.directory, files_, std::move(options));
   }
-  return build_profile(std::move(snapshot), *symbolizer_, settings, only_for);
+  return report_on(std::move(snapshot), *symbolizer_, settings, only_for);
 }
 
 }  // namespace mutrace

@@ -7,9 +7,10 @@
 #include <span>
 #include <string>
 
-#include "report/analysis/table_rows.hpp"
 #include "report/base/descriptor.hpp"
 #include "report/capture/snapshot.hpp"
+#include "report/judge/report.hpp"
+#include "report/model/table_rows.hpp"
 #include "report/output/progress.hpp"
 #include "report/symbols/symbolizer.hpp"
 
@@ -33,8 +34,8 @@ class WatchedProcess {
 
   /// The program's own settings apply where `settings` says nothing about names. Symbols are kept
   /// from one call to the next, and so are the settings for them.
-  Profile profile_of(Snapshot snapshot, settings::Values settings, std::optional<Defaults> only_for,
-                     Progress* progress = nullptr);
+  Report profile_of(Snapshot snapshot, settings::Values settings, std::optional<Defaults> only_for,
+                    Progress* progress = nullptr);
 
  protected:
   explicit WatchedProcess(pid_t pid);

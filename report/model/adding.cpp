@@ -1,5 +1,7 @@
 #include "report/model/adding.hpp"
 
+#include "report/model/profile.hpp"
+
 namespace mutrace {
 namespace {
 
@@ -14,7 +16,7 @@ std::strong_ordering compare(const T& a, const T& b, FieldRule rule) {
   return order;
 }
 
-template <typename T>
+template <HasFields T>
 void combine(std::vector<T>& items) {
   if (items.size() < 2) return;
   std::ranges::stable_sort(items,
@@ -45,20 +47,21 @@ void combine(std::vector<Lock::Member>& members) {
   members = std::move(kept);
 }
 
-void combine(std::vector<StackId>& stacks) {
-  std::ranges::sort(stacks);
-  stacks.erase(std::unique(stacks.begin(), stacks.end()), stacks.end());
+template <std::totally_ordered T>
+void combine(std::vector<T>& items) {
+  std::ranges::sort(items);
+  items.erase(std::unique(items.begin(), items.end()), items.end());
 }
-
-void combine(std::vector<Lock>& /*paths*/) {}
 
 }  // namespace
 
-void combine_lists(Lock& lock) {
+void combine_lists(Part& part) {
   const auto combine_member = []<typename M>(Field, M&& member) {
     if constexpr (IsList<std::remove_cvref_t<M>>) combine(member);
   };
-  Lock::fields(combine_member, lock);
+  Lock::fields(combine_member, part);
+  Waking::fields(combine_member, part);
+  combine(part.former_names);
 }
 
 }  // namespace mutrace

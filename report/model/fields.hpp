@@ -6,10 +6,11 @@
 
 #include <algorithm>
 #include <optional>
+#include <string_view>
 #include <type_traits>
 #include <vector>
 
-#include "report/model/units.hpp"
+#include "report/model/figure.hpp"
 
 namespace mutrace {
 
@@ -20,24 +21,23 @@ enum FieldRule : unsigned {
   kIfSet = 1 << 1,
   /// Written for other readers. We work it out again.
   kDerived = 1 << 2,
-  /// A list that is written and read an item at a time, and one that has code of its own for that.
+  /// A list with an item to a line.
   kLong = 1 << 3,
-  kByHand = 1 << 4,
 
   // When two objects are added. With none of these, the first one's value stays.
   /// Numbers are summed, flags are or-ed, and lists are appended.
-  kAdds = 1 << 5,
-  kLargest = 1 << 6,
+  kAdds = 1 << 4,
+  kLargest = 1 << 5,
   /// The entries of a list that agree in all such members become one.
-  kIdentifies = 1 << 7,
+  kIdentifies = 1 << 6,
   /// It adds, and its list is in falling order of it.
-  kWeighs = 1 << 8,
+  kWeighs = 1 << 7,
   /// A mean, weighted by the member that weighs, which comes before it.
-  kMean = 1 << 9,
+  kMean = 1 << 8,
 };
 
 struct Field {
-  const char* key;
+  std::string_view key;
   unsigned rules = 0;
 
   [[nodiscard]] bool has(unsigned any) const { return (rules & any) != 0; }
@@ -50,25 +50,55 @@ struct Hex {
 };
 
 /// A time of both modes, saved as their sum or as the larger, and loaded into the exclusive one.
-template <typename Time>
+template <typename Length>
 struct OfBoth {
-  Time& exclusive;
-  Nanoseconds shared;
+  Length& exclusive;
+  Length& shared;
   bool is_sum = false;
 };
+
+/// A certainty, saved as whether it is `kWhich`.
+template <Certainty kWhich, typename T>
+struct Is {
+  T& certainty;
+
+  operator bool() const { return certainty == kWhich; }
+  void operator|=(bool holds) const {
+    if (holds) certainty = std::max(certainty, kWhich);
+  }
+};
+template <typename T>
+Is<Certainty::estimated, T> is_estimated(T& certainty) {
+  return {certainty};
+}
+template <typename T>
+Is<Certainty::unknown, T> is_unknown(T& certainty) {
+  return {certainty};
+}
 
 // Clang 14 needs these spelt out.
 template <typename T>
 Hex(T&) -> Hex<T>;
-template <typename T, typename... Rest>
-OfBoth(T&, Rest...) -> OfBoth<T>;
+template <typename T>
+OfBoth(T&, T&, bool = false) -> OfBoth<T>;
 
 template <typename T>
 concept HasFields = requires(T object) {
   T::fields(nullptr, object);
 };
 template <typename T>
-concept IsList = std::is_same_v<T, std::vector<typename T::value_type>>;
+concept IsList = requires(T list) {
+  list.emplace_back();
+};
+template <typename T>
+concept IsMap = requires {
+  typename T::mapped_type;
+};
+template <typename T>
+concept IsMark = requires(T mark) {
+  mark.operator bool();
+  mark.certainty;
+};
 template <typename T>
 concept IsOptional = std::is_same_v<T, std::optional<typename T::value_type>>;
 

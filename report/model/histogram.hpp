@@ -1,7 +1,7 @@
 #pragma once
 
+#include <boost/container/flat_map.hpp>
 #include <cstdint>
-#include <map>
 
 #include "report/model/fields.hpp"
 
@@ -13,7 +13,7 @@ class Histogram {
   struct Bin {
     std::uint64_t count = 0;
     Nanoseconds total{};
-    /// All its lengths lie between these. Older profiles have zeros.
+    /// All its lengths lie between these. Zeros if that is not known.
     Nanoseconds from{};
     Nanoseconds to{};
 
@@ -29,10 +29,10 @@ class Histogram {
   void operator+=(const Histogram& other);
   /// Pure, so that a walk over a lock's fields does not work out those that it ignores.
   [[nodiscard, gnu::pure]] Nanoseconds quantile(double fraction) const;
-  [[nodiscard]] const std::map<int, Bin>& bins() const { return bins_; }
+  [[nodiscard]] const boost::container::flat_map<int, Bin>& bins() const { return bins_; }
 
  private:
-  std::map<int, Bin> bins_;
+  boost::container::flat_map<int, Bin> bins_;
 };
 
 }  // namespace mutrace

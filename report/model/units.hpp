@@ -28,8 +28,11 @@ inline Nanoseconds scaled(Nanoseconds length, double factor) {
 }
 
 /// `whole` less `part`, or zero.
+constexpr Nanoseconds less(Nanoseconds whole, Nanoseconds part) {
+  return whole > part ? whole - part : Nanoseconds{};
+}
 template <typename T>
-constexpr T less(T whole, T part) {
+requires(!std::is_base_of_v<Nanoseconds, T>) constexpr T less(T whole, T part) {
   return whole > part ? whole - part : T{};
 }
 
@@ -40,10 +43,15 @@ using Stack = std::vector<FrameId>;
 enum class StackId : std::uint32_t { unknown };
 /// A position in Profile::locks.
 enum class LockId : std::uint32_t {};
+/// A position in Profile::sleeps.
+enum class SleepId : std::uint32_t {};
 /// A position in Profile::threads.
 enum class ThreadId : std::uint32_t {};
 /// A position in Profile::tracks.
 enum class TrackId : std::uint32_t {};
+
+/// One of the recorder's groups.
+enum class GroupId : std::uint32_t {};
 
 template <typename Id>
 constexpr std::size_t position(Id id) {

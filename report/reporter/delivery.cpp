@@ -58,7 +58,7 @@ Delivery::Delivery(const settings::Values& settings, const layout::Process& proc
   if (has_output_file_) add(Id::output, format_);
 }
 
-Delivery::Text Delivery::render(const Profile& profile, const Format& format, bool colour) const {
+Delivery::Text Delivery::render(const Report& profile, const Format& format, bool colour) const {
   return std::make_shared<const Rendering>(
       Rendering{format.render(profile, {settings_, colour}), format,
                 fmt::format("{}/mutrace.{}.{}.", temporary_directory_,
@@ -94,7 +94,7 @@ void Delivery::write(File& file, const Text& text, bool is_early) {
   }
 }
 
-void Delivery::write_files(const Profile& profile, bool is_early) {
+void Delivery::write_files(const Report& profile, bool is_early) {
   for (File& file : files_) {
     file.lane.post([this, &file, is_early, text = render(profile, file.format)] {
       write(file, text, is_early);
@@ -102,9 +102,9 @@ void Delivery::write_files(const Profile& profile, bool is_early) {
   }
 }
 
-void Delivery::deliver_files(const Profile& profile) { write_files(profile, true); }
+void Delivery::deliver_files(const Report& profile) { write_files(profile, true); }
 
-void Delivery::deliver(const Profile& profile) {
+void Delivery::deliver(const Report& profile) {
   write_files(profile, false);
   if (has_output_file_) return;
   const Text report = render(profile, format_, wants_colour(stream_.terminal()));
@@ -138,7 +138,7 @@ std::filesystem::path Delivery::write_spike(std::int32_t pid, std::string_view t
   return private_spikes_.back();
 }
 
-void Delivery::deliver_spike(const Profile& profile) {
+void Delivery::deliver_spike(const Report& profile) {
   spike_lane_.post([this, pid = profile.pid, trace = render(profile, format_named("timeline"))] {
     std::string outcome;
     try {
@@ -161,7 +161,7 @@ void Delivery::end_pledges() {
   for (File& file : files_) file.lane.post([&file] { file.pledge.end(); });
 }
 
-void Delivery::explain_unwritten_files(const Profile& profile) {
+void Delivery::explain_unwritten_files(const Report& profile) {
   std::string names;
   for (const File& file : files_) {
     if (file.place.is_unanswered())

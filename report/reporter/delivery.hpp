@@ -11,8 +11,8 @@
 #include "preload/common/settings/values.hpp"
 #include "report/output/pledge.hpp"
 #include "report/output/run_file.hpp"
-#include "report/render/formats.hpp"
 #include "report/reporter/stream.hpp"
+#include "report/stages/formats.hpp"
 
 namespace mutrace {
 
@@ -34,7 +34,7 @@ class Delivery {
   }
 
   /// To every output.
-  void deliver(const Profile& profile);
+  void deliver(const Report& profile);
 
   /// Only what goes to files, which the report at the end will replace.
   [[nodiscard]] bool has_files() const { return !files_.empty(); }
@@ -42,14 +42,14 @@ class Delivery {
     return std::ranges::any_of(files_,
                                [](const File& file) { return !file.place.is_unanswered(); });
   }
-  void deliver_files(const Profile& profile);
+  void deliver_files(const Report& profile);
 
   /// The timeline so far, in a numbered file beside that of the setting, or else in a private one.
   /// The oldest are replaced.
-  void deliver_spike(const Profile& profile);
+  void deliver_spike(const Report& profile);
 
   /// For a process that was killed before it took a lock, and so could not say this itself.
-  void explain_unwritten_files(const Profile& profile);
+  void explain_unwritten_files(const Report& profile);
 
   /// Whether no file is being written, so that what is delivered now will not have to queue.
   [[nodiscard]] bool is_idle(Lane::Clock::time_point until = {}) const;
@@ -75,9 +75,8 @@ class Delivery {
     Lane lane;
   };
 
-  [[nodiscard]] Text render(const Profile& profile, const Format& format,
-                            bool colour = false) const;
-  void write_files(const Profile& profile, bool is_early);
+  [[nodiscard]] Text render(const Report& profile, const Format& format, bool colour = false) const;
+  void write_files(const Report& profile, bool is_early);
   void write(File& file, const Text& text, bool is_early);
   std::filesystem::path write_spike(std::int32_t pid, std::string_view trace);
   /// Unless the stream is to have a profile, or is stalled.

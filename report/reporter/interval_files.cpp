@@ -8,8 +8,8 @@
 
 #include "preload/common/ticks.hpp"
 #include "report/base/printable.hpp"
+#include "report/exports/exports.hpp"
 #include "report/output/write.hpp"
-#include "report/render/formats.hpp"
 
 namespace mutrace {
 
@@ -31,7 +31,7 @@ bool IntervalFiles::take_turn() {
   return true;
 }
 
-void IntervalFiles::add(Profile interval) {
+void IntervalFiles::add(Report interval) {
   const std::int64_t now_ms = read_nanoseconds(CLOCK_REALTIME) / 1'000'000;
   interval.started_ms = now_ms - interval.runtime.count() / 1'000'000;
   const std::string program = as_file_name(interval.program) + ".";

@@ -3,7 +3,7 @@
 #include <filesystem>
 
 #include "preload/common/settings/values.hpp"
-#include "report/model/profile.hpp"
+#include "report/judge/report.hpp"
 #include "report/reporter/stream.hpp"
 
 namespace mutrace {
@@ -18,7 +18,7 @@ class IntervalFiles {
   bool take_turn();
 
   /// Renders it, and writes it in a lane.
-  void add(Profile interval);
+  void add(Report interval);
 
   [[nodiscard]] bool is_idle(Lane::Clock::time_point until) const { return lane_.is_idle(until); }
 

@@ -1,9 +1,9 @@
 #include "report/reporter/report_maker.hpp"
 
-#include "report/analysis/build_profile.hpp"
-#include "report/analysis/timeline.hpp"
 #include "report/capture/process_files.hpp"
 #include "report/output/progress.hpp"
+#include "report/rows/timeline.hpp"
+#include "report/stages/stages.hpp"
 
 namespace mutrace {
 
@@ -49,31 +49,37 @@ void ReportMaker::do_what_is_due() {
   if (awaits_window_end_ && !header_.window.has_changes_to_come()) {
     awaits_window_end_ = false;
     if (delivery_.has_files())
-      lane_.post([this] { delivery_.deliver_files(profile_so_far(std::nullopt)); });
+      lane_.post([this] {
+        delivery_.deliver_files(
+            profile_at({Ending::Kind::running, 0}, read_clock(process_.clock), std::nullopt));
+      });
   }
 }
 
 void ReportMaker::report_interval(Ticks end) {
   Snapshot snapshot = take_snapshot(arena_, {end, Sighting::take(process_.clock)}, &latest_);
-  snapshot.profile.pid = process_.pid;
+  snapshot.pid = process_.pid;
   if (!interval_symbols_)
     interval_symbols_.emplace(directory_, files_, symbol_options(settings_, std::nullopt));
-  intervals_->add(build_profile(std::move(snapshot), *interval_symbols_, settings_, std::nullopt));
+  intervals_->add(report_on(std::move(snapshot), *interval_symbols_, settings_, std::nullopt));
 }
 
 void ReportMaker::report_spike(Ending ending, Ticks end) {
   constexpr std::size_t kMostEvents = 20'000;
-  delivery_.deliver_spike(profile_at(ending, end, Defaults::ours, nullptr, kMostEvents));
+  delivery_.deliver_spike(profile_at(ending, end, Defaults::ours, kMostEvents));
 }
 
 void ReportMaker::settle_standings() {
   constexpr int kRest = 50;
   const auto start = Lane::Clock::now();
   reinterpret_cast<layout::Header*>(arena_.data())->wants_standings.store(0);
-  Standings standings;
-  profile_at({Ending::Kind::running, 0}, read_clock(process_.clock), Defaults::ours, &standings);
-  for (const auto& [ref, standing] : standings)
+  Symbolizer symbolizer(directory_, files_, symbol_options(settings_, Defaults::ours));
+  Snapshot snapshot =
+      take_snapshot(arena_, {read_clock(process_.clock), Sighting::take(process_.clock)});
+  for (const auto& [id, standing] : standings_in(std::move(snapshot), symbolizer, settings_)) {
+    const layout::Ref<layout::Group> ref{static_cast<std::uint32_t>(id)};
     reinterpret_cast<layout::Group*>(arena_.data() + ref.offset())->standing.store(standing);
+  }
   standings_due_ = start + (Lane::Clock::now() - start) * kRest;
 }
 
@@ -87,12 +93,12 @@ void ReportMaker::report_end(Ending ending, Ticks end) {
 }
 
 void ReportMaker::report(Ending ending, Ticks end, bool has_spike) {
-  const Profile profile = profile_at(
+  const Report profile = profile_at(
       ending, end,
       settings_.given(Id::save) ? std::nullopt : format_named(settings_.text(Id::format)).selects);
   if (header_.handshake.stage.load() == Stage::abandoned) return;
   // A process that locked only outside its window still says so, as does any that had threads.
-  const bool has_locked = !profile.locks.empty() || header_.sampling.wanted_since ||
+  const bool has_locked = profile.has_rows() || header_.sampling.wanted_since ||
                           (header_.handshake.took_lock != 0 && profile.left_out > Nanoseconds{});
   if (has_locked || profile.losses.calls + profile.losses.damaged_records > 0) {
     if (has_spike) report_spike(ending, end);
@@ -102,24 +108,20 @@ void ReportMaker::report(Ending ending, Ticks end, bool has_spike) {
   }
 }
 
-Profile ReportMaker::profile_so_far(std::optional<Defaults> only_for) {
-  return profile_at({Ending::Kind::running, 0}, read_clock(process_.clock), only_for);
-}
-
-Profile ReportMaker::profile_at(Ending ending, Ticks end, std::optional<Defaults> only_for,
-                                Standings* standings, std::size_t most_events) {
+Report ReportMaker::profile_at(Ending ending, Ticks end, std::optional<Defaults> only_for,
+                               std::size_t most_events) {
   Snapshot snapshot = take_snapshot(arena_, {end, Sighting::take(process_.clock)});
-  snapshot.profile.pid = process_.pid;
-  snapshot.profile.ending = ending;
-  snapshot.profile.run_started_ms = delivery_.run_started_ms();
+  snapshot.pid = process_.pid;
+  snapshot.ending = ending;
+  snapshot.run_started_ms = delivery_.run_started_ms();
   if (ending.kind == Ending::Kind::running || header_.handshake.stage.load() == Stage::requested)
-    refresh_thread_names(snapshot.profile);
-  keep_latest_events(snapshot.profile, most_events);
+    refresh_thread_names(snapshot);
+  keep_latest_events(snapshot, most_events);
   Progress progress(stream_.terminal(), "making the report");
   SymbolOptions options = symbol_options(settings_, only_for);
   options.on_module = [&](const std::string& path) { progress.set_module(path); };
   Symbolizer symbolizer(directory_, files_, std::move(options));
-  return build_profile(std::move(snapshot), symbolizer, settings_, only_for, standings);
+  return report_on(std::move(snapshot), symbolizer, settings_, only_for);
 }
 
 }  // namespace mutrace

@@ -5,10 +5,10 @@
 #include <span>
 #include <string>
 
-#include "report/analysis/build_profile.hpp"
 #include "report/reporter/delivery.hpp"
 #include "report/reporter/interval_files.hpp"
 #include "report/reporter/spikes.hpp"
+#include "report/stages/stages.hpp"
 #include "report/symbols/module_files.hpp"
 
 namespace mutrace {
@@ -43,9 +43,8 @@ class ReportMaker {
   void report_interval(Ticks end);
   /// Tells the recorder which of its futexes and condition variables are locks.
   void settle_standings();
-  Profile profile_at(Ending ending, Ticks end, std::optional<Defaults> only_for,
-                     Standings* standings = nullptr, std::size_t most_events = SIZE_MAX);
-  Profile profile_so_far(std::optional<Defaults> only_for);
+  Report profile_at(Ending ending, Ticks end, std::optional<Defaults> only_for,
+                    std::size_t most_events = SIZE_MAX);
 
   std::span<std::byte> arena_;
   const layout::Header& header_;

@@ -3,8 +3,8 @@
 #include <functional>
 #include <unordered_map>
 
+#include "report/probes/perf_probe.hpp"
 #include "report/sampler/latest_calls.hpp"
-#include "report/sampler/perf_probe.hpp"
 #include "report/sampler/roster.hpp"
 #include "report/sampler/stack_reader.hpp"
 

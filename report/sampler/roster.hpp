@@ -6,9 +6,9 @@
 #include <unordered_map>
 
 #include "preload/common/layout.hpp"
-#include "report/sampler/footprints.hpp"
-#include "report/sampler/pace.hpp"
-#include "report/sampler/task.hpp"
+#include "report/probes/footprints.hpp"
+#include "report/probes/pace.hpp"
+#include "report/probes/task.hpp"
 
 namespace mutrace {
 
@@ -82,6 +82,10 @@ class Roster {
 
   /// Takes in new threads. Returns errno if the process cannot be seen at all.
   int refresh(Ticks now);
+  /// No thread has run in that time, and so none has started.
+  void stand_still(Ticks from, Ticks until) {
+    listed_at_ = listed_at_ == from ? until : listed_at_;
+  }
 
   /// The threads of this round. They stay valid until the next call.
   const std::vector<WatchedThread*>& next_turn(Ticks now);

@@ -55,7 +55,7 @@ bool Rounds::look_around() {
   own_doing_.begin_round();
   const bool was_quiet = is_quiet_;
   notice_quiet();
-  refusal_ = is_quiet_ ? refusal_ : roster_.refresh(now_);
+  is_quiet_ ? roster_.stand_still(before, now_) : void(refusal_ = roster_.refresh(now_));
   has_runner_ = has_young_wait_ = has_read_ = false;
   look_at_all(roster_.next_turn(now_));
   // A cycle must not be made of what a holder was doing at its last turn.

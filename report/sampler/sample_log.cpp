@@ -112,7 +112,8 @@ SampleLog::GroupRef SampleLog::group_of(StackRef stack, layout::Frame object,
   const bool is_reader = type.seen_as == Futex::rwlock_reader;
   if (groups_.size() >= many_groups && !groups_.contains({stack, object.address(), is_reader}))
     object = {};
-  GroupRef& ref = groups_[{stack, object.address(), is_reader}];
+  // Libraries can have one address in turn.
+  GroupRef& ref = groups_[{stack, object.address(), is_reader}][object.module()];
   const bool is_new = !ref;
   if (is_new) ref = make<layout::Group>();
   if (!ref) {

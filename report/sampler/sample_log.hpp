@@ -1,5 +1,6 @@
 #pragma once
 
+#include <boost/container/flat_map.hpp>
 #include <cstddef>
 #include <map>
 #include <set>
@@ -8,7 +9,7 @@
 
 #include "preload/common/layout.hpp"
 #include "report/model/loaded_module.hpp"
-#include "report/sampler/glibc_locks.hpp"
+#include "report/probes/glibc_locks.hpp"
 
 namespace mutrace {
 
@@ -88,7 +89,9 @@ class SampleLog {
   layout::Ref<layout::Ring> ring_{};
   std::set<std::uint32_t> modules_;
   std::map<std::vector<layout::Frame>, StackRef> stacks_;
-  std::map<std::tuple<StackRef, std::uint64_t, bool>, GroupRef> groups_;
+  std::map<std::tuple<StackRef, std::uint64_t, bool>,
+           boost::container::flat_map<std::uint32_t, GroupRef>>
+      groups_;
   std::map<GroupRef, layout::Ref<layout::Series>> series_;
   std::map<layout::Sum::Key, layout::Ref<layout::Sum>> sums_;
   std::map<pid_t, layout::Ref<layout::ThreadLife>> living_;

@@ -5,9 +5,9 @@
 #include <sys/resource.h>
 #include <sys/syscall.h>
 
-#include "report/sampler/filtered_calls.hpp"
+#include "report/probes/filtered_calls.hpp"
+#include "report/probes/real_kernel.hpp"
 #include "report/sampler/keep_looking.hpp"
-#include "report/sampler/real_kernel.hpp"
 
 namespace mutrace {
 namespace {

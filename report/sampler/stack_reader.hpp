@@ -2,7 +2,7 @@
 
 #include <set>
 
-#include "report/sampler/remote_stack.hpp"
+#include "report/probes/remote_stack.hpp"
 #include "report/sampler/sample_log.hpp"
 
 namespace mutrace {

@@ -1,8 +1,10 @@
 #include <fmt/format.h>
 
+#include <numeric>
+
 #include <algorithm>
 
-#include "report/saved/json.hpp"
+#include "report/saved/saved.hpp"
 
 namespace mutrace {
 namespace {
@@ -10,17 +12,19 @@ namespace {
 class Checker {
  public:
   explicit Checker(const Profile& profile)
-      : profile_(profile), lock_count_(std::ranges::count_if(profile.locks, &Lock::is_lock)) {}
+      : profile_(profile),
+        is_damaged_(profile.losses.damaged_records > 0),
+        texts_(text_in_stacks(profile)) {}
 
   void check(std::optional<Nanoseconds> stated_wait) {
-    // Such a profile already says that any figure may be wrong.
-    const bool is_damaged = profile_.losses.damaged_records > 0;
-    for (const Lock& lock : profile_.locks) {
-      constexpr std::size_t kLongestQuote = 80;
-      subject_ = fmt::format("\"{}\"", lock.name.substr(0, kLongestQuote));
-      check_references(lock);
-      if (!is_damaged) check_figures(lock);
-      if (!lock.paths.empty()) check_paths(lock, is_damaged);
+    for (const LockRow& lock : profile_.locks) check_row(lock);
+    for (const SleepRow& sleep : profile_.sleeps) check_row(sleep);
+    // A compact file of a few kilobytes can stand for more text than any report could go through.
+    if (std::reduce(texts_.begin(), texts_.end(), text_) > kMostText) {
+      throw BadProfile(
+          fmt::format("is too large: with each stack written out wherever it is used, it is over "
+                      "the limit of {} GiB",
+                      kMostText >> 30));
     }
     subject_ = "an open wait or hold";
     check_references(profile_.open_waits);
@@ -33,13 +37,15 @@ class Checker {
       if (event.end() < event.start) fail("ends beyond the range of the clock");
     }
     subject_ = "the profile";
-    if (is_damaged) return;
+    if (is_damaged_) return;
     check_wall(profile_.wall);
-    if (!can_add_up({&profile_})) fail("has figures that are too large to add up");
+    if (profile_.bulk() >= 0x1p64L) fail("has figures that are too large to add up");
     if (stated_wait) check_sum("locks", profile_.wait(), *stated_wait);
   }
 
  private:
+  static constexpr std::uint64_t kMostText = std::uint64_t{16} << 30;
+
   [[noreturn]] void fail(const std::string& complaint) const {
     throw BadProfile(fmt::format("is inconsistent: {} {}", subject_, complaint));
   }
@@ -53,7 +59,7 @@ class Checker {
   }
 
   void check_references(const auto& holder) const {
-    check_ids<LockId>(holder, "lock", lock_count_);
+    check_ids<LockId>(holder, "lock", profile_.locks.size());
     check_ids<StackId>(holder, "stack", profile_.stacks.size());
     check_ids<ThreadId>(holder, "thread", profile_.threads.size());
     check_ids<TrackId>(holder, "track", profile_.tracks.size());
@@ -76,35 +82,42 @@ class Checker {
       fail(fmt::format("has a waited_wall_ns of {}, in a run of {}", wall.count(), run.count()));
   }
 
-  void check_paths(const Lock& lock, bool is_damaged) const {
+  void check_row(const auto& row) {
+    constexpr std::size_t kLongestQuote = 80;
+    subject_ = fmt::format("\"{}\"", row.name.substr(0, kLongestQuote));
+    check_references(row);
+    for_each_member<StackId>(row, [&](StackId stack) { text_ += texts_[position(stack)]; });
     Nanoseconds wait{};
-    for (const Lock& path : lock.paths) {
-      if (path.kind != lock.kind || !path.paths.empty())
-        fail("has a path of another kind, or with paths of its own");
-      if (!is_damaged) check_figures(path);
+    for (const auto& path : row.paths) {
+      if (path.kind != row.kind) fail("has a path of another kind");
+      if (!is_damaged_) check_figures(path);
       wait += path.wait();
     }
-    if (!is_damaged) check_sum("paths", wait, lock.wait());
+    if (is_damaged_) return;
+    check_figures(row);
+    if (!row.paths.empty()) check_sum("paths", wait, row.wait());
+  }
+
+  void check_waiting(const Row& row, Nanoseconds of_threads) const {
+    check_wall(row.wall);
+    check_sum("waiters", total_wait(row.waiters), row.wait());
+    if (of_threads > row.wait()) check_sum("threads", of_threads, row.wait());
+  }
+
+  void check_figures(const Sleep& sleep) const {
+    check_waiting(sleep, total_wait(sleep.sleeps_by_thread));
+    if (!sleep.wakers.empty()) check_sum("wakers", total_wait(sleep.wakers), sleep.wait());
   }
 
   void check_figures(const Lock& lock) const {
-    check_wall(lock.wall);
-    if (lock.shared.wait > lock.wait() || lock.shared.hold > lock.hold()) {
+    if (lock.shared.wait > lock.wait() || lock.shared_hold.total > lock.hold())
       fail("has more time for its readers than in all");
-    }
-    check_sum("waiters", total_wait(lock.waiters), lock.wait());
-    if (!lock.is_lock()) {
-      if (!lock.holders.empty()) check_sum("wakers", total_wait(lock.holders), lock.wait());
-      if (total_wait(lock.sleeps_by_thread) > lock.wait())
-        check_sum("threads", total_wait(lock.sleeps_by_thread), lock.wait());
-      return;
-    }
+    check_waiting(lock, total_wait(lock.waits_by_thread));
     check_sum("holders", total_wait(lock.holders), lock.wait());
     check_sum("inside", total_wait(lock.inside), lock.wait());
-    if (total_wait(lock.waits_by_thread) > lock.wait())
-      check_sum("threads", total_wait(lock.waits_by_thread), lock.wait());
+
     // The counts of a running process are not read at one instant.
-    if (profile_.ending.kind != Ending::Kind::running && !lock.locked_unknown &&
+    if (profile_.ending.kind != Ending::Kind::running && lock.acquired().is_known() &&
         (lock.exclusive.contended > lock.exclusive.acquired ||
          lock.shared.contended > lock.shared.acquired)) {
       fail("has more contended acquisitions than acquisitions");
@@ -112,28 +125,23 @@ class Checker {
   }
 
   const Profile& profile_;
-  std::size_t lock_count_;
+  /// Such a profile already says that any figure may be wrong.
+  bool is_damaged_;
+  std::vector<std::uint64_t> texts_;
+  std::uint64_t text_ = 0;
   std::string subject_;
 };
 
 }  // namespace
 
-bool can_add_up(std::initializer_list<const Profile*> profiles) {
-  long double counts = 0;
-  long double times = 0;
-  for (const Profile* const profile : profiles) {
-    counts += profile->thread_count;
-    times += profile->runtime.count();
-    for_each_row(*profile, [&](const Lock& lock) {
-      for (const Usage& usage : {lock.exclusive, lock.shared}) {
-        counts += static_cast<long double>(std::max(usage.acquired, usage.contended));
-        times += static_cast<long double>(std::max(usage.wait, usage.hold).count());
-      }
-      counts += std::max({lock.instances, lock.owner_changes, lock.failed_tries, lock.timeouts,
-                          lock.wakes.signals, lock.wakes.broadcasts});
-    });
+std::vector<std::uint64_t> text_in_stacks(const Code& code) {
+  std::vector<std::uint64_t> texts;
+  for (const Stack& stack : code.stacks) {
+    std::uint64_t& text = texts.emplace_back();
+    for (const FrameId id : stack)
+      text += code[id].function.size() + code[id].file.size() + code[id].module.size();
   }
-  return std::max(counts, times) < 0x1p64L;
+  return texts;
 }
 
 void check_consistency(const Profile& profile, std::optional<Nanoseconds> stated_wait) {

@@ -58,7 +58,7 @@ constexpr std::string_view word_for(Enumeration value) {
   return words_for(value).at(static_cast<std::size_t>(value));
 }
 
-/// The lists that hold `Profile::locks`, in the order in which they are numbered.
+/// The lists that hold the locks and the sleep, in the order in which they are numbered.
 inline constexpr std::array kLockLists{"locks", "conditions", "semaphores", "barriers", "futexes"};
 
 constexpr std::size_t list_for(Kind kind) {

@@ -1,296 +1,158 @@
-#include <fmt/format.h>
-#include <fmt/ranges.h>
+#include "report/saved/json_reader.hpp"
 
-#include <algorithm>
+#include <fmt/format.h>
+#include <rapidjson/error/en.h>
+#include <rapidjson/reader.h>
+
 #include <charconv>
 #include <cmath>
-#include <deque>
-#include <limits>
+#include <span>
 
-#include "report/model/frame_table.hpp"
-#include "report/saved/json.hpp"
-#include "report/saved/json_names.hpp"
-#include "report/saved/json_stream.hpp"
+#include "report/saved/saved.hpp"
 
 namespace mutrace {
-namespace {
 
-using Json = JsonValue;
-using Type = JsonValue::Type;
+// NOLINTBEGIN(readability-identifier-naming): the library's names
+struct JsonReader::Handler : rapidjson::BaseReaderHandler<rapidjson::UTF8<>, Handler> {
+  JsonReader& reader;
+  const rapidjson::StringStream& stream;
 
-/// A value that is not what its key calls for. The path grows as the exception travels outwards.
-struct Misfit {
-  std::string complaint;
-  std::string path = {};
+  bool pass(Value::Type type, std::string_view spelling = {}) {
+    reader.take({type, spelling}, stream.Tell());
+    return true;
+  }
+  bool Null() { return pass(Value::null); }
+  bool Bool(bool holds) { return pass(Value::boolean, holds ? "true" : "false"); }
+  bool RawNumber(const char* at, unsigned size, bool /*copy*/) {
+    return pass(Value::number, {at, size});
+  }
+  bool String(const char* at, unsigned size, bool /*copy*/) {
+    return pass(Value::text, {at, size});
+  }
+  bool StartArray() { return pass(Value::list); }
+  bool StartObject() { return pass(Value::object); }
+  bool Key(const char* at, unsigned size, bool /*copy*/) {
+    if (reader.skipped_depth_ == 0) reader.find_member({at, size});
+    return true;
+  }
+  bool EndObject(unsigned count) { return EndArray(count); }
+  bool EndArray(unsigned /*count*/) {
+    reader.skipped_depth_ > 0 ? void(--reader.skipped_depth_) : reader.close();
+    return true;
+  }
 };
+// NOLINTEND(readability-identifier-naming)
 
-template <typename Read>
-void within(std::string_view key, Read read) {
-  try {
-    read();
-  } catch (Misfit& misfit) {
-    misfit.path.insert(0, "." + std::string(key));
-    throw;
+void JsonReader::parse(const char* text, Take root) {
+  open_list({Value::list}, std::move(root), 0);
+  rapidjson::StringStream stream(text);
+  Handler handler{{}, *this, stream};
+  // The library's own conversion of numbers overflows on absurd exponents.
+  const auto result =
+      rapidjson::Reader().Parse<rapidjson::kParseNumbersAsStringsFlag>(stream, handler);
+  if (result) return;
+  const auto line = std::count(text, text + result.Offset(), '\n') + 1;
+  if (result.Code() == rapidjson::kParseErrorDocumentRootNotSingular)
+    throw BadProfile(fmt::format("has more after the end of the profile, on line {}", line));
+  if (stream.Peek() == '\0') {
+    throw BadProfile(fmt::format(
+        "is cut short: it ends after {} bytes, in the middle of the profile", stream.Tell()));
   }
+  throw BadProfile(
+      fmt::format("is not valid JSON: on line {}: {}", line, GetParseError_En(result.Code())));
 }
 
-template <typename Read>
-void within(std::size_t index, Read read) {
-  try {
-    read();
-  } catch (Misfit& misfit) {
-    misfit.path.insert(0, fmt::format("[{}]", index));
-    throw;
+void JsonReader::take(const Value& value, std::size_t offset) {
+  const std::size_t depth = levels_.size();
+  if (Level& level = levels_.back(); skipped_depth_ == 0 && level.current != nullptr) {
+    if (level.most != 0 && ++level.count > level.most) {
+      const std::size_t most = level.most;
+      levels_.pop_back();
+      refuse(fmt::format("has more than the limit of {} entries", most));
+    }
+    // Real entries take up to five times their text.
+    constexpr std::size_t kMemoryForEachByte = 8;
+    if ((memory_ += level.item_size) > (32 << 20) + kMemoryForEachByte * offset)
+      refuse("follows too many entries that are all but empty");
+    level.current->take(value);
   }
+  if (value.type >= Value::list && levels_.size() == depth &&
+      depth + ++skipped_depth_ > kDeepest + 1)
+    throw BadProfile(fmt::format("is nested too deeply: the limit is {} levels", kDeepest));
 }
 
-void expect(bool holds, const char* what) {
-  if (!holds) throw Misfit{fmt::format("is not {}", what)};
+void JsonReader::open_list(const Value& value, Take item, std::size_t size, std::size_t most) {
+  expect(value.type == Value::list, "a list");
+  add_member({}, std::move(item));
+  levels_.push_back({slots_.size() - 1, &slots_.back(), most, size});
 }
 
-/// Tools that keep numbers as doubles write large ones as 1.2e+19, and some write 5 as 5.0.
-std::uint64_t whole_number(const Json& json, std::uint64_t most) {
-  const double real = json.is_number() ? json.real() : -1;
-  expect(real >= 0 && real == std::floor(real), "a whole number from 0 up");
-  const bool fits = json.is(Type::whole) || real < 0x1p64;
-  const std::uint64_t number =
-      json.is(Type::whole) || !fits ? json.whole() : static_cast<std::uint64_t>(real);
-  if (!fits || number > most) throw Misfit{fmt::format("is more than {}", most)};
-  return number;
+void JsonReader::open_object(const Value& value) {
+  expect(value.type == Value::object, "an object");
+  levels_.push_back({slots_.size()});
 }
 
-struct Reader {
-  template <typename T>
-  static void read(const Json& json, T& value) {
-    if constexpr (std::is_same_v<T, bool>) {
-      expect(json.is(Type::boolean), "true or false");
-      value = json.whole() != 0;
-    } else if constexpr (std::is_same_v<T, int>) {
-      // A damaged recording can hold anything.
-      expect(json.is_number() && std::abs(json.real() + 0.5) < 0x1p31, "a 32-bit number");
-      value = static_cast<int>(json.real());
-    } else if constexpr (std::is_integral_v<T>) {
-      value = static_cast<T>(whole_number(json, std::numeric_limits<T>::max()));
-    } else if constexpr (requires { words_for(value); }) {
-      const auto words = words_for(value);
-      const auto found = std::ranges::find(words, json.text());
-      if (found == words.end())
-        throw Misfit{fmt::format("is not one of {}", fmt::join(words, ", "))};
-      value = static_cast<T>(found - words.begin());
-    } else if constexpr (std::is_enum_v<T>) {
-      value = static_cast<T>(whole_number(json, UINT32_MAX));
-    } else {
-      expect(json.is(Type::object), "an object");
-      T::fields([&](Field field, auto&& member) { read_field(json, field, member); }, value);
-    }
-  }
-  static void read(const Json& json, std::string& text) {
-    expect(json.is(Type::text), "text");
-    text = json.text();
-  }
-  static void read(const Json& json, Nanoseconds& length) {
-    length = Nanoseconds(whole_number(json, UINT64_MAX));
-  }
-  static void read(const Json& json, Hex<std::uint64_t>& address) {
-    const std::string_view text = json.text();
-    const char* const end = text.data() + text.size();
-    expect(text.starts_with("0x") &&
-               std::from_chars(text.data() + 2, end, address.value, 16).ptr == end,
-           "an address such as \"0x1f20\"");
-  }
-  static void read(const Json& json, OfBoth<Nanoseconds>& time) {
-    time.exclusive = value_of<Nanoseconds>(json) - (time.is_sum ? time.shared : Nanoseconds{});
-  }
-  static void read(const Json& /*json*/, Finding& /*derived*/) {}
-  static void read(const Json& json, Deadlock& deadlock) {
-    read<DeadlockStep>(json, deadlock);
-    expect(!deadlock.empty(), "a list of one step or more");
-  }
-  static void read(const Json& json, Histogram& histogram) {
-    for (const Histogram::Bin& bin : value_of<std::vector<Histogram::Bin>>(json))
-      histogram.add(bin);
-  }
-  static void read(const Json& json, Series& series) {
-    for (const auto& pair : value_of<std::vector<std::vector<std::uint64_t>>>(json)) {
-      expect(pair.size() == 2 && pair[0] < kMostSteps,
-             "a list of steps below 4096, each with a time");
-      series[static_cast<std::uint32_t>(pair[0])] += Nanoseconds(pair[1]);
-    }
-  }
-  template <typename T>
-  static void read(const Json& json, std::optional<T>& value) {
-    value = value_of<T>(json);
-  }
-  template <typename T>
-  static void read(const Json& json, std::vector<T>& items) {
-    expect(json.is(Type::list), "a list");
-    for (const Json& item : json) within(items.size(), [&] { read(item, items.emplace_back()); });
-  }
+void JsonReader::find_member(std::string_view key) {
+  Level& level = levels_.back();
+  Slot* const first = slots_.data() + level.first_slot;
+  Slot* const end = slots_.data() + slots_.size();
+  // Keys mostly come in our own order.
+  Slot* const latest = level.current != nullptr ? level.current : first;
+  const auto fits = [&](const Slot& slot) { return slot.field.key == key; };
+  Slot* found = std::find_if(latest, end, fits);
+  if (found == end && (found = std::find_if(first, latest, fits)) == latest) found = nullptr;
+  if ((level.current = found) != nullptr && std::exchange(found->is_seen, true))
+    throw BadProfile(fmt::format("is inconsistent: an object has the key \"{}\" twice", key));
+}
 
-  template <typename T>
-  static T value_of(const Json& json, T value = {}) {
-    read(json, value);
-    return value;
+void JsonReader::close() {
+  const Level level = std::move(levels_.back());
+  levels_.pop_back();
+  for (const Slot& slot : std::span(slots_.data(), slots_.size()).subspan(level.first_slot)) {
+    if (slot.field.has(kRequired) && !slot.is_seen)
+      fail(fmt::format("has no \"{}\"", slot.field.key));
   }
+  slots_.resize(level.first_slot);
+  for (const auto& job : level.jobs) job();
+}
 
-  static void read_field(const Json& object, Field field, auto& value) {
-    if (field.has(kDerived | kLong | kByHand)) return;
-    if (const auto found = object.find(field.key)) {
-      within(field.key, [&] { read(*found, value); });
-    } else if (field.has(kRequired)) {
-      throw Misfit{fmt::format("has no \"{}\"", field.key)};
-    }
+std::string JsonReader::path() const {
+  std::string path;
+  for (std::size_t i = 1; i < levels_.size(); ++i) {
+    const Level& level = levels_[i];
+    path += level.most != 0 ? fmt::format("[{}]", level.count - 1)
+                            : fmt::format("{}{}", i > 1 ? "." : "", level.current->field.key);
   }
+  return path;
+}
 
-  static constexpr std::uint64_t kMostSteps = 4096;
-};
+void JsonReader::fail(std::string_view complaint, std::string_view more) const {
+  throw Misfit(fmt::format("{} {}{}", path(), complaint, more));
+}
 
-class ProfileReader {
- public:
-  ProfileReader() {
-    profile_.stacks.clear();
-    profile_.sampling.state = Sampling::State::absent;
-    for (std::size_t i = 0; i < kLockLists.size(); ++i) {
-      lists_[kLockLists[i]] = [this, i](const Json& item) { add_lock(item, i); };
-    }
-    const auto add_list = [&]<typename T>(Field field, T&& items) {
-      if constexpr (IsList<std::remove_cvref_t<T>>) {
-        if (!field.has(kLong)) return;
-        lists_[field.key] = [&items, field](const Json& item) {
-          if (!field.has(kDerived)) Reader::read(item, items.emplace_back());
-        };
-      }
-    };
-    Profile::fields(add_list, profile_);
-    lists_["stacks"] = [this](const Json& item) { add_stack(item); };
-    lists_["frames"] = [this](const Json& item) {
-      listed_frames_.push_back(frames_.add(Reader::value_of<Frame>(item)));
-    };
+void JsonReader::refuse(std::string_view limit) const {
+  throw BadProfile(fmt::format("is too large: {} {}", path(), limit));
+}
+
+double JsonReader::real_number(const Value& value) {
+  double real = NAN;
+  if (value.type == Value::number)
+    std::from_chars(value.spelling.begin(), value.spelling.end(), real);
+  return real;
+}
+
+std::uint64_t JsonReader::whole_number(const Value& value, std::uint64_t most) const {
+  std::uint64_t whole = 0;
+  const auto [end, error] = std::from_chars(value.spelling.begin(), value.spelling.end(), whole);
+  bool fits = true;
+  if (value.type != Value::number || error != std::errc() || end != value.spelling.end()) {
+    const double real = real_number(value);
+    expect(real >= 0 && real == std::floor(real), "a whole number from 0 up");
+    fits = real < 0x1p64;
+    whole = fits ? static_cast<std::uint64_t>(real) : 0;
   }
-
-  Profile read(std::string_view text) && {
-    const JsonTree tree = parse_in_items(
-        text, [&](const std::string& key) { return lists_.contains(key); },
-        [&](const std::string& list, std::size_t index, const Json& item) {
-          unless_misfit(
-              [&] { within(list, [&] { within(index, [&] { lists_.at(list)(item); }); }); });
-        });
-    const Json rest(tree);
-    check_version(rest);
-    std::optional<Nanoseconds> total;
-    unless_misfit([&] {
-      Reader::read(rest, profile_);
-      Reader::read_field(rest, {"wait_ns"}, total);
-      for (const auto& list : lists_) {
-        within(list.first, [&] {
-          expect(!rest.find(list.first) || rest.find(list.first)->is(Type::list), "a list");
-        });
-      }
-    });
-    if (misfit_)
-      throw BadProfile(fmt::format("is not a valid profile: {} {}", misfit_->path.substr(1),
-                                   misfit_->complaint));
-    gather_locks();
-    place_listed_frames();
-    if (profile_.stacks.empty()) profile_.stacks.emplace_back();
-    check_consistency(profile_, total);
-    return std::move(profile_);
-  }
-
- private:
-  /// A misfit must wait for the version, which may come last, and would explain it.
-  template <typename Read>
-  void unless_misfit(Read read) {
-    try {
-      if (!misfit_) read();
-    } catch (const Misfit& misfit) {
-      misfit_ = misfit;
-    }
-  }
-
-  static void check_version(const Json& rest) {
-    const auto require = [&](const char* key) {
-      if (!rest.find(key))
-        throw BadProfile(fmt::format("is not a mutrace profile: it has no \"{}\"", key));
-    };
-    if (rest.find("traceEvents"))
-      throw BadProfile("is a timeline, not a saved profile; save one with --save=FILE");
-    require("version");
-    const Json version = *rest.find("version");
-    const double number = version.is_number() ? version.real() : 0;
-    if (number > kCompactVersion) {
-      throw BadProfile(fmt::format(
-          "is a profile of version {:g}, from a newer mutrace; this one reads versions 1 and 2",
-          number));
-    }
-    if (number != kFullVersion && number != kCompactVersion)
-      throw BadProfile("is not a mutrace profile: its \"version\" is not 1 or 2");
-    require("locks");
-    require("stacks");
-  }
-
-  void add_lock(const Json& item, std::size_t list) {
-    const Kind kind =
-        list == 0 ? Kind::mutex : static_cast<Kind>(position(Kind::condition) + list - 1);
-    Lock& lock = locks_[list].emplace_back(
-        Reader::value_of(item, Lock{.naming = Lock::Naming::given, .kind = kind}));
-    within("kind", [&] { expect(list_for(lock.kind) == list, "that of this list"); });
-    if (lock.inside.empty()) lock.fill_inside();
-    // Older profiles have no more than this one.
-    std::optional<Lock::Member> hottest;
-    if (lock.members.empty()) Reader::read_field(item, {"hottest"}, hottest);
-    if (hottest) lock.members = {*hottest};
-  }
-
-  void add_stack(const Json& item) {
-    // Inlined frames come on top of the 256 that are recorded.
-    constexpr std::size_t kDeepestStack = 4096;
-    Stack& stack = profile_.stacks.emplace_back();
-    if (item.is(Type::list) && item.begin() != item.end() && item.begin().is_number()) {
-      stacks_of_positions_.push_back(profile_.stacks.size() - 1);
-      Reader::read(item, stack);
-    } else {
-      for (const Frame& frame : Reader::value_of<std::vector<Frame>>(item))
-        stack.push_back(frames_.add(frame));
-    }
-    expect(stack.size() <= kDeepestStack, "within the limit of 4096 frames");
-  }
-
-  void place_listed_frames() {
-    for (const std::size_t stack : stacks_of_positions_) {
-      for (FrameId& frame : profile_.stacks[stack]) {
-        if (position(frame) >= listed_frames_.size()) {
-          throw BadProfile(
-              fmt::format("is inconsistent: stack {} refers to frame {}, and there are only {}",
-                          stack, position(frame), listed_frames_.size()));
-        }
-        frame = listed_frames_[position(frame)];
-      }
-    }
-  }
-
-  /// One at a time, so that they are never in memory twice.
-  void gather_locks() {
-    std::size_t count = 0;
-    for (const std::deque<Lock>& list : locks_) count += list.size();
-    profile_.locks.reserve(count);
-    for (std::deque<Lock>& list : locks_) {
-      for (; !list.empty(); list.pop_front()) profile_.locks.push_back(std::move(list.front()));
-    }
-  }
-
-  Profile profile_;
-  FrameTable frames_{profile_.frames};
-  std::array<std::deque<Lock>, kLockLists.size()> locks_;
-  /// Version 2 lists the frames, before or after the stacks that give their positions.
-  std::vector<FrameId> listed_frames_;
-  std::vector<std::size_t> stacks_of_positions_;
-  std::map<std::string, std::function<void(const Json&)>> lists_;
-  std::optional<Misfit> misfit_;
-};
-
-}  // namespace
-
-Profile from_json(std::string_view text) { return ProfileReader().read(text); }
+  if (!fits || whole > most) fail("is more than ", std::to_string(most));
+  return whole;
+}
 
 }  // namespace mutrace

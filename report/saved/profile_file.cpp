@@ -1,5 +1,3 @@
-#include "report/saved/profile_file.hpp"
-
 #include <fcntl.h>
 #include <fmt/format.h>
 #include <iconv.h>
@@ -11,7 +9,7 @@
 #include <memory>
 
 #include "report/base/descriptor.hpp"
-#include "report/saved/json.hpp"
+#include "report/saved/saved.hpp"
 
 namespace mutrace {
 namespace {
@@ -129,7 +127,7 @@ Profile decode_profile(std::string bytes, std::size_t largest) {
   if (const std::size_t zero = bytes.find('\0'); zero != std::string::npos) {
     throw BadProfile(fmt::format("is damaged: it has a zero byte at offset {}", zero));
   }
-  return from_json(bytes);
+  return from_json(bytes.c_str() + (bytes.starts_with(kUtf8Mark) ? kUtf8Mark.size() : 0));
 }
 
 Profile load_profile(const std::string& path) {

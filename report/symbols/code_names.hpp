@@ -32,9 +32,6 @@ class CodeNames {
   /// last as long as we do.
   virtual std::vector<const Frame*> frames_of(std::span<const layout::Frame> stack) = 0;
 
-  /// Those at one address, the inlined ones first. Never empty.
-  virtual const std::vector<Frame>& frames_at(layout::Frame code) = 0;
-
   /// The start of the function around `code`, or `code` itself if that is unknown. Reads no DWARF.
   virtual layout::Frame function_around(layout::Frame code) = 0;
 

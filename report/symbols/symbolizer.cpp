@@ -180,13 +180,6 @@ const std::vector<Frame>& Symbolizer::frames_at(layout::Frame code, const std::s
   return frames;
 }
 
-layout::Frame Symbolizer::address_for(std::vector<Frame> frames) {
-  constexpr std::uint32_t kNoSuchModule = 0xffff;
-  const layout::Frame code = layout::Frame::of(kNoSuchModule, ++addresses_made_);
-  frames_[{code, ""}] = std::move(frames);
-  return code;
-}
-
 layout::Frame Symbolizer::function_around(layout::Frame code) {
   const ModuleSymbols* const module = module_of(code);
   const auto* const symbol =

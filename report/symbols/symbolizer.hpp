@@ -42,7 +42,6 @@ class Symbolizer final : public CodeNames {
     loaded_.insert(modules.begin(), modules.end());
   }
   std::vector<const Frame*> frames_of(std::span<const layout::Frame> stack) override;
-  const std::vector<Frame>& frames_at(layout::Frame code) override { return frames_at(code, ""); }
   layout::Frame function_around(layout::Frame code) override;
   std::string callee_at(layout::Frame code) override;
   std::string name_of(layout::Frame data) override;
@@ -52,9 +51,6 @@ class Symbolizer final : public CodeNames {
   std::optional<StaticPlace> place_of(layout::Frame data) override;
   std::string quote(const Frame& frame, std::int64_t ran_ns) override;
   std::vector<Module> modules() override;
-
-  /// Makes up an address that has these frames.
-  layout::Frame address_for(std::vector<Frame> frames);
 
   /// What can be had of one module, which is then among modules().
   Module inspect(std::uint32_t number);
@@ -90,7 +86,6 @@ class Symbolizer final : public CodeNames {
   std::map<std::uint32_t, Known> known_;
   std::map<std::pair<layout::Frame, std::string>, std::vector<Frame>> frames_;
   std::map<std::tuple<layout::Frame, layout::Frame, std::string>, Between> between_;
-  std::uint64_t addresses_made_ = 0;
 };
 
 }  // namespace mutrace

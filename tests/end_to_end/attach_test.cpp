@@ -5,9 +5,9 @@
 #include <csignal>
 #include <thread>
 
-#include "report/analysis/weigh_samples.hpp"
 #include "report/capture/process_files.hpp"
 #include "report/live/attached_process.hpp"
+#include "report/rows/steps.hpp"
 #include "tests/end_to_end/sights.hpp"
 
 namespace mutrace::test {
@@ -138,6 +138,28 @@ INSTANTIATE_TEST_SUITE_P(Builds, AttachTo,
                          ::testing::Values("unwatched", "unwatched_framed", "unwatched_static",
                                            "unwatched_static_framed"),
                          [](const auto& each) { return each.param; });
+
+TEST_F(Attach, APluginsLockIsOneRowHoweverOftenThatIsLoaded) {
+  const Command scenario{"plugins", program("libfirst_plugin.so"), program("libother_plugin.so")};
+  start_scenario(scenario);
+  const auto watcher = begin_watch();
+  fs::remove(path("step"));
+  const Profiled watched = result_of(watcher->finish());
+  child_ = std::make_unique<Child>(
+      Command{kCommand, "--save=saved", program("unwatched")} + scenario, Variables{}, path(""));
+  await_step();
+  fs::remove(path("step"));
+  for (const Profiled& run : {watched, result_of(child_->finish())}) {
+    std::vector<std::string> names;
+    for (const Json& lock : run.profile["locks"]) {
+      if (lock["name"].get<std::string>().ends_with("_lock") && lock.contains("static_place") &&
+          lock["static_place"]["module"].get<std::string>().ends_with("_plugin.so"))
+        names.push_back(lock["name"]);
+    }
+    EXPECT_THAT(names, ::testing::ElementsAre("other_lock", "first_lock")) << run.out << run.err;
+  }
+  EXPECT_EQ(watched.lock("other_lock")["instances"], 1);
+}
 
 TEST_F(Attach, EachKindOfLockIsNamedWithItsHolder) {
   for (const auto& [scenario, waiter, figures] :

@@ -101,11 +101,10 @@ TEST_F(Blame, LocksThatNobodyWaitedForGetRowsOnlyOnRequest) {
 }
 
 TEST_F(Blame, KnowsTheThreadsThatWereRunnableAtOnceAndTheCpusThatTheyMayUse) {
-  const Json crowd =
-      until_seen({program("blame"), "crowd"},
-                 {[](const Profile& so_far) { return so_far.runnable_threads >= 6; }},
-                 {"taskset", "-c", std::to_string(sched_getcpu())})
-          .profile;
+  const Json crowd = until_seen({program("blame"), "crowd"},
+                                {[](const Report& so_far) { return so_far.runnable_threads >= 6; }},
+                                {"taskset", "-c", std::to_string(sched_getcpu())})
+                         .profile;
   EXPECT_GT(crowd["thread_count"], 30);
   EXPECT_THAT(crowd["runnable_threads"].get<int>(), ::testing::AnyOf(6, 7, 8));
   EXPECT_LE(crowd["usable_millicpus"], 1000);

@@ -36,9 +36,9 @@ TEST_F(Damage, NorInOneThatIsBeingWritten) {
   LiveProcess process(child.pid());
   // Each new thread adds records.
   await("a hundred threads", [&] {
-    Profile profile;
+    Snapshot profile;
     for (int i = 0; i < 10; ++i)
-      EXPECT_FALSE((profile = process.snapshot().profile).losses.may_hide_waiting());
+      EXPECT_FALSE((profile = process.snapshot()).losses.may_hide_waiting());
     return profile.thread_count >= 100;
   });
 }

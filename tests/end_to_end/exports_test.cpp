@@ -3,7 +3,7 @@
 #include <regex>
 #include <sstream>
 
-#include "report/render/quantities.hpp"
+#include "report/wording/quantities.hpp"
 #include "tests/end_to_end/exports.hpp"
 
 namespace mutrace::test {

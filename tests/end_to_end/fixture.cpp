@@ -17,7 +17,7 @@
 
 #include "report/cli/options.hpp"
 #include "report/live/kept_recording.hpp"
-#include "report/saved/json.hpp"
+#include "report/saved/saved.hpp"
 #include "tests/replay/capture.hpp"
 
 namespace mutrace::test {
@@ -243,18 +243,18 @@ Profiled EndToEnd::reported(Command arguments) {
 }
 
 Profiled EndToEnd::stored(const std::string& capture, const std::string& name) {
-  write(name, to_json(replay_capture(kSource + "/tests/captures/" + capture)));
+  const Report report = replay_capture(kSource + "/tests/captures/" + capture);
+  write(name, to_json(report, report.findings));
   return reported({name});
 }
 
 Profiled EndToEnd::fully_blamed(const Command& command) {
   Profiled run = profile(command, {{"MUTRACE_RECORDING", "kept"}});
   const Snapshot snapshot = read_kept_recording(path("kept")).value();
-  for (std::size_t i = 0; i < snapshot.groups.size(); ++i) {
-    const Lock& lock = snapshot.profile.locks[i];
+  for (const Group& lock : snapshot.rows) {
     if (!lock.is_lock()) continue;
     Nanoseconds blamed{};
-    for (const auto& [stacks, blame] : snapshot.groups[i].blame) blamed += blame.total;
+    for (const auto& [stacks, blame] : lock.blame) blamed += blame.total;
     // Each sum is rounded to nanoseconds.
     EXPECT_NEAR(blamed.count(), lock.wait().count(), 1000);
   }

@@ -16,7 +16,7 @@
 #include <string>
 #include <vector>
 
-#include "report/model/profile.hpp"
+#include "report/judge/report.hpp"
 
 namespace mutrace::test {
 
@@ -99,7 +99,7 @@ struct Profiled : Outcome {
 };
 
 /// What a test waits for in the figures of a running program.
-using Sight = std::function<bool(const Profile&)>;
+using Sight = std::function<bool(const Report&)>;
 
 /// A process that a test has started. It is killed if the test does not wait for it.
 class Child {

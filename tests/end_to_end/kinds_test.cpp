@@ -55,10 +55,12 @@ TEST_P(LongHold, HasItsWaitItsWaiterAndItsHolder) {
   // glibc's plain locks do not say who has them.
   const bool has_holder = the_case_.scenario != "arena";
   Nanoseconds seen{};
-  const Sight has_lasted = [&](const Profile& profile) {
-    if (profile.locks.empty() || profile.locks[0].name.find(the_case_.name) == std::string::npos)
-      return false;
-    if (seen = profile.locks[0].wait(); seen == Nanoseconds{}) return false;
+  const Sight has_lasted = [&](const Report& profile) {
+    if (!profile.has_rows()) return false;
+    const Row& first =
+        profile.locks.empty() ? profile.sleeps[0] : static_cast<const Row&>(profile.locks[0]);
+    if (first.name.find(the_case_.name) == std::string::npos) return false;
+    if (seen = first.wait(); seen == Nanoseconds{}) return false;
     // The samples of a holder that shows only by its wake do not count before that.
     await_looks(find_reporter(profile.pid));
     return true;

@@ -44,7 +44,7 @@ TEST_P(LatestCall, IsFoundForEachPartOfABriefHold) {
 }
 
 TEST_P(LatestCall, ThroughAPointerHasItsLineAndNoName) {
-  const Sight has_two_lines = [](const Profile& profile) {
+  const Sight has_two_lines = [](const Report& profile) {
     std::set<std::uint32_t> lines;
     for (const Lock& lock : profile.locks) {
       for (const Inside& inside : lock.inside) {

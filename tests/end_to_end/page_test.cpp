@@ -1,6 +1,6 @@
 // The HTML pages in real browsers. The checks themselves are in tests/readers/browser.js.
 
-#include "report/render/quantities.hpp"
+#include "report/wording/quantities.hpp"
 #include "tests/end_to_end/exports.hpp"
 
 namespace mutrace::test {

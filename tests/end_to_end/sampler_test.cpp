@@ -59,7 +59,7 @@ TEST_F(Sampler, ALongWaitSetsOffTheTimelinesTrigger) {
   for (const std::string scenario : {"stream", "local_static"}) {
     until_seen({"--timeline=" + scenario + ".json", "--timeline-trigger=100ms",
                 program("other_locks"), scenario},
-               {[&](const Profile&) { return !files(scenario).empty(); }});
+               {[&](const Report&) { return !files(scenario).empty(); }});
     EXPECT_GE(files(scenario).size(), 2) << scenario;
   }
 }

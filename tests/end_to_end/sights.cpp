@@ -8,19 +8,19 @@
 #include "report/capture/process_files.hpp"
 #include "report/live/find_reporter.hpp"
 #include "report/live/live_process.hpp"
-#include "report/render/formats.hpp"
+#include "report/text/text_report.hpp"
 
 namespace mutrace::test {
 namespace {
 
-bool has_function(const Profile& profile, StackId stack, const std::string& function) {
+bool has_function(const Report& profile, StackId stack, const std::string& function) {
   std::string names;
   for (const FrameId frame : profile[stack]) names += profile[frame].function + ";";
   return names.find(function) != std::string::npos;
 }
 
 Sight holder_that(const std::string& function, const std::function<bool(const Inside&)>& fits) {
-  return [=](const Profile& profile) {
+  return [=](const Report& profile) {
     return std::ranges::any_of(profile.locks, [&](const Lock& lock) {
       return std::ranges::any_of(lock.inside, [&](const Inside& inside) {
         return fits(inside) &&
@@ -31,7 +31,7 @@ Sight holder_that(const std::string& function, const std::function<bool(const In
   };
 }
 
-std::string text_of(const Profile& profile) { return render_text(profile, {settings::Values()}); }
+std::string text_of(const Report& profile) { return render_text(profile, {settings::Values()}); }
 
 /// Its status file, or nothing.
 std::string sampler_under(pid_t pid) {
@@ -65,7 +65,7 @@ Sight holder_caught_in(const std::string& function) {
 }
 
 Sight holder_running_without_a_place() {
-  return [](const Profile& profile) {
+  return [](const Report& profile) {
     constexpr std::uint64_t kMany = 40;
     return !profile.locks.empty() && profile.locks[0].inside_samples >= kMany &&
            holder_that("", [](const Inside& inside) {
@@ -75,18 +75,20 @@ Sight holder_running_without_a_place() {
 }
 
 Sight waiter_in(const std::string& function) {
-  return [=](const Profile& profile) {
-    return std::ranges::any_of(profile.locks, [&](const Lock& lock) {
-      return std::ranges::any_of(lock.waiters, [&](const Waiter& waiter) {
+  return [=](const Report& profile) {
+    const auto has_it = [&](const Row& row) {
+      return std::ranges::any_of(row.waiters, [&](const Waiter& waiter) {
         return has_function(profile, waiter.stack, function);
       });
-    });
+    };
+    return std::ranges::any_of(profile.locks, has_it) ||
+           std::ranges::any_of(profile.sleeps, has_it);
   };
 }
 
 Sight report_with(const std::string& pattern) {
   return [matcher = ::testing::Matcher<std::string>(ContainsRegex(pattern))](
-             const Profile& profile) { return matcher.Matches(on_one_line(text_of(profile))); };
+             const Report& profile) { return matcher.Matches(on_one_line(text_of(profile))); };
 }
 
 void await_looks(pid_t pid, std::uint64_t looks) {
@@ -122,7 +124,7 @@ Profiled EndToEnd::until_seen(const Command& command, const std::vector<Sight>& 
     return process.has_value();
   });
   for (std::size_t i = 0; i < sights.size(); ++i) {
-    Profile so_far;
+    Report so_far;
     try {
       await(state(i), [&] {
         // Each profile takes some of the CPU time that the scenario is waiting for.

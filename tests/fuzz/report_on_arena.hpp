@@ -4,7 +4,7 @@
 #include <span>
 #include <string>
 
-#include "report/analysis/build_profile.hpp"
+#include "report/stages/stages.hpp"
 #include "tests/fuzz/use_profile.hpp"
 
 namespace mutrace::test {
@@ -20,12 +20,12 @@ inline std::string report_on_arena(std::span<const std::byte> arena) {
   const auto end_ns =
       static_cast<std::int64_t>(static_cast<std::uint64_t>(start.monotonic_ns) + 100'000'000'000);
   Snapshot snapshot = take_snapshot(arena, {end, {{end, end_ns}, 0}});
-  snapshot.modules.clear();
+  snapshot.loaded.clear();
 
   const settings::Values defaults;
   ModuleFiles files(0);
   Symbolizer symbolizer("/", files, {});
-  const Profile profile = build_profile(std::move(snapshot), symbolizer, defaults, std::nullopt);
+  const Report profile = report_on(std::move(snapshot), symbolizer, defaults, std::nullopt);
   render_in_every_format(profile);
   return format_named("text").render(profile, {defaults});
 }

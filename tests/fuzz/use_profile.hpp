@@ -2,16 +2,16 @@
 
 #include <string>
 
-#include "report/analysis/findings.hpp"
-#include "report/analysis/merge_processes.hpp"
-#include "report/analysis/narrow.hpp"
-#include "report/render/diff.hpp"
-#include "report/saved/json.hpp"
-#include "report/saved/profile_file.hpp"
+#include "report/exports/exports.hpp"
+#include "report/html/html_page.hpp"
+#include "report/rows/merge_processes.hpp"
+#include "report/saved/saved.hpp"
+#include "report/stages/formats.hpp"
+#include "report/stages/stages.hpp"
 
 namespace mutrace::test {
 
-inline void render_in_every_format(const Profile& profile) {
+inline void render_in_every_format(const Report& profile) {
   const settings::Values defaults;
   for (std::string_view names = settings::describe(settings::Id::format).choices; !names.empty();) {
     format_named(take_until(names, ' ')).render(profile, {defaults});
@@ -21,25 +21,21 @@ inline void render_in_every_format(const Profile& profile) {
 /// Takes any bytes through all that the commands do with a saved profile. False if they are
 /// refused.
 inline bool use_profile(std::string bytes) {
-  Profile profile;
+  Report profile;
   try {
-    profile = decode_profile(std::move(bytes), 16 << 20);
+    profile = judge(decode_profile(std::move(bytes), 16 << 20));
   } catch (const BadProfile&) {
     return false;
   }
-  make_findings(profile);
   render_in_every_format(profile);
-  if (!can_add_up({&profile, &profile})) return true;
+  if (2 * profile.bulk() >= 0x1p64L) return true;
   Merger merger;
   merger.add(profile);
   merger.add(profile);
-  Profile merged = std::move(merger).finish();
-  narrow(merged, {{"*"}, {}, {"r"}});
+  Report merged = narrowed(report_on(std::move(merger).finish(), "r*"), {{"*"}, {}, {"r"}});
   render_in_every_format(merged);
-  narrow(merged, {{}, {"w"}, {}});
-  std::deque<Run> runs;
-  for (const Profile* const run : {&profile, &merged, &profile}) runs.emplace_back(*run, 0);
-  const Comparison comparison(std::move(runs), 1);
+  merged = narrowed(merged, {{}, {"w"}, {}});
+  const Comparison comparison({{profile, 0}, {merged, 0}, {profile, 0}}, 1);
   render_diff_json(comparison, {settings::Values()});
   render_diff_html(comparison, {settings::Values()});
   return true;

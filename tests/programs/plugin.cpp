@@ -22,6 +22,15 @@ pthread_mutex_t PLUGIN_LOCK = PTHREAD_MUTEX_INITIALIZER;
 
 extern "C" void plugin_entry(pthread_mutex_t* mutex) { PLUGIN_WORK(mutex); }
 
+/// Keeps another thread waiting for its own lock.
+extern "C" void plugin_holds(int milliseconds) {
+  pthread_mutex_lock(&PLUGIN_LOCK);
+  std::thread waiter(PLUGIN_WORK, &PLUGIN_LOCK);
+  std::this_thread::sleep_for(std::chrono::milliseconds(milliseconds));
+  pthread_mutex_unlock(&PLUGIN_LOCK);
+  waiter.join();
+}
+
 extern "C" void plugin_unwinds() {
   std::once_flag once;
   try {

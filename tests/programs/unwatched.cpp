@@ -1,9 +1,11 @@
 // Programs that run without the library, for mutrace attach. Most run until they are killed, and
 // make the file `step` once they are worth watching.
 
+#include <dlfcn.h>
 #include <fcntl.h>
 #include <semaphore.h>
 #include <sys/epoll.h>
+#include <sys/mman.h>
 #include <sys/prctl.h>
 
 #include <algorithm>
@@ -348,6 +350,25 @@ SCENARIO(sensitive) {
   while (access("step", F_OK) == 0) pause_for(1ms);
   tell("interruptions", interruptions);
   _exit(0);
+}
+
+/// Two libraries take turns at one address, which moves on now and then. The second's lock costs
+/// three times as much.
+SCENARIO(plugins) {
+  be_ready();
+  while (access("step", F_OK) == 0) pause_for(1ms);
+  for (int round = 0; round < 20; ++round) {
+    for (const int which : {0, 1}) {
+      void* const plugin = dlopen(arguments.at(which).c_str(), RTLD_NOW);
+      void* const holds = dlsym(plugin, "plugin_holds");
+      reinterpret_cast<void (*)(int)>(holds)(which == 0 ? 15 : 45);
+      dlclose(plugin);
+      if (which == 0 || round % 7 != 6) continue;
+      const auto page = reinterpret_cast<std::uintptr_t>(holds) / getpagesize() * getpagesize();
+      std::ignore =
+          mmap(reinterpret_cast<void*>(page), 1, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    }
+  }
 }
 
 SCENARIO(undumpable) {

@@ -8,9 +8,9 @@
 #include <deque>
 #include <fstream>
 
-#include "report/analysis/build_profile.hpp"
 #include "report/base/gzip.hpp"
-#include "report/render/formats.hpp"
+#include "report/stages/formats.hpp"
+#include "report/stages/stages.hpp"
 #include "tests/replay/coding.hpp"
 
 namespace mutrace::test {
@@ -39,17 +39,6 @@ class StoredNames final : public CodeNames {
     frames.reserve(numbers.size());
     for (const std::size_t number : numbers) frames.push_back(&frame(number));
     return frames;
-  }
-  const std::vector<Frame>& frames_at(layout::Frame code) override {
-    const auto [known, is_new] = frames_at_.try_emplace(code);
-    if (!is_new) return known->second;
-    const auto numbers = answer("frames_at", code, [&] {
-      std::vector<std::size_t> found;
-      for (const Frame& frame : source_->frames_at(code)) found.push_back(number_of(frame));
-      return found;
-    });
-    for (const std::size_t number : numbers) known->second.push_back(frame(number));
-    return known->second;
   }
   layout::Frame function_around(layout::Frame code) override {
     return answer("function_around", code, [&] { return source_->function_around(code); });
@@ -111,44 +100,41 @@ class StoredNames final : public CodeNames {
   CodeNames* source_;
   std::map<std::string, std::size_t> numbers_;
   std::deque<Frame> frames_;
-  std::map<layout::Frame, std::vector<Frame>> frames_at_;
 };
 
 /// Also what today's analysis has no need of, as a later one cannot ask the files.
 void ask_everything(const Snapshot& snapshot, CodeNames& names) {
-  for (const std::vector<layout::Frame>& stack : snapshot.stacks) {
+  for (const std::vector<layout::Frame>& stack : snapshot.addresses) {
     for (const Frame* const frame : names.frames_of(stack))
-      names.quote(*frame, static_cast<std::int64_t>(snapshot.profile.started_ms) * 1'000'000);
+      names.quote(*frame, static_cast<std::int64_t>(snapshot.started_ms) * 1'000'000);
     for (const layout::Frame code : stack) {
-      names.frames_at(code);
       names.function_around(code);
       names.callee_at(code);
     }
   }
-  for (std::size_t i = 0; i < snapshot.groups.size(); ++i) {
-    const Lock& lock = snapshot.profile.locks[i];
-    for (const layout::Frame data : {snapshot.groups[i].place, snapshot.groups[i].first_member}) {
+  for (const Group& lock : snapshot.rows) {
+    for (const layout::Frame data : {lock.place, lock.first_member}) {
       if (data.module() == 0) continue;
       names.name_of(data);
       names.has_symbol(data);
       names.place_of(data);
-      names.variable_at(data, lock.kind, snapshot.addresses(lock.origin));
+      names.variable_at(data, lock.kind, snapshot.at(lock.origin));
     }
   }
 }
 
-Profile profile_of(Snapshot snapshot, CodeNames& names, const std::vector<std::string>& variables) {
+Report profile_of(Snapshot snapshot, CodeNames& names, const std::vector<std::string>& variables) {
   std::vector<const char*> environment(variables.size() + 1);
   std::ranges::transform(variables, environment.begin(), &std::string::c_str);
-  return build_profile(std::move(snapshot), names, settings::Values().read(environment.data()),
-                       std::nullopt);
+  return report_on(std::move(snapshot), names, settings::Values().read(environment.data()),
+                   std::nullopt);
 }
 
 }  // namespace
 
 void store_capture(const std::filesystem::path& folder, Snapshot snapshot, CodeNames& names,
                    const std::vector<std::string>& settings) {
-  coding::Json capture{{"snapshot", encode(snapshot)}, {"settings", settings}};
+  coding::Json capture{{"snapshot", coding::encode_snapshot(snapshot)}, {"settings", settings}};
   StoredNames stored(capture["names"], &names);
   profile_of(snapshot, stored, settings);
   ask_everything(snapshot, stored);
@@ -158,7 +144,7 @@ void store_capture(const std::filesystem::path& folder, Snapshot snapshot, CodeN
   std::ofstream(folder / kCaptureFile) << gzipped(std::move(text));
 }
 
-Profile replay_capture(const std::filesystem::path& folder) {
+Report replay_capture(const std::filesystem::path& folder) {
   const std::unique_ptr<gzFile_s, int (*)(gzFile)> file(
       gzopen((folder / kCaptureFile).c_str(), "r"), gzclose);
   std::string text;
@@ -166,13 +152,11 @@ Profile replay_capture(const std::filesystem::path& folder) {
   for (int size = 0; (size = gzread(file.get(), piece.data(), piece.size())) > 0;)
     text.append(piece.data(), size);
   coding::Json capture = coding::Json::parse(text);
-  auto snapshot = decoded<Snapshot>(capture.at("snapshot"));
-  snapshot.profile.stacks.resize(snapshot.stacks.size());
   StoredNames names(capture["names"], nullptr);
-  return profile_of(std::move(snapshot), names, capture.at("settings"));
+  return profile_of(coding::decode_snapshot(capture.at("snapshot")), names, capture.at("settings"));
 }
 
-std::map<std::filesystem::path, std::string> reports_of(const Profile& profile,
+std::map<std::filesystem::path, std::string> reports_of(const Report& profile,
                                                         const std::filesystem::path& folder) {
   std::map<std::filesystem::path, std::string> reports{{folder / "text.txt", ""}};
   for (const std::filesystem::path& file : std::filesystem::directory_iterator(folder)) {

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "report/capture/snapshot.hpp"
+#include "report/judge/report.hpp"
 #include "report/symbols/code_names.hpp"
 
 namespace mutrace::test {
@@ -18,11 +19,11 @@ inline constexpr const char* kCaptureFile = "capture.json.gz";
 void store_capture(const std::filesystem::path& folder, Snapshot snapshot, CodeNames& names,
                    const std::vector<std::string>& settings);
 
-Profile replay_capture(const std::filesystem::path& folder);
+Report replay_capture(const std::filesystem::path& folder);
 
 /// The files in a capture's folder that have what a profile must give, and what this one gives.
 /// Each is named for its format, and then for its view: `text.txt`, `folded-inside.txt`.
-std::map<std::filesystem::path, std::string> reports_of(const Profile& profile,
+std::map<std::filesystem::path, std::string> reports_of(const Report& profile,
                                                         const std::filesystem::path& folder);
 
 }  // namespace mutrace::test

@@ -15,55 +15,45 @@ using Json = nlohmann::json;
 // What a saved profile does not have.
 
 void list_fields(auto& io, HasFields auto& object) { object.fields(io, object); }
-void list_fields(auto& io, Lock& lock) {
-  // A row can change its kind, and then needs the members of the other.
-  Lock::fields(io, lock);
-  lock.is_lock() ? Lock::sleeper_fields(io, lock) : Lock::lock_fields(io, lock);
-}
 void list_fields(auto& io, layout::Frame& frame) { io({"bits"}, frame.bits); }
 void list_fields(auto& io, Reading::GroupRef& ref) { io({"granules"}, ref.granules); }
 void list_fields(auto& io, Variable& variable) {
   io({"path"}, variable.path);
   io({"defined_in"}, variable.defined_in);
 }
-void list_fields(auto& io, Snapshot::Sample& sample) {
-  io({"stack"}, sample.stack);
-  io({"waits_for"}, sample.what.waits_for);
-  io({"call"}, sample.what.call);
-  io({"activity"}, sample.what.activity);
-  io({"count"}, sample.count);
-  io({"wait_ns"}, sample.wait);
+void list_fields(auto& io, Group::Look& look) {
+  io({"stack"}, look.stack);
+  io({"waits_for"}, look.what.waits_for);
+  io({"call"}, look.what.call);
+  io({"activity"}, look.what.activity);
+  io({"count"}, look.count);
+  io({"wait_ns"}, look.wait);
 }
-void list_fields(auto& io, Snapshot::Group& group) {
+/// What is stored of a group beside its Part.
+struct Beside {
+  Group& group;
+  std::vector<Reading::GroupRef> refs = {};
+};
+void list_fields(auto& io, Beside& beside) {
+  Group& group = beside.group;
   io({"place"}, group.place);
   io({"first_member"}, group.first_member);
   io({"parent"}, group.parent);
   io({"overflowed"}, group.overflowed);
   io({"family_wall_ns"}, group.family_wall);
-  io({"unlogged_ns"}, group.unlogged);
   io({"blame"}, group.blame);
   io({"open_blame"}, group.open_blame);
   io({"holds_from"}, group.holds_from);
-  io({"inside"}, group.inside);
-  io({"refs"}, group.refs);
+  io({"inside"}, group.looks);
+  io({"refs"}, beside.refs);
   io({"passed_on"}, group.passed_on);
   io({"releases"}, group.releases);
   io({"odd_sleeps"}, group.odd_sleeps);
-  io({"addresses"}, group.addresses);
+  io({"addresses"}, group.slept_on);
   io({"seen_as"}, group.seen_as);
   io({"has_unseen_holds"}, group.has_unseen_holds);
 }
-void list_fields(auto& io, Snapshot& snapshot) {
-  io({"profile"}, snapshot.profile);
-  io({"groups"}, snapshot.groups);
-  io({"stacks"}, snapshot.stacks);
-  io({"static_members"}, snapshot.static_members);
-}
 
-template <typename T>
-concept IsMap = requires {
-  typename T::mapped_type;
-};
 template <typename T>
 concept IsPair = requires {
   typename T::first_type;
@@ -90,14 +80,16 @@ Json encode(T& value) {
       json.push_back(encode(entry));
   } else if constexpr (IsPair<T>) {
     json = Json::array({encode(value.first), encode(value.second)});
+  } else if constexpr (IsMark<T>) {
+    if (value) json = true;
   } else if constexpr (requires { value.value; }) {
     json = encode(value.value);
   } else if constexpr (requires { value.is_sum; }) {
     json = encode(value.exclusive);
-  } else if constexpr (!std::is_same_v<T, Finding>) {
+  } else if constexpr (!std::is_same_v<T, Sample>) {
     const auto write = [&](Field field, auto&& member) {
       if (Json part = field.has(kDerived) ? Json() : encode(member); !part.is_null())
-        json[field.key] = std::move(part);
+        json[std::string(field.key)] = std::move(part);
     };
     list_fields(write, value);
   }
@@ -127,13 +119,16 @@ void decode(const Json& json, T& value) {
   } else if constexpr (IsPair<T>) {
     decode(json.at(0), value.first);
     decode(json.at(1), value.second);
+  } else if constexpr (IsMark<T>) {
+    value |= json.get<bool>();
   } else if constexpr (requires { value.value; }) {
     decode(json, value.value);
   } else if constexpr (requires { value.is_sum; }) {
     decode(json, value.exclusive);
-  } else if constexpr (!std::is_same_v<T, Finding>) {
+  } else if constexpr (!std::is_same_v<T, Sample>) {
     const auto read = [&](Field field, auto&& member) {
-      if (!field.has(kDerived) && json.contains(field.key)) decode(json[field.key], member);
+      if (!field.has(kDerived) && json.contains(field.key))
+        decode(json[std::string(field.key)], member);
     };
     list_fields(read, value);
   }
@@ -144,6 +139,30 @@ T decoded(const Json& json) {
   T value{};
   decode(json, value);
   return value;
+}
+
+inline Json encode_snapshot(Snapshot& snapshot) {
+  Json json{{"profile", encode<Run>(snapshot)},
+            {"stacks", encode(snapshot.addresses)},
+            {"static_members", encode(snapshot.static_members)}};
+  for (Group& group : snapshot.rows) {
+    Beside beside{group, {{static_cast<std::uint32_t>(group.groups.at(0))}}};
+    json["profile"]["locks"].push_back(encode<Part>(group));
+    json["groups"].push_back(encode(beside));
+  }
+  return json;
+}
+
+inline Snapshot decode_snapshot(Json json) {
+  Snapshot snapshot{decoded<Run>(json["profile"])};
+  decode(json["stacks"], snapshot.addresses);
+  decode(json["static_members"], snapshot.static_members);
+  for (std::size_t i = 0; i < json["groups"].size(); ++i) {
+    Beside beside{snapshot.rows.emplace_back(Group{decoded<Part>(json["profile"]["locks"][i])})};
+    decode(json["groups"][i], beside);
+    beside.group.groups = {static_cast<GroupId>(beside.refs.at(0).granules)};
+  }
+  return snapshot;
 }
 
 }  // namespace mutrace::test::coding

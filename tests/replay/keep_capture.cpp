@@ -4,9 +4,9 @@
 
 #include <fstream>
 
-#include "report/analysis/build_profile.hpp"
 #include "report/live/attached_process.hpp"
 #include "report/live/kept_recording.hpp"
+#include "report/stages/stages.hpp"
 #include "tests/replay/capture.hpp"
 
 namespace mutrace::test {

@@ -24,7 +24,7 @@ std::vector<std::string> names_of_captures() {
 
 class Capture : public ::testing::TestWithParam<std::string> {
  protected:
-  void expect_reports_of(const Profile& profile) const {
+  void expect_reports_of(const Report& profile) const {
     for (const auto& [file, report] : reports_of(profile, folder_)) {
       std::ostringstream expected;
       expected << std::ifstream(file).rdbuf();
@@ -34,26 +34,24 @@ class Capture : public ::testing::TestWithParam<std::string> {
   }
 
   const std::filesystem::path folder_ = kCaptures / GetParam();
-  const Profile profile_ = replay_capture(folder_);
+  const Report profile_ = replay_capture(folder_);
 };
 
 TEST_P(Capture, GivesItsReportsAlsoOnceItHasBeenSaved) {
   expect_reports_of(profile_);
   for (const bool is_compact : {false, true}) {
-    Profile loaded = decode_profile(to_json(profile_, is_compact));
-    make_findings(loaded);
+    const Report loaded = judge(decode_profile(to_json(profile_, profile_.findings, is_compact)));
     expect_reports_of(loaded);
-    EXPECT_TRUE(to_json(loaded) == to_json(profile_));
+    EXPECT_TRUE(to_json(loaded, loaded.findings) == to_json(profile_, profile_.findings));
   }
 }
 
 TEST_P(Capture, HasPartsThatAddUpAndGoesIntoEveryFormat) {
   for (const Lock& lock : profile_.locks) {
-    if (!lock.is_lock()) continue;
     EXPECT_EQ(total_wait(lock.waiters), lock.wait()) << lock.name;
     EXPECT_EQ(total_wait(lock.inside), lock.wait()) << lock.name;
   }
-  EXPECT_TRUE(use_profile(to_json(profile_, true)));
+  EXPECT_TRUE(use_profile(to_json(profile_, {}, true)));
 }
 
 INSTANTIATE_TEST_SUITE_P(Stored, Capture, ::testing::ValuesIn(names_of_captures()),

@@ -1,12 +1,11 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
-#include "report/analysis/deadlocks.hpp"
-#include "report/analysis/findings.hpp"
-#include "report/analysis/function_names.hpp"
-#include "report/analysis/wrappers.hpp"
 #include "report/base/printable.hpp"
-#include "report/render/wording.hpp"
+#include "report/judge/report.hpp"
+#include "report/names/function_names.hpp"
+#include "report/names/known_frames.hpp"
+#include "report/wording/wording.hpp"
 
 namespace mutrace {
 namespace {
@@ -21,6 +20,11 @@ StackId add_stack(Profile& profile, const std::vector<std::string>& functions) {
   }
   profile.stacks.push_back(stack);
   return static_cast<StackId>(profile.stacks.size() - 1);
+}
+
+Profile marked(Profile profile) {
+  mark_wrappers(profile, profile.locks);
+  return profile;
 }
 
 TEST(FunctionNames, AreShortenedForReading) {
@@ -59,7 +63,7 @@ TEST(Wrappers, AreKnownByTheirNames) {
                                    {"LockManager::Detect()", false}}) {
     Profile profile;
     const StackId stack = add_stack(profile, {function, "caller"});
-    EXPECT_EQ(Wrappers(profile, "").telling_frames(stack).size(), is_wrapper ? 1 : 2) << function;
+    EXPECT_EQ(marked(profile).telling_frames(stack).size(), is_wrapper ? 1 : 2) << function;
   }
 }
 
@@ -67,9 +71,9 @@ TEST(Wrappers, ALockWordAndSeveralCallersMakeOneUnlessItHasACriticalSection) {
   Profile profile;
   const StackId stack = add_stack(profile, {"item_lock", "get"});
   add_stack(profile, {"item_lock", "set"});
-  EXPECT_EQ(Wrappers(profile, "").telling_frames(stack).size(), 1);
+  EXPECT_EQ(marked(profile).telling_frames(stack).size(), 1);
   profile.locks.emplace_back().holders.push_back({add_stack(profile, {"item_lock", "get"}), stack});
-  EXPECT_EQ(Wrappers(profile, "").telling_frames(stack).size(), 2);
+  EXPECT_EQ(marked(profile).telling_frames(stack).size(), 2);
 }
 
 TEST(Wrappers, IncludeTheirNamelessCalleesAndThoseAroundAConditionWait) {
@@ -77,8 +81,8 @@ TEST(Wrappers, IncludeTheirNamelessCalleesAndThoseAroundAConditionWait) {
   const StackId stripped = add_stack(profile, {"", "ethr_rwmutex_rwlock", "", "ets_insert"});
   const StackId sleep = add_stack(profile, {"uv_cond_wait", "worker"});
   profile.locks.emplace_back().holders.push_back({sleep, sleep});
-  EXPECT_EQ(Wrappers(profile, "").telling_frames(stripped).size(), 2);
-  EXPECT_EQ(Wrappers(profile, "").telling_frames(sleep).size(), 1);
+  EXPECT_EQ(marked(profile).telling_frames(stripped).size(), 2);
+  EXPECT_EQ(marked(profile).telling_frames(sleep).size(), 1);
 }
 
 class Findings : public ::testing::Test {
@@ -94,13 +98,13 @@ class Findings : public ::testing::Test {
   bool finds(std::string_view kind, Nanoseconds mean_hold = 100ns) {
     const StackId stack = add_stack(profile, {"work"});
     lock().holders = {{stack, stack, 1, lock().wait(), mean_hold}};
-    make_findings(profile);
+    profile = judge(profile);
     return std::ranges::any_of(profile.findings, [&](const Finding& finding) {
       return finding.kind == kind && finding.locks[0] == LockId{};
     });
   }
 
-  Profile profile{.locks = {Lock{}, Lock{}}};
+  Report profile{{{}, {}, std::vector<LockRow>(2)}};
 };
 
 TEST_F(Findings, ManyShortHoldsNeedBothRateAndWaiting) {
@@ -115,7 +119,7 @@ TEST_F(Findings, ManyShortHoldsNeedBothRateAndWaiting) {
 TEST_F(Findings, TrafficIsNoCauseWhereAFreeLocksHolderLostItsCpu) {
   lock().inside = {{.activity = Activity::preempted, .wait = 400ms}, {.wait = 100ms}};
   EXPECT_FALSE(finds("many_short_holds"));
-  lock().exclusive.hold = 800ms;
+  lock().exclusive_hold.total = 800ms;
   EXPECT_TRUE(finds("many_short_holds"));
 }
 
@@ -188,7 +192,8 @@ TEST_F(Findings, AShardThatHadOneLongWaitIsNotHot) {
 
 TEST_F(Findings, ShardsThatAreSeldomMetButLongWaitedForAreNotToldToShard) {
   lock().instances = 64;
-  lock().exclusive = {.acquired = 1'000'000, .contended = 1000, .wait = 21s, .hold = 100ms};
+  lock().exclusive = {.acquired = 1'000'000, .contended = 1000, .wait = 21s};
+  lock().exclusive_hold.total = 100ms;
   lock().waits.add({1000, 21s});
   EXPECT_FALSE(finds("many_short_holds"));
   EXPECT_TRUE(finds("rare_long_waits"));
@@ -199,7 +204,7 @@ TEST_F(Findings, ShardsThatAreSeldomMetButLongWaitedForAreNotToldToShard) {
 }
 
 TEST_F(Findings, LocksThatWaitForEachOtherGetNoAdviceOnTheirHolds) {
-  profile.locks[1] = lock();
+  profile.locks[1] = profile.locks[0];
   lock().holders_waited_for = {{LockId{1}, 400ms}};
   profile.locks[1].holders_waited_for = {{LockId{0}, 400ms}};
   EXPECT_TRUE(finds("circle", 5s));
@@ -211,7 +216,7 @@ TEST_F(Findings, LocksThatWaitForEachOtherGetNoAdviceOnTheirHolds) {
 
 TEST_F(Findings, EachThingIsSaidOnceAndOnlyWhereItMatters) {
   const StackId stack = add_stack(profile, {"work"});
-  Lock model = lock();
+  LockRow model = profile.locks[0];
   profile.locks.clear();
   for (const Nanoseconds wait : {2000ms, 1000ms, 500ms, 7ms}) {
     model.name = "lock" + std::to_string(profile.locks.size());
@@ -220,7 +225,7 @@ TEST_F(Findings, EachThingIsSaidOnceAndOnlyWhereItMatters) {
     model.inside = {{.activity = Activity::preempted, .wait = wait / 2}, {.wait = wait / 2}};
     profile.locks.push_back(model);
   }
-  make_findings(profile);
+  profile = judge(profile);
   const Wording wording(profile);
   std::set<std::string> said;
   const auto on = [&](std::uint32_t id) { return wording.sentences_on(LockId{id}, said); };
@@ -232,7 +237,7 @@ TEST_F(Findings, EachThingIsSaidOnceAndOnlyWhereItMatters) {
 }
 
 TEST(Deadlocks, AreCyclesOfSettledWaitsWithoutDeadlines) {
-  Profile profile{.locks = {Lock{}}};
+  Profile profile{{}, {}, std::vector<LockRow>(1)};
   for (const int tid : {1, 2, 3}) {
     profile.open_holds.push_back({.tid = tid, .address = std::uint64_t(tid)});
     profile.open_waits.push_back({.tid = tid, .address = std::uint64_t(tid % 3 + 1), .length = 1s});
@@ -256,12 +261,12 @@ TEST(Histogram, GivesQuantilesAsTheMeansOfItsBins) {
 
 TEST(Words, RoundWithoutOverflowingTheirUnit) {
   EXPECT_EQ(duration_text(999'700ns), "1.0 ms");
-  EXPECT_EQ(duration_text(27'940ms, true), "~27.9 s");
+  EXPECT_EQ(duration_text(estimated(27'940ms)), "~27.9 s");
   EXPECT_EQ(short_count(999'900), "1.0M");
   EXPECT_EQ(exact_count(197'412), "197,412");
   EXPECT_EQ(percent(0.00001), "<0.1%");
-  EXPECT_EQ(percent(0.00001, true), "<0.1%");
-  EXPECT_EQ(percent(0.012, true), "~1.2%");
+  EXPECT_EQ(percent(estimated(0.00001)), "<0.1%");
+  EXPECT_EQ(percent(estimated(0.012)), "~1.2%");
 }
 
 TEST(Words, KeepLettersAndEscapeWhatCouldDriveATerminal) {

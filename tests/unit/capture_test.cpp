@@ -132,9 +132,8 @@ TEST(NegativeBlame, IsSetOffAgainstTheSameHolderAndThenAgainstTheLargest) {
 
   const Snapshot snapshot = take_snapshot(std::as_bytes(std::span(arena.get(), 1)), {{1000}});
   std::map<std::uint64_t, std::uint64_t> ticks_by_holder;
-  for (const auto& [stacks, blame] : snapshot.groups.at(0).blame)
-    ticks_by_holder[snapshot.addresses(stacks.first).at(0).bits - 1] +=
-        blame.total.count() / kPlainTickNs;
+  for (const auto& [stacks, blame] : snapshot.rows.at(0).blame)
+    ticks_by_holder[snapshot.at(stacks.first).at(0).bits - 1] += blame.total.count() / kPlainTickNs;
   EXPECT_EQ(ticks_by_holder, (std::map<std::uint64_t, std::uint64_t>{{0, 0}, {1, 90}, {2, 50}}));
 }
 

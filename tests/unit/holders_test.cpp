@@ -19,7 +19,7 @@ class ScriptedHolder : public SamplerScript {
     kernel.every(hold, {}, [this] { poll(holder); });
     kernel.every(hold, hold * 6 / 10, [this] { holder.run(); });
     kernel.every(hold, hold * 9 / 10, [this] { nap(holder); });
-    const Profile profile = watch(5s);
+    const Report profile = watch(5s);
     EXPECT_NEAR(share(profile, Activity::system_call, "ask_backend"), 0.6, kTwoPoints);
     EXPECT_NEAR(share(profile, Activity::running), 0.3, kTwoPoints);
     EXPECT_NEAR(share(profile, Activity::sleep, "take_a_nap"), 0.1, kTwoPoints);
@@ -36,7 +36,7 @@ TEST_F(ScriptedHolder, AndOfOneThatIsFarShorter) { expect_three_shares(200us); }
 TEST_F(ScriptedHolder, OneWithoutACpuIsPreempted) {
   kernel.every(9ms, 0ms, [this] { holder.run(); });
   kernel.every(9ms, 3ms, [this] { holder.lose_cpu(); });
-  const Profile profile = watch(5s);
+  const Report profile = watch(5s);
   EXPECT_NEAR(share(profile, Activity::preempted), 2.0 / 3, kTwoPoints);
   EXPECT_EQ(profile.findings.at(0).kind, "preempted_holder");
 }
@@ -49,7 +49,7 @@ TEST_F(ScriptedHolder, ButNotIfTheSamplerHasTakenIt) {
 
 TEST_F(ScriptedHolder, AQuotaThatStopsTheSamplerTooIsFoundByItsCounter) {
   kernel.every(100ms, 30ms, [this] { kernel.freeze(70ms); });
-  const Profile profile = watch(5s);
+  const Report profile = watch(5s);
   EXPECT_NEAR(share(profile, Activity::throttled), 0.7, 2 * kTwoPoints);
   EXPECT_EQ(profile.findings.at(0).kind, "throttled_holder");
 }
@@ -103,7 +103,7 @@ class RecordedHolder : public SamplerScript {
   std::map<Activity, double> waiters_behind(Length length) {
     std::map<Activity, double> waiters;
     const Snapshot snapshot = snapshot_after(length);
-    for (const Snapshot::Sample& sample : snapshot.groups.at(0).inside)
+    for (const Group::Look& sample : snapshot.rows.at(0).looks)
       waiters[sample.what.activity] += share_of(sample.wait, length);
     return waiters;
   }

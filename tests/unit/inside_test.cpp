@@ -6,11 +6,10 @@
 
 #include <random>
 
-#include "report/analysis/findings.hpp"
-#include "report/analysis/inside.hpp"
-#include "report/analysis/leftovers.hpp"
-#include "report/analysis/weigh_samples.hpp"
-#include "report/render/wording.hpp"
+#include "report/names/known_frames.hpp"
+#include "report/names/namer.hpp"
+#include "report/rows/steps.hpp"
+#include "report/wording/wording.hpp"
 
 namespace mutrace {
 namespace {
@@ -31,11 +30,12 @@ class Samples : public ::testing::Test {
   Samples() {
     profile.runtime = 100ms;
     lock().instances = 1;
-    lock().exclusive = {.acquired = 9, .wait = 100ms, .hold = 90ms};
+    lock().exclusive = {.acquired = 9, .wait = 100ms};
+    lock().exclusive_hold.total = 90ms;
     lock().holders = {{{}, stack({"section", "main"}), 9, 100ms, 10ms}};
   }
 
-  Lock& lock() { return profile.locks[0]; }
+  Group& lock() { return group; }
 
   StackId stack(const std::vector<std::string>& functions) {
     Stack frames;
@@ -59,36 +59,46 @@ class Samples : public ::testing::Test {
   void add(What what, std::uint64_t count, Nanoseconds wait, std::vector<std::string> calls = {}) {
     if (calls.empty() || !calls.back().starts_with("section")) calls.emplace_back("section:2");
     calls.emplace_back("main");
-    samples.push_back({stack(calls), what, count, wait});
+    group.looks.push_back({stack(calls), what, count, wait});
   }
 
-  void weigh(std::size_t most = 100) {
-    weigh_samples(profile, lock(), samples,
-                  {[&](StackId id) { return profile[id]; }, [](auto) { return nullptr; }}, most);
-    if (drop_leftovers(profile, Wrappers(profile, ""), lock())) condense_inside(profile, lock());
-    lock().fill_inside();
+  /// Takes the lock through the stages. `other_waiting` is another lock's.
+  const LockRow& weigh(Nanoseconds other_waiting = {}) {
+    Snapshot snapshot{
+        profile, {group, {}}, std::vector<std::vector<layout::Frame>>(profile.stacks.size())};
+    snapshot.rows[1].exclusive.wait = other_waiting;
+    ModuleFiles files(0);
+    Symbolizer none("/", files, {});
+    Parts parts = describe({snapshot, none, profile}, nullptr);
+    make_rows(parts, "");
+    report = judge(finish_rows(std::move(parts)));
+    return report.locks[other_waiting > group.wait() ? 1 : 0];
+  }
+
+  std::string fullness() {
+    const Lock& row = weigh();
+    return Wording(report).fullness(row);
   }
 
   std::vector<std::string> parts() {
-    weigh();
     std::vector<std::string> lines;
-    for (const InsidePart& part : parts_inside(profile, Wrappers(profile, ""), lock())) {
+    for (const InsidePart& part : parts_inside(report, weigh())) {
       lines.push_back(percent(share_of(part.wait, lock().wait())) + " " + activity_text(part));
-      for (const FrameId frame : part.frames) lines.back() += " < " + profile[frame].function;
+      for (const FrameId frame : part.frames) lines.back() += " < " + report[frame].function;
     }
     return lines;
   }
 
   std::vector<std::string> findings() {
     weigh();
-    make_findings(profile);
     std::vector<std::string> kinds;
-    for (const Finding& finding : profile.findings) kinds.push_back(finding.kind);
+    for (const Finding& finding : report.findings) kinds.push_back(finding.kind);
     return kinds;
   }
 
-  Profile profile{.locks = {Lock{}}};
-  std::vector<Snapshot::Sample> samples;
+  Profile profile;
+  Group group;
+  Report report;
 };
 
 TEST_F(Samples, EachCallHasItsShare) {
@@ -125,7 +135,7 @@ TEST_F(Samples, TheLockCallItselfIsNoPlace) {
 TEST_F(Samples, NorIsACallBeforeAnInlinedHelperTookTheLock) {
   const StackId waited_in = stack({"take:9", "section:5", "main"});
   profile.frames[static_cast<std::size_t>(profile[waited_in][0])].inlined = true;
-  lock().hold_unknown = true;
+  lock().holding = Certainty::unknown;
   lock().waiters = {{.stack = waited_in, .wait = 100ms}};
   add(kLatestCall, 60, 60ms, {"prepare:0", "section:4"});
   add(kLatestCall, 40, 40ms, {"pack:0", "section:6"});
@@ -143,9 +153,9 @@ TEST_F(Samples, HandoversThatTheBlameRulesOutGoToTheStartOfTheHold) {
   add(kEarly, 10, 10ms, {"pack"});
   add(kCaught, 60, 60ms, {"index"});
   const StackId taken = lock().holders[0].acquired_at;
-  samples = samples_of(
-      {.blame = {{{taken, taken}, {1, 90ms}}, {{taken, {}}, {1, 10ms}}}, .inside = samples},
-      lock());
+  group.holders.clear();
+  group.blame = {{{taken, taken}, {1, 90ms}}, {{taken, {}}, {1, 10ms}}};
+  settle_blame({{}, {}, {{}, {{1}, {2}}}}, group);
   EXPECT_THAT(parts(), ElementsAre("60% running < index < section", "30% running < pack < section",
                                    StartsWith("10% gone, and a waiter was waking")));
 }
@@ -160,8 +170,7 @@ TEST_F(Samples, WorkThatIsSpreadStaysWithItsCaller) {
 TEST_F(Samples, HoweverManyThereAreEachCallKeepsItsShareInFewEntries) {
   std::mt19937 random(1);
   for (int round = 0; round < 20; ++round) {
-    samples.clear();
-    lock().inside.clear();
+    group.looks.clear();
     Nanoseconds in_pack{};
     Nanoseconds in_all{};
     for (int i = 0; i < 500; ++i) {
@@ -173,14 +182,15 @@ TEST_F(Samples, HoweverManyThereAreEachCallKeepsItsShareInFewEntries) {
       in_all += wait;
       add(kCaught, 1, wait, calls);
     }
-    weigh(40);
-    ASSERT_LE(lock().inside.size(), 40);
-    ASSERT_EQ(total_wait(lock().inside), lock().wait());
+    // A lock with a fifteenth of the waiting gets 40 entries.
+    const Lock& row = weigh(1400ms);
+    ASSERT_LE(row.inside.size(), 40);
+    ASSERT_EQ(total_wait(row.inside), row.wait());
     const auto is_in_pack = [&](const Inside& inside) {
-      return std::ranges::any_of(profile[inside.stack],
-                                 [&](FrameId id) { return profile[id].function == "pack"; });
+      return std::ranges::any_of(report[inside.stack],
+                                 [&](FrameId id) { return report[id].function == "pack"; });
     };
-    ASSERT_NEAR(share_inside(lock(), is_in_pack), share_of(in_pack, in_all), 0.01);
+    ASSERT_NEAR(share_inside(row, is_in_pack), share_of(in_pack, in_all), 0.01);
   }
 }
 
@@ -192,24 +202,22 @@ TEST_F(Samples, AHoldThatIsLongOnlyForWantOfACpuIsNotCalledLong) {
 }
 
 TEST_F(Samples, AFullLockBoundsThroughputUnlessItsHoldersLackACpu) {
-  EXPECT_EQ(Wording(profile).fullness(lock()),
+  EXPECT_EQ(fullness(),
             "held 90% of the run: this work can grow by 11% at most, however many cores are added");
   add({.call = What::kUnplaced, .activity = Activity::preempted}, 50, 50ms);
   add(kLookAtRunning, 50, 50ms);
-  weigh();
-  EXPECT_THAT(Wording(profile).fullness(lock()), ::testing::HasSubstr("grow 2.2 times at most"));
+  EXPECT_THAT(fullness(), ::testing::HasSubstr("grow 2.2 times at most"));
   lock().instances = 9;
-  EXPECT_EQ(Wording(profile).fullness(lock()), "each held 10% of the run on average");
+  EXPECT_EQ(fullness(), "each held 10% of the run on average");
 }
 
 TEST_F(Samples, ALowerBoundOfTheTimeHeldIsGivenOnlyIfItTellsSomething) {
   add(kLookAtRunning, 100, 100ms);
-  weigh();
-  lock().hold_unknown = true;
-  lock().wall = profile.runtime / 20;
-  EXPECT_EQ(Wording(profile).fullness(lock()), "held at least ~5.0% of the run");
+  lock().holding = Certainty::unknown;
+  lock().wall.length() = profile.runtime / 20;
+  EXPECT_EQ(fullness(), "held at least ~5.0% of the run");
   lock().instances = 1000;
-  EXPECT_EQ(Wording(profile).fullness(lock()), "");
+  EXPECT_EQ(fullness(), "");
 }
 
 }  // namespace

@@ -54,13 +54,13 @@ TEST(Reader, GivesTheSameProfileHoweverItWasSavedAgain) {
   const std::string sorted = Json::parse(sample()).dump(2);
   std::string wide = "\xff\xfe";
   for (const char c : sorted) wide.append({c, '\0'});
-  const std::string expected = to_json(decode_profile(sample()));
+  const std::string expected = to_json(decode_profile(sample()), {});
   for (const std::string& variant :
        {sorted, "\xef\xbb\xbf" + sorted, std::regex_replace(sorted, std::regex("\n"), "\r\n"),
         "\n " + sorted + "\n\n", wide, gzipped(sorted), gzipped("\xef\xbb\xbf" + sorted),
         with("/locks/0/wait_ns", 3372760618.0),
         with("/locks/0/from_a_later_release", {{"a", {1, 2}}})}) {
-    EXPECT_EQ(to_json(decode_profile(variant)), expected) << variant.substr(0, 40);
+    EXPECT_EQ(to_json(decode_profile(variant), {}), expected) << variant.substr(0, 40);
   }
 }
 
@@ -93,7 +93,7 @@ TEST(Reader, NamesWhatIsWrong) {
       {with("/locks", 3), "locks is not a list"},
       {with("/locks/1/locked", -1), "locks[1].locked is not a whole number"},
       {with("/locks/1/locked", 1e30), "locks[1].locked is more than"},
-      {with("/locks/0/kind", "barrier"), "locks[0].kind is not that of this list"},
+      {with("/locks/0/kind", "barrier"), "locks[0] has a kind that is not that of its list"},
       {with("/locks/0/waiters/0", Json::object()), "locks[0].waiters[0] has no \"stack\""},
       {with("/stacks/1/0/line", "9"), "stacks[1][0].line is not"},
       {with("/locks/0/origin", 999), "\"price_list.guard\" refers to stack 999"},

@@ -52,7 +52,7 @@ TEST_F(ScriptedRounds, ACpuIsSpareOnlyWhileTheThreadsLeaveOne) {
 
 TEST_F(ScriptedRounds, AWaitThatLastsIsWholeAndHasItsWaiterAndItsHolder) {
   wait_for(kernel.start("poster"), mutex);
-  const Profile profile = watch(3s);
+  const Report profile = watch(3s);
   EXPECT_EQ(profile.wait(), 3s);
   const Lock& lock = profile.locks.at(0);
   EXPECT_EQ(lock.kind, Kind::mutex);
@@ -68,7 +68,7 @@ TEST_F(ScriptedRounds, AWaitIsOffByNoMoreThanTheTimeBetweenTwoLooks) {
   kernel.at(100ms, [&] { wait_for(poster, mutex); });
   kernel.at(400ms, [&] { poster.run(); });
   holder.run();
-  const Profile profile = watch(1s);
+  const Report profile = watch(1s);
   EXPECT_NEAR(waiters_in(profile), 0.3, 0.0075);
   EXPECT_THAT(profile.open_waits, IsEmpty());
 }
@@ -88,6 +88,14 @@ TEST_F(ScriptedRounds, ThreadsThatLiveForOneWaitAreCounted) {
     kernel.at(kernel.elapsed() + 3ms, [&poster] { poster.end(); });
   });
   EXPECT_NEAR(waiters_in(watch(10s)), 0.5, 0.03);
+}
+
+TEST_F(ScriptedRounds, AThreadThatStartsAfterAQuietSpellHasNotWaitedInThat) {
+  kernel.at(900ms, [&] {
+    Actor& poster = kernel.start("poster");
+    kernel.at(900100us, [&] { wait_for(poster, mutex); });
+  });
+  EXPECT_NEAR(waiters_in(watch(1s)), 0.1, 0.02);
 }
 
 TEST_F(ScriptedRounds, TwoThreadsAreFoundAmongFiveThousandWithinTheShareOfACpu) {
@@ -175,7 +183,7 @@ TEST_F(ScriptedRounds, TheTimeForWhichItCouldNotLookIsToldAsMissed) {
 TEST_F(ScriptedRounds, ARefusalIsToldAndNoWaitIsMadeUp) {
   wait_for(kernel.start("poster"), mutex);
   kernel.refusal = EPERM;
-  const Profile profile = watch(1s);
+  const Report profile = watch(1s);
   EXPECT_EQ(profile.sampling.state, Sampling::State::refused);
   EXPECT_THAT(profile.locks, IsEmpty());
 }
@@ -187,7 +195,7 @@ TEST_F(ScriptedRounds, TheWaitsAndThreadsAfterAnExecAreAnotherPrograms) {
     wait_for(caller, mutex);
     wait_for(kernel.start("poster"), mutex);
   });
-  const Profile profile = watch(1s);
+  const Report profile = watch(1s);
   EXPECT_EQ(profile.wait(), 0s);
   EXPECT_EQ(profile.thread_count, 3) << "the main one, the holder and the caller";
 }

@@ -8,8 +8,8 @@
 #include <sys/syscall.h>
 
 #include "preload/common/populate.hpp"
-#include "report/analysis/build_profile.hpp"
 #include "report/sampler/keep_looking.hpp"
+#include "report/stages/stages.hpp"
 #include "tests/unit/scripted_kernel.hpp"
 
 namespace mutrace::test {
@@ -69,18 +69,18 @@ class SamplerScript : public ::testing::Test {
     return take_snapshot(arena_, {end.ticks, {end, 0}});
   }
 
-  Profile watch(Length length) {
+  Report watch(Length length) {
     Symbolizer symbolizer("/", files_, {});
-    return build_profile(snapshot_after(length), symbolizer, settings_, std::nullopt);
+    return report_on(snapshot_after(length), symbolizer, settings_, std::nullopt);
   }
 
   /// How many threads waited, on average.
-  static double waiters_in(const Profile& profile) {
+  static double waiters_in(const Report& profile) {
     return share_of(profile.wait(), profile.runtime);
   }
 
   /// Of the first lock's waiting.
-  static double share(const Profile& profile, Activity activity, const std::string& function = "") {
+  static double share(const Report& profile, Activity activity, const std::string& function = "") {
     Nanoseconds total{};
     for (const Inside& inside : profile.locks.at(0).inside) {
       if (inside.activity == activity &&
@@ -90,7 +90,7 @@ class SamplerScript : public ::testing::Test {
     return share_of(total, profile.locks[0].wait());
   }
 
-  static std::string functions(const Profile& profile, StackId stack) {
+  static std::string functions(const Report& profile, StackId stack) {
     std::string names;
     for (const FrameId frame : profile[stack]) names += profile[frame].function + ";";
     return names;

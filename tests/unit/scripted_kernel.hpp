@@ -9,7 +9,7 @@
 #include <functional>
 #include <map>
 
-#include "report/sampler/real_kernel.hpp"
+#include "report/probes/real_kernel.hpp"
 
 namespace mutrace::test {
 

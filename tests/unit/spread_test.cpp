@@ -1,4 +1,4 @@
-#include "report/analysis/spread.hpp"
+#include "report/compare/spread.hpp"
 
 #include <gtest/gtest.h>
 
@@ -8,14 +8,14 @@ namespace mutrace {
 namespace {
 
 TEST(Spread, AChangeMustExceedTheRangesAndATenth) {
-  EXPECT_EQ((Figure{{90, 100, 110}, {60, 70, 80}}.trend()), Trend::down);
-  EXPECT_EQ((Figure{{80, 100, 120}, {70, 83, 96}}.trend()), Trend::flat);
-  EXPECT_EQ((Figure{{100, 101, 102}, {105, 106, 107}}.trend()), Trend::flat);
-  EXPECT_EQ((Figure{{100, 200, 900}, {1, 2, 3}}.trend()), Trend::down);
-  EXPECT_EQ((Figure{{0, 50, 400}, {1900, 2000, 2100}}.trend()), Trend::up);
-  EXPECT_EQ((Figure{{100}, {83}}.trend()), Trend::down);
-  EXPECT_EQ((Figure{{100}, {83}}.trend(20)), Trend::flat);
-  EXPECT_EQ((Figure{{0, 0}, {0, 0}}.trend()), Trend::flat);
+  EXPECT_EQ((Sides{{90, 100, 110}, {60, 70, 80}}.trend()), Trend::down);
+  EXPECT_EQ((Sides{{80, 100, 120}, {70, 83, 96}}.trend()), Trend::flat);
+  EXPECT_EQ((Sides{{100, 101, 102}, {105, 106, 107}}.trend()), Trend::flat);
+  EXPECT_EQ((Sides{{100, 200, 900}, {1, 2, 3}}.trend()), Trend::down);
+  EXPECT_EQ((Sides{{0, 50, 400}, {1900, 2000, 2100}}.trend()), Trend::up);
+  EXPECT_EQ((Sides{{100}, {83}}.trend()), Trend::down);
+  EXPECT_EQ((Sides{{100}, {83}}.trend(20)), Trend::flat);
+  EXPECT_EQ((Sides{{0, 0}, {0, 0}}.trend()), Trend::flat);
 }
 
 TEST(Spread, NoiseAloneIsSeldomAChangeAndAHalvingNearlyAlways) {
@@ -25,7 +25,7 @@ TEST(Spread, NoiseAloneIsSeldomAChangeAndAHalvingNearlyAlways) {
     int alarms = 0;
     int found = 0;
     for (int round = 0; round < 1000; ++round) {
-      Figure figure;
+      Sides figure;
       for (int i = 0; i < runs; ++i) {
         figure.before.push_back(noise(random));
         figure.after.push_back(noise(random));

@@ -6,7 +6,7 @@
 #include <regex>
 
 #include "report/base/printable.hpp"
-#include "report/render/cutting.hpp"
+#include "report/wording/cutting.hpp"
 
 namespace mutrace {
 namespace {

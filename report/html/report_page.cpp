@@ -1,0 +1,232 @@
+// The data of a profile's page.
+
+#include <fmt/format.h>
+
+#include "html_sources.hpp"
+
+#include "report/html/html_page.hpp"
+#include "report/rows/timeline.hpp"
+#include "report/text/text_report.hpp"
+
+namespace mutrace {
+namespace {
+
+Json json_of(const Histogram& histogram) {
+  return list_of(histogram.bins(), [](const auto& each) {
+    return JsonList{each.second.count, each.second.total, each.second.from, each.second.to};
+  });
+}
+
+Json labelled(const std::string& label, Nanoseconds wait) {
+  return JsonList{JsonList(), wait, printable(label)};
+}
+
+bool is_estimate(Time time) { return time.certainty == Certainty::estimated; }
+
+class PageData {
+ public:
+  PageData(const Report& profile, const settings::Values& settings)
+      : profile_(profile), table_{settings, Defaults::unlimited}, wording_(profile) {}
+
+  Json gather() && {
+    const TableRows selection = table_.locks(profile_.locks);
+    const Json locks = list_of(selection.shown, [&](const LockRow* row) { return lock(*row); });
+    std::vector waited_for = selection.shown;
+    if (profile_.wait() > Nanoseconds{})
+      std::erase_if(waited_for, [](const Lock* row) { return row->wait() == Nanoseconds{}; });
+    std::vector<std::string> notes = wording_.scope_notes();
+    if (const std::size_t hidden = selection.filtered.size() + selection.beyond.size())
+      notes.push_back(fmt::format("Filters hide {}.", counted(hidden, "row")));
+    return JsonObject{
+        {"headline", printable(wording_.headline())},
+        {"started", profile_.started_ms},
+        {"warnings", printable_lines(loss_notes(profile_.losses))},
+        {"notes", printable_lines(notes)},
+        {"summary", printable_lines(wording_.summary())},
+        {"trouble", TextReport(profile_, {table_.settings}).render_trouble()},
+        {"queues", TextReport(profile_, {table_.settings}).render_queues()},
+        {"symbols", printable_lines(wording_.symbol_notes(waited_for))},
+        {"hasDeadlock", !profile_.deadlocks.empty() ||
+                            std::ranges::any_of(profile_.open_holds, is_abandoned_for_good)},
+        {"runtime", profile_.runtime},
+        {"step", profile_.step},
+        {"wait", profile_.wait()},
+        {"locks", locks},
+        {"findings", findings_},
+        {"threads", list_of(profile_.threads, thread)},
+        {"sleepers", list_of(table_.sleep(profile_.sleeps), [&](auto row) { return sleep(*row); })},
+        {"timeline", profile_.timeline ? timeline(*profile_.timeline) : Json()},
+        {"frames", frames_.all()}};
+  }
+
+ private:
+  Json frames(const Stack& stack) { return frames_.numbers_of(profile_, stack); }
+
+  Json stacks(const Lock& lock, View view) {
+    return list_of(whole_stacks(profile_, lock, view), [&](const Place& place) {
+      return JsonList{frames(place.frames), place.wait,
+                      place.inside != nullptr ? printable(activity_text(*place.inside)) : ""};
+    });
+  }
+
+  Json places(const Lock& lock, const std::vector<Place>& all) {
+    return list_of(all, [&](const Place& place) {
+      std::vector<std::string> notes = wording_.notes_on_callers(place, true);
+      if (const std::string hold = wording_.hold_text(lock, place); !hold.empty())
+        notes.push_back(hold);
+      return JsonList{frames(place.frames), place.wait, "", printable_lines(notes)};
+    });
+  }
+
+  Json frames_on_any_stack(const LockRow& lock) {
+    std::set<FrameId> all;
+    for_each_member<StackId>(
+        lock, [&](StackId id) { all.insert(profile_[id].begin(), profile_[id].end()); });
+    return frames({all.begin(), all.end()});
+  }
+
+  Json doing(const Lock& lock) {
+    constexpr double kLeastShare = 0.01;
+    JsonList json;
+    for (const InsidePart& part : parts_inside(profile_, lock)) {
+      if (share_of(part.wait, lock.wait()) >= kLeastShare)
+        json.add(JsonList{frames(part.frames), part.wait, printable(activity_text(part))});
+    }
+    return json;
+  }
+
+  Json lock(const LockRow& lock) {
+    const std::size_t row = rows_.emplace(profile_.id_of(lock), rows_.size()).first->second;
+    for (const std::string& sentence : wording_.sentences_on(profile_.id_of(lock), said_))
+      findings_.add(JsonObject{{"lock", row}, {"text", printable(sentence)}});
+    const auto path = [&](const Lock& each) {
+      return JsonList{frames(profile_.best_frames(each.origin)), each.wait(), ""};
+    };
+    JsonObject json{{"name", printable(wording_.title_of(lock))},
+                    {"kind", printable(kind_text(lock))},
+                    {"holdersTitle", holders_title(profile_, lock)},
+                    {"wait", lock.wait()},
+                    {"waitEstimated", is_estimate(lock.wait())},
+                    {"wall", lock.wall},
+                    {"wallEstimated", is_estimate(lock.wall)},
+                    {"locked", lock.acquired()},
+                    {"changed", lock.changes()},
+                    {"contended", lock.contended()},
+                    {"longest", lock.wait_max()},
+                    {"held", lock.hold()},
+                    {"heldEstimated", is_estimate(lock.hold())},
+                    {"initialized", lock.origin_is_init},
+                    {"origin", frames(lock.acquired().is_known() ? profile_.best_frames(lock.origin)
+                                                                 : Stack())},
+                    {"paths", list_of(lock.paths, path)},
+                    {"figures", printable_lines(Wording::figures(lock))},
+                    {"seen", frames_on_any_stack(lock)},
+                    {"holds", json_of(lock.holds)}};
+    if (lock.wait() > Nanoseconds{}) json.add("waiting", waiting(lock));
+    return json;
+  }
+
+  Json waiting(const Lock& lock) {
+    const auto threads = holding_threads_of(lock, profile_.is_attached ? SIZE_MAX : 0);
+    return JsonObject{
+        {"holdingThreads",
+         list_of(threads, [](auto& each) { return labelled(each.second, each.first); })},
+        {"members",
+         list_of(lock.members, [](auto& each) { return labelled(label_of(each), each.wait); })},
+        {"waits", json_of(lock.waits)},
+        {"overTime", list_of(lock.over_time,
+                             [](auto& step) {
+                               return JsonList{step.first, step.second};
+                             })},
+        {"heldBy", places(lock, holding_places(profile_, lock))},
+        {"waitedIn", places(lock, waiting_places(profile_, lock))},
+        {"fullness", wording_.fullness(lock)},
+        {"doing", doing(lock)},
+        {"insideNote", wording_.inside_note(lock)},
+        {"inside", stacks(lock, View::inside)},
+        {"holders", stacks(lock, View::holders)},
+        {"waiters", stacks(lock, View::waiters)}};
+  }
+
+  Json timeline(const Timeline& timeline) {
+    constexpr std::size_t kMostEvents = 200'000;
+    const std::vector<Event>& all = profile_.events;
+    const std::size_t first = less(all.size(), kMostEvents);
+    const Nanoseconds origin = all.empty() ? Nanoseconds{} : all[first].start;
+    const auto causes = causes_of_waits(profile_);
+    std::map<std::size_t, std::size_t> numbers;
+    for (std::size_t i = first; i < all.size(); ++i) {
+      if (rows_.contains(all[i].lock)) numbers.emplace(i, numbers.size());
+    }
+    JsonList events;
+    std::vector<std::string> reasons;
+    for (const auto& [i, number] : numbers) {
+      const Event& event = all[i];
+      const Stack place = frames_of(profile_, event);
+      const std::optional<std::size_t> cause = causes[i];
+      std::ptrdiff_t holder = 0;
+      if (cause && numbers.contains(*cause)) {
+        holder = static_cast<std::ptrdiff_t>(numbers.at(*cause));
+      } else if (event.kind == Event::Kind::wait) {
+        const std::string reason =
+            cause ? "its hold is not on this page" : wording_.why_no_holder(event);
+        if (std::ranges::count(reasons, reason) == 0) reasons.push_back(reason);
+        holder = -1 - (std::ranges::find(reasons, reason) - reasons.begin());
+      }
+      events.add(JsonList{event.track, event.kind == Event::Kind::hold, less(event.start, origin),
+                          event.length, rows_.at(event.lock),
+                          place.empty() ? Json(-1) : frames_.number_of(profile_[place[0]]), holder,
+                          event_remark(event)});
+    }
+    const auto track = [](const Track& each) {
+      return fmt::format("{} {}", printable(each.name), each.tid);
+    };
+    return JsonObject{
+        {"note", timeline_note(timeline) + (first > 0 ? fmt::format(" This page has the latest {}.",
+                                                                    exact_count(kMostEvents))
+                                                      : "")},
+        {"origin", origin},
+        {"reasons", list_of(reasons)},
+        {"tracks", list_of(profile_.tracks, track)},
+        {"events", events}};
+  }
+
+  static Json thread(const Thread& thread) {
+    return JsonObject{{"tid", thread.tid},
+                      {"name", thread.tid != 0 ? printable(thread.name)
+                                               : counted(thread.instances, "other ended thread")},
+                      {"wait", thread.wait},
+                      {"life", thread.life},
+                      {"waits", thread.wait_count()}};
+  }
+
+  [[nodiscard]] Json sleep(const Sleep& sleep) const {
+    return JsonObject{{"name", printable(wording_.title_of(sleep))},
+                      {"kind", printable(kind_text(sleep))},
+                      {"slept", sleep.wait()},
+                      {"longest", sleep.wait_max()},
+                      {"estimated", is_estimate(sleep.wait())},
+                      {"waits", sleep.acquired()},
+                      {"timeouts", sleep.count_of(sleep.timeouts)},
+                      {"signals", sleep.count_of(sleep.signals + sleep.broadcasts)}};
+  }
+
+  const Report& profile_;
+  Table table_;
+  Wording wording_;
+  JsonList findings_;
+  /// The page's number for each lock.
+  std::map<LockId, std::size_t> rows_;
+  std::set<std::string> said_;
+  PageFrames frames_;
+};
+
+}  // namespace
+
+std::string render_html(const Report& profile, const RenderOptions& options) {
+  return html_page(fmt::format("{} (pid {})", profile.program, profile.pid),
+                   render_text(profile, {options.settings}),
+                   PageData(profile, options.settings).gather(), html::kReportScript);
+}
+
+}  // namespace mutrace

@@ -1,0 +1,368 @@
+#pragma once
+
+// What is known of a run beside its rows and its code.
+
+#include <string>
+#include <vector>
+
+#include "preload/common/kinds.hpp"
+#include "report/model/fields.hpp"
+
+namespace mutrace {
+
+struct Thread {
+  std::int32_t tid = 0;
+  std::string name;
+  /// More than 1 for the ended threads that were too many to list.
+  std::uint64_t instances = 1;
+  Nanoseconds life{};
+  Nanoseconds wait{};
+  std::uint64_t waits = 0;
+
+  /// Samples give a thread waiting, but no waits.
+  [[nodiscard]] Time waited() const {
+    return {wait, waits > 0 ? Certainty::exact : Certainty::estimated};
+  }
+  [[nodiscard]] Count wait_count() const {
+    return {waits, waits > 0 ? Certainty::exact : Certainty::unknown};
+  }
+
+  static void fields(auto&& io, auto&... thread) {
+    io({"tid"}, thread.tid...);
+    io({"name"}, thread.name...);
+    io({"instances"}, thread.instances...);
+    io({"life_ns"}, thread.life...);
+    io({"wait_ns"}, thread.wait...);
+    io({"waits"}, thread.waits...);
+  }
+};
+
+/// A wait or hold that was going on when the report was made.
+struct Pending {
+  std::int32_t tid = 0;
+  std::string thread_name;
+  LockId lock{};
+  std::uint64_t address = 0;
+  bool shared = false;
+  bool has_deadline = false;
+  /// Where the thread waits, or where it acquired.
+  StackId stack{};
+  Nanoseconds length{};
+  /// The sampler found it under way: it may be older, and a hold's stack is where its thread was
+  /// seen.
+  bool is_sampled = false;
+  /// A hold whose thread has ended. If its id is not known, `tid` is zero.
+  bool is_abandoned = false;
+  /// Among the lock's paths.
+  std::uint32_t path = 0;
+
+  [[nodiscard]] Time so_far() const {
+    return {length, is_sampled ? Certainty::at_least : Certainty::exact};
+  }
+
+  static void fields(auto&& io, auto&... pending) {
+    io({"tid"}, pending.tid...);
+    io({"thread_name"}, pending.thread_name...);
+    io({"lock", kRequired}, pending.lock...);
+    io({"address"}, Hex{pending.address}...);
+    io({"shared"}, pending.shared...);
+    io({"has_deadline"}, pending.has_deadline...);
+    io({"stack", kRequired}, pending.stack...);
+    io({"length_ns"}, pending.length...);
+    io({"sampled", kIfSet}, pending.is_sampled...);
+    io({"abandoned", kIfSet}, pending.is_abandoned...);
+    io({"path", kIfSet}, pending.path...);
+  }
+};
+
+struct DeadlockStep {
+  Pending wait;
+  /// A hold, or for a reader queued behind a writer, that writer's wait.
+  Pending obstacle;
+  bool obstacle_is_wait = false;
+
+  static void fields(auto&& io, auto&... step) {
+    io({"wait", kRequired}, step.wait...);
+    io({"obstacle", kRequired}, step.obstacle...);
+    io({"obstacle_is_wait"}, step.obstacle_is_wait...);
+  }
+};
+
+/// Each step's thread waits for what the next step's thread holds, and the last for the first.
+using Deadlock = std::vector<DeadlockStep>;
+
+/// What is known of a timeline beside its tracks and events.
+struct Timeline {
+  /// Shorter waits were left out.
+  Nanoseconds shortest{};
+  std::uint64_t overwritten = 0;
+  /// For want of memory.
+  std::uint64_t lost = 0;
+  /// No event that ended after this was overwritten.
+  Nanoseconds complete_from{};
+
+  static void fields(auto&& io, auto&... timeline) {
+    io({"shortest_ns", kLargest}, timeline.shortest...);
+    io({"overwritten", kAdds}, timeline.overwritten...);
+    io({"lost", kAdds}, timeline.lost...);
+    io({"complete_from_ns", kLargest}, timeline.complete_from...);
+  }
+};
+
+struct Track {
+  std::int32_t pid = 0;
+  std::int32_t tid = 0;
+  std::string name;
+
+  static void fields(auto&& io, auto&... track) {
+    io({"pid"}, track.pid...);
+    io({"tid"}, track.tid...);
+    io({"name"}, track.name...);
+  }
+};
+
+/// A wait, or a hold that made another thread wait.
+struct Event {
+  enum class Kind { wait, hold };
+
+  Kind kind{};
+  TrackId track{};
+  LockId lock{};
+  std::uint64_t address = 0;
+  /// On CLOCK_MONOTONIC.
+  Nanoseconds start{};
+  Nanoseconds length{};
+  /// Of the wait, or at acquisition and at release.
+  StackId stack{};
+  StackId released_at{};
+  bool shared = false;
+  /// A hold that was not timed, and is drawn from its first waiter's arrival.
+  bool start_unknown = false;
+  bool timed_out = false;
+  bool open = false;
+  /// Among the lock's paths.
+  std::uint32_t path = 0;
+
+  [[nodiscard]] Nanoseconds end() const { return start + length; }
+
+  static void fields(auto&& io, auto&... event) {
+    io({"kind", kRequired}, event.kind...);
+    io({"track", kRequired}, event.track...);
+    io({"lock", kRequired}, event.lock...);
+    io({"address"}, Hex{event.address}...);
+    io({"start_ns", kRequired}, event.start...);
+    io({"length_ns", kRequired}, event.length...);
+    io({"stack"}, event.stack...);
+    io({"released_at", kIfSet}, event.released_at...);
+    io({"shared", kIfSet}, event.shared...);
+    io({"start_unknown", kIfSet}, event.start_unknown...);
+    io({"timed_out", kIfSet}, event.timed_out...);
+    io({"open", kIfSet}, event.open...);
+    io({"path", kIfSet}, event.path...);
+  }
+};
+
+struct Module {
+  enum class Symbols { lines, names, none, file_changed, file_missing };
+  /// Why it has fewer names than it was built with, and the file that is at fault.
+  struct Hindrance {
+    enum class Kind { dwz_missing, dwo_missing, dwp_unreadable, zstd_unreadable, file_gone };
+    Kind kind{};
+    std::string file;
+
+    static void fields(auto&& io, auto&... hindrance) {
+      io({"kind", kRequired}, hindrance.kind...);
+      io({"file"}, hindrance.file...);
+    }
+  };
+
+  std::string path;
+  std::string build_id;
+  Symbols symbols{};
+  bool is_program = false;
+  std::optional<Hindrance> hindrance = {};
+
+  static void fields(auto&& io, auto&... module) {
+    io({"path"}, module.path...);
+    io({"build_id"}, module.build_id...);
+    io({"symbols"}, module.symbols...);
+    io({"is_program", kIfSet}, module.is_program...);
+    io({"hindrance", kIfSet}, module.hindrance...);
+  }
+};
+
+struct Ending {
+  enum class Kind { unknown, running, exited, killed, exec };
+  Kind kind{};
+  /// The exit status or the signal.
+  int code = 0;
+
+  static void fields(auto&& io, auto&... ending) {
+    io({"kind"}, ending.kind...);
+    io({"code"}, ending.code...);
+  }
+};
+
+/// What keeps the figures from being whole.
+struct Losses {
+  std::uint64_t calls = 0;
+  std::uint64_t figures = 0;
+  std::uint64_t stacks = 0;
+  std::uint64_t damaged_records = 0;
+  /// Of a recording in a file that is cut short.
+  std::uint64_t missing_bytes = 0;
+  /// Its recording took the place of that of another process of its run.
+  bool replaced_recording = false;
+  std::uint64_t memory_used = 0;
+  std::uint64_t memory_cap = 0;
+  std::string system_error;
+  bool reporter_restarted = false;
+  /// The time for which long holds may have been missed, as the reporter did not run.
+  Nanoseconds unwatched{};
+  /// To save memory: the rows that were put together, and the stacks that lost their outer frames.
+  std::uint64_t folded_rows = 0;
+  std::uint64_t shortened_stacks = 0;
+
+  /// Whether any amount of waiting may be missing from the figures.
+  [[nodiscard]] bool may_hide_waiting() const {
+    return calls > 0 || figures > 0 || damaged_records > 0 || missing_bytes > 0;
+  }
+
+  static void fields(auto&& io, auto&... losses) {
+    io({"calls", kAdds}, losses.calls...);
+    io({"figures", kAdds}, losses.figures...);
+    io({"stacks", kAdds}, losses.stacks...);
+    io({"damaged_records", kAdds}, losses.damaged_records...);
+    io({"missing_bytes", kIfSet | kAdds}, losses.missing_bytes...);
+    io({"replaced_recording", kIfSet | kAdds}, losses.replaced_recording...);
+    io({"memory_used", kLargest}, losses.memory_used...);
+    io({"memory_cap", kLargest}, losses.memory_cap...);
+    io({"system_error", kAdds}, losses.system_error...);
+    io({"reporter_restarted", kAdds}, losses.reporter_restarted...);
+    io({"unwatched_ns", kIfSet | kAdds}, losses.unwatched...);
+    io({"folded_rows", kIfSet | kAdds}, losses.folded_rows...);
+    io({"shortened_stacks", kIfSet | kAdds}, losses.shortened_stacks...);
+  }
+};
+
+/// How well the sampler could look for the waits that no recorded call shows.
+struct Sampling {
+  /// `absent` if what recorded the run had no sampler.
+  enum class State { working, turned_off, no_reporter, refused, absent };
+  State state{};
+  /// The system's words for a refusal.
+  std::string error;
+  /// The time with several threads for which it did not look.
+  Nanoseconds missed{};
+  /// Where the threads were too many for one round: the longest that it took to look at all.
+  Nanoseconds slowest_sweep{};
+  TimerRefusal timer_refusal{};
+  /// For which a signal or a debugger kept an attached process stopped.
+  Nanoseconds stopped{};
+
+  static void fields(auto&& io, auto&... sampling) {
+    io({"state"}, sampling.state...);
+    io({"error", kIfSet | kAdds}, sampling.error...);
+    io({"missed_ns", kAdds}, sampling.missed...);
+    io({"slowest_sweep_ns", kIfSet | kLargest}, sampling.slowest_sweep...);
+    io({"timer_refusal"}, sampling.timer_refusal...);
+    io({"stopped_ns", kIfSet | kAdds}, sampling.stopped...);
+  }
+};
+
+struct Run {
+  std::string program;
+  std::int32_t pid = 0;
+  /// More than 1 in a merged profile, where `program`, `pid` and `ending` are the first one's.
+  std::uint64_t processes = 1;
+  Ending ending;
+  /// Since 1970; zero if unknown.
+  std::uint64_t started_ms = 0;
+  /// Likewise for the first process of its run, where a run has written it to a file.
+  std::uint64_t run_started_ms = 0;
+  /// The time that the figures cover, and the rest of the process's life.
+  Nanoseconds runtime{};
+  Nanoseconds left_out{};
+  /// Whether recording was paused at the end.
+  bool is_paused = false;
+  /// It was watched from outside, without the library. Its start and life are the watch's.
+  bool is_attached = false;
+  /// The width of a step in each lock's `over_time`.
+  Nanoseconds step{};
+  /// The user's patterns when the locks were named.
+  std::string wrappers;
+  /// What the profile has been narrowed to, a sentence each.
+  std::vector<std::string> narrowed_to;
+  /// What MUTRACE_AS_LOCK named in vain. It is not saved.
+  std::vector<std::string> unmatched_as_lock;
+  /// Debug files were looked for when it was read. Nor is this saved.
+  bool symbols_were_sought = false;
+  std::uint64_t thread_count = 0;
+  std::uint32_t cpus = 0;
+  /// While a thread waited for a lock: how many were ready to run at once, and how many thousandths
+  /// of a CPU they were allowed. Zero if that was not sampled.
+  std::uint32_t runnable_threads = 0;
+  std::uint32_t usable_millicpus = 0;
+  bool tracked_real_time = false;
+  /// The time with at least one thread waiting for a lock.
+  Time wall;
+  Losses losses;
+  Sampling sampling;
+
+  std::vector<Thread> threads;
+  std::vector<Pending> open_waits;
+  std::vector<Pending> open_holds;
+  std::vector<Deadlock> deadlocks;
+  std::optional<Timeline> timeline;
+  std::vector<Track> tracks;
+  std::vector<Event> events;
+  std::vector<Module> modules;
+
+  /// False also where that was not sampled.
+  [[nodiscard]] bool had_cpu_for_each_thread() const {
+    return usable_millicpus > 0 && runnable_threads <= usable_millicpus / 1000;
+  }
+
+  /// Of what follows from watching it at all.
+  [[nodiscard]] Certainty certainty() const {
+    return is_attached ? Certainty::estimated : Certainty::exact;
+  }
+
+  const Thread& operator[](ThreadId id) const { return threads[position(id)]; }
+  const Track& operator[](TrackId id) const { return tracks[position(id)]; }
+
+  static void fields(auto&& io, auto&... run) {
+    io({"pid"}, run.pid...);
+    io({"program"}, run.program...);
+    io({"processes", kAdds}, run.processes...);
+    io({"ending"}, run.ending...);
+    io({"started_ms"}, run.started_ms...);
+    io({"run_started_ms", kIfSet}, run.run_started_ms...);
+    io({"runtime_ns"}, run.runtime...);
+    io({"left_out_ns"}, run.left_out...);
+    io({"paused", kIfSet}, run.is_paused...);
+    io({"attached", kIfSet | kAdds}, run.is_attached...);
+    io({"step_ns"}, run.step...);
+    io({"thread_count", kAdds}, run.thread_count...);
+    io({"cpus", kLargest}, run.cpus...);
+    io({"runnable_threads", kIfSet | kLargest}, run.runnable_threads...);
+    io({"usable_millicpus", kIfSet | kLargest}, run.usable_millicpus...);
+    io({"tracked_real_time", kAdds}, run.tracked_real_time...);
+    io({"wrappers", kIfSet}, run.wrappers...);
+    io({"narrowed_to", kIfSet}, run.narrowed_to...);
+    io({"waited_wall_ns"}, run.wall.length()...);
+    io({"waited_wall_estimated", kAdds}, is_estimated(run.wall.certainty)...);
+    io({"losses", kAdds}, run.losses...);
+    io({"sampling", kAdds}, run.sampling...);
+    io({"timeline", kIfSet | kAdds}, run.timeline...);
+    io({"threads", kLong | kAdds}, run.threads...);
+    io({"open_waits", kLong | kAdds}, run.open_waits...);
+    io({"open_holds", kLong | kAdds}, run.open_holds...);
+    io({"cycles", kLong | kAdds}, run.deadlocks...);
+    io({"modules", kLong}, run.modules...);
+    io({"tracks", kLong | kAdds}, run.tracks...);
+    io({"events", kLong | kAdds}, run.events...);
+  }
+};
+
+}  // namespace mutrace

@@ -1,0 +1,233 @@
+#include "report/names/known_frames.hpp"
+
+#include <fnmatch.h>
+
+#include <algorithm>
+#include <array>
+#include <vector>
+
+#include "report/base/glibc_files.hpp"
+#include "report/names/function_names.hpp"
+#include "report/names/lock_words.hpp"
+
+namespace mutrace {
+namespace {
+
+constexpr Purpose kPassed = Purpose::unclear;
+constexpr Purpose kLock = Purpose::lock;
+constexpr Purpose kSleep = Purpose::sleep;
+constexpr Purpose kRendezvous = Purpose::rendezvous;
+using namespace implementation;
+
+enum FrameTrait : unsigned {
+  /// A frame further out may know better. That always holds for sleep.
+  kUnlessOuter = 1,
+  kPerThread = 2,
+  kSecondWord = 4,
+};
+
+struct KnownFrames {
+  /// Bare names with `*`, separated by spaces. `@` makes it the name of a module.
+  std::string_view patterns;
+  /// With kPassed, they are only passed over.
+  Purpose purpose;
+  std::string_view implementation = {};
+  unsigned traits = 0;
+  std::string_view name = {};
+};
+
+constexpr std::string_view kAbseil = "Abseil's Mutex";
+constexpr std::string_view kJava = "the JVM's monitors";
+constexpr KnownFrames kGilFrames{"take_gil drop_gil", kLock, kGil, 0, "the GIL"};
+
+// The first row that fits a frame counts.
+// clang-format off
+constexpr std::array kKnownFrames{
+  // C++
+  KnownFrames{"__cxa_guard_* std::__1::__call_once", kLock, kInitializer},
+  KnownFrames{"std::__1::__shared_mutex_base::lock* std::__1::*timed_mutex::lock*", kLock, "libc++'s mutex"},
+  KnownFrames{"boost::shared_mutex::lock*", kLock, "Boost's shared_mutex"},
+  KnownFrames{"std::__atomic_futex_unsigned* std::*future*::* std::__1::__assoc_sub_state::* "
+              "std::*latch::* std::*barrier*::*", kRendezvous},
+  KnownFrames{"std::__detail::__platform_wait* std::__detail::__waiter* std::__atomic_wait* "
+              "std::*atomic*::wait std::__1::__libcpp_atomic_wait* std::*semaphore*::*", kSleep},
+  // Rust
+  KnownFrames{"std::sys*::Mutex::lock*", kLock, "Rust's Mutex"},
+  KnownFrames{"std::sys*::RwLock::read*", kLock, "Rust's RwLock"},
+  KnownFrames{"std::sys*::RwLock::write*", kLock, "Rust's RwLock", kSecondWord},
+  KnownFrames{"std::*::Once::call* std::sync::*once::wait parking_lot::once::*", kLock, kInitializer},
+  KnownFrames{"std::thread::*park* std::sys*::Parker::park*", kSleep, {}, kPerThread},
+  KnownFrames{"std::*::Condvar::wait* std::sync::mpsc::* std::sync::mpmc::* crossbeam_channel::* "
+              "parking_lot::condvar::*", kSleep},
+  KnownFrames{"std::*::Barrier::wait std::thread::scoped::scope rayon_core::* tokio::runtime::*park*", kRendezvous},
+  KnownFrames{"parking_lot::raw_mutex::*", kLock, "parking_lot's Mutex", kPerThread},
+  KnownFrames{"parking_lot::raw_rwlock::*", kLock, "parking_lot's RwLock", kPerThread},
+  KnownFrames{"parking_lot_core::*", kPassed, {}, kPerThread},
+  KnownFrames{"parking_lot::* lock_api::* core::ptr::drop_in_place core::mem::drop core::sync::* "
+              "core::ops::function::* core::panic::* alloc::boxed::* __rust_* @libstd-*", kPassed},
+  // Abseil. A wait for a condition goes through LockSlow too.
+  KnownFrames{"absl::*Mutex::LockSlow*", kLock, kAbseil, kUnlessOuter | kPerThread},
+  KnownFrames{"absl::*Mutex::Trans", kLock, kAbseil, kPerThread},
+  KnownFrames{"absl::*Mutex::*LockWhen* absl::*Mutex::Await* absl::*CondVar::Wait*", kSleep, {}, kPerThread},
+  KnownFrames{"absl::*Notification::* absl::*BlockingCounter::* absl::*Barrier::*", kRendezvous, {}, kPerThread},
+  KnownFrames{"absl::*SpinLock::SlowLock", kLock, "Abseil's SpinLock"},
+  KnownFrames{"absl::*SpinLockWait", kLock, kInitializer},
+  KnownFrames{"AbslInternalPerThreadSem* absl::*PerThreadSem::*", kPassed, {}, kPerThread},
+  KnownFrames{"AbslInternal* absl::*_internal::* absl::*Mutex*::* absl::*CondVar::* absl::*call_once "
+              "@libabsl_*", kPassed},
+  // folly
+  KnownFrames{"folly::SharedMutexImpl::*", kLock, "folly's SharedMutex"},
+  KnownFrames{"folly::detail::distributed_mutex::*", kLock, "folly's DistributedMutex", kPerThread},
+  KnownFrames{"folly::MicroLock*::*", kLock, "folly's MicroLock"},
+  KnownFrames{"folly::*Baton::* folly::*Sem*::* folly::*Queue::* folly::EventCount::* "
+              "folly::detail::TurnSequencer::*", kSleep},
+  KnownFrames{"folly::*Future*::* folly::futures::detail::*", kRendezvous},
+  KnownFrames{"folly::detail*::* folly::Synchronized*::* folly::LockedPtr*::* folly::*atomic_notif* "
+              "folly::ParkingLot::* folly::parking_lot_detail::* @libfolly*", kPassed},
+  // oneTBB waits on an address only for its mutexes.
+  KnownFrames{"tbb::detail::r1::wait_on_address tbb::detail::d1::mutex::* tbb::detail::d1::rw_mutex::*",
+              kLock, "oneTBB's mutex", kPerThread},
+  KnownFrames{"tbb::detail::r1::wait_bounded_queue_monitor", kSleep, {}, kPerThread},
+  KnownFrames{"tbb::* @libtbb.so*", kRendezvous, {}, kUnlessOuter | kPerThread},
+  // OpenMP's locks are recorded, so what is left is its barriers and its pool.
+  KnownFrames{"@libgomp* @libomp* @libiomp*", kRendezvous},
+  // Interpreters
+  kGilFrames,
+  KnownFrames{"ObjectMonitor::EnterI ObjectMonitor::ReenterI ObjectMonitor::ExitEpilog ObjectMonitor::exit",
+              kLock, kJava, 0, "synchronized (Java)"},
+  KnownFrames{"os::PlatformEvent::* PlatformEvent::* PyThread_*_lock*", kPassed},
+  // Erlang's idle schedulers. Its locks use the same events, but without a time limit.
+  KnownFrames{"ethr_event_twait", kRendezvous},
+};
+
+/// By the function that the program called, or that one called.
+constexpr std::array kGlibcLocks{
+  KnownFrames{"malloc* calloc realloc* free cfree *memalign aligned_alloc valloc pvalloc mallinfo* "
+              "__libc_*alloc __libc_free _int_*alloc _int_free", kLock, kMalloc, 0, "malloc's arenas"},
+  KnownFrames{"rand random srand srandom initstate setstate __random", kLock, kRandom, 0, "rand's state"},
+  KnownFrames{"localtime* gmtime* mktime timegm timelocal ctime* tzset strftime* __tz_convert",
+              kLock, kTimeZone, 0, "localtime's time zone"},
+  KnownFrames{"*printf* *scanf* *puts *putc putchar *getc getchar *fgets getline *getdelim *fread *fwrite "
+              "*fflush *flockfile", kLock, kStdio, 0, "stdio streams"},
+};
+// clang-format on
+
+bool fits_frame(std::string_view pattern, const Frame& frame, const std::string& name) {
+  const bool is_module = pattern.starts_with('@');
+  if (is_module) pattern.remove_prefix(1);
+  const std::string_view text = is_module ? file_name(frame.module) : name;
+  return text.starts_with(pattern.substr(0, pattern.find('*'))) &&
+         fnmatch(std::string(pattern).c_str(), std::string(text).c_str(), 0) == 0;
+}
+
+template <const auto& kTable>
+const KnownFrames* find_in(const Frame& frame, const std::string& name) {
+  static const auto patterns = [] {
+    std::vector<std::pair<std::string_view, const KnownFrames*>> all;
+    for (const KnownFrames& row : kTable) {
+      for (std::string_view rest = row.patterns; !rest.empty();)
+        all.emplace_back(take_until(rest, ' '), &row);
+    }
+    std::ranges::stable_sort(all, {}, [](const auto& each) { return each.first.starts_with('@'); });
+    return all;
+  }();
+  const auto found = std::ranges::find_if(
+      patterns, [&](const auto& each) { return fits_frame(each.first, frame, name); });
+  return found != patterns.end() ? found->second : nullptr;
+}
+
+bool starts_with_any(std::string_view text, std::initializer_list<std::string_view> prefixes) {
+  return std::ranges::any_of(prefixes, [&](auto prefix) { return text.starts_with(prefix); });
+}
+
+bool is_in_glibc(const Frame& frame) {
+  return frame.in_static_libc || is_file_of_glibc(frame.module);
+}
+
+bool is_standard(const Frame& frame, std::string_view name) {
+  const auto is_in = [&](std::string_view folder) {
+    return frame.file.find(folder) != std::string::npos;
+  };
+  return starts_with_any(name, {"std::", "__gnu_cxx::", "__gthread_", "boost::", "mutrace_send"}) ||
+         name == "_start" || name == "syscall" || is_in("/include/c++/") || is_in("-gnu/c++/") ||
+         is_in("library/core/src/") || is_in("library/alloc/src/") || is_in("library/std/src/") ||
+         is_in_glibc(frame) ||
+         starts_with_any(file_name(frame.module), {"libstdc++.so", "libc++.so", "libc++abi.so",
+                                                   "libgcc_s.so", "libmutrace.so"});
+}
+
+}  // namespace
+
+Judgement judge_sleep(std::span<const Frame> frames, bool trusts_names) {
+  Judgement judgement;
+  bool is_settled = false;
+  for (const Frame& frame : frames) {
+    const std::string name = bare_name(frame.function);
+    if (const KnownFrames* const known = find_in<kKnownFrames>(frame, name)) {
+      if (is_settled) continue;
+      judgement.is_per_thread |= (known->traits & kPerThread) != 0;
+      if (known->purpose == kPassed) continue;
+      judgement = {known->purpose, known->implementation, known->name, judgement.is_per_thread,
+                   (known->traits & kSecondWord) != 0};
+      is_settled = known->purpose != kSleep && (known->traits & kUnlessOuter) == 0;
+    } else if (!is_standard(frame, name) && !only_calls_futex(name)) {
+      if (!is_settled && trusts_names && takes_a_lock(name)) judgement.purpose = kLock;
+      // A wrapper's caller may still be the function that says "lock".
+      if (wrapper_sign_in(name) == WrapperSign::conclusive) {
+        is_settled = is_settled || judgement.purpose == kLock;
+        continue;
+      }
+      judgement.caller = &frame;
+      break;
+    }
+  }
+  return judgement;
+}
+
+Judgement judge_sleep(const Code& code, const Row& row, StackId stack) {
+  // A stripped interpreter has no frame that names its GIL, but exports the structure around it.
+  if (row.kind == Kind::condition && row.naming == Row::Naming::variable &&
+      row.name.substr(0, row.name.find_first_of("+.")) == "_PyRuntime")
+    return {kLock, kGilFrames.implementation, kGilFrames.name};
+  std::vector<Frame> frames;
+  for (const FrameId frame : code[stack]) frames.push_back(code[frame]);
+  Judgement judgement = judge_sleep(frames, false);
+  judgement.caller = nullptr;
+  return judgement;
+}
+
+Judgement judge_glibc_lock(std::span<const Frame> frames) {
+  for (const Frame& frame : frames) {
+    if (!is_in_glibc(frame) && !frame.module.empty()) break;
+    if (const KnownFrames* const known = find_in<kGlibcLocks>(frame, frame.function))
+      return {kLock, known->implementation, known->name};
+  }
+  return {kLock};
+}
+
+bool is_part_of(const Frame& frame, std::string_view implementation) {
+  const KnownFrames* const known = find_in<kKnownFrames>(frame, bare_name(frame.function));
+  return known != nullptr && !implementation.empty() && known->implementation == implementation;
+}
+
+bool allocates(const Frame& frame) {
+  const std::string name = bare_name(frame.function);
+  if (starts_with_any(frame.function, {"operator new", "operator delete"}) ||
+      starts_with_any(name, {"__rust_alloc", "__rust_dealloc", "__rust_realloc", "__rdl_"}) ||
+      starts_with_any(file_name(frame.module), {"libjemalloc", "libtcmalloc", "libmimalloc"}))
+    return true;
+  const KnownFrames* const known = find_in<kGlibcLocks>(frame, name);
+  // A function of the program's may well be called malloc_page().
+  return known != nullptr && known->implementation == kMalloc &&
+         (is_in_glibc(frame) || name.find('_') == std::string::npos);
+}
+
+bool is_library(const Frame& frame, const std::string& name) {
+  const auto is_of_library = [](const std::string& function) {
+    return is_library({.function = function}, bare_name(function));
+  };
+  return (!frame.folded.empty() && std::ranges::all_of(frame.folded, is_of_library)) ||
+         is_standard(frame, name) || find_in<kKnownFrames>(frame, name) != nullptr;
+}
+
+}  // namespace mutrace

@@ -1,0 +1,156 @@
+#include "report/rows/merge_processes.hpp"
+
+#include <algorithm>
+
+#include "report/model/merging.hpp"
+#include "report/names/function_names.hpp"
+
+namespace mutrace {
+namespace {
+
+template <typename Id>
+void change(Parts& parts, const auto& new_id) {
+  const auto replace = [&](Id& id) { id = static_cast<Id>(new_id(position(id))); };
+  for_each_member<Id>(static_cast<Run&>(parts), replace);
+  for_each_member<Id>(parts.rows, replace);
+}
+
+/// Nobody knows how far the waits of two processes overlapped, so their sum is an upper bound.
+void add_wall(Time& wall, Time more) {
+  wall.doubt(wall > Nanoseconds{} && more > Nanoseconds{});
+  wall += more;
+}
+
+}  // namespace
+
+void Merger::adopt_stacks(Parts& part) {
+  std::vector<FrameId> frame_ids;
+  frame_ids.reserve(part.frames.size());
+  for (const Frame& frame : part.frames) frame_ids.push_back(frames_.add(sum_, frame));
+  std::vector<StackId> ids;
+  for (Stack& stack : part.stacks) {
+    for (FrameId& frame : stack) frame = frame_ids[position(frame)];
+    const auto [known, is_new] =
+        stacks_.try_emplace(stack, static_cast<StackId>(sum_.stacks.size()));
+    if (is_new) sum_.stacks.push_back(stack);
+    ids.push_back(known->second);
+  }
+  change<StackId>(part, [&](std::size_t id) { return ids[id]; });
+}
+
+/// Those that are to be one row get one id.
+void Merger::give_ids(Parts& part) {
+  std::map<Key, std::size_t> seen;
+  for (Lock& lock : part.rows) {
+    Key key{lock.kind, {lock.name, std::string(file_name(lock.defined_in))}};
+    if (lock.naming == Lock::Naming::origin) {
+      key.second = {""};
+      for (const FrameId frame : sum_[lock.origin]) key.second.push_back(label_of(sum_[frame]));
+    }
+    std::vector<std::uint64_t>& alike = rows_[key];
+    const std::size_t number = seen[key]++;
+    if (number == alike.size()) alike.push_back(ids_++);
+    lock.id = alike[number];
+  }
+}
+
+void Merger::add_run(const Run& part) {
+  if (spans_.empty()) {
+    sum_.program = part.program;
+    sum_.pid = part.pid;
+    sum_.ending = part.ending;
+    sum_.wrappers = part.wrappers;
+    sum_.processes = 0;
+  }
+  mutrace::add<Run>(sum_, part);
+  sum_.sampling.state = std::max(sum_.sampling.state, part.sampling.state);
+  sum_.sampling.timer_refusal = std::max(sum_.sampling.timer_refusal, part.sampling.timer_refusal);
+  add_wall(sum_.wall, part.wall);
+  for (const std::string& note : part.narrowed_to) {
+    if (std::ranges::count(sum_.narrowed_to, note) == 0) sum_.narrowed_to.push_back(note);
+  }
+  for (const Module& module : part.modules) {
+    const auto is_same = [&](const Module& known) {
+      return known.path == module.path && known.build_id == module.build_id;
+    };
+    if (std::ranges::none_of(sum_.modules, is_same)) sum_.modules.push_back(module);
+  }
+  // What was left out is taken to come first, as a warm-up or the time before a window does.
+  const Nanoseconds born = std::chrono::duration<std::uint64_t, std::milli>(part.started_ms);
+  spans_.push_back({born + part.left_out, part.runtime, part.step, {}});
+}
+
+void Merger::add(Profile profile) {
+  if ((bulk_ += profile.bulk()) >= 0x1p64L)
+    throw std::runtime_error(
+        "the profiles cannot be merged: their figures are too large to add up");
+  Parts part = parts_of(std::move(profile));
+  split_paths(part);
+  adopt_stacks(part);
+  give_ids(part);
+  change<LockId>(part, [&](std::size_t id) { return id + sum_.rows.size(); });
+  change<ThreadId>(part, [&](std::size_t id) { return id + sum_.threads.size(); });
+  change<TrackId>(part, [&](std::size_t id) { return id + sum_.tracks.size(); });
+  add_run(part);
+  for (Part& row : part.rows) {
+    if (!row.over_time.empty())
+      spans_.back().series.emplace_back(row.id, std::exchange(row.over_time, {}));
+    sum_.rows.push_back(std::move(row));
+  }
+  // Each time would be slow, and only at the end would take the memory of all the profiles.
+  if (sum_.rows.size() > 2 * ids_) gather();
+}
+
+void Merger::gather() {
+  merge_rows(
+      sum_, sum_.rows, [](const Part& row) { return Keys{std::to_string(row.id)}; },
+      [](Part& row) {
+        row.wall = {};
+        for (const Part& path : std::exchange(row.paths, {})) add_wall(row.wall, path.wall);
+      });
+}
+
+/// The run is the time during which any of the processes ran, so gaps between them are cut out.
+void Merger::lay_out_in_time() {
+  std::ranges::sort(spans_, {}, &Span::start);
+  sum_.started_ms = spans_[0].start / std::chrono::milliseconds(1);
+  Nanoseconds reached{};
+  for (Span& span : spans_) {
+    const Nanoseconds overlap = std::min(less(reached, span.start), sum_.runtime);
+    reached = std::max(reached, span.start + span.length);
+    span.start = sum_.runtime - overlap;
+    sum_.runtime = std::max(sum_.runtime, span.start + span.length);
+    sum_.step = std::max(sum_.step, span.step);
+  }
+  constexpr std::uint32_t kMostSteps = 128;
+  sum_.step = std::max({sum_.step, sum_.runtime / kMostSteps, Nanoseconds(1)});
+  std::vector<Row*> by_id(ids_);
+  for (Row& row : sum_.rows) by_id[row.id] = &row;
+  for (const Span& span : spans_) {
+    for (const auto& [id, series] : span.series) {
+      Series& over_time = by_id[id]->over_time;
+      for (const auto& [step, wait] : series) {
+        // An old step is no wider than a new one, so it lies in at most two.
+        const Nanoseconds start = span.start + span.step * step;
+        const auto first =
+            static_cast<std::uint32_t>(std::min<std::uint64_t>(start / sum_.step, kMostSteps));
+        const Nanoseconds end = std::min(start + span.step, span.start + span.length);
+        const double beyond = share_of(less(end, sum_.step * (first + 1)), less(end, start));
+        const Nanoseconds late = std::min(wait, scaled(wait, beyond));
+        over_time[first] += wait - late;
+        if (late > Nanoseconds{}) over_time[first + 1] += late;
+      }
+    }
+  }
+}
+
+Parts Merger::finish() && {
+  gather();
+  lay_out_in_time();
+  sum_.wall.cap(sum_.runtime);
+  for (Row& row : sum_.rows) row.wall.cap(sum_.wall);
+  std::ranges::stable_sort(sum_.events, {}, &Event::start);
+  return std::move(sum_);
+}
+
+}  // namespace mutrace

@@ -1,0 +1,189 @@
+
+#include <algorithm>
+#include <map>
+#include <set>
+
+#include "report/model/merging.hpp"
+#include "report/names/function_names.hpp"
+#include "report/names/known_frames.hpp"
+#include "report/rows/steps.hpp"
+
+namespace mutrace {
+namespace {
+
+constexpr double kAboutAll = 0.95;
+
+bool is_named_by(std::string_view patterns, const Lock& sleeper) {
+  for (std::string_view rest = patterns; !rest.empty();) {
+    if (const std::string_view name = take_pattern(rest);
+        name == sleeper.name || name == without_indices(sleeper.name))
+      return true;
+  }
+  return matches(patterns, sleeper.name);
+}
+
+bool sleeps_in(std::string_view patterns, const Code& code, StackId stack) {
+  return !patterns.empty() && std::ranges::any_of(code[stack], [&](FrameId frame) {
+    return matches(patterns, code[frame]);
+  });
+}
+
+/// A waker is blamed for the whole row, so of a part only a known lock's own frames tell the
+/// holders.
+void keep_holders_of_part(const Code& code, Lock& lock, bool is_whole) {
+  std::erase_if(lock.holders, [&](const Holder& holder) {
+    return !is_whole && std::ranges::none_of(code[holder.stack], [&](FrameId frame) {
+      return is_part_of(code[frame], lock.implementation);
+    });
+  });
+  if (lock.holders.empty()) lock.holders.emplace_back();
+  apportion(lock.holders, &Holder::wait, lock.wait());
+}
+
+/// Takes the sleep at `stacks` that is not ranked yet.
+Part take_part(const Code& code, Part& sleeper, const std::set<StackId>& stacks,
+               const Judgement& judgement) {
+  sleeper.paths.clear();
+  Part lock = sleeper;
+  lock.is_new_lock = true;
+  lock.former_names.clear();
+  lock.kind = sleeper.kind == Kind::condition   ? Kind::condition_lock
+              : sleeper.kind == Kind::semaphore ? Kind::semaphore_lock
+                                                : Kind::futex_lock;
+  lock.implementation = judgement.implementation;
+  if (!judgement.name.empty()) {
+    lock.name = judgement.name;
+    lock.naming = Lock::Naming::given;
+    lock.instances = 1;
+    lock.members.clear();
+  }
+  lock.waiters.clear();
+  std::map<StackId, double> shares;
+  for (Waiter& waiter : sleeper.waiters) {
+    if (!stacks.contains(waiter.stack)) continue;
+    shares[waiter.stack] = share_of(waiter.unranked(), waiter.wait);
+    lock.waiters.push_back({waiter.stack, waiter.count, waiter.unranked()});
+    waiter.ranked = waiter.wait;
+  }
+  lock.exclusive.wait = total_wait(lock.waiters);
+  const double share = share_of(lock.wait(), sleeper.wait());
+  keep_holders_of_part(code, lock, share >= kAboutAll);
+  if (lock.wait() == sleeper.wait()) return lock;
+
+  std::erase_if(lock.sleeps_by_thread,
+                [&](const auto& part) { return !stacks.contains(part.stack); });
+  lock.exclusive = {.acquired = lock.exclusive.acquired, .wait = lock.exclusive.wait};
+  lock.timeouts = lock.open_waits = 0;
+  for (ThreadSleeps& part : lock.sleeps_by_thread) {
+    part.wait =
+        less(scaled(part.wait, shares[part.stack]), Nanoseconds(shares[part.stack] < 1 ? 1 : 0));
+    lock.exclusive.contended += part.woken;
+    lock.exclusive.wait_max = std::max(lock.exclusive.wait_max, part.wait_max);
+    lock.timeouts += part.timeouts;
+    lock.open_waits += less(part.count, part.woken + part.timeouts);
+  }
+  lock.waits = {};
+  lock.inside.clear();
+  lock.inside_samples = 0;
+  lock.members.clear();
+  for (auto& [step, wait] : lock.over_time) wait = scaled(wait, share);
+  if (share < kAboutAll) {
+    lock.samples.clear();
+    lock.groups.clear();
+  }
+  lock.wall.cap(lock.wait());
+  lock.wall.doubt();
+  return lock;
+}
+
+void note_unmatched(Parts& parts, std::string_view patterns) {
+  while (!patterns.empty()) {
+    const std::string_view pattern = take_pattern(patterns);
+    const auto is_chosen = [&](const Lock& lock) {
+      return lock.kind >= Kind::futex_lock && lock.kind != Kind::barrier &&
+             (is_named_by(pattern, lock) ||
+              std::ranges::any_of(lock.waiters, [&](const Waiter& waiter) {
+                return sleeps_in(pattern, parts, waiter.stack);
+              }));
+    };
+    if (std::ranges::none_of(parts.rows, is_chosen)) parts.unmatched_as_lock.emplace_back(pattern);
+  }
+}
+
+}  // namespace
+
+void count_new_locks(Parts& parts) {
+  std::vector<Wall> walls{{parts.wall}};
+  std::map<std::int32_t, std::size_t> threads;
+  for (std::size_t i = 0; i < parts.threads.size(); ++i) threads[parts.threads[i].tid] = i;
+  for (Part& lock : parts.rows) {
+    if (lock.is_lock() && !lock.is_new_lock) add(walls[0].waiting, lock.over_time);
+    if (!std::exchange(lock.is_new_lock, false)) continue;
+    is_unknown(lock.holding) |= lock.holds.bins().empty();
+    is_unknown(lock.counting) |= lock.kind != Kind::semaphore_lock || lock.is_sampled();
+    if (!lock.acquired().is_known()) lock.exclusive.acquired = 0;
+    for (const ThreadSleeps& part : std::exchange<Waking>(lock, {}).sleeps_by_thread) {
+      const auto [known, is_new] = threads.try_emplace(part.tid, parts.threads.size());
+      if (is_new) parts.threads.push_back({part.tid, part.name, 1, part.life});
+      parts.threads[known->second].wait += part.wait;
+      parts.threads[known->second].waits += part.count;
+      lock.waits_by_thread.push_back({static_cast<ThreadId>(known->second), part.stack, part.shared,
+                                      part.count, part.woken, part.timeouts, part.wait,
+                                      part.wait_max});
+    }
+    combine_lists(lock);
+    walls.push_back({lock.wall, lock.over_time});
+  }
+  if (walls.size() == 1) return;
+  parts.wall = unite(walls, parts);
+  parts.wall.cap(waiting_in(parts.rows));
+}
+
+void promote_sleep(Parts& parts, std::string_view patterns) {
+  std::uint64_t last_id = 0;
+  for_each_row(parts.rows, [&](const Row& row) { last_id = std::max(last_id, row.id); });
+  std::map<std::pair<LockId, std::optional<StackId>>, LockId> moves;
+  std::set<std::uint64_t> go_by_name;
+  for (std::size_t i = 0, end = parts.rows.size(); i < end; ++i) {
+    Part& sleeper = parts.rows[i];
+    if (sleeper.is_lock() || sleeper.kind == Kind::barrier) continue;
+    const bool is_named = is_named_by(patterns, sleeper);
+    const auto lock = static_cast<LockId>(parts.rows.size());
+    Judgement known;
+    std::set<StackId> stacks;
+    for (const Waiter& waiter : sleeper.waiters) {
+      if (waiter.unranked() == Nanoseconds{}) continue;
+      // The futexes have been judged, with more to go by.
+      const Judgement judgement =
+          sleeper.kind != Kind::futex ? judge_sleep(parts, sleeper, waiter.stack) : Judgement{};
+      if (judgement.purpose == Purpose::lock) known = judgement;
+      if (judgement.purpose != Purpose::lock && !is_named &&
+          !sleeps_in(patterns, parts, waiter.stack))
+        continue;
+      stacks.insert(waiter.stack);
+      moves[{static_cast<LockId>(i), waiter.stack}] = moves[{static_cast<LockId>(i), {}}] = lock;
+    }
+    if (stacks.empty()) continue;
+    parts.rows.push_back(take_part(parts, sleeper, stacks, known));
+    parts.rows.back().id = ++last_id;
+    if (!known.name.empty()) go_by_name.insert(last_id);
+  }
+  note_unmatched(parts, patterns);
+  if (moves.empty()) return;
+  const auto move = [&](LockId& lock, std::optional<StackId> stack) {
+    if (const auto found = moves.find({lock, stack}); found != moves.end()) lock = found->second;
+  };
+  for (Pending& wait : parts.open_waits) move(wait.lock, wait.stack);
+  for (Event& event : parts.events)
+    move(event.lock, event.kind == Event::Kind::wait ? std::optional(event.stack) : std::nullopt);
+  merge_rows(
+      parts, parts.rows,
+      [&](const Part& row) { return go_by_name.contains(row.id) ? Keys{row.name} : Keys{}; },
+      [](Part& row) {
+        row.instances = 1;
+        row.paths.clear();
+      });
+  count_new_locks(parts);
+}
+
+}  // namespace mutrace
