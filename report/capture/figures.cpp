@@ -208,14 +208,15 @@ void add_open_holds_and_waits(Translation& to) {
 
 void add_sites(Translation& to) {
   std::map<std::pair<const Lock*, layout::Frame>, std::uint64_t> by_call;
-  for (const auto& [ref, site] : to.reading.sites) {
-    const Figures figures = figures_of(to, site.key.group(), {});
-    figures.usage(site.key.mode()).acquired += site.acquisitions.load();
-    figures.lock.owner_changes += site.owner_changes.load();
-    is_estimated(figures.lock.holding) |= site.skips_holds.load() != 0;
-    if (const auto& call = to.snapshot.at(to.stack(site.call));
+  for (const auto& [key, site] : to.reading.sites) {
+    const auto [group, mode, stack] = key;
+    const Figures figures = figures_of(to, group, {});
+    figures.usage(mode).acquired += site.acquisitions;
+    figures.lock.owner_changes += site.owner_changes;
+    is_estimated(figures.lock.holding) |= site.skips_holds;
+    if (const auto& call = to.snapshot.at(to.stack(stack));
         !call.empty() && !figures.lock.tries.empty()) {
-      by_call[{&figures.lock, call[0]}] += site.acquisitions.load();
+      by_call[{&figures.lock, call[0]}] += site.acquisitions;
     }
   }
   for (Lock& lock : to.snapshot.rows) {

@@ -169,8 +169,8 @@ Reading interval_between(const Reading& earlier, const Reading& later) {
     subtract(group.record.family_wall.total, before.record.family_wall.total);
   });
   pair_up(interval.sites, earlier.sites, [](auto& site, const auto& before) {
-    subtract(site.acquisitions, before.acquisitions);
-    subtract(site.owner_changes, before.owner_changes);
+    site.acquisitions = less(site.acquisitions, before.acquisitions);
+    site.owner_changes = less(site.owner_changes, before.owner_changes);
   });
   pair_up(interval.threads, earlier.threads, [](auto& life, const auto& before) {
     life.length = life.length - before.length;

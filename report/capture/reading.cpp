@@ -75,7 +75,7 @@ class Reader {
   struct ThreadCopy {
     layout::Thread thread;
     std::vector<layout::Hold> more_holds;
-    std::deque<std::pair<Ref<layout::Sum>, layout::Sum>> sums;
+    std::deque<std::pair<Ref<layout::Sum>, layout::Journal::Entry>> sums;
     std::optional<layout::WaitLog> log;
     /// The entries that were in its journal before and after the sums were read.
     std::vector<layout::Journal::Entry> journal;
@@ -129,12 +129,15 @@ class Reader {
     for (int attempt = 0; attempt < kMostAttempts; ++attempt) {
       const auto before = in_progress(copy);
       const layout::Journal earlier = copy.thread.journal;
-      for (auto& [place, sum] : copy.sums) sum = arena_.read(place).value_or(sum);
+      for (auto& [place, sum] : copy.sums) {
+        if (const auto now = arena_.read(place)) sum = entry_of(*now);
+      }
       arena_.for_each(
           copy.thread.sums.load(),
           [&](auto place, const layout::Sum& sum) {
-            if (group(thinning_.row_of(sum.key.group)) != nullptr)
-              copy.sums.emplace_back(place, sum);
+            if (arena_.check(sum.self == place) &&
+                group(thinning_.row_of(sum.key.group)) != nullptr)
+              copy.sums.emplace_back(place, entry_of(sum));
           },
           listed);
       listed = copy.thread.sums.load();
@@ -158,12 +161,8 @@ class Reader {
     arena_.for_each(thread.sites.load(), [&](auto ref, const layout::Site& site) {
       if (arena_.check(site.self == ref)) add_site(site);
     });
-    for (const auto& [ref, sum] : copy.sums) add_sum(ref, sum);
-    for (const auto& [key, count, total, longest] : copy.journal) {
-      layout::Sum sum{.key = key};
-      sum.add(count, total, longest);
-      add_sum({}, sum);
-    }
+    for (const auto& [ref, sum] : copy.sums) add_sum(sum);
+    for (const layout::Journal::Entry& entry : copy.journal) add_sum(entry);
     if (thread.life.serial != 0) add_life(thread.life);
     Reading::Life& unlisted = reading_.threads[0];
     unlisted.instances += thread.predecessors.serial;
@@ -191,7 +190,9 @@ class Reader {
 
   void read_samples() {
     const layout::Sampling& sampling = reading_.header.sampling;
-    arena_.for_each(sampling.sums.load(), [&](auto ref, const auto& sum) { add_sum(ref, sum); });
+    arena_.for_each(sampling.sums.load(), [&](auto ref, const auto& sum) {
+      if (arena_.check(sum.self == ref)) add_sum(entry_of(sum));
+    });
     arena_.for_each(sampling.lives.load(), [&](auto, const auto& life) { add_life(life); });
     read_ring(sampling.ring.load());
     std::map<std::uint64_t, Ring::Event> oldest_holds;
@@ -251,32 +252,28 @@ class Reader {
     }
   }
 
-  void add_site(const layout::Site& found) {
-    layout::Site site = found;
+  void add_site(const layout::Site& site) {
     Ref<layout::Group> row = site.key.group();
     if (!find_row(row)) return;
-    if (thinning_.rests.contains(row)) {
-      site.key = layout::Site::Key::of(row, site.key.mode(), 0);
-      site.self = rest_sites_.try_emplace(site.key.group_and_mode, site.self).first->second;
-      site.call = {};
-    }
-    const auto [known, is_new] = reading_.sites.try_emplace(site.self, site);
-    if (is_new) return;
-    known->second.acquisitions.add(site.acquisitions.load());
-    known->second.owner_changes.add(site.owner_changes.load());
-    known->second.skips_holds.raise_to(site.skips_holds.load());
+    const auto call = thinning_.rests.contains(row) ? Ref<layout::Stack>{} : site.call;
+    Reading::Site& sum = reading_.sites[{row, site.key.mode(), call}];
+    sum = {sum.acquisitions + site.acquisitions.load(),
+           sum.owner_changes + site.owner_changes.load(),
+           sum.skips_holds || site.skips_holds.load() != 0};
   }
 
-  void add_sum(Ref<layout::Sum> ref, layout::Sum sum) {
-    sum.key = thinning_.key_for(sum.key);
-    const bool is_sound =
-        sum.self == ref &&
-        (sum.longest.load() <= longest_possible_ || sum.key.is<layout::measure::Births>()) &&
-        sum.key.number < std::variant_size_v<layout::measure::Any>;
-    if (!arena_.check(is_sound) || group(sum.key.group) == nullptr) return;
-    if (sum.key.is<layout::measure::NestedBlame>())
-      group(sum.key.as<layout::measure::NestedBlame>().waited_for);
-    reading_.sums[sum.key].add({sum.count.load(), sum.total.load(), sum.longest.load()});
+  void add_sum(const layout::Journal::Entry& sum) {
+    const Key key = thinning_.key_for(sum.key);
+    const bool is_sound = (sum.longest <= longest_possible_ || key.is<layout::measure::Births>()) &&
+                          key.number < std::variant_size_v<layout::measure::Any>;
+    if (!arena_.check(is_sound) || group(key.group) == nullptr) return;
+    if (key.is<layout::measure::NestedBlame>())
+      group(key.as<layout::measure::NestedBlame>().waited_for);
+    reading_.sums[key].add({sum.count, sum.total, sum.longest});
+  }
+
+  static layout::Journal::Entry entry_of(const layout::Sum& sum) {
+    return {sum.key, sum.count.load(), sum.total.load(), sum.longest.load()};
   }
 
   /// One thread can have several records: for signal handlers, and for late TLS destructors.
@@ -389,7 +386,6 @@ class Reader {
   ArenaView& arena_;
   const Thinning& thinning_;
   Reading reading_;
-  std::map<std::uint64_t, Ref<layout::Site>> rest_sites_;
   Ticks longest_possible_;
   std::vector<layout::WaitLog::Entry> unmerged_;
   /// By address.

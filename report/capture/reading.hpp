@@ -25,6 +25,12 @@ struct Reading {
   };
   using Sums = std::map<layout::Sum::Key, Sum>;
 
+  /// Of one call.
+  struct Site {
+    std::uint64_t acquisitions = 0;
+    std::uint64_t owner_changes = 0;
+    bool skips_holds = false;
+  };
   struct Group {
     /// Its wall times include the waits below.
     layout::Group record;
@@ -66,7 +72,7 @@ struct Reading {
   Ticks since{};
   Ticks at{};
   std::map<GroupRef, Group> groups;
-  std::map<layout::Ref<layout::Site>, layout::Site> sites;
+  std::map<std::tuple<GroupRef, Mode, layout::Ref<layout::Stack>>, Site> sites;
   Sums sums;
   /// By the low half of their serial; those that were too many to list are under 0.
   std::map<std::uint32_t, Life> threads{{0, {.instances = 0}}};

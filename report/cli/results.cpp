@@ -19,7 +19,7 @@ using settings::Id;
 
 namespace {
 
-void find_symbols(Parts& parts, const settings::Values& settings, Progress& progress) {
+void check_sources_of_symbols(const settings::Values& settings) {
   for (std::string_view rest = settings.text(Id::debug_dir); !rest.empty();) {
     const std::string directory(take_until(rest, ':'));
     if (!directory.empty() && access(directory.c_str(), R_OK) != 0)
@@ -27,12 +27,6 @@ void find_symbols(Parts& parts, const settings::Values& settings, Progress& prog
   }
   if (settings.enabled(Id::debuginfod) && std::getenv("DEBUGINFOD_URLS") == nullptr)
     say("--debuginfod has no server to ask: DEBUGINFOD_URLS is not set");
-  SymbolOptions options = symbol_options(settings, std::nullopt);
-  options.on_module = [&](const std::string& path) { progress.set_module(path); };
-  ModuleFiles files(0);
-  Symbolizer symbolizer(std::filesystem::current_path(), files, std::move(options));
-  parts.symbols_were_sought = true;
-  add_symbols(parts, symbolizer);
 }
 
 }  // namespace
@@ -90,23 +84,26 @@ Report read_profile(const std::string& path, const Options& options) {
   Progress progress(path == "-" && isatty(STDIN_FILENO) != 0 ? -1 : STDERR_FILENO,
                     "reading " + path);
   const settings::Values settings = options.values();
+  ModuleFiles files(0);
+  SymbolOptions of_symbols = symbol_options(settings, std::nullopt);
+  of_symbols.on_module = [&](const std::string& module) { progress.set_module(module); };
   if (std::optional<Snapshot> kept = read_kept_recording(path)) {
-    ModuleFiles files(0);
-    Symbolizer symbolizer(kept->directory, files, symbol_options(settings, std::nullopt));
+    Symbolizer symbolizer(kept->directory, files, of_symbols);
     return report_on(std::move(*kept), symbolizer, settings, std::nullopt);
   }
   Profile saved = load_profile(path);
-  const auto as_lock = options.settings.find(Id::as_lock);
   const bool seeks_symbols = settings.given(Id::debug_dir) || settings.enabled(Id::debuginfod);
-  if (!settings.given(Id::wrappers) && !seeks_symbols && as_lock == options.settings.end())
+  if (!settings.given(Id::wrappers) && !settings.given(Id::as_lock) && !seeks_symbols)
     return judge(std::move(saved));
   Parts parts = parts_of(std::move(saved));
   if (settings.given(Id::wrappers)) {
     parts.wrappers = settings.text(Id::wrappers);
     split_paths(parts);
   }
-  if (seeks_symbols) find_symbols(parts, settings, progress);
-  return report_on(std::move(parts), as_lock != options.settings.end() ? as_lock->second : "");
+  if (!seeks_symbols) return report_on(std::move(parts), settings.text(Id::as_lock));
+  check_sources_of_symbols(settings);
+  Symbolizer symbolizer(std::filesystem::current_path(), files, of_symbols);
+  return report_on(std::move(parts), settings.text(Id::as_lock), &symbolizer);
 }
 
 void require_locks(const Options& options, bool found) {

@@ -66,6 +66,8 @@ Time waiting_in(const auto& rows) {
 /// Here a LockId is a position in `rows`, whatever their kind.
 struct Parts : Run, Code {
   std::vector<Part> rows;
+  /// False for a saved profile as it was, whose frames have been gone through before.
+  bool is_newly_named = false;
 
   using Code::operator[];
   using Run::operator[];

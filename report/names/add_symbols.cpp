@@ -117,6 +117,7 @@ void add_row(Namer& namer, Gaining& gaining, Part part) {
 }  // namespace
 
 void add_symbols(Parts& saved, Symbolizer& symbolizer) {
+  saved.symbols_were_sought = true;
   Gaining gaining(saved, symbolizer);
   if (gaining.numbers.empty()) return;
   split_paths(saved);

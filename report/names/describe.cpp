@@ -195,7 +195,8 @@ Parts describe(Namer namer, const Table* table) {
   std::vector<Group>& rows = namer.snapshot.rows;
   Parts parts{static_cast<Run&&>(namer.snapshot),
               std::move(namer.code),
-              {std::make_move_iterator(rows.begin()), std::make_move_iterator(rows.end())}};
+              {std::make_move_iterator(rows.begin()), std::make_move_iterator(rows.end())},
+              true};
   parts.modules = namer.names.modules();
   return parts;
 }

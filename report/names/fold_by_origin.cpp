@@ -61,7 +61,7 @@ class Origins {
     if (!looked_into_.contains(family)) return position(origin);
     std::string lines;
     for (const FrameId id : namer_.frames_of(origin)) lines += line_key(namer_.code[id]);
-    return by_lines_.try_emplace({family, std::move(lines)}, position(origin)).first->second;
+    return std::hash<std::string>()(lines);
   }
 
  private:
@@ -70,7 +70,6 @@ class Origins {
   std::unordered_map<StackId, std::size_t> families_;
   std::unordered_map<std::size_t, std::size_t> sizes_;
   std::set<std::size_t> looked_into_;
-  std::map<std::pair<std::size_t, std::string>, std::size_t> by_lines_;
 };
 
 /// A group and the static locks of its origin. The recorder keeps their wall time too.
@@ -98,15 +97,17 @@ void fold_by_origin(Namer& namer, std::size_t refined) {
   }
   Origins origins(namer, refined);
   const auto keys_of = [&](const Group& row) -> Keys {
-    const bool is_variable = row.naming == Lock::Naming::variable;
-    if (is_variable && (row.place.bits == 0 || !(row.goes_by_address() || was_used(row))))
-      return {};
+    if (row.naming != Lock::Naming::variable)
+      return {fmt::format("{} {} {}", attributes_of(row), origins.key_of(row.origin), row.name)};
+    if (row.place.bits == 0) return {};
     // Of a sampled lock, not every look tells the attributes.
-    if (is_variable && row.goes_by_address())
+    if (row.goes_by_address())
       return {fmt::format("at {} {} {}", row.place.bits, position(row.kind), row.is_unclear)};
-    return {fmt::format("{} {} {} {} {} {} {}", position(row.kind), position(row.variety),
-                        position(row.protocol), row.robust, row.process_shared,
-                        is_variable ? row.place.bits : origins.key_of(row.origin), row.name)};
+    // A variable that is initialized anew elsewhere is another lock.
+    std::size_t init = 0;
+    for (const layout::Frame call : snapshot.at(row.origin_is_init ? row.origin : StackId{}))
+      boost::hash_combine(init, call.bits);
+    return {fmt::format("at {} {} {}", row.place.bits, attributes_of(row), init)};
   };
   merge_rows(snapshot, snapshot.rows, keys_of, [&](Group& row) {
     std::vector<const Family*> own;

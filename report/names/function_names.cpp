@@ -3,6 +3,8 @@
 #include <fmt/format.h>
 #include <fnmatch.h>
 
+#include <boost/algorithm/string/replace.hpp>
+
 namespace mutrace {
 namespace {
 
@@ -41,8 +43,8 @@ std::string_view take_bracketed(std::string_view& text) {
   return take(text, text.size() - rest.size());
 }
 
-template <typename Arguments>
-std::string simplify(std::string_view text, Arguments template_arguments) {
+/// Template arguments stay up to `longest`, and with zero leave no trace.
+std::string simplify(std::string_view text, std::size_t longest) {
   std::string name;
   while (!text.empty()) {
     if (skip(text, "(anonymous namespace)::")) continue;
@@ -51,7 +53,8 @@ std::string simplify(std::string_view text, Arguments template_arguments) {
       name.append("operator").append(take_operator(text));
       skip(text, " ");
     } else if (text[0] == '<') {
-      name += template_arguments(take_bracketed(text));
+      const std::string_view arguments = take_bracketed(text);
+      name += arguments.size() <= longest ? arguments : longest > 0 ? "<...>" : "";
     } else if (text[0] == '{') {
       const std::string_view what = take_bracketed(text);
       name += what.starts_with("{lambda")                                     ? "lambda"
@@ -71,25 +74,26 @@ std::string simplify(std::string_view text, Arguments template_arguments) {
       name += take(text, 1);
     }
   }
-  constexpr std::string_view kCall = "lambda::operator()";
-  for (std::size_t at = 0; (at = name.find(kCall, at)) != std::string::npos;) {
-    name.replace(at, kCall.size(), "lambda");
-  }
-  return name;
+  boost::algorithm::replace_all(name, "lambda::operator()", "lambda");
+  constexpr std::size_t kLongestName = 1000;
+  return name.size() <= kLongestName ? name : name.substr(0, kLongestName) + "..";
+}
+
+/// Templates make names of kilobytes, and each is asked for once for each stack that has it.
+std::string simplified(std::string_view function, std::size_t longest) {
+  constexpr std::size_t kLong = 512;
+  if (function.size() < kLong) return simplify(function, longest);
+  thread_local std::unordered_map<std::size_t, std::string> by_hash;
+  const auto [known, is_new] =
+      by_hash.try_emplace(std::hash<std::string_view>()(function) + longest);
+  if (is_new) known->second = simplify(function, longest);
+  return known->second;
 }
 
 }  // namespace
 
-std::string bare_name(std::string_view function) {
-  return simplify(function, [](std::string_view) { return std::string_view(); });
-}
-
-std::string short_name(std::string_view function) {
-  constexpr std::size_t kLongestArguments = 16;
-  return simplify(function, [](std::string_view arguments) {
-    return arguments.size() <= kLongestArguments ? arguments : "<...>";
-  });
-}
+std::string bare_name(std::string_view function) { return simplified(function, 0); }
+std::string short_name(std::string_view function) { return simplified(function, 16); }
 
 std::string place_of(const Frame& frame) {
   if (frame.line != 0) return fmt::format("{}:{}", file_name(frame.file), frame.line);
@@ -113,6 +117,11 @@ std::string identity_of(const Frame& frame) {
 std::string line_key(const Frame& frame) {
   return fmt::format("{} {} {}\n", frame.function, frame.line != 0 ? frame.file : frame.module,
                      frame.line != 0 ? frame.line : frame.offset);
+}
+
+std::string attributes_of(const Lock& lock) {
+  return fmt::format("{} {} {} {} {}", position(lock.kind), position(lock.variety),
+                     position(lock.protocol), lock.robust, lock.process_shared);
 }
 
 std::string without_indices(std::string name) {

@@ -4,14 +4,15 @@
 #include <string_view>
 
 #include "preload/common/text.hpp"
-#include "report/model/code.hpp"
+#include "report/model/profile.hpp"
 
 namespace mutrace {
 
 /// A demangled name without return type, parameters or template arguments: `Cache::find`.
 std::string bare_name(std::string_view function);
 
-/// The same for reading: short template arguments stay, and long ones become `<...>`.
+/// The same for reading: short template arguments stay, and long ones become `<...>`. Both
+/// are cut after 1,000 bytes.
 std::string short_name(std::string_view function);
 
 /// `cache.cpp:41`, or `libcache.so+0x1f20` where there is no line.
@@ -25,6 +26,9 @@ std::string identity_of(const Frame& frame);
 
 /// The same for all frames of one line, and for no other's.
 std::string line_key(const Frame& frame);
+
+/// The same for locks that could be one.
+std::string attributes_of(const Lock& lock);
 
 /// The label of the first frame. Empty if there is none.
 inline std::string line_of(const Code& code, const Stack& frames) {

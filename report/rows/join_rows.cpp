@@ -12,10 +12,8 @@ Keys likenesses_of(const Code& code, const Part& lock) {
   if (lock.naming != Lock::Naming::origin || !lock.paths.empty()) return {};
   const Stack origin = code.telling_frames(lock.origin);
   if (origin.empty()) return {};
-  std::string sort =
-      fmt::format("{} {} {} {} {} {} {} {}\n", position(lock.kind), position(lock.variety),
-                  position(lock.protocol), lock.robust, lock.process_shared, lock.is_unclear,
-                  lock.is_sampled(), lock.implementation);
+  std::string sort = fmt::format("{} {} {} {}\n", attributes_of(lock), lock.is_unclear,
+                                 lock.is_sampled(), lock.implementation);
   const std::string line = line_key(code[origin[0]]);
   Keys keys{sort + line};
   if (lock.origin_is_init) {

@@ -53,9 +53,9 @@ Profile finish_rows(Parts parts) {
   weigh_samples(parts);
   for_each_row(parts.rows, [&](Lock& row) {
     row.fill_inside();
-    drop_leftovers(parts, row);
+    if (parts.is_newly_named) drop_leftovers(parts, row);
   });
-  if (parts.is_attached && parts.processes == 1) {
+  if (parts.is_attached && parts.is_newly_named) {
     for (Part& row : parts.rows) take_holders_from_inside(parts, row);
   }
   return profile_of(std::move(parts));

@@ -135,11 +135,13 @@ class Checker {
 }  // namespace
 
 std::vector<std::uint64_t> text_in_stacks(const Code& code) {
+  constexpr std::uint64_t kKeysOfFrame = 100;
   std::vector<std::uint64_t> texts;
   for (const Stack& stack : code.stacks) {
     std::uint64_t& text = texts.emplace_back();
     for (const FrameId id : stack)
-      text += code[id].function.size() + code[id].file.size() + code[id].module.size();
+      text +=
+          kKeysOfFrame + code[id].function.size() + code[id].file.size() + code[id].module.size();
   }
   return texts;
 }

@@ -39,7 +39,7 @@ Profile from_json(const char* text);
 /// total that the file gave.
 void check_consistency(const Profile& profile, std::optional<Nanoseconds> stated_wait);
 
-/// The bytes of names and paths in each stack.
+/// About the bytes that each stack takes when it is written out.
 std::vector<std::uint64_t> text_in_stacks(const Code& code);
 
 }  // namespace mutrace

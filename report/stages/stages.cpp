@@ -8,6 +8,8 @@ namespace {
 
 using settings::Id;
 
+constexpr settings::Values kNoSettings;
+
 Parts rows_of(Snapshot snapshot, CodeNames& names, const settings::Values& settings,
               std::optional<Defaults> only_for) {
   snapshot.wrappers = settings.text(Id::wrappers);
@@ -17,17 +19,19 @@ Parts rows_of(Snapshot snapshot, CodeNames& names, const settings::Values& setti
 }
 
 /// Only the lines that are blamed, so that a profile has no more of the source than it shows.
-void quote_holders(Profile& profile, const Lock& lock, CodeNames& names) {
+void quote_holders(Profile& profile, CodeNames& names, const Table& table) {
   constexpr std::size_t kMostQuotes = 5;
   // The start is known to a millisecond, and on another clock than a file's time.
   const std::int64_t ran_ns =
       profile.started_ms == 0 ? INT64_MAX
                               : static_cast<std::int64_t>((profile.started_ms + 1000) * 1'000'000);
-  const std::vector<Place> places = holding_places(profile, lock);
-  for (std::size_t i = 0; i < std::min(places.size(), kMostQuotes); ++i) {
-    if (places[i].frames.empty()) continue;
-    Frame& frame = profile[places[i].frames[0]];
-    if (frame.source.empty()) frame.source = names.quote(frame, ran_ns);
+  for (const Lock* const lock : table.locks(profile.locks).shown) {
+    const std::vector<Place> places = holding_places(profile, *lock);
+    for (std::size_t i = 0; i < std::min(places.size(), kMostQuotes); ++i) {
+      if (places[i].frames.empty()) continue;
+      Frame& frame = profile[places[i].frames[0]];
+      if (frame.source.empty()) frame.source = names.quote(frame, ran_ns);
+    }
   }
 }
 
@@ -46,16 +50,19 @@ Report report_on(Snapshot snapshot, CodeNames& names, const settings::Values& se
   settle_hold_starts(profile);
   profile.deadlocks = find_deadlocks(profile);
   Report report = judge(std::move(profile));
-  const settings::Values all;
-  const Table table{only_for ? settings : all, only_for.value_or(Defaults::unlimited)};
-  for (const Lock* const lock : table.locks(report.locks).shown)
-    quote_holders(report, *lock, names);
+  quote_holders(report, names,
+                {only_for ? settings : kNoSettings, only_for.value_or(Defaults::unlimited)});
   return report;
 }
 
-Report report_on(Parts parts, std::string_view as_lock) {
+Report report_on(Parts parts, std::string_view as_lock, Symbolizer* symbolizer) {
+  if (symbolizer != nullptr) add_symbols(parts, *symbolizer);
+  const bool has_gained = parts.is_newly_named;
   make_rows(parts, as_lock);
-  return judge(finish_rows(std::move(parts)));
+  Report report = judge(finish_rows(std::move(parts)));
+  if (symbolizer != nullptr && has_gained)
+    quote_holders(report, *symbolizer, {kNoSettings, Defaults::unlimited});
+  return report;
 }
 
 Report narrowed(Report report, const Narrowing& narrowing) {

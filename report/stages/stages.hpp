@@ -14,8 +14,8 @@ SymbolOptions symbol_options(const settings::Values& settings, std::optional<Def
 Report report_on(Snapshot snapshot, CodeNames& names, const settings::Values& settings,
                  std::optional<Defaults> only_for);
 
-/// For what has come from saved profiles.
-Report report_on(Parts parts, std::string_view as_lock = "");
+/// For what has come from saved profiles, with the symbols that `symbolizer` can add.
+Report report_on(Parts parts, std::string_view as_lock = "", Symbolizer* symbolizer = nullptr);
 
 Report narrowed(Report report, const Narrowing& narrowing);
 

@@ -123,11 +123,12 @@ void ask_everything(const Snapshot& snapshot, CodeNames& names) {
   }
 }
 
-Report profile_of(Snapshot snapshot, CodeNames& names, const std::vector<std::string>& variables) {
+Report profile_of(Snapshot snapshot, CodeNames& names, const std::vector<std::string>& variables,
+                  std::optional<Defaults> only_for = {}) {
   std::vector<const char*> environment(variables.size() + 1);
   std::ranges::transform(variables, environment.begin(), &std::string::c_str);
   return report_on(std::move(snapshot), names, settings::Values().read(environment.data()),
-                   std::nullopt);
+                   only_for);
 }
 
 }  // namespace
@@ -144,7 +145,7 @@ void store_capture(const std::filesystem::path& folder, Snapshot snapshot, CodeN
   std::ofstream(folder / kCaptureFile) << gzipped(std::move(text));
 }
 
-Report replay_capture(const std::filesystem::path& folder) {
+Report replay_capture(const std::filesystem::path& folder, std::optional<Defaults> only_for) {
   const std::unique_ptr<gzFile_s, int (*)(gzFile)> file(
       gzopen((folder / kCaptureFile).c_str(), "r"), gzclose);
   std::string text;
@@ -153,7 +154,8 @@ Report replay_capture(const std::filesystem::path& folder) {
     text.append(piece.data(), size);
   coding::Json capture = coding::Json::parse(text);
   StoredNames names(capture["names"], nullptr);
-  return profile_of(coding::decode_snapshot(capture.at("snapshot")), names, capture.at("settings"));
+  return profile_of(coding::decode_snapshot(capture.at("snapshot")), names, capture.at("settings"),
+                    only_for);
 }
 
 std::map<std::filesystem::path, std::string> reports_of(const Report& profile,

@@ -9,6 +9,7 @@
 
 #include "report/capture/snapshot.hpp"
 #include "report/judge/report.hpp"
+#include "report/model/table_rows.hpp"
 #include "report/symbols/code_names.hpp"
 
 namespace mutrace::test {
@@ -19,7 +20,7 @@ inline constexpr const char* kCaptureFile = "capture.json.gz";
 void store_capture(const std::filesystem::path& folder, Snapshot snapshot, CodeNames& names,
                    const std::vector<std::string>& settings);
 
-Report replay_capture(const std::filesystem::path& folder);
+Report replay_capture(const std::filesystem::path& folder, std::optional<Defaults> only_for = {});
 
 /// The files in a capture's folder that have what a profile must give, and what this one gives.
 /// Each is named for its format, and then for its view: `text.txt`, `folded-inside.txt`.

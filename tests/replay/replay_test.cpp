@@ -5,6 +5,7 @@
 #include <fstream>
 #include <sstream>
 
+#include "report/text/text_report.hpp"
 #include "tests/fuzz/use_profile.hpp"
 #include "tests/replay/capture.hpp"
 
@@ -44,6 +45,12 @@ TEST_P(Capture, GivesItsReportsAlsoOnceItHasBeenSaved) {
     expect_reports_of(loaded);
     EXPECT_TRUE(to_json(loaded, loaded.findings) == to_json(profile_, profile_.findings));
   }
+}
+
+TEST_P(Capture, GivesItsTextAlsoWhereOnlyWhatThatShowsIsLookedUp) {
+  const settings::Values defaults;
+  EXPECT_EQ(render_text(replay_capture(folder_, Defaults::ours), {defaults}),
+            render_text(profile_, {defaults}));
 }
 
 TEST_P(Capture, HasPartsThatAddUpAndGoesIntoEveryFormat) {
