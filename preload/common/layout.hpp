@@ -10,6 +10,7 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <string_view>
 
 #include "layout_digest.hpp"
 #include "preload/common/layout/sampling.hpp"
@@ -172,6 +173,13 @@ struct Header {
   Sampling sampling;
   Keeping keeping;
   alignas(kCacheLine) WallTime wall;
+
+  /// Counts a wait on the clock of its group, of the head of that one's family, and of all.
+  void cover(const WaitLog::Entry& wait, Group& own, Group& head) {
+    own.wall.cover(wait.start, wait.end);
+    head.family_wall.cover(wait.start, wait.end);
+    wall.cover(wait.start, wait.end);
+  }
 };
 
 /// The reporter's descriptors when it starts, and its first argument.
@@ -183,5 +191,10 @@ inline constexpr const char* kReporterArgument = "--be-reporter";
 /// Our processes, as /proc/PID/comm has them: see lifecycle/spawn.cpp for the keeper.
 inline constexpr const char* kReporterName = "mutrace";
 inline constexpr const char* kKeeperName = "mutrace-keeper";
+
+/// The command has the reporter's name too, but no session of its own unless it was given one.
+inline bool is_our_process(std::string_view name, bool leads_session) {
+  return name == kKeeperName || (name == kReporterName && leads_session);
+}
 
 }  // namespace mutrace::layout

@@ -11,10 +11,10 @@
 namespace mutrace {
 namespace {
 
-bool has_name(int pid, std::string_view name) {
-  std::array<char, 20> buffer{};
+/// Valid until the end of the expression that asks.
+std::string_view name_of(int pid, std::array<char, 20>&& buffer = {}) {
   std::string_view text = read_process_file(pid, "comm", buffer);
-  return take_until(text, '\n') == name;
+  return take_until(text, '\n');
 }
 
 /// Of one thread. Orphans go to the first.
@@ -50,9 +50,7 @@ void note_whether_orphans_are_adopted() {
 }
 
 bool is_process_of_ours(int child) {
-  if (has_name(child, layout::kKeeperName)) return true;
-  // The command has that name too, but no session of its own, unless the program gave it one.
-  return has_name(child, layout::kReporterName) && sys::call(SYS_getsid, child) == child;
+  return layout::is_our_process(name_of(child), sys::call(SYS_getsid, child) == child);
 }
 
 bool has_only_keeper() {
@@ -67,7 +65,7 @@ void await_adopted_reporters() {
   if (!image.may_start_reporter || sys::process_id() != 1) return;
   int waited_ms = 0;
   for_each_child(1, [&](int child) {
-    if (!has_name(child, layout::kKeeperName)) return;
+    if (name_of(child) != layout::kKeeperName) return;
     for (; waited_ms < kPatienceMs && sys::call(SYS_wait4, child, nullptr, WNOHANG, nullptr) == 0;
          waited_ms += kStepMs)
       sys::sleep_ms(kStepMs);

@@ -77,9 +77,7 @@ bool add_cursor(const LogCursor& cursor, std::size_t& count, Slab& slab) {
 
 void cover(const WaitLog::Entry& wait) {
   Group& group = arena[wait.group];
-  group.wall.cover(wait.start, wait.end);
-  (group.parent ? arena[group.parent] : group).family_wall.cover(wait.start, wait.end);
-  arena.header().wall.cover(wait.start, wait.end);
+  arena.header().cover(wait, group, group.parent ? arena[group.parent] : group);
 }
 
 /// `may_make` is asked if the group has none yet.

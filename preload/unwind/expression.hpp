@@ -4,8 +4,8 @@
 
 #include <cstdint>
 
+#include "preload/common/table_bytes.hpp"
 #include "preload/unwind/rule.hpp"
-#include "preload/unwind/table_bytes.hpp"
 
 namespace mutrace {
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <fcntl.h>
 #include <unistd.h>
 
 #include <cstddef>
@@ -31,5 +32,12 @@ class Descriptor {
 
 /// How many this process may have, which a reporter inherits from the program.
 inline std::size_t descriptor_limit() { return static_cast<std::size_t>(sysconf(_SC_OPEN_MAX)); }
+
+/// With /dev/null, so that whatever a library prints does not go into a file that we open later.
+inline void fill_standard_descriptors() {
+  for (Descriptor null;
+       (null = Descriptor(open("/dev/null", O_RDWR))) && null.get() <= STDERR_FILENO;)
+    null.release();
+}
 
 }  // namespace mutrace

@@ -1,4 +1,4 @@
-#include "report/capture/interval.hpp"
+#include "report/capture/reading.hpp"
 
 #include <algorithm>
 #include <optional>

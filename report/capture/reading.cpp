@@ -376,10 +376,8 @@ class Reader {
       Reading::Group* const target = group(thinning_.row_of(wait.group));
       if (target == nullptr) continue;
       target->unmerged.push_back(wait);
-      target->record.wall.cover(wait.start, wait.end);
-      Reading::Group* const head = target->record.parent ? group(target->record.parent) : target;
-      head->record.family_wall.cover(wait.start, wait.end);
-      reading_.header.wall.cover(wait.start, wait.end);
+      layout::Group& own = target->record;
+      reading_.header.cover(wait, own, own.parent ? group(own.parent)->record : own);
     }
   }
 

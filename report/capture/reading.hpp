@@ -95,4 +95,11 @@ struct Reading {
 /// The figures up to `end`, which is on the real clock. What is damaged is skipped.
 Reading read_arena(ArenaView& arena, Ticks end, const std::shared_ptr<const Thinning>& thinning);
 
+// The figures of an interval are those at its end, less those at its start. The recorder knows
+// nothing of this, so any number of readers may watch one process.
+
+/// What was added between two readings. A wait or hold that began before the first counts from
+/// there on. The longest of a sum is its mean, unless it set a record.
+Reading interval_between(const Reading& earlier, const Reading& later);
+
 }  // namespace mutrace

@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <cstring>
 
-#include "report/capture/interval.hpp"
+#include "report/capture/reading.hpp"
 #include "report/capture/translation.hpp"
 
 namespace mutrace {

@@ -69,14 +69,6 @@ std::string commands_of(const Flag& flag) {
 
 }  // namespace
 
-std::string replaced(std::string_view original, std::string_view from, std::string_view to) {
-  std::string text(original);
-  for (std::size_t at = 0; (at = text.find(from, at)) != std::string::npos; at += to.size()) {
-    text.replace(at, from.size(), to);
-  }
-  return text;
-}
-
 std::string version_text() { return "mutrace " MUTRACE_VERSION "\n"; }
 
 std::string help_text(const Command& command) {

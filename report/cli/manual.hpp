@@ -2,7 +2,7 @@
 
 // All that is written from the tables of settings and commands.
 
-#include <string>
+#include <boost/algorithm/string/replace.hpp>
 
 #include "report/cli/commands.hpp"
 
@@ -18,6 +18,8 @@ std::string settings_tables();
 std::string bash_completion();
 std::string zsh_completion();
 
-std::string replaced(std::string_view original, std::string_view from, std::string_view to);
+inline std::string replaced(std::string_view text, const char* from, const char* to) {
+  return boost::algorithm::replace_all_copy(std::string(text), from, to);
+}
 
 }  // namespace mutrace

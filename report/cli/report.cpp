@@ -1,15 +1,89 @@
-// mutrace report FILE... | --pid PID
+// mutrace report FILE... | --pid PID, and mutrace attach PID
 
-#include "report/cli/present.hpp"
+#include <csignal>
+
+#include "report/cli/gates.hpp"
 #include "report/cli/results.hpp"
+#include "report/live/attached_process.hpp"
 #include "report/live/live_process.hpp"
+#include "report/output/write.hpp"
 #include "report/rows/merge_processes.hpp"
+#include "report/stages/formats.hpp"
 #include "report/stages/stages.hpp"
 
 namespace mutrace {
 namespace {
 
 using settings::Id;
+
+void suggest_format_for(std::string_view output, const Format& usual) {
+  for (std::string_view names = settings::describe(Id::format).choices; !names.empty();) {
+    const Format& other = format_named(take_until(names, ' '));
+    if (other.extension != usual.extension &&
+        output.ends_with(fmt::format(".{}", other.extension))) {
+      say(fmt::format("{} gets text; did you mean --format={}?", output, other.name));
+      return;
+    }
+  }
+}
+
+void require_timeline_if_wanted(const Run& profile, const Options& options,
+                                const std::string& source) {
+  if (profile.timeline || !options.values().asks_for_timeline()) return;
+  throw std::runtime_error(source +
+                           " has no timeline; the program must be started with --timeline=FILE");
+}
+
+/// Waits, with progress on a terminal. Ctrl-C ends it early.
+void watch_for(const WatchedProcess& process, Nanoseconds length) {
+  const Progress progress(
+      STDERR_FILENO, fmt::format("watching process {}; Ctrl-C ends the window", process.pid()));
+  static volatile std::sig_atomic_t is_interrupted = 0;
+  const auto usual = std::signal(SIGINT, [](int) { is_interrupted = 1; });
+  process.wait(length, [] { return is_interrupted != 0; });
+  std::signal(SIGINT, usual);
+}
+
+/// Checks the options, gets the profile, and writes all that they ask for. Returns the exit status.
+/// `source` names where it came from.
+int present(const Options& options, const std::string& source,
+            const std::function<Report(Gate&, std::optional<Defaults>)>& get_profile) {
+  check_files(options);
+  Gate gate(options);
+  const settings::Values settings = options.values();
+  const Format& format = format_named(settings.text(Id::format), settings.text(Id::output));
+  const int descriptor = descriptor_for(settings.text(Id::output));
+  if (format.is_binary && isatty(descriptor) != 0) {
+    throw UsageError(fmt::format("{} is not for a terminal; give --output=FILE", format.name));
+  }
+
+  if (!settings.given(Id::format)) suggest_format_for(settings.text(Id::output), format);
+
+  const Narrowing narrowing = options.narrowing();
+  Report profile = get_profile(gate, narrowing.empty() ? only_shown_by(settings) : std::nullopt);
+  gate.admit(profile, source);
+  require_timeline_if_wanted(profile, options, source);
+  const auto write = [&](Id file, const Format& form) {
+    const bool colour = file == Id::output && wants_colour(descriptor);
+    write_result(with_process_id(settings.text(file), profile.pid),
+                 form.render(profile, {settings, colour}));
+  };
+  if (settings.given(Id::save)) write(Id::save, format_named("json", settings.text(Id::save)));
+  profile = narrowed(std::move(profile), narrowing);
+  require_locks(options, profile.has_rows());
+  if (settings.given(Id::timeline)) write(Id::timeline, format_named("timeline"));
+  write(Id::output, format);
+  // Waiting that was recorded is there, whatever else is in doubt.
+  bool is_above = gate.is_passed_by(share_of(profile.wait(), profile.runtime), profile.runtime,
+                                    "threads waited");
+  for (const auto& [path, wait, runtime, outweighs] : gate.neighbours()) {
+    is_above |= gate.is_passed_by(share_of(wait, runtime), runtime,
+                                  fmt::format("in {}, of the same run, threads waited", path));
+  }
+  if (is_above) return kAboveThreshold;
+  gate.require_certainty();
+  return 0;
+}
 
 Report saved_profile(const Options& options, Gate& gate) {
   if (options.operands.size() == 1) return gate.read(options.operands[0]);
@@ -51,6 +125,25 @@ int report_command(const Options& options) {
     return pid ? live_profile(parse_process(*pid), options, source, only_for)
                : saved_profile(options, gate);
   });
+}
+
+int attach_command(const Options& options) {
+  constexpr std::chrono::seconds kUsualLength{10};
+  const pid_t pid = process_operand(options);
+  const settings::Values settings = options.values();
+  if (!settings.enabled(Id::sample_rate))
+    throw UsageError("attach has only samples to go by, so --sample-rate cannot be 0");
+  return present(options, "process " + std::to_string(pid),
+                 [&](Gate& /*gate*/, std::optional<Defaults> only_for) {
+                   require_writable(options);
+                   AttachedProcess process(pid, settings);
+                   watch_for(process, settings.given(Id::duration)
+                                          ? Nanoseconds(settings.number(Id::duration))
+                                          : kUsualLength);
+                   process.settle();
+                   Progress progress(STDERR_FILENO, "making the report");
+                   return process.profile_of(process.snapshot(), settings, only_for, &progress);
+                 });
 }
 
 }  // namespace mutrace

@@ -20,7 +20,6 @@
 #include "report/cli/options.hpp"
 #include "report/cli/results.hpp"
 #include "report/cli/stand_in.hpp"
-#include "report/cli/static_watch.hpp"
 #include "report/symbols/executable.hpp"
 
 namespace mutrace {

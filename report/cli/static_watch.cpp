@@ -1,4 +1,4 @@
-#include "report/cli/static_watch.hpp"
+#include "report/cli/stand_in.hpp"
 
 #include <fcntl.h>
 #include <fmt/format.h>
@@ -62,10 +62,8 @@ class StaticWatch {
     if (int status = 0; ending.kind == Ending::Kind::unknown && has_status(1s) &&
                         read(ending_, &status, sizeof status) == sizeof status)
       ending = ending_for(status);
-    const Report profile = process.profile_of(
-        std::move(snapshot), settings_,
-        settings_.given(Id::save) ? std::nullopt
-                                  : format_named(settings_.text(Id::format)).selects);
+    const Report profile =
+        process.profile_of(std::move(snapshot), settings_, only_shown_by(settings_));
     // A mere launcher leaves the files to what it has started. An exec goes unseen if the next
     // program ends at once.
     const bool is_launcher =
@@ -97,11 +95,7 @@ void watch_static(pid_t pid, int ending, const settings::Values& settings) {
       settings::descriptor_named_by(settings.text(Id::output)).value_or(STDERR_FILENO);
   Descriptor copy(fcntl(destination, F_DUPFD_CLOEXEC, STDERR_FILENO + 1));
   close_all_but({copy.get(), ending});
-  // Whatever a library prints must not go into a file that we open later.
-  while (Descriptor null{open("/dev/null", O_RDWR)}) {
-    if (null.get() > STDERR_FILENO) break;
-    null.release();
-  }
+  fill_standard_descriptors();
   Stream stream(std::move(copy), pid, destination);
   StaticWatch watch(pid, ending, settings, stream);
   try {

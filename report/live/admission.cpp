@@ -73,8 +73,7 @@ std::string process_text(pid_t pid) {
 }
 
 bool is_our_helper(pid_t pid) {
-  const std::string name = name_of_thread(pid, pid);
-  return name == layout::kReporterName || name == layout::kKeeperName;
+  return layout::is_our_process(name_of_thread(pid, pid), getsid(pid) == pid);
 }
 
 pid_t process_meant_by(pid_t id) {

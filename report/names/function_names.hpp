@@ -47,4 +47,16 @@ bool matches(std::string_view patterns, const Frame& frame);
 /// Takes the first of such patterns.
 std::string_view take_pattern(std::string_view& patterns);
 
+// What the words in a function's name say of its part in locking. Names are bare.
+
+enum class WrapperSign { none, suggestive, conclusive };
+
+WrapperSign wrapper_sign_in(const std::string& name);
+
+/// `futex_wait`, `sys_futex`.
+bool only_calls_futex(const std::string& name);
+
+/// `Mutex::lock_slow`, `spinlock_acquire`, but not `Semaphore::acquire` or `cond_wait`.
+bool takes_a_lock(const std::string& name);
+
 }  // namespace mutrace

@@ -8,7 +8,6 @@
 
 #include "report/base/glibc_files.hpp"
 #include "report/names/function_names.hpp"
-#include "report/names/lock_words.hpp"
 
 namespace mutrace {
 namespace {

@@ -1,4 +1,4 @@
-#include "report/names/lock_words.hpp"
+#include "report/names/function_names.hpp"
 
 #include <algorithm>
 #include <cctype>

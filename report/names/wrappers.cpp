@@ -3,7 +3,6 @@
 
 #include "report/names/function_names.hpp"
 #include "report/names/known_frames.hpp"
-#include "report/names/lock_words.hpp"
 
 namespace mutrace {
 namespace {

@@ -12,8 +12,8 @@
 #include "report/model/loaded_module.hpp"
 #include "report/probes/pace.hpp"
 #include "report/symbols/calls.hpp"
+#include "report/symbols/elf_image.hpp"
 #include "report/symbols/module_files.hpp"
-#include "report/symbols/sections.hpp"
 #include "report/symbols/unwinder.hpp"
 
 namespace mutrace {

@@ -93,9 +93,7 @@ void ReportMaker::report_end(Ending ending, Ticks end) {
 }
 
 void ReportMaker::report(Ending ending, Ticks end, bool has_spike) {
-  const Report profile = profile_at(
-      ending, end,
-      settings_.given(Id::save) ? std::nullopt : format_named(settings_.text(Id::format)).selects);
+  const Report profile = profile_at(ending, end, only_shown_by(settings_));
   if (header_.handshake.stage.load() == Stage::abandoned) return;
   // A process that locked only outside its window still says so, as does any that had threads.
   const bool has_locked = profile.has_rows() || header_.sampling.wanted_since ||

@@ -17,7 +17,6 @@
 
 #include "preload/common/settings/values.hpp"
 #include "report/capture/process_files.hpp"
-#include "report/reporter/watcher.hpp"
 
 namespace mutrace {
 namespace {
@@ -85,11 +84,7 @@ int be_reporter() {
   const bool has_own_open = static_cast<bool>(arena_file);
   if (has_own_open) dup2(arena_file.get(), layout::kArenaDescriptor);
   arena_file = Descriptor(layout::kArenaDescriptor);
-  // Fills 1 and 2.
-  while (Descriptor null{open("/dev/null", O_RDWR)}) {
-    if (null.get() > STDERR_FILENO) break;
-    null.release();
-  }
+  fill_standard_descriptors();
   if (chdir("/") != 0) return 1;
 
   void* const arena =

@@ -1,4 +1,4 @@
-#include "report/reporter/watcher.hpp"
+#include "report/reporter/reporter.hpp"
 
 #include <linux/futex.h>
 #include <poll.h>

@@ -1,4 +1,4 @@
-#include "report/sampler/keep_looking.hpp"
+#include "report/sampler/rounds.hpp"
 
 namespace mutrace {
 

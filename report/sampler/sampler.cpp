@@ -7,7 +7,7 @@
 
 #include "report/probes/filtered_calls.hpp"
 #include "report/probes/real_kernel.hpp"
-#include "report/sampler/keep_looking.hpp"
+#include "report/sampler/rounds.hpp"
 
 namespace mutrace {
 namespace {

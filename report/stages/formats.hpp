@@ -24,4 +24,10 @@ struct Format {
 /// `name` is one of the format setting's choices. JSON for a `file` that ends in .gz is compressed.
 const Format& format_named(std::string_view name, std::string_view file = {});
 
+/// Empty if the settings ask for a file that has everything.
+inline std::optional<Defaults> only_shown_by(const settings::Values& settings) {
+  using settings::Id;
+  return settings.given(Id::save) ? std::nullopt : format_named(settings.text(Id::format)).selects;
+}
+
 }  // namespace mutrace

@@ -15,7 +15,7 @@
 #include <memory>
 
 #include "preload/common/text.hpp"
-#include "report/symbols/sections.hpp"
+#include "report/symbols/elf_image.hpp"
 
 namespace mutrace {
 

@@ -1,5 +1,4 @@
 #include "report/symbols/dies.hpp"
-#include "report/symbols/rust_names.hpp"
 
 #include <cxxabi.h>
 

@@ -5,10 +5,13 @@
 #include <dwarf.h>
 #include <elfutils/libdw.h>
 
+#include <cstdint>
 #include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
+
+#include "preload/common/kinds.hpp"
 
 namespace mutrace {
 
@@ -49,5 +52,13 @@ std::string_view linkage_name_of(Dwarf_Die die);
 
 /// With its namespaces, classes and enclosing functions, for an entry that has no linkage name.
 std::string qualified_name_of(Dwarf_Die die);
+
+/// The way from a variable of `type` to the lock at `offset` in it, such as `.shards[2].guard`.
+/// Empty, not an empty string, if the offset is in a large buffer of bytes: that is a heap.
+std::optional<std::string> member_path(Dwarf_Die type, std::uint64_t offset, Kind kind);
+
+/// Empty unless `symbol` is Rust's, in either of its manglings. The name has no hash, and reads
+/// like one of C++: `<app::Cache as Drop>::drop` becomes `app::Cache::drop`.
+std::optional<std::string> demangle_rust(std::string_view symbol);
 
 }  // namespace mutrace

@@ -6,7 +6,7 @@
 
 #include "preload/common/text.hpp"
 #include "report/symbols/dies.hpp"
-#include "report/symbols/sections.hpp"
+#include "report/symbols/elf_image.hpp"
 
 namespace mutrace {
 namespace {

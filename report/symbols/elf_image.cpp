@@ -3,8 +3,6 @@
 #include <algorithm>
 #include <cstring>
 
-#include "report/symbols/sections.hpp"
-
 namespace mutrace {
 
 ElfImage::ElfImage(Elf* elf) : elf_(elf) {

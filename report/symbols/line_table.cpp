@@ -5,40 +5,10 @@
 #include <algorithm>
 #include <utility>
 
+#include "preload/common/table_bytes.hpp"
+#include "report/model/units.hpp"
+
 namespace mutrace {
-namespace {
-
-/// Gives zeros beyond the end.
-struct LineBytes {
-  std::span<const std::uint8_t> rest;
-
-  LineBytes take(std::uint64_t count) {
-    const auto taken = rest.first(std::min<std::uint64_t>(count, rest.size()));
-    rest = rest.subspan(taken.size());
-    return {taken};
-  }
-
-  std::uint64_t fixed(std::uint64_t size) {
-    const auto bytes = take(size).rest;
-    std::uint64_t value = 0;
-    for (std::size_t i = bytes.size(); i > 0; --i) value = value << 8 | bytes[i - 1];
-    return value;
-  }
-
-  /// LEB128.
-  std::uint64_t varying(bool is_signed = false) {
-    std::uint64_t value = 0;
-    for (unsigned shift = 0; shift < 64; shift += 7) {
-      const std::uint64_t byte = fixed(1);
-      value |= (byte & 0x7f) << shift;
-      if (byte < 0x80)
-        return is_signed && byte >= 0x40 ? value | ~std::uint64_t{0x7f} << shift : value;
-    }
-    return value;
-  }
-};
-
-}  // namespace
 
 LineRow LineSequence::at(std::uint64_t address) const {
   const auto after = std::ranges::upper_bound(rows, address, {}, &LineRow::address);
@@ -46,21 +16,24 @@ LineRow LineSequence::at(std::uint64_t address) const {
 }
 
 std::vector<LineSequence> read_line_program(std::span<const std::uint8_t> bytes) {
-  LineBytes all{bytes};
-  const std::uint64_t length = all.fixed(4);
+  TableBytes all(bytes);
+  const std::uint64_t length = all.read<std::uint32_t>();
   const bool is_wide = length == UINT32_MAX;
-  LineBytes program = all.take(is_wide ? all.fixed(8) : length);
-  const std::uint64_t version = program.fixed(2);
+  TableBytes program = all.take(std::min(is_wide ? all.read<std::uint64_t>() : length,
+                                         less<std::uint64_t>(bytes.size(), is_wide ? 12 : 4)));
+  const std::uint64_t version = program.read<std::uint16_t>();
   program.take(version >= 5 ? 2 : 0);  // The sizes of addresses and segments.
-  LineBytes header = program.take(program.fixed(is_wide ? 8 : 4));
-  const std::uint64_t instruction = header.fixed(1);
+  TableBytes header =
+      program.take(is_wide ? program.read<std::uint64_t>() : program.read<std::uint32_t>());
+  const std::uint64_t instruction = header.byte();
   header.take(version >= 4 ? 2 : 1);  // Operations in an instruction; where statements begin.
-  const std::uint64_t line_base = (header.fixed(1) ^ 0x80) - 0x80;
-  const std::uint64_t line_range = header.fixed(1);
-  const std::uint64_t first_special = header.fixed(1);
+  const std::uint64_t line_base = header.read<std::int8_t>();
+  const std::uint64_t line_range = header.byte();
+  const std::uint64_t first_special = header.byte();
+  std::vector<std::uint8_t> operand_counts;
+  for (std::uint64_t i = 1; i < first_special; ++i) operand_counts.push_back(header.byte());
   std::vector<LineSequence> sequences;
-  if (version < 2 || version > 5 || line_range == 0 || header.rest.size() + 1 < first_special)
-    return sequences;
+  if (version < 2 || version > 5 || line_range == 0 || !header) return sequences;
 
   constexpr LineRow kFirstRow{0, 1, 1};
   LineRow row = kFirstRow;
@@ -71,8 +44,8 @@ std::vector<LineSequence> read_line_program(std::span<const std::uint8_t> bytes)
     if (!rows.empty() && rows.back().address == row.address) rows.pop_back();
     rows.push_back(row);
   };
-  while (!program.rest.empty()) {
-    const std::uint64_t opcode = program.fixed(1);
+  while (!program.is_empty()) {
+    const std::uint64_t opcode = program.byte();
     if (opcode >= first_special) {
       row.address += (opcode - first_special) / line_range * instruction;
       row.line += line_base + (opcode - first_special) % line_range;
@@ -81,9 +54,9 @@ std::vector<LineSequence> read_line_program(std::span<const std::uint8_t> bytes)
     }
     switch (opcode) {
       case 0: {
-        LineBytes operands = program.take(program.varying());
-        const std::uint64_t extended = operands.fixed(1);
-        if (extended == DW_LNE_set_address) row.address = operands.fixed(8);
+        TableBytes operands = program.take(program.unsigned_number());
+        const std::uint64_t extended = operands.byte();
+        if (extended == DW_LNE_set_address) row.address = operands.read<std::uint64_t>();
         if (extended != DW_LNE_end_sequence) break;
         if (!rows.empty() && std::ranges::is_sorted(rows, {}, &LineRow::address))
           sequences.push_back({rows, row.address, first_line});
@@ -95,22 +68,22 @@ std::vector<LineSequence> read_line_program(std::span<const std::uint8_t> bytes)
         emit();
         break;
       case DW_LNS_advance_pc:
-        row.address += program.varying() * instruction;
+        row.address += program.unsigned_number() * instruction;
         break;
       case DW_LNS_advance_line:
-        row.line += program.varying(true);
+        row.line += program.signed_number();
         break;
       case DW_LNS_set_file:
-        row.file = program.varying();
+        row.file = program.unsigned_number();
         break;
       case DW_LNS_const_add_pc:
         row.address += (255 - first_special) / line_range * instruction;
         break;
       case DW_LNS_fixed_advance_pc:
-        row.address += program.fixed(2);
+        row.address += program.read<std::uint16_t>();
         break;
       default:
-        for (int i = 0; i < header.rest[opcode - 1]; ++i) program.varying();
+        for (int i = 0; i < operand_counts[opcode - 1]; ++i) program.unsigned_number();
     }
   }
   return sequences;

@@ -1,4 +1,3 @@
-#include "report/symbols/member_path.hpp"
 
 #include <fmt/format.h>
 

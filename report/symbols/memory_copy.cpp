@@ -1,4 +1,4 @@
-#include "report/symbols/memory_copy.hpp"
+#include "report/symbols/module_files.hpp"
 
 #include <elf.h>
 #include <sys/mman.h>

@@ -8,7 +8,6 @@
 #include <filesystem>
 
 #include "preload/common/ticks.hpp"
-#include "report/symbols/memory_copy.hpp"
 
 namespace mutrace {
 namespace {

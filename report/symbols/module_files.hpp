@@ -5,7 +5,9 @@
 #include <mutex>
 #include <string>
 
+#include "report/base/descriptor.hpp"
 #include "report/model/loaded_module.hpp"
+#include "report/symbols/calls.hpp"
 #include "report/symbols/debug_files.hpp"
 
 namespace mutrace {
@@ -45,5 +47,11 @@ class ModuleFiles {
 };
 
 layout::FileVersion version_of(const Descriptor& file);
+
+/// Makes a file of the module that is loaded at `base`, for when an upgrade has taken its own away.
+/// It has the code, the unwind tables, the build id and the exported names. Empty on failure.
+Descriptor copy_from_memory(std::uint64_t base, const ReadBytes& read);
+
+bool is_copy_from_memory(const Descriptor& file);
 
 }  // namespace mutrace

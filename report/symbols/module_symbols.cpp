@@ -11,9 +11,8 @@
 #include "report/base/glibc_files.hpp"
 #include "report/symbols/calls.hpp"
 #include "report/symbols/dies.hpp"
-#include "report/symbols/memory_copy.hpp"
+#include "report/symbols/elf_image.hpp"
 #include "report/symbols/module_files.hpp"
-#include "report/symbols/sections.hpp"
 
 namespace mutrace {
 namespace {

@@ -1,4 +1,4 @@
-#include "report/symbols/rust_names.hpp"
+#include "report/symbols/dies.hpp"
 
 #define HAVE_DECL_BASENAME 1  // Or libiberty declares one that differs from glibc's.
 #include <libiberty/demangle.h>

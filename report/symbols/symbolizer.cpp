@@ -13,7 +13,6 @@
 #include "preload/common/ticks.hpp"
 #include "report/symbols/dies.hpp"
 #include "report/symbols/lock_calls.hpp"
-#include "report/symbols/member_path.hpp"
 #include "report/symbols/module_symbols.hpp"
 #include "report/symbols/tail_calls.hpp"
 

@@ -5,8 +5,8 @@
 #include <random>
 #include <vector>
 
+#include "preload/common/table_bytes.hpp"
 #include "preload/unwind/machine.hpp"
-#include "preload/unwind/table_bytes.hpp"
 
 namespace mutrace {
 namespace {

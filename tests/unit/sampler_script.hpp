@@ -8,7 +8,7 @@
 #include <sys/syscall.h>
 
 #include "preload/common/populate.hpp"
-#include "report/sampler/keep_looking.hpp"
+#include "report/sampler/rounds.hpp"
 #include "report/stages/stages.hpp"
 #include "tests/unit/scripted_kernel.hpp"
 

@@ -23,8 +23,8 @@
 #include "report/sampler/waker_samples.hpp"
 #include "report/symbols/calls.hpp"
 #include "report/symbols/debug_files.hpp"
-#include "report/symbols/memory_copy.hpp"
-#include "report/symbols/rust_names.hpp"
+#include "report/symbols/dies.hpp"
+#include "report/symbols/module_files.hpp"
 
 namespace mutrace::test {
 namespace {

@@ -9,8 +9,8 @@
 
 #include "preload/unwind/rule.hpp"
 #include "report/base/descriptor.hpp"
+#include "report/symbols/elf_image.hpp"
 #include "report/symbols/module_files.hpp"
-#include "report/symbols/sections.hpp"
 
 namespace mutrace {
 namespace {
