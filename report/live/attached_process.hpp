@@ -1,5 +1,13 @@
 #pragma once
 
+#include <sched.h>
+#include <sys/mman.h>
+
+#include <cerrno>
+#include <system_error>
+
+#include "report/capture/process_files.hpp"
+#include "report/live/admission.hpp"
 #include "report/live/watched_process.hpp"
 #include "report/sampler/sampler.hpp"
 
@@ -9,16 +17,52 @@ namespace mutrace {
 class AttachedProcess : public WatchedProcess {
  public:
   /// The watch begins here. Throws std::runtime_error, which says why it cannot.
-  AttachedProcess(pid_t pid, const settings::Values& settings);
+  AttachedProcess(pid_t pid, const settings::Values& settings)
+      : WatchedProcess(pid), memory_(open_memory_of(pid)) {
+    // Only the pages that are used take memory.
+    constexpr std::size_t kSize = 256 << 20;
+    void* const arena = mmap(nullptr, kSize, PROT_READ | PROT_WRITE,
+                             MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    if (arena == MAP_FAILED)
+      throw std::system_error(errno, std::generic_category(), "no memory for the samples");
+    arena_ = {static_cast<std::byte*>(arena), kSize};
+
+    cpu_set_t cpus{};
+    const long cpu_count = sched_getaffinity(pid, sizeof cpus, &cpus) == 0
+                               ? CPU_COUNT(&cpus)
+                               : sysconf(_SC_NPROCESSORS_ONLN);
+    const ProcessStatus status = status_of(pid).value_or(ProcessStatus{});
+    layout::Header& own = header();
+    own.tag = layout::Tag::of_this_build();
+    own.capacity = kSize;
+    own.used.store(sizeof own);
+    own.process = {.pid = pid,
+                   .image_pid = pid,
+                   .image_parent = status.parent,
+                   .image_started_realtime_ns = status.started_realtime_ns,
+                   .started = ClockReading::take(ClockSource::monotonic),
+                   .clock = ClockSource::monotonic,
+                   .cpus = static_cast<std::uint32_t>(cpu_count),
+                   .is_attached = 1};
+    own.sampling.wanted_since = own.process.started.ticks;
+    own.timeline.is_kept = settings.asks_for_timeline() ? 1 : 0;
+    own.timeline.shortest_ns = settings.number(settings::Id::timeline_min);
+    sampler_.emplace(arena_, own.process, settings, files_);
+  }
+
   ~AttachedProcess() override { settle(); }
   AttachedProcess(const AttachedProcess&) = delete;
   AttachedProcess& operator=(const AttachedProcess&) = delete;
 
   /// An exec ends it too.
-  [[nodiscard]] bool has_ended() const override;
+  [[nodiscard]] bool has_ended() const override { return image_has_ended(memory_.get()); }
 
   /// Ends the watch, with a last look at every thread.
-  void settle() final;
+  void settle() final {
+    if (!sampler_) return;
+    header().handshake.ended = read_clock(header().process.clock);
+    sampler_.reset();
+  }
 
   [[nodiscard]] const layout::Process& process() const { return header().process; }
 

@@ -27,19 +27,11 @@ bool wants_colour(int descriptor) {
 Progress::Progress(int descriptor, std::string activity)
     : descriptor_(descriptor), activity_(std::move(activity)) {
   try {
-    if (is_smart_terminal(descriptor)) thread_ = std::thread(&Progress::show, this);
+    if (is_smart_terminal(descriptor))
+      thread_ = std::jthread([this](const std::stop_token& stop) { show(stop); });
   } catch (const std::system_error&) {
     return;  // The work matters more.
   }
-}
-
-Progress::~Progress() {
-  {
-    const std::lock_guard lock(mutex_);
-    is_done_ = true;
-  }
-  wake_.notify_one();
-  if (thread_.joinable()) thread_.join();
 }
 
 void Progress::set(std::string activity) {
@@ -51,7 +43,7 @@ void Progress::set_module(const std::string& path) {
   if (thread_.joinable()) set(fmt::format("reading the symbols of {}", file_name(path)));
 }
 
-void Progress::show() {
+void Progress::show(const std::stop_token& stop) {
   const auto start = std::chrono::steady_clock::now();
   const auto put = [&](const std::string& line) {
     // A terminal that has been stopped must not hold up the work.
@@ -60,7 +52,8 @@ void Progress::show() {
   };
   bool has_shown = false;
   std::unique_lock lock(mutex_);
-  while (!wake_.wait_for(lock, has_shown ? 250ms : 1000ms, [&] { return is_done_; })) {
+  while (!std::condition_variable_any().wait_for(lock, stop, has_shown ? 250ms : 1000ms,
+                                                 [&] { return stop.stop_requested(); })) {
     const std::string line = fmt::format(
         "mutrace: {} s, {}", (std::chrono::steady_clock::now() - start) / 1s, printable(activity_));
     // A line that wraps could not be erased.

@@ -13,22 +13,17 @@ class Progress {
  public:
   /// Does nothing unless `descriptor` is a terminal that can erase a line.
   Progress(int descriptor, std::string activity);
-  ~Progress();
-  Progress(const Progress&) = delete;
-  Progress& operator=(const Progress&) = delete;
 
   void set(std::string activity);
   void set_module(const std::string& path);
 
  private:
-  void show();
+  void show(const std::stop_token& stop);
 
   int descriptor_;
   std::mutex mutex_;
-  std::condition_variable wake_;
   std::string activity_;
-  bool is_done_ = false;
-  std::thread thread_;
+  std::jthread thread_;
 };
 
 /// Whether `descriptor` is a terminal that understands escapes, and whether it may have colour too.

@@ -5,7 +5,9 @@
 #include <deque>
 #include <functional>
 #include <mutex>
+#include <system_error>
 #include <thread>
+#include <utility>
 
 namespace mutrace {
 
@@ -15,26 +17,45 @@ class Lane {
  public:
   using Clock = std::chrono::steady_clock;
 
-  Lane() = default;
-  /// Finishes the jobs first.
-  ~Lane();
-  Lane(const Lane&) = delete;
-  Lane& operator=(const Lane&) = delete;
-
-  void post(std::function<void()> job);
+  void post(std::function<void()> job) {
+    std::unique_lock lock(mutex_);
+    try {
+      if (!thread_.joinable())
+        thread_ = std::jthread([this](const std::stop_token& stop) { work(stop); });
+    } catch (const std::system_error&) {
+      lock.unlock();
+      return job();
+    }
+    jobs_.push_back(std::move(job));
+    changed_.notify_all();
+  }
 
   /// Waits until then for that to become true.
-  [[nodiscard]] bool is_idle(Clock::time_point until = {}) const;
+  [[nodiscard]] bool is_idle(Clock::time_point until = {}) const {
+    std::unique_lock lock(mutex_);
+    const auto has_no_job = [&] { return jobs_.empty(); };
+    return until > Clock::now() ? changed_.wait_until(lock, until, has_no_job) : has_no_job();
+  }
 
  private:
-  void work();
+  void work(const std::stop_token& stop) {
+    for (std::unique_lock lock(mutex_);
+         changed_.wait(lock, stop, [&] { return !jobs_.empty(); });) {
+      std::function<void()> job = std::move(jobs_.front());
+      lock.unlock();
+      std::exchange(job, {})();
+      lock.lock();
+      jobs_.pop_front();
+      changed_.notify_all();
+    }
+  }
 
   mutable std::mutex mutex_;
-  mutable std::condition_variable changed_;
+  mutable std::condition_variable_any changed_;
   /// The first stays here until it is done.
   std::deque<std::function<void()>> jobs_;
-  bool is_closed_ = false;
-  std::thread thread_;
+  /// It finishes the jobs before it ends.
+  std::jthread thread_;
 };
 
 }  // namespace mutrace

@@ -2,8 +2,8 @@ import { goToLock, onReturn, recall } from "./address.js";
 import { button, element, folded, hint, onKeys, section } from "./dom.js";
 import { detailsOf } from "./lock.js";
 import { header, unpack } from "./shell.js";
-import { Table } from "./table.js";
-import { count, duration, percent } from "./words.js";
+import { counts, Table, times } from "./table.js";
+import { percent } from "./words.js";
 
 const profile = /** @type {Profile} */ (await unpack());
 
@@ -25,12 +25,7 @@ const lockTable = new Table(
   "locks, functions and files",
   [
     { title: "Lock", value: (lock) => lock.name },
-    {
-      title: "Waited",
-      help: "Time lost, summed over threads",
-      value: (lock) => lock.wait,
-      text: (lock) => duration(lock.wait, lock.waitEstimated),
-    },
+    times("Waited", (lock) => lock.wait, (lock) => lock.waitEstimated, "Time lost, summed over threads"),
     {
       title: "Share",
       help: "Its part of all waiting",
@@ -38,41 +33,12 @@ const lockTable = new Table(
       text: (lock) => percent(lock.wait, profile.wait),
       bar: (lock) => lock.wait / Math.max(1, profile.wait),
     },
-    {
-      title: "Wall",
-      help: "The time with at least one waiter",
-      value: (lock) => lock.wall,
-      text: (lock) => duration(lock.wall, lock.wallEstimated),
-    },
-    {
-      title: "Locked",
-      help: "Acquisitions",
-      value: (lock) => lock.locked ?? -1,
-      text: (lock) => count(lock.locked),
-    },
-    {
-      title: "Changed",
-      help: "Changes of owner",
-      value: (lock) => lock.changed ?? -1,
-      text: (lock) => count(lock.changed),
-    },
-    {
-      title: "Contended",
-      help: "Acquisitions that had to wait",
-      value: (lock) => lock.contended ?? -1,
-      text: (lock) => count(lock.contended),
-    },
-    {
-      title: "Max wait",
-      value: (lock) => lock.longest ?? -1,
-      text: (lock) => duration(lock.longest),
-    },
-    {
-      title: "Held",
-      help: "Time inside the lock, which is no loss in itself; ~ marks an estimate",
-      value: (lock) => lock.held ?? -1,
-      text: (lock) => duration(lock.held, lock.heldEstimated),
-    },
+    times("Wall", (lock) => lock.wall, (lock) => lock.wallEstimated, "The time with at least one waiter"),
+    counts("Locked", (lock) => lock.locked, "Acquisitions"),
+    counts("Changed", (lock) => lock.changed, "Changes of owner"),
+    counts("Contended", (lock) => lock.contended, "Acquisitions that had to wait"),
+    times("Max wait", (lock) => lock.longest),
+    times("Held", (lock) => lock.held, (lock) => lock.heldEstimated, "Time inside the lock, which is no loss in itself; ~ marks an estimate"),
   ],
   profile.locks,
   { onChoose: (lock) => open(lock), finder: onAnyStack },
@@ -158,11 +124,7 @@ function threads() {
         title: "Thread",
         value: (thread) => (thread.tid === 0 ? thread.name : `${thread.name} ${thread.tid}`),
       },
-      {
-        title: "Waited",
-        value: (thread) => thread.wait,
-        text: (thread) => duration(thread.wait, thread.waits === null),
-      },
+      times("Waited", (thread) => thread.wait, (thread) => thread.waits === null),
       {
         title: "Of its life",
         value: (thread) => thread.wait / Math.max(1, thread.life),
@@ -170,12 +132,8 @@ function threads() {
           percent(Math.min(thread.wait, thread.life), thread.life, thread.waits === null),
         bar: (thread) => thread.wait / Math.max(1, thread.life),
       },
-      { title: "Life", value: (thread) => thread.life, text: (thread) => duration(thread.life) },
-      {
-        title: "Waits",
-        value: (thread) => thread.waits ?? -1,
-        text: (thread) => count(thread.waits),
-      },
+      times("Life", (thread) => thread.life),
+      counts("Waits", (thread) => thread.waits),
     ],
     profile.threads,
   );
@@ -191,19 +149,11 @@ function sleepers() {
     [
       { title: "Name", value: (row) => row.name },
       { title: "Kind", value: (row) => row.kind },
-      {
-        title: "Slept",
-        value: (row) => row.slept,
-        text: (row) => duration(row.slept, row.estimated),
-      },
-      {
-        title: "Longest",
-        value: (row) => row.longest ?? -1,
-        text: (row) => duration(row.longest),
-      },
-      { title: "Waits", value: (row) => row.waits ?? -1, text: (row) => count(row.waits) },
-      { title: "Timeouts", value: (row) => row.timeouts ?? -1, text: (row) => count(row.timeouts) },
-      { title: "Signals", value: (row) => row.signals ?? -1, text: (row) => count(row.signals) },
+      times("Slept", (row) => row.slept, (row) => row.estimated),
+      times("Longest", (row) => row.longest),
+      counts("Waits", (row) => row.waits),
+      counts("Timeouts", (row) => row.timeouts),
+      counts("Signals", (row) => row.signals),
     ],
     [...profile.sleepers].sort((a, b) => b.slept - a.slept),
   );

@@ -1,6 +1,6 @@
 import { recall, remember } from "./address.js";
 import { button, element, onKeys } from "./dom.js";
-import { count, counted } from "./words.js";
+import { count, counted, duration } from "./words.js";
 
 /**
  * @template Row
@@ -11,6 +11,12 @@ import { count, counted } from "./words.js";
  * @property {(row: Row) => number} [bar] a fraction to draw behind the text
  * @property {string} [help]
  */
+
+/** @type {<Row>(title: string, of: (row: Row) => number | null, help?: string) => Column<Row>} */
+export const counts = (title, of, help = "") => ({ title, help, value: (row) => of(row) ?? -1, text: (row) => count(of(row)) });
+
+/** @type {<Row>(title: string, of: (row: Row) => number | null, isRough?: (row: Row) => boolean, help?: string) => Column<Row>} */
+export const times = (title, of, isRough, help) => ({ ...counts(title, of, help), text: (row) => duration(of(row), isRough?.(row)) });
 
 const FIRST_ROWS = 12;
 const MORE_ROWS = 200;
