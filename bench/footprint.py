@@ -72,7 +72,7 @@ class Footprint:
 
     def profile_sizes(self) -> None:
         print()
-        print_row("16,000 rows, saved", ["size", "reading and a report", "peak memory"])
+        print_row("16,000 rows, saved", ["size", "reading and a report", "speed", "peak memory"])
         full = self.scratch / "full.json"
         self.run_scale(preload("saving", self.library, MUTRACE_SAVE=str(full)), "rows", 16_000)
         for name in ("full.json", "full.json.gz", "compact.json"):
@@ -85,7 +85,9 @@ class Footprint:
             NATIVE.start([self.command, "report", str(path), "--output=/dev/null"])
             peak = collect_orphans()[0].ru_maxrss
             seconds = time.perf_counter() - started
-            print_row(name, [f"{path.stat().st_size / 1e6:.1f} MB", f"{seconds:.2f} s", f"{peak // 1024} MiB"])
+            size = path.stat().st_size / 1e6
+            speed = "" if name.endswith(".gz") else f"{size / seconds:.0f} MB/s"
+            print_row(name, [f"{size:.1f} MB", f"{seconds:.2f} s", speed, f"{peak // 1024} MiB"])
 
     def idle_reporters(self) -> None:
         workers, settling, seconds = 50, 5, 5

@@ -114,6 +114,57 @@ TEST(Reader, RefusesWhatIsOrUnpacksToTooMuch) {
   EXPECT_THAT(complaint_about(gzipped(filler), 1 << 20), HasSubstr("is too large"));
 }
 
+std::string repeated(const std::string& item, std::size_t times) {
+  std::string list = item;
+  while (--times > 0) list.append(",").append(item);
+  return list;
+}
+
+/// A compact profile with no rows, whose one frame has a name of that length.
+std::string with_stacks(std::size_t name, const std::string& stacks) {
+  return R"({"version":2,"locks":[],"frames":[{"function":")" + std::string(name, 'f') +
+         R"("}],"stacks":[[],)" + stacks + "]}";
+}
+
+TEST(Reader, TakesAllUpToItsLimitsAndNothingBeyond) {
+  const auto stack = [](std::size_t depth) { return "[" + repeated("0", depth) + "]"; };
+  const std::vector<std::pair<std::string, std::string>> cases{
+      {with_stacks(65'536, stack(4096)), "none"},
+      {with_stacks(65'537, stack(1)), "frames[0].function is longer than the limit of 65536 bytes"},
+      {with_stacks(1, stack(4097)), "stacks[1] has more than the limit of 4096 entries"},
+      {with_stacks(65'536, repeated(stack(4096), 63)), "none"},
+      {with_stacks(65'536, repeated(stack(4096), 64)), "over the limit of 16 GiB"},
+      {with_stacks(1, repeated("[]", 4'000'000)), "stacks has more than the limit of 4000000"},
+      {R"({"version":2,"threads":[)" + repeated("{}", 1'000'000), "all but empty"}};
+  for (const auto& [bytes, complaint] : cases)
+    EXPECT_THAT(complaint_about(bytes), HasSubstr(complaint));
+}
+
+TEST(Reader, OpensWhatWasSavedWithAnyText) {
+  std::mt19937 random(2);
+  Profile profile = decode_profile(sample());
+  const std::array<std::string, 10> pieces{"a",    "\"",   "\\",     "\n",     "\x1b",
+                                           "\x7f", {'\0'}, "\u00e9", "\u20ac", "\U0001f512"};
+  for (int round = 0; round < 200; ++round) {
+    std::string& name = profile.locks[0].name;
+    name.clear();
+    for (auto count = random() % 20; count > 0; --count) name += pieces[random() % pieces.size()];
+    const std::string whole = name;
+    const bool is_compact = round % 2 == 0;
+    const std::string saved = to_json(profile, {}, is_compact);
+    EXPECT_TRUE(
+        std::ranges::all_of(saved, [](char c) { return c == '\n' || (c >= ' ' && c < '\x7f'); }));
+    EXPECT_EQ(Json::parse(saved)["locks"][0]["name"], whole);
+    EXPECT_EQ(decode_profile(saved).locks[0].name, whole);
+
+    // Any bytes, and in some rounds too many: each that is no UTF-8 grows to three.
+    for (auto count = round % 50 == 0 ? kLongestText : random() % 20; count > 0; --count)
+      name += static_cast<char>(random());
+    EXPECT_THAT(decode_profile(to_json(profile, {}, is_compact)).locks[0].name,
+                ::testing::StartsWith(whole));
+  }
+}
+
 TEST(Reader, AnyFigureInAnyPlaceIsRefusedOrRendered) {
   const Json flat = Json::parse(with("/losses/damaged_records", 1)).flatten();
   std::vector<std::string> numbers;

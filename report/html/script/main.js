@@ -25,7 +25,12 @@ const lockTable = new Table(
   "locks, functions and files",
   [
     { title: "Lock", value: (lock) => lock.name },
-    times("Waited", (lock) => lock.wait, (lock) => lock.waitEstimated, "Time lost, summed over threads"),
+    times(
+      "Waited",
+      (lock) => lock.wait,
+      (lock) => lock.waitEstimated,
+      "Time lost, summed over threads",
+    ),
     {
       title: "Share",
       help: "Its part of all waiting",
@@ -33,12 +38,22 @@ const lockTable = new Table(
       text: (lock) => percent(lock.wait, profile.wait),
       bar: (lock) => lock.wait / Math.max(1, profile.wait),
     },
-    times("Wall", (lock) => lock.wall, (lock) => lock.wallEstimated, "The time with at least one waiter"),
+    times(
+      "Wall",
+      (lock) => lock.wall,
+      (lock) => lock.wallEstimated,
+      "The time with at least one waiter",
+    ),
     counts("Locked", (lock) => lock.locked, "Acquisitions"),
     counts("Changed", (lock) => lock.changed, "Changes of owner"),
     counts("Contended", (lock) => lock.contended, "Acquisitions that had to wait"),
     times("Max wait", (lock) => lock.longest),
-    times("Held", (lock) => lock.held, (lock) => lock.heldEstimated, "Time inside the lock, which is no loss in itself; ~ marks an estimate"),
+    times(
+      "Held",
+      (lock) => lock.held,
+      (lock) => lock.heldEstimated,
+      "Time inside the lock, which is no loss in itself; ~ marks an estimate",
+    ),
   ],
   profile.locks,
   { onChoose: (lock) => open(lock), finder: onAnyStack },
@@ -124,7 +139,11 @@ function threads() {
         title: "Thread",
         value: (thread) => (thread.tid === 0 ? thread.name : `${thread.name} ${thread.tid}`),
       },
-      times("Waited", (thread) => thread.wait, (thread) => thread.waits === null),
+      times(
+        "Waited",
+        (thread) => thread.wait,
+        (thread) => thread.waits === null,
+      ),
       {
         title: "Of its life",
         value: (thread) => thread.wait / Math.max(1, thread.life),
@@ -149,7 +168,11 @@ function sleepers() {
     [
       { title: "Name", value: (row) => row.name },
       { title: "Kind", value: (row) => row.kind },
-      times("Slept", (row) => row.slept, (row) => row.estimated),
+      times(
+        "Slept",
+        (row) => row.slept,
+        (row) => row.estimated,
+      ),
       times("Longest", (row) => row.longest),
       counts("Waits", (row) => row.waits),
       counts("Timeouts", (row) => row.timeouts),

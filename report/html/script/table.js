@@ -13,10 +13,18 @@ import { count, counted, duration } from "./words.js";
  */
 
 /** @type {<Row>(title: string, of: (row: Row) => number | null, help?: string) => Column<Row>} */
-export const counts = (title, of, help = "") => ({ title, help, value: (row) => of(row) ?? -1, text: (row) => count(of(row)) });
+export const counts = (title, of, help = "") => ({
+  title,
+  help,
+  value: (row) => of(row) ?? -1,
+  text: (row) => count(of(row)),
+});
 
 /** @type {<Row>(title: string, of: (row: Row) => number | null, isRough?: (row: Row) => boolean, help?: string) => Column<Row>} */
-export const times = (title, of, isRough, help) => ({ ...counts(title, of, help), text: (row) => duration(of(row), isRough?.(row)) });
+export const times = (title, of, isRough, help) => ({
+  ...counts(title, of, help),
+  text: (row) => duration(of(row), isRough?.(row)),
+});
 
 const FIRST_ROWS = 12;
 const MORE_ROWS = 200;
