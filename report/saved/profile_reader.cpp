@@ -145,7 +145,7 @@ class ProfileReader : JsonReader {
     } else if constexpr (std::is_enum_v<T>) {
       object = static_cast<T>(whole_number(value, UINT32_MAX));
     } else if constexpr (IsOptional<T>) {
-      read(value, object.emplace());
+      read(value, object.emplace(typename T::value_type{}));
     } else if constexpr (IsList<T>) {
       using Item = typename T::value_type;
       open_list(
@@ -244,11 +244,13 @@ void check_kind_of_file(const char* text) {
   for (const std::string_view key : {"version", "locks", "stacks"}) {
     if (!found.contains(key))
       throw BadProfile(fmt::format("is not a mutrace profile: it has no \"{}\"", key));
-    if (const double version = found["version"]; version > kCompactVersion) {
+    const double version = found["version"];
+    if (version > kCompactVersion) {
       throw BadProfile(fmt::format(
           "is a profile of version {:g}, from a newer mutrace; this one reads versions 1 and 2",
           version));
-    } else if (version != kFullVersion && version != kCompactVersion) {
+    }
+    if (version != kFullVersion && version != kCompactVersion) {
       throw BadProfile("is not a mutrace profile: its \"version\" is not 1 or 2");
     }
   }

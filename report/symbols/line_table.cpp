@@ -27,7 +27,7 @@ std::vector<LineSequence> read_line_program(std::span<const std::uint8_t> bytes)
       program.take(is_wide ? program.read<std::uint64_t>() : program.read<std::uint32_t>());
   const std::uint64_t instruction = header.byte();
   header.take(version >= 4 ? 2 : 1);  // Operations in an instruction; where statements begin.
-  const std::uint64_t line_base = header.read<std::int8_t>();
+  const auto line_base = header.read<std::int8_t>();
   const std::uint64_t line_range = header.byte();
   const std::uint64_t first_special = header.byte();
   std::vector<std::uint8_t> operand_counts;
