@@ -17,7 +17,6 @@
 #include <map>
 #include <sstream>
 #include <thread>
-#include <vector>
 
 #include "preload/common/ticks.hpp"
 

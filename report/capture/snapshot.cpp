@@ -5,7 +5,6 @@
 #include <algorithm>
 #include <cstring>
 
-#include "report/capture/reading.hpp"
 #include "report/capture/translation.hpp"
 
 namespace mutrace {

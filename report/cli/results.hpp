@@ -2,7 +2,6 @@
 
 // What the commands share: reading profiles, and writing results.
 
-#include <optional>
 #include <string>
 #include <string_view>
 

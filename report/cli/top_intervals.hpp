@@ -2,7 +2,6 @@
 
 #include <memory>
 #include <string>
-#include <vector>
 
 #include "report/cli/options.hpp"
 #include "report/live/watched_process.hpp"

@@ -1,7 +1,6 @@
 #include "report/compare/comparison.hpp"
 
 #include <algorithm>
-#include <cmath>
 #include <map>
 #include <set>
 #include <utility>

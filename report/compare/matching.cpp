@@ -7,7 +7,6 @@
 #include <functional>
 #include <map>
 #include <set>
-#include <string>
 #include <tuple>
 
 #include "report/names/function_names.hpp"

@@ -5,7 +5,6 @@
 #include <array>
 #include <map>
 #include <protozero/pbf_writer.hpp>
-#include <stdexcept>
 #include <unordered_map>
 
 #include "report/base/gzip.hpp"

@@ -9,7 +9,6 @@
 #include "preload/common/text.hpp"
 #include "report/base/gzip.hpp"
 #include "report/names/function_names.hpp"
-#include "report/wording/wording.hpp"
 
 namespace mutrace {
 namespace {

@@ -8,7 +8,6 @@
 
 #include <set>
 #include <sstream>
-#include <stdexcept>
 #include <thread>
 #include <vector>
 

@@ -3,7 +3,6 @@
 // Merging and ranking rows. Both change their ids, and bring all that refers to one up to date.
 
 #include <functional>
-#include <numeric>
 
 #include "report/model/adding.hpp"
 #include "report/model/profile.hpp"

@@ -3,7 +3,6 @@
 // Which rows a table shows, and in what order.
 
 #include <functional>
-#include <map>
 
 #include "preload/common/settings/values.hpp"
 #include "report/model/profile.hpp"

@@ -11,7 +11,6 @@
 #include "preload/common/layout/sampling.hpp"
 #include "report/base/glibc_files.hpp"
 #include "report/symbols/debug_files.hpp"
-#include "report/symbols/module_files.hpp"
 
 namespace mutrace {
 namespace {

@@ -5,8 +5,6 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include <cerrno>
-
 #include "report/capture/process_files.hpp"
 
 namespace mutrace {

@@ -3,7 +3,6 @@
 #include "report/capture/process_files.hpp"
 #include "report/output/progress.hpp"
 #include "report/rows/timeline.hpp"
-#include "report/stages/stages.hpp"
 
 namespace mutrace {
 

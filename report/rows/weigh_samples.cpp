@@ -1,10 +1,8 @@
 
-#include <fmt/format.h>
 #include <sys/syscall.h>
 
 #include <algorithm>
 #include <map>
-#include <set>
 
 #include "report/model/adding.hpp"
 #include "report/rows/steps.hpp"

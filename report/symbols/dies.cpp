@@ -5,7 +5,6 @@
 #include <boost/algorithm/string/erase.hpp>
 #include <cstdlib>
 #include <memory>
-#include <vector>
 
 namespace mutrace {
 namespace {

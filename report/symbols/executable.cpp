@@ -4,7 +4,6 @@
 
 #include <array>
 #include <climits>
-#include <memory>
 
 #include "report/symbols/debug_files.hpp"
 #include "report/symbols/elf_image.hpp"

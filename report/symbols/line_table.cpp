@@ -3,7 +3,6 @@
 #include <dwarf.h>
 
 #include <algorithm>
-#include <utility>
 
 #include "preload/common/table_bytes.hpp"
 #include "report/model/units.hpp"

@@ -2,7 +2,6 @@
 
 #include <elfutils/libdwfl.h>
 
-#include <chrono>
 #include <cstdint>
 #include <memory>
 #include <optional>

@@ -8,8 +8,6 @@
 #include <cerrno>
 #include <cstring>
 
-#include "report/symbols/elf_image.hpp"
-
 /// libunwind exports it for remote unwinders, and declares it in no header.
 extern "C" int UNW_OBJ(dwarf_search_unwind_table)(unw_addr_space_t, unw_word_t, unw_dyn_info_t*,
                                                   unw_proc_info_t*, int, void*);

@@ -2,10 +2,8 @@
 
 // What every report for people says in the same words. The program's text in it is not escaped.
 
-#include <map>
 #include <set>
 #include <string>
-#include <string_view>
 #include <vector>
 
 #include "report/base/printable.hpp"
