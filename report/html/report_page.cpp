@@ -127,7 +127,7 @@ class PageData {
   }
 
   Json waiting(const Lock& lock) {
-    const auto threads = holding_threads_of(lock, profile_.is_attached ? SIZE_MAX : 0);
+    const auto threads = holding_threads_of(lock, profile_.knows_lock_calls() ? 0 : SIZE_MAX);
     return JsonObject{
         {"holdingThreads",
          list_of(threads, [](auto& each) { return labelled(each.second, each.first); })},

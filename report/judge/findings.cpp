@@ -138,7 +138,7 @@ Found work_of_kind(const Subject& subject, const Lock& lock, const char* kind,
   const InsidePart& part = parts[0];
   if (part.frames.empty() && part.activity == Activity::running) return {};
   // Unless we have seen the hold begin, it is not known which of the calls are under the lock.
-  const bool knows_start = !subject.profile.is_attached && !subject.holders.empty() &&
+  const bool knows_start = subject.profile.knows_lock_calls() && !subject.holders.empty() &&
                            !subject.holders[0].frames.empty();
   const std::size_t calls = knows_start ? part.frames.size() : 0;
   Finding finding{kind,

@@ -328,6 +328,9 @@ struct Run {
     return is_attached ? Certainty::estimated : Certainty::exact;
   }
 
+  /// Without them, a holder's stack is where it was seen, and not where it took the lock.
+  [[nodiscard]] bool knows_lock_calls() const { return !is_attached; }
+
   const Thread& operator[](ThreadId id) const { return threads[position(id)]; }
   const Track& operator[](TrackId id) const { return tracks[position(id)]; }
 

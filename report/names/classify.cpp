@@ -157,7 +157,7 @@ class Classifier {
   Keys classify_futex(Group& lock) {
     const std::vector<Frame> frames = frames_of(lock.origin);
     // Without the recorder, sleep that we do not know may be that of any lock.
-    const bool is_unknown = lock.seen_as == Futex::glibc_sleep && snapshot_.is_attached;
+    const bool is_unknown = lock.seen_as == Futex::glibc_sleep && !snapshot_.knows_lock_calls();
     const bool is_glibcs = lock.kind == Kind::sampled_futex && !is_unknown &&
                            lock.seen_as != Futex::outside_glibc &&
                            (frames.empty() || frames[0].function != "syscall");

@@ -49,7 +49,7 @@ class Sections {
   /// Seen from outside, holders show no line that takes the lock, but `waiters` do.
   Sections(const Code& code, const Lock& lock, View takers);
   Sections(const auto& profile, const Lock& lock)
-      : Sections(profile, lock, profile.is_attached ? View::waiters : View::holders) {}
+      : Sections(profile, lock, profile.knows_lock_calls() ? View::holders : View::waiters) {}
 
   /// The position of that function's frame. One that has returned with the lock is on no stack, but
   /// one of its callers is. Empty if neither is there.

@@ -27,7 +27,7 @@ class Leftovers {
   Leftovers(Parts& parts, Lock& lock)
       : parts_(parts), sections_(parts, lock), calls_back_(lock.kind == Kind::once) {
     for (const Waiter& waiter : lock.waiters) note_lock_call(waiter.stack);
-    for (const Holder& holder : parts.is_attached ? std::span<Holder>() : lock.holders) {
+    for (const Holder& holder : parts.knows_lock_calls() ? lock.holders : std::span<Holder>()) {
       note_lock_call(holder.acquired_at);
       note_lock_call(holder.stack);
     }

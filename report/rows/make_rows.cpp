@@ -24,7 +24,7 @@ void rename_inside(Parts& parts) {
   });
 }
 
-/// For an attached process, where no call shows a hold's beginning. A holder's stack is where it
+/// Where no call shows a hold's beginning. A holder's stack is where it
 /// was seen, less the calls below a function that is known to take the lock.
 void take_holders_from_inside(Parts& parts, Part& lock) {
   if (!lock.is_lock() || !lock.knows_inside()) return;
@@ -55,7 +55,7 @@ Profile finish_rows(Parts parts) {
     row.fill_inside();
     if (parts.is_newly_named) drop_leftovers(parts, row);
   });
-  if (parts.is_attached && parts.is_newly_named) {
+  if (!parts.knows_lock_calls() && parts.is_newly_named) {
     for (Part& row : parts.rows) take_holders_from_inside(parts, row);
   }
   return profile_of(std::move(parts));

@@ -195,7 +195,7 @@ void TextReport::add_lock(const LockRow& lock, std::size_t rank, bool in_full) {
     page_.paragraph("=> " + sentence, 3, 3, Style::alert);
   if (!briefly && lock.wait() > Nanoseconds{}) add_inside(lock);
   const Detail detail = briefly ? Detail::top_line : Detail::with_source;
-  if (!profile_.is_attached || lock.holding_threads.empty()) {
+  if (profile_.knows_lock_calls() || lock.holding_threads.empty()) {
     if (std::ranges::count(findings, "owner_ended", &Finding::kind) == 0)
       add_places(holders_title(profile_, lock), &lock, holders, detail);
   } else {

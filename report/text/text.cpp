@@ -71,7 +71,8 @@ void TextReport::add_lock_table(const TableRows<LockRow>& selection) {
         fmt::format("Waited is time lost, summed over threads; Wall is the time with at least "
                     "one waiter. Held is time spent inside the lock, and is no loss in itself.{}{}",
                     has_estimate ? " ~ marks an estimate." : "",
-                    profile_.is_attached ? " A dash stands for what samples cannot tell."
+                    profile_.certainty() == Certainty::estimated
+                        ? " A dash stands for what samples cannot tell."
                     : has_unknown ? " A dash stands for what cannot be known of that kind of lock."
                                   : ""),
         0, 0, Style::faint);

@@ -32,7 +32,7 @@ void TextReport::add_pending(std::string_view verb, const Pending& pending, std:
 
 void TextReport::add_deadlocks() {
   // A sampled hold has no stack of its own, so the wait's must lead back to where it began.
-  const std::size_t frames = profile_.is_attached ? kWholeStack : 4;
+  const std::size_t frames = profile_.knows_lock_calls() ? 4 : kWholeStack;
   for (const Deadlock& deadlock : profile_.deadlocks) {
     const std::size_t threads = deadlock.size();
     page_.line(threads == 1 ? "A thread is in a deadlock with itself:"

@@ -46,7 +46,7 @@ std::string kind_text(const Lock& lock) {
 }
 
 std::string holders_title(const Report& profile, const Lock& lock) {
-  if (profile.is_attached && !lock.holding_threads.empty()) return "Seen holding it in";
+  if (!profile.knows_lock_calls() && !lock.holding_threads.empty()) return "Seen holding it in";
   return lock.is_made_of_sleep() && !lock.hold().is_known() && !lock.is_sampled()
              ? "Held by (where it was released)"
              : "Held by";
