@@ -90,7 +90,8 @@ void Merger::add(Profile profile) {
   give_ids(part);
   change<LockId>(part, [&](std::size_t id) { return id + sum_.rows.size(); });
   change<ThreadId>(part, [&](std::size_t id) { return id + sum_.threads.size(); });
-  change<TrackId>(part, [&](std::size_t id) { return id + sum_.tracks.size(); });
+  for (Event& event : part.events)
+    event.track = static_cast<TrackId>(position(event.track) + sum_.tracks.size());
   add_run(part);
   for (Part& row : part.rows) {
     if (!row.over_time.empty())

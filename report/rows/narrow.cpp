@@ -28,7 +28,7 @@ struct Names {
 /// A name from a table can have its number of instances and marks after it, and be cut.
 std::string without_marks(std::string name) {
   for (const std::string_view mark : {" [RT]", " *"}) {
-    if (name.ends_with(mark)) name.resize(name.size() - mark.size());
+    if (name.ends_with(mark)) name.erase(name.size() - mark.size());
   }
   if (const std::size_t count = name.rfind(" (x");
       count != std::string::npos && name.ends_with(')') &&
