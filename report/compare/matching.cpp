@@ -36,7 +36,7 @@ struct Likeness {
 
 class Likenesses {
  public:
-  Likenesses(const Trial& run, const Trial& other) : run_(run), profile_(run.profile) {
+  Likenesses(const Trial& run, const Trial& other) : profile_(run.profile) {
     for (const Module& module : profile_.modules) {
       if (run.shared_with(other, module.path) != nullptr) builds_[module.path] = module.build_id;
     }
@@ -123,7 +123,6 @@ class Likenesses {
     }
   }
 
-  const Trial& run_;
   const Profile& profile_;
   std::map<std::string, std::string> builds_;
 };

@@ -1,5 +1,7 @@
 #include "report/model/table_rows.hpp"
 
+#include <map>
+
 namespace mutrace {
 
 // clang-format off

@@ -157,7 +157,7 @@ class ProfileReader : JsonReader {
       open_object(value);
       T::fields(
           [this]<typename M>(Field field, M&& member) {
-            if (!field.has(kDerived)) add_field(field, std::forward<M>(member));
+            if (!field.has(kDerived)) this->add_field(field, std::forward<M>(member));
           },
           object);
       if constexpr (std::is_base_of_v<Lock, T>) read_hottest(object);
