@@ -193,8 +193,8 @@ inline constexpr const char* kReporterName = "mutrace";
 inline constexpr const char* kKeeperName = "mutrace-keeper";
 
 /// The command has the reporter's name too, but no session of its own unless it was given one.
-inline bool is_our_process(std::string_view name, bool leads_session) {
-  return name == kKeeperName || (name == kReporterName && leads_session);
+bool is_our_process(std::string_view name, const auto& leads_session) {
+  return name == kKeeperName || (name == kReporterName && leads_session());
 }
 
 }  // namespace mutrace::layout

@@ -11,8 +11,9 @@
 namespace mutrace {
 namespace {
 
-/// Valid until the end of the expression that asks.
-std::string_view name_of(int pid, std::array<char, 20>&& buffer = {}) {
+using NameBuffer = std::array<char, 20>;
+
+std::string_view name_of(int pid, NameBuffer& buffer) {
   std::string_view text = read_process_file(pid, "comm", buffer);
   return take_until(text, '\n');
 }
@@ -50,7 +51,9 @@ void note_whether_orphans_are_adopted() {
 }
 
 bool is_process_of_ours(int child) {
-  return layout::is_our_process(name_of(child), sys::call(SYS_getsid, child) == child);
+  NameBuffer buffer{};
+  return layout::is_our_process(name_of(child, buffer),
+                                [&] { return sys::call(SYS_getsid, child) == child; });
 }
 
 bool has_only_keeper() {
@@ -65,7 +68,7 @@ void await_adopted_reporters() {
   if (!image.may_start_reporter || sys::process_id() != 1) return;
   int waited_ms = 0;
   for_each_child(1, [&](int child) {
-    if (name_of(child) != layout::kKeeperName) return;
+    if (NameBuffer buffer{}; name_of(child, buffer) != layout::kKeeperName) return;
     for (; waited_ms < kPatienceMs && sys::call(SYS_wait4, child, nullptr, WNOHANG, nullptr) == 0;
          waited_ms += kStepMs)
       sys::sleep_ms(kStepMs);

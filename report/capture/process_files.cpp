@@ -69,6 +69,10 @@ std::string status_field(const std::string& status, std::string_view name) {
   return status.substr(start, status.find('\n', start) - start);
 }
 
+std::uint64_t capabilities_in(const std::string& status, std::string_view name) {
+  return std::strtoull(status_field(status, name).c_str(), nullptr, 16);
+}
+
 std::vector<pid_t> ids_in(const std::string& status) {
   std::istringstream ids(status_field(status, "NSpid"));
   return {std::istream_iterator<pid_t>(ids), {}};

@@ -44,6 +44,8 @@ std::string read_process_file(pid_t pid, std::string_view name);
 
 /// What follows `name` and its colon in a `status` file.
 std::string status_field(const std::string& status, std::string_view name);
+/// One of its sets of capabilities, such as `CapEff`.
+std::uint64_t capabilities_in(const std::string& status, std::string_view name);
 /// A thread's id in each pid namespace from ours to its own, as a `status` file has them.
 std::vector<pid_t> ids_in(const std::string& status);
 /// Of a `comm` file.

@@ -31,10 +31,6 @@ std::set<unsigned> ids_in(const std::string& status, std::string_view name) {
   return ids;
 }
 
-std::uint64_t capabilities_in(const std::string& status, std::string_view name) {
-  return std::strtoull(status_field(status, name).c_str(), nullptr, 16);
-}
-
 Rights rights_over(pid_t thread) {
   const std::string theirs = read_process_file(thread, "status");
   const std::string ours = read_process_file(getpid(), "status");
@@ -71,7 +67,7 @@ std::string process_text(pid_t pid) {
 }
 
 bool is_our_helper(pid_t pid) {
-  return layout::is_our_process(name_of_thread(pid, pid), getsid(pid) == pid);
+  return layout::is_our_process(name_of_thread(pid, pid), [&] { return getsid(pid) == pid; });
 }
 
 pid_t process_meant_by(pid_t id) {

@@ -125,14 +125,11 @@ std::unique_ptr<AddressSpace::Module> AddressSpace::open_module(std::uint64_t ba
     });
     module = std::make_unique<Module>(file);
   }
-  if (fstat(file.get(), &status) != 0) return nullptr;
+  if (!file) return nullptr;
   module->number = layout::Sampling::kFirstModule + opened_++;
-  module->loaded = {path,
-                    base - module->image.start(),
-                    build_id_of(module->elf.get()),
-                    {status.st_ino, status.st_size, nanoseconds_in(status.st_mtim)},
-                    is_program};
-  const std::string_view name = std::string_view(path).substr(path.rfind('/') + 1);
+  module->loaded = {path, base - module->image.start(), build_id_of(module->elf.get()),
+                    version_of(file), is_program};
+  const std::string_view name = file_name(path);
   module->is_loader = name.starts_with("ld-linux") || name.starts_with("ld-2");
   module->is_static = is_program && !module->is_loader && module->image.is_static();
   module->is_recorder = name.starts_with("libmutrace.so");

@@ -34,8 +34,7 @@ bool is_asleep(const Readiness& readiness) {
 bool is_perf_worth_trying(const layout::Process& process) {
   constexpr std::uint64_t kAdminOrPerfmon = 1ULL << 21 | 1ULL << 38;
   if (process.is_attached != 0 || !has_seccomp_filter()) return true;
-  const std::string capabilities = status_field(read_process_file(getpid(), "status"), "CapEff");
-  return (std::strtoull(capabilities.c_str(), nullptr, 16) & kAdminOrPerfmon) != 0;
+  return (capabilities_in(read_process_file(getpid(), "status"), "CapEff") & kAdminOrPerfmon) != 0;
 }
 
 }  // namespace

@@ -18,8 +18,7 @@ namespace {
 
 using Value = JsonReader::Value;
 
-bool is_known_version(const Value& value) {
-  const double version = JsonReader::real_number(value);
+bool is_known_version(double version) {
   return version == kFullVersion || version == kCompactVersion;
 }
 
@@ -54,8 +53,9 @@ class ProfileReader : JsonReader {
  private:
   void read_top(const Value& value) {
     read<Run>(value, profile_);
-    add_member({"version", kRequired},
-               [this](const Value& version) { expect(is_known_version(version), "1 or 2"); });
+    add_member({"version", kRequired}, [this](const Value& version) {
+      expect(is_known_version(real_number(version)), "1 or 2");
+    });
     add_field({"wait_ns"}, stated_wait_);
     add_rows({"locks", kRequired}, profile_.locks, Kind::mutex);
     for (std::size_t list = 1; list < kLockLists.size(); ++list)
@@ -250,7 +250,7 @@ void check_kind_of_file(const char* text) {
           "is a profile of version {:g}, from a newer mutrace; this one reads versions 1 and 2",
           version));
     }
-    if (version != kFullVersion && version != kCompactVersion) {
+    if (!is_known_version(version)) {
       throw BadProfile("is not a mutrace profile: its \"version\" is not 1 or 2");
     }
   }
