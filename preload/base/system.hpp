@@ -167,6 +167,12 @@ void futex_wait(const void* word, T expected, long limit_ms) {
 
 inline void futex_wake_all(const void* word) { call(SYS_futex, word, FUTEX_WAKE, INT32_MAX); }
 
+inline std::int64_t process_cpu_ns() {
+  timespec time{};
+  call(SYS_clock_gettime, CLOCK_PROCESS_CPUTIME_ID, &time);
+  return time.tv_sec * 1'000'000'000 + time.tv_nsec;
+}
+
 inline void sleep_ms(long count) {
   const std::uint32_t never_changes = 0;
   futex_wait(&never_changes, 0, count);

@@ -21,11 +21,16 @@ enum class Kind : std::uint8_t {
   glibc_lock,
   condition_lock,
   semaphore_lock,
+  file_lock,
+  sysv_lock,
+  call_lock,
 
   condition,
   semaphore,
   barrier,
   futex,
+  /// Any other system call.
+  call,
   // These two become other kinds or are dropped, and so are in no profile.
   /// A second record of the sleeps on a semaphore that nobody has posted without taking it first.
   held_semaphore,
@@ -50,10 +55,14 @@ inline constexpr std::array kKinds{
     KindNames{"glibc_lock", "lock inside glibc"},
     KindNames{"condition_lock", "lock made of a condition variable"},
     KindNames{"semaphore_lock", "semaphore used as a lock"},
+    KindNames{"file_lock", "file lock"},
+    KindNames{"sysv_lock", "System V semaphore used as a lock"},
+    KindNames{"call_lock", "lock that retries"},
     KindNames{"condition", "condition variable", 10},
     KindNames{"semaphore", "semaphore", 9},
     KindNames{"barrier", "barrier"},
     KindNames{"futex", "futex", 8},
+    KindNames{"call", "system call"},
     KindNames{"held_semaphore", "semaphore", 9},
     KindNames{"sampled_futex", "futex"},
 };

@@ -171,6 +171,7 @@ struct Header {
   Shared<std::uint32_t> wants_standings;
   Crowding crowding;
   Sampling sampling;
+  Times times;
   Keeping keeping;
   alignas(kCacheLine) WallTime wall;
 

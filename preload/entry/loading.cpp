@@ -17,7 +17,7 @@ MUTRACE_REAL(dlmopen);
 /// Returns the function that the call is to go on to.
 void* before_opening(const RealSymbol& real, bool passes_us) {
   if (passes_us) {
-    if (const Visit visit(this_thread, admit_thread); visit) on_occasion(Occasion::second_thread);
+    if (const Visit visit(this_thread, admit_thread); visit) on_occasion(Occasion::unseen_waits);
   }
   RealSymbol::resolve();
   return real.address;

@@ -6,6 +6,7 @@
 #include <type_traits>
 
 #include "preload/entry/calls.hpp"
+#include "preload/record/call_timing.hpp"
 
 namespace mutrace {
 
@@ -61,9 +62,15 @@ template <typename Go>
   quick::create<Go, false>(this_thread, lock, caller);
 }
 
+template <typename Family, Patience kPatience, typename Block>
+[[gnu::noinline]] int take_timed(ObjectOf<Family>* lock, std::uintptr_t caller, Block block);
+
 template <typename Family, Patience kPatience, typename Go = FirstGo<Family>, typename Block>
 [[gnu::noinline]] int take_in_second_go(ObjectOf<Family>* lock, std::uintptr_t caller,
                                         Block block) {
+  if (std::is_same_v<Go, FirstGo<Family>> && is_to_be_timed(this_thread)) [[unlikely]] {
+    return take_timed<Family, kPatience>(lock, caller, block);
+  }
   if constexpr (Go::kIsInlined) {
     if (!is_inlined<Family>(lock))
       return take_in_second_go<Family, kPatience, Family>(lock, caller, block);
@@ -72,6 +79,18 @@ template <typename Family, Patience kPatience, typename Go = FirstGo<Family>, ty
   const quick::Tried tried = quick::acquire<Go, kPatience>(this_thread, lock, caller);
   return after<Family, kPatience>(tried, lock, caller, block,
                                   take_slowly<Family, kPatience, Block>);
+}
+
+template <typename Family, Patience kPatience, typename Block>
+int take_timed(ObjectOf<Family>* lock, std::uintptr_t caller, Block block) {
+  CallTimer timer(this_thread, lock);
+  const quick::Tried tried =
+      is_inlined<Family>(lock)
+          ? quick::acquire<FirstGo<Family>, kPatience>(this_thread, lock, caller)
+          : quick::acquire<Family, kPatience>(this_thread, lock, caller);
+  if (tried == quick::Tried::acquired) timer.stop(measure::CallTime::End::acquire);
+  return after<Family, kPatience>(tried, lock, caller, block,
+                                  take_in_second_go<Family, kPatience, FirstGo<Family>, Block>);
 }
 
 template <typename Family, Patience kPatience, typename Block>
@@ -107,15 +126,37 @@ int lock_until(ObjectOf<Family>* lock, std::uintptr_t caller, bool is_valid, Cal
 }
 
 template <typename Family>
-[[gnu::noinline]] int unlock_slowly(ObjectOf<Family>* lock, std::uintptr_t caller) {
+[[gnu::always_inline]] inline int record_unlock(ObjectOf<Family>* lock, std::uintptr_t caller) {
   Call call = call_to<Family>(Act::release, lock, caller);
   return release(call, [&] {
     return is_inlined<Family>(lock) ? FirstGo<Family>::unlock(lock) : Family::unlock(lock);
   });
 }
 
+template <typename Family>
+[[gnu::noinline]] int unlock_slowly(ObjectOf<Family>* lock, std::uintptr_t caller) {
+  const int result = record_unlock<Family>(lock, caller);
+  time_next_calls_if_due(this_thread);
+  return result;
+}
+
+template <typename Family>
+[[gnu::noinline]] int unlock_timed(ObjectOf<Family>* lock, std::uintptr_t caller) {
+  CallTimer timer(this_thread, lock);
+  const bool inlined = is_inlined<Family>(lock);
+  if (!(inlined ? quick::release<FirstGo<Family>>(this_thread, lock)
+                : quick::release<Family>(this_thread, lock)))
+    return unlock_slowly<Family>(lock, caller);
+  const int result = inlined ? FirstGo<Family>::unlock(lock) : Family::unlock(lock);
+  timer.stop(measure::CallTime::End::release);
+  return result;
+}
+
 template <typename Family, typename Go = FirstGo<Family>>
 [[gnu::noinline]] int unlock_in_second_go(ObjectOf<Family>* lock, std::uintptr_t caller) {
+  if (std::is_same_v<Go, FirstGo<Family>> && is_to_be_timed(this_thread)) [[unlikely]] {
+    return unlock_timed<Family>(lock, caller);
+  }
   if (Go::kIsInlined && !is_inlined<Family>(lock))
     return unlock_in_second_go<Family, Family>(lock, caller);
   if (!quick::release<Go>(this_thread, lock)) return unlock_slowly<Family>(lock, caller);

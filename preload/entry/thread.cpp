@@ -70,7 +70,7 @@ Ledger* prepare_for_thread(const pthread_attr_t* attributes) {
   {
     const Visit visit(this_thread, admit_thread);
     if (!visit) return nullptr;
-    on_occasion(Occasion::second_thread);
+    on_occasion(Occasion::unseen_waits);
   }
   Ledger* const ledger = claim_ledger();
   if (ledger != nullptr) ledger->stack_size = stack_size_in(attributes);

@@ -121,6 +121,7 @@ void prepare() {
   apply_settings();
   image.clock = choose_clock();
   image.started = ClockReading::take(image.clock);
+  image.started_cpu_ns = sys::process_cpu_ns();
   image.timing_cost = measure_timing_cost();
   image.on_occasion = on_occasion;
   prepare_threads();

@@ -129,7 +129,7 @@ void launch_reporter() {
 }  // namespace
 
 void on_occasion(Occasion occasion) {
-  if (occasion == Occasion::second_thread && !arena.header().sampling.wanted_since) {
+  if (occasion == Occasion::unseen_waits && !arena.header().sampling.wanted_since) {
     // Its threads may wait for locks that we see no call of, so it gets a report in any case.
     arena.header().sampling.wanted_since = now();
     on_occasion(Occasion::first_lock);

@@ -36,6 +36,9 @@ std::uint32_t count_cpus() {
 }
 
 void start(std::int32_t pid) {
+  const std::int64_t cpu_before = pid == image.pid            ? image.started_cpu_ns
+                                  : pid == lineage.forked_pid ? 0
+                                                              : sys::process_cpu_ns();
   const ClockReading started = pid == image.pid            ? image.started
                                : pid == lineage.forked_pid ? lineage.forked_at
                                                            : ClockReading::take(image.clock);
@@ -43,6 +46,8 @@ void start(std::int32_t pid) {
     recording.failed_in.store(pid);
     return;
   }
+  arena.header().times.cpu_clock_ns.store(cpu_before);
+  arena.header().times.cpu_read_at = {started.ticks, started.ticks};
   layout::Process& process = arena.header().process;
   process.image_pid = image.pid;
   process.image_parent = image.parent;

@@ -66,7 +66,7 @@ void share_arena_with_first_thread() {
   for (int attempt = 0; attempt < kPatience; ++attempt) {
     set_quick_epoch(0);
     sys::sleep_ms(2);
-    if (first_thread_is_still()) return on_occasion(Occasion::second_thread);
+    if (first_thread_is_still()) return on_occasion(Occasion::unseen_waits);
   }
   do_without_reporter();
 }

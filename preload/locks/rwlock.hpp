@@ -71,13 +71,13 @@ struct LoneReader : Reader {
   /// Gives EAGAIN where glibc has to decide.
   [[gnu::always_inline]] static int try_lock(Object* rwlock) {
     constexpr unsigned kWritersOrTooMany = (kOneReader - 1) | 3U << 30;
-    unsigned readers = peek(rwlock->__data.__readers);
-    return (readers & kWritersOrTooMany) == 0 &&
-                   __atomic_compare_exchange_n(&rwlock->__data.__readers, &readers,
-                                               readers + kOneReader, false, __ATOMIC_ACQUIRE,
-                                               __ATOMIC_RELAXED)
-               ? 0
-               : EAGAIN;
+    for (unsigned readers = peek(rwlock->__data.__readers); (readers & kWritersOrTooMany) == 0;) {
+      if (__atomic_compare_exchange_n(&rwlock->__data.__readers, &readers, readers + kOneReader,
+                                      false, __ATOMIC_ACQUIRE, __ATOMIC_RELAXED)) [[likely]] {
+        return 0;
+      }
+    }
+    return EAGAIN;
   }
 
   [[gnu::always_inline]] static int unlock(Object* rwlock) {

@@ -172,12 +172,24 @@ int peek_and_block(Call& call, Site& site, Patience patience, const Plan& plan, 
 }
 
 void count_failed_try(Call& call, Site& site) {
-  if (call.is_in_pause || FailedTries::count_at(site)) return;
+  if (call.is_in_pause) return;
+  if (is_lock(call.lock.type.kind)) note_failed_try(*call, call.lock.address, site);
+  if (FailedTries::count_at(site)) return;
   const StackRef stack = is_lock(call.lock.type.kind) ? stack_of(call, site) : site.call;
   Sum* const sum = call->tally(site.key.group(), measure::FailedTries{stack});
   if (!site.failed_tries) site.failed_tries = call->slab.make<FailedTries>().ref;
   if (sum != nullptr && site.failed_tries)
     arena[site.failed_tries].go_on_in(*sum, call->next_random());
+}
+
+/// For a try that has followed a failed one and a sleep of `length`. That sleep was a wait.
+int record_polling(Call& call, Site& site, Ticks length, int result) {
+  Wait* const wait = begin_late_wait(call, site, Patience::until_deadline, now() - length);
+  conclude(call, site, wait, result == EBUSY ? ETIMEDOUT : result);
+  if (result == EBUSY) count_failed_try(call, site);
+  // Only a failure on this path is known to the sleep that follows it.
+  if (site.failed_tries) arena[site.failed_tries].left = 0;
+  return result;
 }
 
 }  // namespace
@@ -188,7 +200,11 @@ int acquire(Call& call, Mode mode, Patience patience, Callback try_lock, Callbac
   const Plan plan(call, *site);
   if (patience != Patience::none && call.lock.has(LockView::kMayNotBeTried))
     return peek_and_block(call, *site, patience, plan, block);
+  const Ticks polled =
+      patience == Patience::none ? take_polling(*call, call.lock.address) : Ticks{};
   const int result = try_lock();
+  if (polled && !call.is_in_pause && (result == EBUSY || result == 0))
+    return record_polling(call, *site, polled, result);
   if (result == EBUSY && patience != Patience::none)
     return wait_at(call, *site, patience, now(), block, plan.stack);
   if (result == EBUSY) count_failed_try(call, *site);

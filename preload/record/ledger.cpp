@@ -24,7 +24,7 @@ void close_life(Ledger& ledger) {
   layout::ThreadLife& life = ledger.life;
   life.ended = now();
   const bool has_waited = std::exchange(ledger.has_events, false) || life.waits > 0;
-  if (has_waited || ledger.latest_sleep.group) {
+  if (has_waited || ledger.latest_sleep.group || ledger.retries.has_repeated) {
     ledger.read_name();
     auto& listed = has_waited ? recording.listed_lives : recording.listed_sleepers;
     const auto copy = listed.load() < kMostListedLives ? ledger.slab.make<layout::ThreadLife>()
@@ -48,7 +48,9 @@ void close_life(Ledger& ledger) {
   ledger.sampling.stack.store({});
   ledger.sampling.mutex_word.store(0);
   ledger.handovers = {};
-  ledger.woken_from = 0;
+  ledger.woken = ledger.woken_on_semaphore = {};
+  ledger.wakes_by_peers = 0;
+  ledger.retries = {};
   while (Hold* const claim = ledger.claimed.latest()) ledger.claimed.remove(*claim);
 }
 
@@ -142,6 +144,10 @@ void assign_ledger(ThreadState& thread, std::size_t level, Ledger& ledger, Ticks
 
 void retire_ledger(ThreadState& thread, std::size_t level) {
   Ledger& ledger = *std::exchange(thread.ledgers[level], nullptr);
+  // The other levels and a borrowed ledger live within the first.
+  if (level == 0 && !thread.ended)
+    arena.header().times.ended_lives.fetch_add(elapsed(ledger.life.started, now()).bits());
+  end_retries(ledger);
   abandon_waits(ledger);
   end_all_holds(ledger);
   settle_now(ledger);

@@ -8,7 +8,9 @@
 #include "preload/record/handovers.hpp"
 #include "preload/record/holds.hpp"
 #include "preload/record/lock_view.hpp"
+#include "preload/record/retries.hpp"
 #include "preload/record/tally_table.hpp"
+#include "preload/record/timed_calls.hpp"
 #include "preload/state/clock.hpp"
 #include "preload/unwind/modules.hpp"
 #include "preload/unwind/stacks.hpp"
@@ -70,9 +72,23 @@ struct Ledger : layout::Thread {
     Sum* births;
   };
   std::array<Birthplace, 16> birthplaces{};
-  /// The wakes that led up to its latest, and the futex that it was woken from.
+  /// The wakes that led up to its latest.
   Handovers handovers{};
-  std::uintptr_t woken_from = 0;
+  /// The latest sleep that another thread has ended, until it wakes a sleeper in its turn.
+  struct Waking {
+    std::uintptr_t address;
+    std::uintptr_t caller;
+    Slept at;
+    Ticks length;
+    std::uint64_t waker;
+    std::uint64_t trail;
+  };
+  Waking woken{};
+  Waking woken_on_semaphore{};
+  /// How often a thread that had slept at the same stack has woken it.
+  std::uint32_t wakes_by_peers = 0;
+  Retries retries{};
+  TimedCalls timed_calls{};
   Ref<Ledger> self;
   Shared<Ref<Ledger>> next_spare{};
   /// Handed from pthread_create to the new thread.

@@ -32,6 +32,9 @@ template <Kind kKind, bool kWakesAll, bool kFirstGo>
     return false;
   }
   const Ref<Gate> gate = record->gate.acquire();
+  if (kKind == Kind::condition && gate && ledger.woken.address == address) [[unlikely]] {
+    return false;
+  }
   const bool is_heard = gate && arena[gate].owed.any();
   if (is_heard && (kFirstGo || kKind != Kind::condition || !are_all_woken(arena[gate])))
     return false;

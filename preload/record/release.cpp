@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "preload/record/call_timing.hpp"
 #include "preload/record/groups.hpp"
 #include "preload/record/hold_timing.hpp"
 #include "preload/record/retakes.hpp"
@@ -211,6 +212,7 @@ int release(Call& call, Callback unlock) {
   const int result = unlock();
   if (!call) return result;
   if (has_ended) record(call, ended);
+  if (has_ended && ended.hold.weight > 1) plan_timed_calls(*call, ended.end);
   if (may_have_moved && !has_ended && result == 0) end_moved_holds(call);
   settle(*call);
   return result;

@@ -21,6 +21,8 @@ Placed<Gate> gate_for(Call& call) {
   return call->records.part_at(call.lock.address, &AddressRecord::gate, call->slab);
 }
 
+std::uint64_t bit_of(const ThreadState& thread) { return std::uint64_t{1} << thread.serial % 64; }
+
 Ledger::Slept& slept_on(Ledger& ledger, Ref<Group> group) {
   return ledger.slept[scramble(group.granules) % ledger.slept.size()];
 }
@@ -99,6 +101,8 @@ class Sleep {
 
   void begin(Ref<Gate> gate) {
     if (!stack_) stack_ = call_.stack();
+    if (call_->woken.address == call_.lock.address) call_->woken = {};
+    if (kind() == Kind::semaphore) gate_.sleeper_bit.store(bit_of(call_.thread));
     is_inside_lock_wait_ = is_waiting_for_a_lock(call_.thread);
     wait_ = open_wait(call_, site_.key, stack_, start_, request_.has_deadline);
     if (wait_ == nullptr) return;
@@ -135,6 +139,7 @@ class Sleep {
       gate_.owed.withdraw(outcome == Phase::none ? start_ : end);
     }
     if (outcome != Phase::none) {
+      if (is_inside_lock_wait_) call_->slept_inside_waits.add(elapsed(start_, end));
       call_->latest_sleep = slept_on(*call_, group()) = {group(), stack_};
       call_->slept_until = end;
     }
@@ -148,10 +153,17 @@ class Sleep {
     if (const Ticks waking = gate_.owed.leave(end); waking > Ticks{})
       call_->tally_later(gate_.group.load(), measure::PassedOn{waker, waker}, 1, waking);
     call_->handovers.copy(gate_.handovers);
-    if (kind() == Kind::futex) call_->woken_from = call_.lock.address;
+    const Ticks length = elapsed(start_, end);
+    if (is_inside_lock_wait_) return;
+    (kind() == Kind::semaphore ? call_->woken_on_semaphore : call_->woken) = {
+        call_.lock.address,     call_.caller,      {group(), stack_}, length,
+        gate_.waker_bit.load(), gate_.trail.load()};
     const StackRef slept_at = gate_.waker_slept_at.load();
-    if (slept_at && !is_lock && !is_inside_lock_wait_)
-      call_->tally_later(group(), measure::Woken{stack_, slept_at}, 1, elapsed(start_, end));
+    if (!slept_at || is_lock) return;
+    // A pool that shuts down passes the word along, each worker having slept until just then.
+    if (slept_at != stack_ || ++call_->wakes_by_peers > 2 ||
+        gate_.waker_was_up_for.load() > length / 50)
+      call_->tally_later(group(), measure::Woken{stack_, slept_at, call_->tag()}, 1, length);
   }
 
   Call& call_;
@@ -185,6 +197,39 @@ StackRef note_posted(Call& call, Gate& gate) {
   return stack;
 }
 
+void note_like_taker(Ledger& ledger, const Ledger::Waking& woken) {
+  ledger.tally_later(woken.at.group, measure::LikeTaker{woken.at.stack, ledger.tag()}, 1,
+                     woken.length);
+}
+
+/// The taker of a lock wakes the next when it is done, and the worker of a pool does not.
+void note_wake_by_woken(Call& call, const Gate& gate, Ref<Group> group) {
+  const Ledger::Waking woken = std::exchange(call->woken, {});
+  if (call.lock.type.kind == Kind::futex) {
+    call->tally_later(group, measure::Releases{});
+  } else if (const Hold* const hold = call->held.find(gate.mutex.load());
+             hold != nullptr && hold->site &&
+             arena[hold->site].key.return_address == woken.caller) {
+    // It has not left the wait's own critical section, as when it takes from a bounded queue.
+    return;
+  }
+  note_like_taker(*call, woken);
+}
+
+/// Where each sleeper has a semaphore of its own, nothing shows which wait for the same thing. But
+/// a lock goes round: a wake comes back to a thread by way of others, and goes on to a third. In a
+/// pipeline it never comes back, and a server wakes the client that woke it.
+void pass_on_trail(Call& call, Gate& gate, Ref<Group> group) {
+  const std::uint64_t own = bit_of(call.thread);
+  Ledger::Waking& woken = call->woken_on_semaphore;
+  if (woken.at.group != group) woken = {};
+  gate.waker_bit.store(own);
+  gate.trail.store(woken.trail | own);
+  const bool goes_round = (woken.trail & own) != 0 && woken.waker != gate.sleeper_bit.load();
+  if (goes_round && woken.length) note_like_taker(*call, woken);
+  woken.length = {};
+}
+
 void blame_waker(Call& call, Gate& gate, StackRef acquired_at, Ticks at) {
   Ledger& ledger = *call;
   const Ref<Group> group = gate.group.load();
@@ -202,12 +247,14 @@ void blame_waker(Call& call, Gate& gate, StackRef acquired_at, Ticks at) {
 
   const Ledger::Slept here = slept_on(ledger, group);
   gate.waker_slept_at.store(here.group == group ? here.stack : ledger.latest_sleep.stack);
+  gate.waker_was_up_for.store(elapsed(ledger.slept_until, at));
   gate.waker.store(stack);
   gate.handovers.copy(ledger.handovers);
   gate.handovers.add(stack, at, start);
   gate.woken_at.release(at);
 
   if (sleepers == 0) return;
+  ledger.retries.has_woken_another = true;
   if (here.group == group && arena[group].has_peers.load() == 0) arena[group].has_peers.store(1);
   note_wake_for_sampler(call, gate, stack, sleepers, previous, start, at);
   if (trace::keeps_timeline() && is_on_timeline(arena[group])) {
@@ -279,8 +326,11 @@ void record_wake(Call& call, bool wakes_all) {
   if (gate == nullptr) return;
 
   const StackRef acquired_at = kind == Kind::semaphore ? note_posted(call, *gate) : StackRef{};
-  if (kind == Kind::futex && std::exchange(call->woken_from, 0) == call.lock.address)
-    call->tally_later(group, measure::Releases{});
+  if (kind == Kind::semaphore) {
+    if (gate->owed.any()) pass_on_trail(call, *gate, group);
+  } else if (call->woken.address == call.lock.address) {
+    note_wake_by_woken(call, *gate, group);
+  }
   if (!gate->owed.any()) return;
   const Ticks at = now();
   if (kind == Kind::condition) note_woken(*gate, wakes_all, at);

@@ -136,8 +136,7 @@ void add_to_sums(Ledger& ledger, Wait& wait) {
 bool is_waiting_for_a_lock(const ThreadState& thread) {
   return std::ranges::any_of(thread.ledgers, [](const Ledger* ledger) {
     return ledger != nullptr && ledger->open_waits != 0 &&
-           std::ranges::any_of(ledger->waits,
-                               [](const Wait& wait) { return is_open_as(wait, Role::contention); });
+           std::ranges::any_of(ledger->waits, &Wait::is_open_contention);
   });
 }
 

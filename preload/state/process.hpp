@@ -33,7 +33,8 @@ inline constexpr std::size_t kLargestPage = 64 << 10;
 enum class ReporterState : std::uint32_t { not_needed_yet, launching, running, unavailable };
 
 /// What may make a reporter worth starting. `trouble` is a wait or a misuse.
-enum class Occasion : std::uint8_t { first_lock, trouble, second_thread, request };
+/// `unseen_waits` may come with a second thread, or with a lock of the kernel's.
+enum class Occasion : std::uint8_t { first_lock, trouble, unseen_waits, request };
 
 /// What is settled once when the library is loaded, and inherited by forked children.
 /// Written before `state` is released as ready, and constant afterwards.
@@ -73,6 +74,8 @@ struct Image {
   std::int32_t pid;
   std::int32_t parent;
   ClockReading started;
+  /// An exec does not set the CPU's time back.
+  std::int64_t started_cpu_ns;
   std::int64_t started_realtime_ns;
   sys::FileIdentity standard_error;
   settings::Values settings;

@@ -5,6 +5,7 @@
 #include <cstdint>
 
 #include "preload/common/shared.hpp"
+#include "preload/common/ticks.hpp"
 
 namespace mutrace {
 
@@ -21,6 +22,8 @@ struct StackBounds {
 struct ThreadState {
   /// Never a process's epoch, and not zero, which a fork leaves there.
   static constexpr std::uint64_t kClosed = 1;
+  /// Likewise, and the next lock call is to be timed: see record/call_timing.hpp.
+  static constexpr std::uint64_t kTiming = 2;
   /// How deep signal handlers may interrupt our bookkeeping, or a wait, and still be recorded.
   static constexpr std::size_t kLevels = 4;
 
@@ -43,6 +46,10 @@ struct ThreadState {
   bool is_hidden = false;
   bool is_ready_for_lttng = false;
   std::uint32_t inits_while_paused = 0;
+  /// When the kernel last refused it a lock that it had only tried, on the real clock.
+  Ticks refused_at{};
+  /// The System V semaphores that it has taken and not posted since.
+  std::uint64_t taken_semaphores = 0;
 };
 
 // Initial-exec, because any other model can call malloc.

@@ -14,10 +14,7 @@ namespace {
 bool has_waiter(ArenaView arena) {
   bool found = false;
   arena.for_each(arena.header().threads.load(), [&](auto, const layout::Thread& thread) {
-    found = found || std::ranges::any_of(thread.waits, [](const layout::Wait& wait) {
-              return wait.phase.load() == layout::Wait::Phase::waiting &&
-                     wait.role.load() == layout::Wait::Role::contention;
-            });
+    found = found || std::ranges::any_of(thread.waits, &layout::Wait::is_open_contention);
   });
   return found;
 }

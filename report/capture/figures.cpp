@@ -30,6 +30,12 @@ struct Figures {
     return mode == Mode::shared && lock.is_lock() ? lock.shared : lock.exclusive;
   }
 
+  /// With no id if it is not listed.
+  [[nodiscard]] Thread thread_of(measure::ThreadTag tag) const {
+    const auto thread = to.threads.find(static_cast<std::uint32_t>(tag));
+    return thread != to.threads.end() ? to.snapshot[thread->second] : Thread{};
+  }
+
   /// Naming moves a lock between groups, and a snapshot may catch only its leaving.
   void add(measure::Births /*unused*/) { lock.instances = std::max<std::int64_t>(count, 0); }
   void add(measure::Deaths /*unused*/) { lock.destroyed += count; }
@@ -43,7 +49,7 @@ struct Figures {
     figures.wait_max = std::max(figures.wait_max, longest);
     lock.timeouts += timeouts;
     lock.open_waits += is_open ? count : 0;
-    lock.waits.add(bin());
+    if (lock.kind != Kind::call) lock.waits.add(bin());
     const StackId stack = to.stack(waits.stack);
     lock.waiters.push_back({stack, count, total});
     const auto thread = to.threads.find(static_cast<std::uint32_t>(waits.thread));
@@ -108,9 +114,22 @@ struct Figures {
   }
   void add(measure::Woken woken) {
     if (!lock.is_lock())
-      lock.woken_by.push_back(
-          {to.stack(woken.stack), to.stack(woken.waker_slept_at), count, total});
+      lock.woken_by.push_back({to.stack(woken.stack), to.stack(woken.waker_slept_at), count, total,
+                               thread_of(woken.thread).tid});
   }
+  void add(measure::LikeTaker sleep) {
+    if (lock.is_lock()) return;
+    const StackId stack = to.stack(sleep.stack);
+    lock.waiters.push_back({.stack = stack, .like_taker = total});
+    if (const Thread who = thread_of(sleep.thread); who.tid != 0)
+      lock.sleeps_by_thread.push_back({.tid = who.tid,
+                                       .name = who.name,
+                                       .life = who.life,
+                                       .stack = stack,
+                                       .like_taker = total});
+  }
+  /// It takes the sites too: see call_times.cpp.
+  void add(measure::CallTime /*unused*/) {}
   void add(measure::PassedOn blame) {
     lock.passed_on[{to.stack(blame.released_at), to.stack(blame.otherwise)}] += total;
   }
@@ -121,10 +140,9 @@ struct Figures {
       lock.looks.push_back({to.stack(what.stack), what, count, total});
   }
   void add(measure::HeldBy held) {
-    const auto thread = to.threads.find(static_cast<std::uint32_t>(held.thread));
-    if (thread == to.threads.end()) return;
-    const Thread& who = to.snapshot[thread->second];
-    lock.holding_threads.push_back({who.tid, who.name, total});
+    // The sampler lists a process that holds a lock of the kernel's by the negative of its id.
+    if (const Thread who = thread_of(held.thread); who.tid != 0 && who.tid != INT32_MIN)
+      lock.holding_threads.push_back({std::abs(who.tid), who.name, total});
   }
 
   template <typename... Measures>
@@ -271,6 +289,9 @@ void add_figures(Translation& to) {
   add_sites(to);
   for (Group& lock : to.snapshot.rows) {
     combine_lists(lock);
+    // In an interval, the sleep itself may have been earlier.
+    std::erase_if(lock.waiters, [](const Waiter& waiter) { return waiter.count == 0; });
+    std::erase_if(lock.sleeps_by_thread, [](const ThreadSleeps& part) { return part.count == 0; });
     for (Lock::Member& member : lock.members)
       member.wait = std::min(member.wait, lock.wait().length());
     // A running thread is read at several instants, and recording can begin during a sleep.

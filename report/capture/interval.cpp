@@ -164,6 +164,15 @@ Reading interval_between(const Reading& earlier, const Reading& later) {
   subtract(interval.header.wall.total, earlier.header.wall.total);
   subtract(interval.header.sampling.covered, earlier.header.sampling.covered);
   subtract(interval.header.sampling.stopped, earlier.header.sampling.stopped);
+  layout::Times& times = interval.header.times;
+  const layout::Times& so_far = earlier.header.times;
+  subtract(times.other_lives, so_far.other_lives);
+  subtract(times.on_cpu_ns, so_far.on_cpu_ns);
+  subtract(times.delayed_ns, so_far.delayed_ns);
+  subtract(times.resting, so_far.resting);
+  subtract(times.idle_cpus, so_far.idle_cpus);
+  interval.lives = later.lives - earlier.lives;
+  interval.slept_inside_waits = later.slept_inside_waits - earlier.slept_inside_waits;
   pair_up(interval.groups, earlier.groups, [](auto& group, const auto& before) {
     subtract(group.record.wall.total, before.record.wall.total);
     subtract(group.record.family_wall.total, before.record.family_wall.total);

@@ -113,6 +113,23 @@ bool image_has_ended(int memory) {
   return pread(memory, &byte, 1, 0) == 0;
 }
 
+std::optional<std::chrono::nanoseconds> idle_time_in(std::istream& statistics,
+                                                     const cpu_set_t& cpus) {
+  std::optional<std::uint64_t> ticks;
+  for (std::string line; std::getline(statistics, line) && line.starts_with("cpu");) {
+    std::istringstream words(line.substr(3));
+    std::size_t cpu = 0;
+    // The fourth is idle, and the fifth is idle while a thread waits for a disk.
+    std::array<std::uint64_t, 5> times{};
+    words >> cpu;
+    for (std::uint64_t& time : times) words >> time;
+    if (words && line[3] != ' ' && CPU_ISSET(cpu, &cpus))
+      ticks = ticks.value_or(0) + times[3] + times[4];
+  }
+  if (!ticks) return std::nullopt;
+  return std::chrono::nanoseconds(*ticks * (1'000'000'000 / sysconf(_SC_CLK_TCK)));
+}
+
 bool has_seccomp_filter() {
   return read_process_file(getpid(), "status").find("\nSeccomp:\t2") != std::string::npos;
 }

@@ -2,9 +2,11 @@
 
 // What /proc says of a process. Everything here copes with its absence.
 
+#include <sched.h>
 #include <sys/types.h>
 
 #include <cstdint>
+#include <istream>
 #include <optional>
 #include <string>
 #include <vector>
@@ -66,6 +68,11 @@ bool image_has_ended(int memory);
 
 /// In the /proc of another pid namespace, a process's number is a stranger's.
 bool has_own_proc();
+
+/// Of the text of /proc/stat: for how long those CPUs have had nothing to run. Empty if it lists
+/// none of them.
+std::optional<std::chrono::nanoseconds> idle_time_in(std::istream& statistics,
+                                                     const cpu_set_t& cpus);
 
 /// Of our own process.
 bool has_seccomp_filter();

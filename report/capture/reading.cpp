@@ -32,6 +32,8 @@ class Reader {
     arena_.for_each(header.threads.load(),
                     [&](auto ref, const auto& thread) { read_thread(ref, thread); });
     arena_.for_each(header.ended_threads.load(), [&](auto, const auto& life) { add_life(life); });
+    reading_.lives = Ticks::wrap(header.times.ended_lives.load());
+    for (const auto& [serial, length] : living_) reading_.lives = reading_.lives + length;
     read_samples();
     add_claimed_holds();
     add_open_retakes();
@@ -163,7 +165,12 @@ class Reader {
     });
     for (const auto& [ref, sum] : copy.sums) add_sum(sum);
     for (const layout::Journal::Entry& entry : copy.journal) add_sum(entry);
-    if (thread.life.serial != 0) add_life(thread.life);
+    if (thread.life.serial != 0) {
+      add_life(thread.life);
+      Ticks& length = living_[thread.life.serial];
+      length = std::max(length, elapsed(thread.life.started, reading_.at));
+    }
+    reading_.slept_inside_waits = reading_.slept_inside_waits + thread.slept_inside_waits.load();
     Reading::Life& unlisted = reading_.threads[0];
     unlisted.instances += thread.predecessors.serial;
     unlisted.length = unlisted.length + thread.predecessors.ended;
@@ -259,7 +266,8 @@ class Reader {
     Reading::Site& sum = reading_.sites[{row, site.key.mode(), call}];
     sum = {sum.acquisitions + site.acquisitions.load(),
            sum.owner_changes + site.owner_changes.load(),
-           sum.skips_holds || site.skips_holds.load() != 0};
+           sum.skips_holds || site.skips_holds.load() != 0,
+           sum.users + (site.skips_holds.load() != 0 ? 1 : 0)};
   }
 
   void add_sum(const layout::Journal::Entry& sum) {
@@ -293,6 +301,10 @@ class Reader {
     return event;
   }
 
+  static bool is_in_wait_for_lock(const layout::Thread& thread) {
+    return std::ranges::any_of(thread.waits, &Wait::is_open_contention);
+  }
+
   void add_wait(const layout::Thread& thread, const Wait& wait) {
     const Wait::Phase phase = wait.phase.load();
     if (phase == Wait::Phase::none || phase == Wait::Phase::settling) return;
@@ -303,6 +315,8 @@ class Reader {
     const Ticks length = elapsed(event.start, event.end);
     const layout::measure::Waits measure = thread.measure_of(wait, event.end);
     if (phase == Wait::Phase::waiting) {
+      if (wait.role.load() == Wait::Role::sleep && is_in_wait_for_lock(thread))
+        reading_.slept_inside_waits = reading_.slept_inside_waits + length;
       if (wait.wakeups)
         sleeps_by_condition_[wait.wakeups].emplace(event.start, reading_.open_waits.size());
       reading_.open_waits.push_back(
@@ -386,6 +400,8 @@ class Reader {
   Reading reading_;
   Ticks longest_possible_;
   std::vector<layout::WaitLog::Entry> unmerged_;
+  /// By serial.
+  std::map<std::uint64_t, Ticks> living_;
   /// By address.
   std::multimap<std::uint64_t, Ring::Event> claims_;
   /// Positions among the open waits, the oldest first.

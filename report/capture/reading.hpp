@@ -30,6 +30,8 @@ struct Reading {
     std::uint64_t acquisitions = 0;
     std::uint64_t owner_changes = 0;
     bool skips_holds = false;
+    /// The threads that have made it often.
+    std::uint64_t users = 0;
   };
   struct Group {
     /// Its wall times include the waits below.
@@ -76,6 +78,9 @@ struct Reading {
   Sums sums;
   /// By the low half of their serial; those that were too many to list are under 0.
   std::map<std::uint32_t, Life> threads{{0, {.instances = 0}}};
+  /// Of all threads that the recorder knows.
+  Ticks lives{};
+  Ticks slept_inside_waits{};
   std::vector<Open> open_waits;
   std::vector<Open> open_holds;
   /// Those that the sampler saw at its latest look. Their time is in the sums.

@@ -108,9 +108,11 @@ Group row_for(const layout::Group& group) {
   lock.normal_use = group.used_normally.load() != 0;
   lock.address = group.first_member.address();
   lock.origin_is_init = group.initialized != 0;
-  if (type.kind == Kind::sampled_futex) lock.waiting = lock.wall.certainty = Certainty::estimated;
+  if (type.kind == Kind::sampled_futex || (type.traits & Type::kSampled) != 0)
+    lock.waiting = lock.wall.certainty = Certainty::estimated;
   lock.overflowed = group.static_members.load() >= layout::kMostStaticMembers;
   lock.seen_as = type.seen_as;
+  if (type.kind == Kind::call) lock.blocked = static_cast<layout::Blocked>(type.variety);
   lock.has_unseen_holds = group.has_unseen_holds.load() != 0;
   return lock;
 }
@@ -125,6 +127,11 @@ void add_locks(Translation& to) {
     lock.id = position(to.locks.at(ref));
     lock.origin = to.stack(record.origin);
     lock.name = to.arena.read_text(record.name);
+    // The sampler has the set's id above the semaphore's number.
+    if (lock.blocked == layout::Blocked::sysv_semaphore &&
+        (to.reading.header.sampling.posted_by_takers.load() &
+         layout::bit_of_semaphore(lock.address >> 16, lock.address & 0xffff)) != 0)
+      lock.blocked = layout::Blocked::sysv_lock;
     if (group.folded != 0) {
       lock.name = fmt::format("(the rest, of kind {})", kKinds[position(lock.kind)].in_profiles);
       lock.wall.doubt();
@@ -151,7 +158,7 @@ void allow_for_unlogged(Time& wall, Nanoseconds wait, Nanoseconds unlogged) {
   wall.doubt(share_of(unlogged, wall) > kNegligible);
 }
 
-void add_series(Translation& to, const Reading::Group& group, Lock& lock) {
+void add_series(Translation& to, const Reading::Group& group, Series& over_time) {
   const Ticks origin = to.reading.header.process.started.ticks;
   const Ticks run = elapsed(origin, to.reading.at);
   const std::uint64_t shift = std::bit_width(run.bits() / layout::Series::kBins);
@@ -165,8 +172,21 @@ void add_series(Translation& to, const Reading::Group& group, Lock& lock) {
     series.add(elapsed(origin, wait.start), std::min(elapsed(origin, wait.end), run));
   }
   for (std::uint32_t bin = 0; bin < series.bins.size(); ++bin) {
-    if (series.bins[bin] > Ticks{}) lock.over_time[bin] = to.time(series.bins[bin]);
+    if (series.bins[bin] > Ticks{}) over_time[bin] = to.time(series.bins[bin]);
   }
+}
+
+void add_clocks(Translation& to) {
+  const layout::Times& times = to.reading.header.times;
+  const Nanoseconds lives = to.time(to.reading.lives + times.other_lives.load());
+  // Threads that were not known may have run too.
+  const auto within_lives = [&](std::uint64_t time) { return std::min(Nanoseconds(time), lives); };
+  Clocks& clocks = to.snapshot.clocks.emplace(
+      Clocks{lives, within_lives(times.on_cpu_ns.load()), within_lives(times.delayed_ns.load()),
+             to.time(times.resting.load()), to.time(to.reading.slept_inside_waits),
+             times.knows_idle_cpus.load() != 0, to.time(times.idle_cpus.load())});
+  if (clocks.knows_idle_cpus && !to.reading.since)
+    add_series(to, {.series = {times.idle_cpus_over_time}}, clocks.idle_cpus_over_time);
 }
 
 /// When the waiting happened.
@@ -178,7 +198,7 @@ void add_times(Translation& to) {
     allow_for_unlogged(lock.wall, lock.wait(), lock.unlogged);
     unlogged += lock.unlogged;
     if (!lock.is_lock()) lock.wall.cap(std::min(lock.wait().length(), run.runtime));
-    if (lock.wait() > Nanoseconds{} && !to.reading.since) add_series(to, group, lock);
+    if (lock.wait() > Nanoseconds{} && !to.reading.since) add_series(to, group, lock.over_time);
   }
   run.wall.length() = to.time(to.reading.header.wall.total.load());
   allow_for_unlogged(run.wall, waiting_in(run.rows), unlogged);
@@ -236,7 +256,9 @@ Snapshot take_snapshot(std::span<const std::byte> bytes, Moment moment, Reading*
   add_sampling(to);
   add_threads(to);
   add_locks(to);
+  add_clocks(to);
   add_figures(to);
+  add_call_times(to);
   add_times(to);
   add_timeline(to, moment.seen.clock);
   Losses& losses = to.snapshot.losses;

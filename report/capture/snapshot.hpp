@@ -35,6 +35,7 @@ struct Group : Part {
   std::optional<std::uint32_t> parent;
   bool overflowed = false;
   layout::Futex seen_as{};
+  layout::Blocked blocked{};
   bool has_unseen_holds = false;
   /// The wall time of this group and those whose parent it is.
   Nanoseconds family_wall{};

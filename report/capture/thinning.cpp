@@ -16,7 +16,7 @@ std::size_t stacks_in(Key key) {
   if (key.is<measure::Blame>() || key.is<measure::Woken>() || key.is<measure::PassedOn>()) return 2;
   return key.is<measure::Waits>() || key.is<measure::FailedTries>() ||
                  key.is<measure::HoldsFrom>() || key.is<measure::Misuses>() ||
-                 key.is<measure::Inside>()
+                 key.is<measure::LikeTaker>() || key.is<measure::Inside>()
              ? 1
              : 0;
 }

@@ -90,6 +90,7 @@ enum class FlagId : std::uint8_t {
   thread,
   function,
   threshold,
+  fail_on,
   before_work,
   after_work,
   fail_if_worse,
@@ -126,7 +127,10 @@ inline constexpr std::array kFlags{
   Flag{FlagId::threshold, 0, "threshold", "LIMIT", "report attach diff",
        "Exit with status 3 if the waiting, or for diff its growth, is above LIMIT: a time such as "
        "200ms, or a share of the run's length such as 5%."},
-  Flag{FlagId::before_work, 0, "before-work", "N[,N...]", "diff",
+  Flag{FlagId::fail_on, 0, "fail-on", "LIST", "report attach",
+         "Exit with status 3 on any of these verdicts (hung, contended, unsure, clear) or kinds of "
+         "finding, separated by commas."},
+    Flag{FlagId::before_work, 0, "before-work", "N[,N...]", "diff",
        "The work that the runs before did, such as requests: one count, or one for each run. "
        "Default: each lock's acquisitions."},
   Flag{FlagId::after_work, 0, "after-work", "N[,N...]", "diff", "The same for the runs after."},

@@ -1,13 +1,17 @@
 #include "report/cli/gates.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <sys/stat.h>
 #include <unistd.h>
+#include <boost/algorithm/string.hpp>
 
 #include "preload/common/outdated.hpp"
 #include "report/cli/results.hpp"
 #include "report/output/pledge.hpp"
 #include "report/output/run_file.hpp"
+#include "report/saved/json_names.hpp"
+#include "report/stages/stages.hpp"
 #include "report/wording/quantities.hpp"
 #include "report/wording/wording.hpp"
 
@@ -20,6 +24,22 @@ bool is_outdated(const std::string& path) {
          status.st_mtime == kOutdatedSeconds;
 }
 
+std::set<std::string, std::less<>> words_to_fail_on(const Options& options) {
+  const auto given = options.flags.find(FlagId::fail_on);
+  if (given == options.flags.end()) return {};
+  const auto verdicts = words_for(Run::Verdict{});
+  const std::vector<std::string_view> kinds = kinds_of_finding();
+  std::vector<std::string> words;
+  boost::split(words, boost::join(given->second, ","), boost::is_any_of(","));
+  for (const std::string& word : words) {
+    if (std::ranges::count(verdicts, word) + std::ranges::count(kinds, word) > 0) continue;
+    throw UsageError(
+        fmt::format("--fail-on: \"{}\" is neither a verdict ({}) nor a kind of finding ({})", word,
+                    fmt::join(verdicts, ", "), fmt::join(kinds, ", ")));
+  }
+  return {words.begin(), words.end()};
+}
+
 Nanoseconds narrowed_wait(Profile profile, const Options& options) {
   return narrow(std::move(profile), options.narrowing()).wait();
 }
@@ -29,7 +49,9 @@ Nanoseconds narrowed_wait(Profile profile, const Options& options) {
 Gate::Gate(const Options& options)
     : options_(options),
       threshold_(options.last(FlagId::threshold).value_or("")),
-      is_asked_for_(!threshold_.empty() || options.flags.contains(FlagId::fail_if_worse)) {
+      failing_(words_to_fail_on(options)),
+      is_asked_for_(!threshold_.empty() || !failing_.empty() ||
+                    options.flags.contains(FlagId::fail_if_worse)) {
   if (threshold_.empty()) return;
   const std::string number = threshold_.substr(0, threshold_.find_first_not_of("0123456789."));
   if (const auto as_seconds = settings::parse_time(number);
@@ -51,6 +73,18 @@ bool Gate::is_passed_by(double load, Nanoseconds length, std::string_view subjec
   say(fmt::format("{} {}, which is {} of the run's length: above the threshold of {}", subject,
                   duration_text(scaled(length, load)), percent(load), threshold_));
   return true;
+}
+
+bool Gate::fails_on(const Report& profile, std::string_view subject) const {
+  std::set<std::string> reasons;
+  if (failing_.contains(word_for(profile.verdict)))
+    reasons.insert(fmt::format("the verdict {}", word_for(profile.verdict)));
+  for (const Finding& finding : profile.findings) {
+    if (failing_.contains(finding.kind)) reasons.insert("the finding " + finding.kind);
+  }
+  if (!reasons.empty())
+    say(fmt::format("{} has {}, which --fail-on names", subject, fmt::join(reasons, " and ")));
+  return !reasons.empty();
 }
 
 Report Gate::read(const std::string& path) {
@@ -113,6 +147,8 @@ void Gate::look_around(const std::string& path, const Report& profile) {
         (file.native() + ".").find(fmt::format(".{}.", other.pid)) != std::string::npos;
     if (other.started_ms < profile.run_started_ms || !has_its_name) continue;
     doubt_if_partial(other, file);
+    has_failing_neighbour_ |=
+        fails_on(narrowed(other, options_.narrowing()), file.native() + ", of the same run,");
     const Nanoseconds runtime = other.runtime;
     const Nanoseconds wait = narrowed_wait(std::move(other), options_);
     neighbours_.push_back({file, wait, runtime, wait > own});

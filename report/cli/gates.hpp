@@ -1,9 +1,10 @@
 #pragma once
 
-// --threshold and --fail-if-worse. A build passes only on a profile that is whole, is of the latest
-// run, and is not just one of that run's.
+// --threshold, --fail-on and --fail-if-worse. A build passes only on a profile that is whole, is of
+// the latest run, and is not just one of that run's.
 
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -25,6 +26,9 @@ class Gate {
   /// Whether `load` is above the threshold, which it then says. `length` is that of the run.
   [[nodiscard]] bool is_passed_by(double load, Nanoseconds length, std::string_view subject) const;
 
+  /// Whether it has a verdict or a finding that is to fail, which it then says.
+  [[nodiscard]] bool fails_on(const Report& profile, std::string_view subject) const;
+
   /// The profiles that other processes of the same runs have saved, and that were not named.
   struct Neighbour {
     std::string path;
@@ -34,6 +38,9 @@ class Gate {
     bool outweighs;
   };
   [[nodiscard]] const std::vector<Neighbour>& neighbours() const { return neighbours_; }
+  /// One of those has a verdict or a finding that is to fail.
+  [[nodiscard]] bool has_failing_neighbour() const { return has_failing_neighbour_; }
+
   void doubt(std::string reason) { doubts_.push_back(std::move(reason)); }
 
   /// For a gate that has found nothing wrong. Throws if it cannot know that.
@@ -47,8 +54,10 @@ class Gate {
   std::string threshold_;
   std::optional<Nanoseconds> time_;
   std::optional<double> load_;
+  std::set<std::string, std::less<>> failing_;
   bool is_asked_for_;
   std::vector<Neighbour> neighbours_;
+  bool has_failing_neighbour_ = false;
   std::vector<std::string> doubts_;
 };
 

@@ -80,7 +80,8 @@ int present(const Options& options, const std::string& source,
     is_above |= gate.is_passed_by(share_of(wait, runtime), runtime,
                                   fmt::format("in {}, of the same run, threads waited", path));
   }
-  if (is_above) return kAboveThreshold;
+  if (gate.fails_on(profile, source) || gate.has_failing_neighbour() || is_above)
+    return kAboveThreshold;
   gate.require_certainty();
   return 0;
 }

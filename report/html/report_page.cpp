@@ -122,12 +122,16 @@ class PageData {
                     {"figures", printable_lines(Wording::figures(lock))},
                     {"seen", frames_on_any_stack(lock)},
                     {"holds", json_of(lock.holds)}};
+    if (profile_.call_cpu && !lock.callers.empty())
+      json.add("calls", JsonObject{{"cpu", lock.call_cpu()},
+                                   {"places", places(lock, calling_places(profile_, lock))}});
     if (lock.wait() > Nanoseconds{}) json.add("waiting", waiting(lock));
     return json;
   }
 
   Json waiting(const Lock& lock) {
-    const auto threads = holding_threads_of(lock, profile_.knows_lock_calls() ? 0 : SIZE_MAX);
+    const auto threads =
+        holding_threads_of(lock, shows_holding_threads(profile_, lock) ? SIZE_MAX : 0);
     return JsonObject{
         {"holdingThreads",
          list_of(threads, [](auto& each) { return labelled(each.second, each.first); })},

@@ -316,7 +316,10 @@ Found hot_shard(const Subject& subject) {
 
 Found spinning_tries(const Subject& subject) {
   const Tries tries = subject.lock.tries.empty() ? Tries{} : subject.lock.tries[0];
-  if (tries.failed < kManyFailedTries || tries.failed < 3 * tries.succeeded) return {};
+  // Each sleep between two tries is a wait that has timed out.
+  if (tries.failed < kManyFailedTries + 2 * subject.lock.timeouts ||
+      tries.failed < 3 * tries.succeeded)
+    return {};
   return Finding{"spinning_tries",
                  {{"tried_in", subject.line_of(subject.profile.best_frames(tries.stack))},
                   {"failed", tries.failed},
@@ -392,10 +395,23 @@ Report judge(Profile rows) {
       profile.findings.push_back(std::move(*finding));
     }
   }
+  judge_calls(profile);
+
   profile.queues = find_queues(profile);
+  // What it has been narrowed to is no whole.
+  if (profile.narrowed_to.empty()) profile.thread_time = account_for_time(profile, profile.queues);
+  // Many small ones can matter together.
+  const Nanoseconds unexplained = total_wait(profile.queues);
+  const Nanoseconds longest =
+      profile.queues.empty() ? Nanoseconds{} : profile.queues[0].wait.length();
+  std::erase_if(profile.queues, [&](const Queue& queue) {
+    return !could_matter(unexplained, profile) ||
+           (queue.wait < longest / 20 && !could_matter(queue.wait, profile));
+  });
+  profile.idle_cpus = idle_cpus_while_waiting(profile);
   for (const Queue& queue : profile.queues) {
     Finding& finding = profile.findings.emplace_back(Finding{
-        queue.doubt == Queue::Doubt::peers ? "woken_by_peers" : "unclear_waits",
+        Queue::kFindings.at(position(queue.doubt)),
         {{"wait_ns", queue.wait}, {"slept_in", line_of(profile, queue.sleepers[0].frames)}}});
     for (const SleepId id : queue.rows) {
       finding.locks.push_back(static_cast<LockId>(profile.locks.size() + position(id)));
@@ -403,6 +419,7 @@ Report judge(Profile rows) {
     }
   }
   std::ranges::stable_sort(profile.findings, {}, [](const Finding& each) { return each.locks[0]; });
+  give_verdict(profile);
   return profile;
 }
 

@@ -25,6 +25,10 @@ Queue queue_of(Queue::Doubt doubt, const std::vector<Slept>& parts, const Profil
     by_row[row] += woken.wait;
     all.waiters.push_back({woken.stack, woken.count, woken.wait});
   }
+  // That is the sleep that timed out, or is still going on.
+  std::erase_if(all.holders, [](const Holder& waker) {
+    return waker.stack == StackId::unknown && waker.acquired_at == StackId::unknown;
+  });
   combine_lists(all);
   Queue queue{doubt,
               {},
@@ -56,56 +60,129 @@ std::vector<Slept> on_circles(std::vector<Slept> parts) {
   return parts;
 }
 
-/// By the line that they sleep at: RocksDB, for one, gives each writer a condition variable.
-std::map<std::string, std::vector<Slept>> woken_by_their_like(const Profile& profile) {
-  const auto line_of = [&](StackId stack) {
-    const Stack frames = profile.best_frames(stack);
-    return frames.empty() ? "" : profile[frames[0]].file + " " + label_of(profile[frames[0]]);
-  };
-  std::map<std::string, std::vector<Slept>> by_line;
-  for (std::size_t i = 0; i < profile.sleeps.size(); ++i) {
-    const Sleep& row = profile.sleeps[i];
-    if (row.is_unclear) continue;
-    std::map<StackId, Nanoseconds> unranked;
-    for (const Waiter& waiter : row.waiters) unranked[waiter.stack] = waiter.unranked();
-    for (Woken woken : row.woken_by) {
-      woken.wait = std::min(woken.wait, unranked[woken.stack]);
-      const std::string line = line_of(woken.stack);
-      if (woken.wait > Nanoseconds{} && !line.empty() && line == line_of(woken.waker_slept_at) &&
-          judge_sleep(profile, row, woken.stack).purpose != Purpose::rendezvous) {
-        by_line[line].push_back({static_cast<SleepId>(i), woken});
-      }
-    }
-  }
-  return by_line;
+std::string sleeping_line(const Code& code, StackId stack) {
+  const Stack frames = code.best_frames(stack);
+  return frames.empty() ? "" : code[frames[0]].file + " " + label_of(code[frames[0]]);
 }
 
-/// Whether so much waiting could hold a run back.
-bool could_matter(Nanoseconds wait, const Profile& profile) {
-  constexpr double kLeastShare = 0.01;
-  return wait >= std::chrono::milliseconds(1) && share_of(wait, profile.runtime) >= kLeastShare;
+using SleepAt = std::pair<SleepId, StackId>;
+
+/// Peers go by the line that they sleep at: RocksDB, for one, gives each writer a condition
+/// variable.
+std::map<SleepAt, Nanoseconds> woken_by_peers(const Profile& profile) {
+  std::map<std::string, std::vector<Slept>> by_line;
+  for (std::size_t i = 0; i < profile.sleeps.size(); ++i) {
+    for (const Woken& woken : profile.sleeps[i].woken_by) {
+      const std::string line = sleeping_line(profile, woken.stack);
+      if (!line.empty() && line == sleeping_line(profile, woken.waker_slept_at))
+        by_line[line].push_back({static_cast<SleepId>(i), woken});
+    }
+  }
+  std::map<SleepAt, Nanoseconds> sums;
+  for (const auto& [line, parts] : by_line) {
+    for (const auto& [row, woken] : on_circles(parts)) sums[{row, woken.stack}] += woken.wait;
+  }
+  return sums;
 }
+
+/// Weighs the evidence on the sleep at each stack of one row.
+class Evidence {
+ public:
+  using Doubt = Queue::Doubt;
+  struct Suspicion {
+    Doubt doubt{};
+    Nanoseconds time{};
+  };
+
+  Evidence(const Profile& profile, const Sleep& row) : profile_(profile), row_(row) {
+    for (const ThreadSleeps& part : row.sleeps_by_thread) {
+      add(by_stack_[part.stack].sum, part);
+      ++by_stack_[part.stack].threads;
+    }
+    for (const Holder& waker : row.wakers) {
+      if (speaks_of_locking(profile, waker.stack, Side::waker)) ended_by_unlocks_ += waker.wait;
+    }
+  }
+
+  /// No time if it is idle. `by_peers` is the part that they have ended.
+  Suspicion on(const Waiter& waiter, Nanoseconds by_peers) {
+    const Purpose purpose = judge_sleep(profile_, row_, waiter.stack).purpose;
+    if (purpose == Purpose::rendezvous || row_.kind == Kind::barrier || is_in_go(waiter.stack))
+      return {};
+    if (row_.kind == Kind::call) return on_call(waiter);
+    const auto& [sum, threads] = by_stack_[waiter.stack];
+    const Nanoseconds whole = waiter.unranked();
+    const bool is_named = speaks_of_locking(profile_, waiter.stack, Side::sleeper);
+    const bool is_lone_timer = threads == 1 && sum.woken <= 1 && sum.timeouts > 2 && !is_named;
+    if (row_.is_unclear) return {Doubt::unclear, is_lone_timer ? Nanoseconds{} : whole};
+
+    by_peers = less(std::min(by_peers, waiter.wait), waiter.ranked);
+    // Where each thread sleeps on an object of its own, some may be idle at the same stack.
+    Nanoseconds like_lock = less(std::min(waiter.like_taker, waiter.wait), waiter.ranked);
+    if (is_named || (like_lock * 2 > whole && row_.kind != Kind::semaphore)) like_lock = whole;
+    if (purpose == Purpose::unclear && waiter.ranked == Nanoseconds{} && sum.woken > sum.timeouts)
+      like_lock = std::max(like_lock, std::min(whole, ended_by_unlocks_));
+    const Nanoseconds time = std::max(by_peers, like_lock);
+    ended_by_unlocks_ = less(ended_by_unlocks_, time);
+    return {by_peers * 2 >= like_lock ? Doubt::peers : Doubt::like_lock, time};
+  }
+
+ private:
+  Suspicion on_call(const Waiter& waiter) {
+    const Nanoseconds whole = waiter.unranked();
+    if (row_.implementation == implementation::kKernel) return {Doubt::kernel, whole};
+    if (row_.implementation == implementation::kSysvSemaphore) return {Doubt::unclear, whole};
+    // Samples do not tell what comes between the sleeps, but a timer is one thread's.
+    constexpr int kTellingPart = 10;
+    const bool is_in_doubt = row_.implementation == implementation::kYield ||
+                             (row_.is_sampled() && by_stack_[waiter.stack].threads > 1) ||
+                             waiter.like_taker > waiter.wait / kTellingPart ||
+                             speaks_of_locking(profile_, waiter.stack, Side::sleeper);
+    return {Doubt::retries, is_in_doubt ? whole : Nanoseconds{}};
+  }
+
+  /// Its threads sleep only when no goroutine can run, which is all that we can see of it.
+  [[nodiscard]] bool is_in_go(StackId stack) const {
+    return row_.implementation != implementation::kKernel && !profile_[stack].empty() &&
+           std::ranges::any_of(profile_.modules, [&](const Module& module) {
+             return module.is_go && module.path == profile_[profile_[stack][0]].module;
+           });
+  }
+
+  struct AtStack {
+    ThreadSleeps sum;
+    std::size_t threads = 0;
+  };
+
+  const Profile& profile_;
+  const Sleep& row_;
+  std::map<StackId, AtStack> by_stack_;
+  Nanoseconds ended_by_unlocks_{};
+};
 
 }  // namespace
 
 std::vector<Queue> find_queues(const Profile& profile) {
-  std::vector<Queue> queues;
-  for (const auto& [line, parts] : woken_by_their_like(profile))
-    queues.push_back(queue_of(Queue::Doubt::peers, on_circles(parts), profile));
-  std::erase_if(queues, [&](const Queue& queue) { return !could_matter(queue.wait, profile); });
-
-  // Many small ones can matter together.
-  std::vector<Queue> unclear;
+  std::map<SleepAt, Nanoseconds> by_peers = woken_by_peers(profile);
+  // What is known only by its object goes by that, and the rest by its line.
+  std::map<std::string, std::map<Queue::Doubt, std::vector<Slept>>> alike;
   for (std::size_t i = 0; i < profile.sleeps.size(); ++i) {
-    std::vector<Slept> parts;
-    for (const Waiter& waiter : profile.sleeps[i].waiters) {
-      if (profile.sleeps[i].is_unclear && waiter.unranked() > Nanoseconds{})
-        parts.push_back(
-            {static_cast<SleepId>(i), {waiter.stack, {}, waiter.count, waiter.unranked()}});
+    const auto id = static_cast<SleepId>(i);
+    Evidence evidence(profile, profile[id]);
+    for (const Waiter& waiter : profile[id].waiters) {
+      const auto [doubt, time] = evidence.on(waiter, by_peers[{id, waiter.stack}]);
+      if (time == Nanoseconds{}) continue;
+      const bool goes_by_row = doubt == Queue::Doubt::unclear || doubt == Queue::Doubt::kernel;
+      alike[goes_by_row ? std::to_string(i) : " " + sleeping_line(profile, waiter.stack)][doubt]
+          .push_back({id, {waiter.stack, {}, waiter.count, time}});
     }
-    if (!parts.empty()) unclear.push_back(queue_of(Queue::Doubt::unclear, parts, profile));
   }
-  if (could_matter(total_wait(unclear), profile)) add(queues, unclear);
+  std::vector<Queue> queues;
+  for (const auto& [key, by_doubt] : alike) {
+    std::vector<Slept> parts;
+    for (const auto& [doubt, more] : by_doubt) add(parts, more);
+    queues.push_back(queue_of(by_doubt.begin()->first, parts, profile));
+  }
   std::ranges::stable_sort(queues, std::greater{}, &Queue::wait);
   return queues;
 }

@@ -2,20 +2,32 @@
 
 // The fourth stage: what the figures say. Renderers only word it.
 
+#include <array>
+#include <optional>
 #include <vector>
 
 #include "report/names/places.hpp"
 
 namespace mutrace {
 
-/// Sleep that is in no lock's figures, but may be what holds the program back.
+/// Sleep that is in no lock's figures, and that nothing shows to be idle.
 struct Queue {
   enum class Doubt {
     /// The sleepers are woken by threads that sleep at the same place at other times.
     peers,
-    /// A futex whose frames say nothing.
+    /// They wake the next in their turn, or a function on either side is named for locking.
+    like_lock,
+    /// A futex or a System V semaphore of which nothing is known.
     unclear,
+    /// Brief sleeps or yields, again and again.
+    retries,
+    /// A system call that waits for no input, or a page fault.
+    kernel,
   };
+  /// The kind of its finding, for each of those.
+  static constexpr std::array kFindings{"woken_by_peers", "woken_like_a_lock", "unclear_waits",
+                                        "retried_waits", "blocked_in_kernel"};
+
   Doubt doubt{};
   /// The rows that have this sleep, the one with most of it first.
   std::vector<SleepId> rows;
@@ -25,12 +37,37 @@ struct Queue {
   std::vector<Place> wakers;
 };
 
+/// What may hide waiting for a lock from all figures.
+enum class Gap {
+  // Runtimes whose own locks cannot be seen, or be told from idle sleep.
+  go,
+  tokio,
+  java,
+  python,
+  spinning_tries,
+  /// Sampling::state says why.
+  no_sampler,
+  no_clocks,
+  sampler_held_up,
+  sampler_slow,
+  attached,
+};
+
 struct Report : Profile {
   /// In the order of their locks.
   std::vector<Finding> findings;
   /// Those with enough sleep to matter, the longest first.
   std::vector<Queue> queues;
+  std::vector<Gap> gaps;
+  /// How many CPUs stood idle while threads waited, on average. Empty if that is not known, or
+  /// there was little waiting.
+  std::optional<double> idle_cpus;
+  /// The CPU time in lock calls, if that is enough to matter.
+  std::optional<Time> call_cpu;
 };
+
+/// Whether so much waiting could hold a run back.
+bool could_matter(Nanoseconds time, const Run& run);
 
 Report judge(Profile profile);
 
@@ -40,6 +77,19 @@ std::vector<Deadlock> find_deadlocks(const Profile& profile);
 bool is_abandoned_for_good(const Pending& hold);
 std::vector<Pending> waits_behind(const Profile& profile, const Pending& hold);
 
+/// All of them, however small.
 std::vector<Queue> find_queues(const Profile& profile);
+
+/// Empty if the run has no clocks.
+std::optional<ThreadTime> account_for_time(const Profile& profile,
+                                           const std::vector<Queue>& queues);
+
+std::optional<double> idle_cpus_while_waiting(const Report& report);
+
+/// Gives a report its `call_cpu`, and the findings on that.
+void judge_calls(Report& report);
+
+/// Gives a report that has all else its gaps and its verdict.
+void give_verdict(Report& report);
 
 }  // namespace mutrace

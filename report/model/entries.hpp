@@ -17,6 +17,8 @@ struct Waiter {
   Nanoseconds wait{};
   /// Of a sleep: the part that a lock's row has too.
   Nanoseconds ranked{};
+  /// And the part after which its thread did what the taker of a lock does.
+  Nanoseconds like_taker{};
 
   [[nodiscard]] Nanoseconds unranked() const { return less(wait, ranked); }
 
@@ -25,6 +27,7 @@ struct Waiter {
     io({"count", kRequired | kAdds}, waiter.count...);
     io({"wait_ns", kRequired | kWeighs}, waiter.wait...);
     io({"ranked_ns", kIfSet | kAdds}, waiter.ranked...);
+    io({"like_taker_ns", kIfSet | kAdds}, waiter.like_taker...);
   }
 };
 
@@ -64,6 +67,7 @@ struct ThreadSleeps {
   Nanoseconds wait{};
   Nanoseconds wait_max{};
   bool shared = false;
+  Nanoseconds like_taker{};
 
   static void fields(auto&& io, auto&... sleeps) {
     io({"tid", kIdentifies}, sleeps.tid...);
@@ -76,6 +80,7 @@ struct ThreadSleeps {
     io({"timeouts", kIfSet | kAdds}, sleeps.timeouts...);
     io({"wait_ns", kRequired | kWeighs}, sleeps.wait...);
     io({"wait_max_ns", kLargest}, sleeps.wait_max...);
+    io({"like_taker_ns", kIfSet | kAdds}, sleeps.like_taker...);
   }
 };
 
@@ -85,10 +90,13 @@ struct Woken {
   StackId waker_slept_at{};
   std::uint64_t count = 0;
   Nanoseconds wait{};
+  /// The sleeper's, or zero if it is not known.
+  std::int32_t tid = 0;
 
   static void fields(auto&& io, auto&... woken) {
     io({"stack", kRequired | kIdentifies}, woken.stack...);
     io({"waker_slept_at", kRequired | kIdentifies}, woken.waker_slept_at...);
+    io({"tid", kIfSet | kIdentifies}, woken.tid...);
     io({"count", kAdds}, woken.count...);
     io({"wait_ns", kRequired | kWeighs}, woken.wait...);
   }
@@ -158,6 +166,20 @@ struct Inside {
     io({"unplaced", kIfSet | kIdentifies}, inside.unplaced...);
     io({"in_or_after", kIfSet | kIdentifies}, inside.in_or_after...);
     io({"wait_ns", kRequired | kWeighs}, inside.wait...);
+  }
+};
+
+/// The CPU time of the calls that took a lock at one stack without a wait, and of their releases.
+/// It comes from samples.
+struct Caller {
+  StackId stack{};
+  std::uint64_t count = 0;
+  Nanoseconds cpu{};
+
+  static void fields(auto&& io, auto&... caller) {
+    io({"stack", kRequired | kIdentifies}, caller.stack...);
+    io({"count", kAdds}, caller.count...);
+    io({"cpu_ns", kRequired | kWeighs}, caller.cpu...);
   }
 };
 

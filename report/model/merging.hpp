@@ -10,9 +10,9 @@
 namespace mutrace {
 
 /// Larger comes first in a profile.
-inline auto importance(const Row& row) {
+inline auto importance(const Lock& row) {
   const int kind = row.is_lock() ? 0 : -static_cast<int>(row.kind);
-  return std::tuple(kind, row.wait().count(), row.failed_tries, row.acquired().value, ~row.id);
+  return std::tuple(kind, row.cost().count(), row.failed_tries, row.acquired().value, ~row.id);
 }
 
 /// The positions of the items that are kept, in falling order of their keys. Stable. Each key is

@@ -30,6 +30,8 @@ void add_row(std::vector<Joined<Path>>& rows, Part& part) {
 long double Profile::bulk() const {
   long double counts = thread_count;
   long double times = runtime.count();
+  if (clocks)
+    for_each_member<Nanoseconds>(*clocks, [&](Nanoseconds time) { times += time.count(); });
   const auto add = [&](const Row& row, std::uint64_t count, Nanoseconds first, Nanoseconds second) {
     counts += std::max({count, row.instances, row.failed_tries, row.timeouts});
     for (const auto& [usage, hold] : {std::pair{row.exclusive, first}, {row.shared, second}}) {
@@ -38,6 +40,7 @@ long double Profile::bulk() const {
     }
   };
   for_each_row(locks, [&](const Lock& lock) {
+    for (const Caller& caller : lock.callers) times += caller.cpu.count();
     add(lock, lock.owner_changes, lock.exclusive_hold.total, lock.shared_hold.total);
   });
   for_each_row(sleeps, [&](const Sleep& sleep) {

@@ -36,7 +36,7 @@ struct Part : Lock, Waking {
   }
   /// The recorder has a group for each stack that sleeps on it, and counts no instances.
   [[nodiscard]] bool goes_by_address() const {
-    return is_made_of_sleep() || kind == Kind::futex || is_sampled();
+    return is_made_of_sleep() || kind == Kind::futex || kind == Kind::call || is_sampled();
   }
 
   static void fields(auto&& io, auto&... part) {

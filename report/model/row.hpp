@@ -185,15 +185,30 @@ struct Lock : Row {
   std::vector<Tries> tries;
   std::vector<Link> holders_waited_for;
   std::vector<Misuse> misuse;
+  /// Only where calls are so many that their holds are sampled.
+  std::vector<Caller> callers;
+  /// The most threads that have often made one of those calls on its instances.
+  std::uint64_t calling_threads = 0;
 
   /// Only the sleep was seen, and its frames or the user have said that it is a lock.
   [[nodiscard]] bool is_made_of_sleep() const {
     return is_lock() && (kind >= Kind::futex_lock || is_sampled());
   }
+  /// The kernel names the process that holds it, and no thread.
+  [[nodiscard]] bool is_the_kernels() const {
+    return kind == Kind::file_lock || kind == Kind::sysv_lock;
+  }
   [[nodiscard]] Count changes() const {
     const bool is_known = acquired().is_known() && hold().is_known() && !is_made_of_sleep();
     return {owner_changes, is_known ? Certainty::exact : Certainty::unknown};
   }
+  [[nodiscard]] Time call_cpu() const {
+    Nanoseconds total{};
+    for (const Caller& caller : callers) total += caller.cpu;
+    return {total, callers.empty() ? Certainty::unknown : Certainty::estimated};
+  }
+  /// What it is ranked by.
+  [[nodiscard]] Nanoseconds cost() const { return std::max(wait().length(), call_cpu().length()); }
   [[nodiscard]] Time hold() const { return {exclusive_hold.total + shared_hold.total, holding}; }
   [[nodiscard]] Time hold_max() const {
     return {std::max(exclusive_hold.longest, shared_hold.longest), holding};
@@ -255,6 +270,9 @@ struct Lock : Row {
     io({"triers", kAdds}, lock.tries...);
     io({"holders_waited_for", kAdds}, lock.holders_waited_for...);
     io({"misuse", kAdds}, lock.misuse...);
+    io({"call_cpu_ns", kIfSet | kDerived}, Nanoseconds(lock.call_cpu())...);
+    io({"callers", kIfSet | kAdds}, lock.callers...);
+    io({"calling_threads", kIfSet | kLargest}, lock.calling_threads...);
     io({"waits_by_thread", kIfSet | kAdds}, lock.waits_by_thread...);
   }
 };
@@ -287,7 +305,7 @@ struct Waking {
   }
 };
 
-/// A condition variable, semaphore, barrier or futex. It has one mode.
+/// A condition variable, semaphore, barrier or futex, or another system call. It has one mode.
 struct Sleep : Row, Waking {
   /// The stacks that ended the sleep.
   std::vector<Holder> wakers;

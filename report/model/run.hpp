@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "preload/common/kinds.hpp"
+#include "report/model/entries.hpp"
 #include "report/model/fields.hpp"
 
 namespace mutrace {
@@ -181,6 +182,7 @@ struct Module {
   Symbols symbols{};
   bool is_program = false;
   std::optional<Hindrance> hindrance = {};
+  bool is_go = false;
 
   static void fields(auto&& io, auto&... module) {
     io({"path"}, module.path...);
@@ -188,6 +190,7 @@ struct Module {
     io({"symbols"}, module.symbols...);
     io({"is_program", kIfSet}, module.is_program...);
     io({"hindrance", kIfSet}, module.hindrance...);
+    io({"is_go", kIfSet}, module.is_go...);
   }
 };
 
@@ -270,7 +273,57 @@ struct Sampling {
   }
 };
 
+/// What was measured of the threads' lives, beside the waits and the sleep that have rows.
+struct Clocks {
+  Nanoseconds lives{};
+  Nanoseconds on_cpu{};
+  /// Runnable, but on no CPU. Like `on_cpu`, it takes in parts of waits.
+  Nanoseconds delayed{};
+  /// In a wait for input, for a timer or for a thread's end.
+  Nanoseconds resting{};
+  /// What that and the rows of sleep have in common with the waits for locks.
+  Nanoseconds inside_waits{};
+  /// Summed over the CPUs that the process may use.
+  bool knows_idle_cpus = false;
+  Nanoseconds idle_cpus{};
+  Series idle_cpus_over_time;
+
+  static void fields(auto&& io, auto&... clocks) {
+    io({"lives_ns", kAdds}, clocks.lives...);
+    io({"on_cpu_ns", kAdds}, clocks.on_cpu...);
+    io({"delayed_ns", kAdds}, clocks.delayed...);
+    io({"resting_ns", kAdds}, clocks.resting...);
+    io({"inside_waits_ns", kAdds}, clocks.inside_waits...);
+    io({"knows_idle_cpus"}, clocks.knows_idle_cpus...);
+    io({"idle_cpus_ns"}, clocks.idle_cpus...);
+    io({"idle_cpus_over_time", kIfSet}, clocks.idle_cpus_over_time...);
+  }
+};
+
+/// The threads' lives, in parts that do not overlap.
+struct ThreadTime {
+  Nanoseconds running{};
+  Nanoseconds waiting_for_cpu{};
+  Nanoseconds lock_wait{};
+  Nanoseconds unexplained{};
+  Nanoseconds idle{};
+
+  [[nodiscard]] Nanoseconds lives() const {
+    return running + waiting_for_cpu + lock_wait + unexplained + idle;
+  }
+
+  static void fields(auto&& io, auto&... time) {
+    io({"running_ns", kRequired}, time.running...);
+    io({"waiting_for_cpu_ns", kRequired}, time.waiting_for_cpu...);
+    io({"lock_wait_ns", kRequired}, time.lock_wait...);
+    io({"unexplained_ns", kRequired}, time.unexplained...);
+    io({"idle_ns", kRequired}, time.idle...);
+  }
+};
+
 struct Run {
+  enum class Verdict { unsure, clear, contended, hung };
+
   std::string program;
   std::int32_t pid = 0;
   /// More than 1 in a merged profile, where `program`, `pid` and `ending` are the first one's.
@@ -308,6 +361,11 @@ struct Run {
   Time wall;
   Losses losses;
   Sampling sampling;
+  /// Empty if what recorded the run did not measure them.
+  std::optional<Clocks> clocks;
+  /// These two are saved for other readers. The stage that judges works them out again.
+  std::optional<ThreadTime> thread_time;
+  Verdict verdict{};
 
   std::vector<Thread> threads;
   std::vector<Pending> open_waits;
@@ -357,6 +415,9 @@ struct Run {
     io({"waited_wall_estimated", kAdds}, is_estimated(run.wall.certainty)...);
     io({"losses", kAdds}, run.losses...);
     io({"sampling", kAdds}, run.sampling...);
+    io({"clocks", kIfSet | kAdds}, run.clocks...);
+    io({"thread_time", kIfSet}, run.thread_time...);
+    io({"verdict"}, run.verdict...);
     io({"timeline", kIfSet | kAdds}, run.timeline...);
     io({"threads", kLong | kAdds}, run.threads...);
     io({"open_waits", kLong | kAdds}, run.open_waits...);

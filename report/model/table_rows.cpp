@@ -8,7 +8,7 @@ namespace mutrace {
 std::uint64_t (*lock_order(std::string_view name))(const Lock&) {
   static const std::map<std::string_view, std::uint64_t (*)(const Lock&)> kKeys{
     {"id",                        [](const Lock& l) { return ~l.id; }},
-    {"nsec-waited",               [](const Lock& l) { return l.wait().count(); }},
+    {"nsec-waited",               [](const Lock& l) { return l.cost().count(); }},
     {"n-locked",                  [](const Lock& l) { return l.exclusive.acquired; }},
     {"n-read-locked",             [](const Lock& l) { return l.shared.acquired; }},
     {"n-contended",               [](const Lock& l) { return l.exclusive.contended; }},

@@ -42,7 +42,9 @@ struct Table {
     // Beside locks that were waited for, the others only get in the way.
     const auto unawaited = std::stable_partition(
         rows.shown.begin(), rows.shown.end(),
-        [](auto row) { return row->wait() > Nanoseconds{} || row->real_time_use; });
+        [least = rows.shown.empty() ? Nanoseconds{} : rows.shown[0]->cost() / 50](auto row) {
+          return row->wait() > Nanoseconds{} || row->cost() > least || row->real_time_use;
+        });
     rows.beyond.insert(rows.beyond.begin(), unawaited, rows.shown.end());
     rows.shown.erase(unawaited, rows.shown.end());
     return rows;
@@ -63,7 +65,7 @@ struct Table {
   template <typename T>
   [[nodiscard]] TableRows<T> other_sleep(const std::vector<T>& all) const {
     return select(
-        all, [](const Row& row) { return row.kind > Kind::condition; },
+        all, [](const Row& row) { return row.kind > Kind::condition && row.kind != Kind::call; },
         [](const Row& row) { return row.wait() > Nanoseconds{}; },
         [](const Row& row) { return row.wait().count(); });
   }

@@ -38,6 +38,7 @@ class Classifier {
     }
     if (!semaphores.empty()) classify_semaphores(semaphores);
     const auto sets = sets_by_keys(futexes, [&](std::size_t i) {
+      if (rows_[i].kind == Kind::call) return classify_call(rows_[i]);
       const Kind kind = kind_of(rows_[i].seen_as);
       return kind == Kind::futex || kind == Kind::glibc_lock
                  ? classify_futex(rows_[i])
@@ -129,6 +130,28 @@ class Classifier {
       default:
         return judge_glibc_lock(frames);
     }
+  }
+
+  /// Retries go by their lines, and all else by its name.
+  Keys classify_call(Group& row) const {
+    using layout::Blocked;
+    if (!row.implementation.empty()) return {};
+    if (row.blocked == Blocked::file_lock || row.blocked == Blocked::sysv_lock) {
+      row.kind = row.blocked == Blocked::file_lock ? Kind::file_lock : Kind::sysv_lock;
+    } else {
+      row.implementation = row.blocked == Blocked::timer            ? implementation::kTimer
+                           : row.blocked == Blocked::yield          ? implementation::kYield
+                           : row.blocked == Blocked::sysv_semaphore ? implementation::kSysvSemaphore
+                                                                    : implementation::kKernel;
+    }
+    row.address = 0;
+    row.slept_on.clear();
+    if (row.blocked != Blocked::timer && row.blocked != Blocked::yield)
+      return {fmt::format("{} {}", position(row.kind), row.name)};
+    row.name.clear();
+    row.naming = Lock::Naming::origin;
+    if (!row.is_sampled()) row.wall = estimated(std::min(row.wait().length(), snapshot_.runtime));
+    return {};
   }
 
   /// Nothing shows where it was made, so those on the heap go by where they are waited for.

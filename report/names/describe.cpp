@@ -1,9 +1,7 @@
-#include <fmt/format.h>
-#include <sys/syscall.h>
-
 #include <chrono>
 #include <set>
 
+#include "report/base/system_calls.hpp"
 #include "report/names/function_names.hpp"
 #include "report/names/known_frames.hpp"
 #include "report/names/namer.hpp"
@@ -20,20 +18,6 @@ std::string plain_name(const std::string& variable) {
   if (!variable.starts_with(kNamed)) return variable;
   const std::string name = variable.substr(kNamed.size(), variable.find('.', 1) - kNamed.size());
   return name.empty() ? "omp critical" : "omp critical(" + name + ")";
-}
-
-std::string name_of_call(std::uint16_t number) {
-  static constexpr struct {
-    long number;
-    const char* name;
-  } kCalls[]{
-  // NOLINT(modernize-avoid-c-arrays)
-#include "system_calls.inc"
-  };
-  for (const auto& call : kCalls) {
-    if (call.number == number) return call.name;
-  }
-  return number == What::kUnknownCall ? "" : fmt::format("system call {}", number);
 }
 
 class Describer {
@@ -53,6 +37,11 @@ class Describer {
       // Any of them may be in a known lock.
       for (const Waiter& sleeper : row.is_lock() ? std::span<Waiter>() : row.waiters)
         namer_.resolve(sleeper.stack);
+      // And so may those that wake much of it.
+      for (const Holder& waker : row.is_lock() ? std::span<Holder>() : row.holders) {
+        if (waker.wait >= std::max(snapshot_.runtime / 200, row.wait() / 50))
+          namer_.resolve(waker.stack);
+      }
       // Unnamed rows may be joined into one that is shown. But the reporter must not take long
       // over those that nobody has waited for.
       if (table_ == nullptr || is_remarkable(row) ||
@@ -69,14 +58,29 @@ class Describer {
     if (row.is_lock()) return false;
     return table_ == nullptr || table_->settings.given(settings::Id::as_lock) ||
            std::ranges::any_of(row.waiters, [&](const Waiter& waiter) {
-             return judge_sleep(namer_.code, row, waiter.stack).purpose == Purpose::lock;
+             const Purpose purpose = judge_sleep(namer_.code, row, waiter.stack).purpose;
+             return purpose == Purpose::lock || purpose == Purpose::lock_or_event;
            });
   }
 
   /// A report may speak of it outside its tables.
   [[nodiscard]] bool is_remarkable(const Group& row) const {
     return !row.misuse.empty() || row.real_time_use || row.failed_tries >= kManyFailedTries ||
-           row.open_holds > 0 || row.is_unclear || !row.woken_by.empty() || may_become_lock(row);
+           row.open_holds > 0 || is_in_doubt(row) || may_become_lock(row);
+  }
+
+  [[nodiscard]] bool is_in_doubt(const Group& row) const {
+    const auto speaks = [&](Side side) {
+      return [this, side](const auto& entry) {
+        return speaks_of_locking(namer_.code, entry.stack, side);
+      };
+    };
+    return !row.is_lock() &&
+           (row.is_unclear || row.kind == Kind::call || !row.woken_by.empty() ||
+            std::ranges::any_of(
+                row.waiters, [](const Waiter& each) { return each.like_taker > Nanoseconds{}; }) ||
+            std::ranges::any_of(row.waiters, speaks(Side::sleeper)) ||
+            std::ranges::any_of(row.holders, speaks(Side::waker)));
   }
 
   void describe_what_is_shown() {
@@ -125,9 +129,12 @@ class Describer {
     for_each_member<StackId>(row.taken_at, resolve);
     for_each_member<StackId>(row.misuse, resolve);
     for_each_member<StackId>(row.woken_by, resolve);
+    for (const Caller& caller : row.callers) {
+      if (caller.cpu >= row.call_cpu() / 200) resolve(caller.stack);
+    }
     if (!row.tries.empty()) resolve(row.tries[0].stack);
     if (!row.holders_waited_for.empty()) chains_.push_back(row.holders_waited_for[0]);
-    if (is_like_lock || row.is_unclear || !row.woken_by.empty()) {
+    if (is_like_lock || is_in_doubt(row)) {
       // A report shows the top few places. The long tail of stacks cannot change which those are.
       const auto resolve_unless_slight = [&](const auto& entry) {
         if (entry.wait >= row.wait() / 2000) for_each_member<StackId>(entry, resolve);
@@ -140,7 +147,8 @@ class Describer {
 
   void name_looks(Group& row) {
     for (const auto& [stack, what, count, wait] : std::exchange(row.looks, {})) {
-      const bool is_in_call = what.activity == Activity::system_call;
+      const bool is_in_call = what.activity == Activity::system_call &&
+                              (what.call & What::kUnknownCall) != What::kUnknownCall;
       row.samples.push_back({{{},
                               what.activity,
                               is_in_call ? name_of_call(what.call & What::kUnknownCall) : "",

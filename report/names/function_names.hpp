@@ -59,4 +59,7 @@ bool only_calls_futex(const std::string& name);
 /// `Mutex::lock_slow`, `spinlock_acquire`, but not `Semaphore::acquire` or `cond_wait`.
 bool takes_a_lock(const std::string& name);
 
+/// `rb_mutex_unlock`, `Lock::release`, but not `Semaphore::release`.
+bool releases_a_lock(const std::string& name);
+
 }  // namespace mutrace

@@ -16,6 +16,7 @@ constexpr Purpose kPassed = Purpose::unclear;
 constexpr Purpose kLock = Purpose::lock;
 constexpr Purpose kSleep = Purpose::sleep;
 constexpr Purpose kRendezvous = Purpose::rendezvous;
+constexpr Purpose kLockOrEvent = Purpose::lock_or_event;
 using namespace implementation;
 
 enum FrameTrait : unsigned {
@@ -36,29 +37,37 @@ struct KnownFrames {
 };
 
 constexpr std::string_view kAbseil = "Abseil's Mutex";
+constexpr std::string_view kPythonLock = "Python's lock";
 constexpr std::string_view kJava = "the JVM's monitors";
 constexpr KnownFrames kGilFrames{"take_gil drop_gil", kLock, kGil, 0, "the GIL"};
 
-// The first row that fits a frame counts.
+// The first row that fits a frame counts. No sleep is idle for want of a row, and the inline
+// namespace of libc++ may have any name.
 // clang-format off
 constexpr std::array kKnownFrames{
   // C++
-  KnownFrames{"__cxa_guard_* std::__1::__call_once", kLock, kInitializer},
-  KnownFrames{"std::__1::__shared_mutex_base::lock* std::__1::*timed_mutex::lock*", kLock, "libc++'s mutex"},
-  KnownFrames{"boost::shared_mutex::lock*", kLock, "Boost's shared_mutex"},
-  KnownFrames{"std::__atomic_futex_unsigned* std::*future*::* std::__1::__assoc_sub_state::* "
+  KnownFrames{"__cxa_guard_* std::__*::__call_once", kLock, kInitializer},
+  KnownFrames{"std::__*::__shared_mutex_base::lock* std::__*::*timed_mutex::*lock*", kLock, "libc++'s mutex"},
+  KnownFrames{"boost::shared_mutex::*lock*", kLock, "Boost's shared_mutex"},
+  KnownFrames{"std::__atomic_futex_unsigned* std::*future*::* std::__*::__assoc_sub_state::* "
               "std::*latch::* std::*barrier*::*", kRendezvous},
   KnownFrames{"std::__detail::__platform_wait* std::__detail::__waiter* std::__atomic_wait* "
-              "std::*atomic*::wait std::__1::__libcpp_atomic_wait* std::*semaphore*::*", kSleep},
+              "std::*atomic*::wait std::__*::__libcpp_atomic_wait* std::__*::__atomic_wait* "
+              "std::*semaphore*::*", kSleep},
+  // Qt and GLib
+  KnownFrames{"QReadWriteLock*::*ock* QBasicReadWriteLock::contendedTryLock*", kLock, "Qt's QReadWriteLock"},
+  KnownFrames{"QSemaphore::* QWaitCondition*::* g_cond_wait* g_async_queue_*pop*", kSleep},
   // Rust
   KnownFrames{"std::sys*::Mutex::lock*", kLock, "Rust's Mutex"},
   KnownFrames{"std::sys*::RwLock::read*", kLock, "Rust's RwLock"},
   KnownFrames{"std::sys*::RwLock::write*", kLock, "Rust's RwLock", kSecondWord},
   KnownFrames{"std::*::Once::call* std::sync::*once::wait parking_lot::once::*", kLock, kInitializer},
+  KnownFrames{"std::*::Once::wait* std::*::OnceLock::wait", kRendezvous},
   KnownFrames{"std::thread::*park* std::sys*::Parker::park*", kSleep, {}, kPerThread},
   KnownFrames{"std::*::Condvar::wait* std::sync::mpsc::* std::sync::mpmc::* crossbeam_channel::* "
               "parking_lot::condvar::*", kSleep},
-  KnownFrames{"std::*::Barrier::wait std::thread::scoped::scope rayon_core::* tokio::runtime::*park*", kRendezvous},
+  KnownFrames{"std::*::Barrier::wait std::thread::scoped::scope rayon_core::* tokio::runtime::*park* "
+              "tokio::runtime::blocking::*", kRendezvous},
   KnownFrames{"parking_lot::raw_mutex::*", kLock, "parking_lot's Mutex", kPerThread},
   KnownFrames{"parking_lot::raw_rwlock::*", kLock, "parking_lot's RwLock", kPerThread},
   KnownFrames{"parking_lot_core::*", kPassed, {}, kPerThread},
@@ -92,11 +101,18 @@ constexpr std::array kKnownFrames{
   KnownFrames{"@libgomp* @libomp* @libiomp*", kRendezvous},
   // Interpreters
   kGilFrames,
-  KnownFrames{"ObjectMonitor::EnterI ObjectMonitor::ReenterI ObjectMonitor::ExitEpilog ObjectMonitor::exit",
+  KnownFrames{"ObjectMonitor::EnterI ObjectMonitor::ReenterI ObjectMonitor::ExitEpilog ObjectMonitor::exit* "
+              "ObjectMonitor::*enter_internal *Synchronizer::exit",
               kLock, kJava, 0, "synchronized (Java)"},
-  KnownFrames{"os::PlatformEvent::* PlatformEvent::* PyThread_*_lock*", kPassed},
+  KnownFrames{"os::PlatformEvent::* PlatformEvent::* PyThread_*_lock* lock_PyThread_* _thread_lock_* "
+              "_PySemaphore_* _PyMutex_*", kPassed},
+  // From 3.13.1 on, Python's Lock has a new semaphore for each wait. Condition is made of Locks.
+  KnownFrames{"_PyParkingLot_*", kLockOrEvent, kPythonLock, kUnlessOuter, "threading.Lock"},
+  KnownFrames{"_PyRecursiveMutex_* _thread_RLock_* PyMutex_* _PyCriticalSection*", kLock, kPythonLock},
+  KnownFrames{"PyEvent_Wait* ThreadHandle_join _queue_SimpleQueue_get*", kRendezvous},
   // Erlang's idle schedulers. Its locks use the same events, but without a time limit.
   KnownFrames{"ethr_event_twait", kRendezvous},
+  KnownFrames{"ethr_event_wait", kSleep},
 };
 
 /// By the function that the program called, or that one called.
@@ -171,6 +187,8 @@ Judgement judge_sleep(std::span<const Frame> frames, bool trusts_names) {
       is_settled = known->purpose != kSleep && (known->traits & kUnlessOuter) == 0;
     } else if (!is_standard(frame, name) && !only_calls_futex(name)) {
       if (!is_settled && trusts_names && takes_a_lock(name)) judgement.purpose = kLock;
+      // In 3.13, `with` calls a lock in this way, and Condition does not.
+      if (judgement.purpose == kLockOrEvent && name == "cfunction_call") judgement.purpose = kLock;
       // A wrapper's caller may still be the function that says "lock".
       if (wrapper_sign_in(name) == WrapperSign::conclusive) {
         is_settled = is_settled || judgement.purpose == kLock;
@@ -202,6 +220,26 @@ Judgement judge_glibc_lock(std::span<const Frame> frames) {
       return {kLock, known->implementation, known->name};
   }
   return {kLock};
+}
+
+bool speaks_of_locking(const Code& code, StackId stack, Side side) {
+  constexpr int kNearTheTop = 5;
+  int own_frames = 0;
+  for (const FrameId id : code[stack]) {
+    const Frame& frame = code[id];
+    const std::string name = bare_name(frame.function);
+    // Some libraries' idle sleep passes through their locks.
+    const KnownFrames* const known = find_in<kKnownFrames>(frame, name);
+    if (is_in_glibc(frame) || (known != nullptr && known->purpose != kLock)) continue;
+    if (side == Side::sleeper ? takes_a_lock(name) : releases_a_lock(name)) return true;
+    if (!is_standard(frame, name) && ++own_frames == kNearTheTop) break;
+  }
+  // A binary semaphore is as often a lock as a signal.
+  return side == Side::sleeper && std::ranges::any_of(code[stack], [&](FrameId id) {
+           const std::string& name = code[id].function;
+           return name.find("counting_semaphore<1l>") != name.npos ||
+                  name.find("counting_semaphore<1>") != name.npos;
+         });
 }
 
 bool is_part_of(const Frame& frame, std::string_view implementation) {

@@ -18,6 +18,8 @@ enum class Purpose {
   sleep,
   /// For a result, for the other threads to arrive, or in a runtime's own pool.
   rendezvous,
+  /// A lock that its runtime makes its events of too. Only what the threads do can tell.
+  lock_or_event,
 };
 
 /// The values of Lock::implementation that findings know.
@@ -29,6 +31,11 @@ inline constexpr std::string_view kRandom = "glibc's random numbers";
 inline constexpr std::string_view kTimeZone = "glibc's time zone";
 inline constexpr std::string_view kStdio = "glibc's stdio";
 inline constexpr std::string_view kLoader = "glibc's loader";
+/// And of a Kind::call.
+inline constexpr std::string_view kTimer = "sleep between tries";
+inline constexpr std::string_view kYield = "yielding between tries";
+inline constexpr std::string_view kKernel = "blocked in the kernel";
+inline constexpr std::string_view kSysvSemaphore = "System V semaphore";
 }  // namespace implementation
 
 struct Judgement {
@@ -52,6 +59,11 @@ Judgement judge_sleep(const Code& code, const Row& row, StackId stack);
 
 /// Of a wait for one of glibc's own locks. It has no name if we do not know that lock.
 Judgement judge_glibc_lock(std::span<const Frame> frames);
+
+/// Whether a function near the top of a stack is named for taking a lock, or for releasing one.
+/// This needs no table. It is only a hint, and makes no sleep a lock.
+enum class Side { sleeper, waker };
+bool speaks_of_locking(const Code& code, StackId stack, Side side);
 
 /// Whether a frame is part of that implementation.
 bool is_part_of(const Frame& frame, std::string_view implementation);

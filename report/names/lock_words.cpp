@@ -82,6 +82,20 @@ NameParts parts_of(const std::string& name) {
   return {own, owner, words, owner_words};
 }
 
+/// The last word that matters, and the one before it.
+std::pair<std::string, std::string> verb_and_noun(const std::string& name) {
+  NameParts parts = parts_of(name);
+  if (parts.words.empty()) return {};
+  const std::string verb = parts.words.back();
+  parts.words.pop_back();
+  const Words& before = parts.words.empty() ? parts.owner_words : parts.words;
+  return {verb, before.empty() ? "" : before.back()};
+}
+
+bool is_plain_lock(const std::string& word) {
+  return word.ends_with("mutex") || is_among("mtx lock rwlock spinlock", word);
+}
+
 }  // namespace
 
 WrapperSign wrapper_sign_in(const std::string& name) {
@@ -115,16 +129,17 @@ bool only_calls_futex(const std::string& name) {
 }
 
 bool takes_a_lock(const std::string& name) {
-  NameParts parts = parts_of(name);
-  if (parts.words.empty()) return false;
-  const std::string verb = parts.words.back();
-  parts.words.pop_back();
-  const Words& before = parts.words.empty() ? parts.owner_words : parts.words;
-  const std::string noun = before.empty() ? "" : before.back();
+  const auto [verb, noun] = verb_and_noun(name);
   if (is_among("lock timedlock rdlock wrlock rlock rwlock", verb))
     return !is_among("cond condvar condition cv wait", noun);
-  return is_among("acquire enter take", verb) &&
-         (noun.ends_with("mutex") || is_among("mtx lock rwlock spinlock", noun));
+  return is_among("acquire enter take", verb) && is_plain_lock(noun);
+}
+
+bool releases_a_lock(const std::string& name) {
+  const auto [verb, noun] = verb_and_noun(name);
+  return verb.ends_with("unlock") ||
+         (is_among("release exit leave", verb) && is_plain_lock(noun)) ||
+         (is_among("release drop", noun) && is_plain_lock(verb));
 }
 
 }  // namespace mutrace

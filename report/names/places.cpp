@@ -170,6 +170,13 @@ std::vector<Place> waiting_places(const Code& code, const Row& lock) {
   return std::move(places).ranked();
 }
 
+std::vector<Place> calling_places(const Code& code, const Lock& lock) {
+  Row calls;
+  for (const Caller& caller : lock.callers)
+    calls.waiters.push_back({caller.stack, caller.count, caller.cpu});
+  return waiting_places(code, calls);
+}
+
 Sections::Sections(const Code& code, const Lock& lock, View takers) : code_(code) {
   for (const Place& place : whole_stacks(code, lock, takers)) {
     for (std::size_t i = 0; i < place.frames.size(); ++i)

@@ -34,6 +34,9 @@ std::vector<Place> holding_places(const Code& code, const Lock& lock);
 
 std::vector<Place> waiting_places(const Code& code, const Row& lock);
 
+/// Their `wait` is the CPU time in their lock calls.
+std::vector<Place> calling_places(const Code& code, const Lock& lock);
+
 /// In the order of the setting's choices.
 enum class View { holders, waiters, sleepers, inside };
 

@@ -138,6 +138,8 @@ const GlibcLocks::Names& GlibcLocks::names_in(const AddressSpace::Module& module
           space_.read<std::uint64_t>(start + offsetof(FILE, _lock)).value_or(0);
     names.is_from_2_41 = names.is_from_2_41 || name == "sched_setattr";
     name.remove_prefix(std::min(name.find_first_not_of('_'), name.size()));
+    // From glibc 2.41 on, every wait that can be cancelled sleeps in these.
+    if (name.starts_with("syscall_cancel")) return;
     const auto* const function = std::ranges::find_if(
         kFunctions, [&](const auto& each) { return name.starts_with(each.first); });
     if (function != kFunctions.end()) names.functions[start] = {size, function->second};
@@ -157,7 +159,7 @@ const GlibcLocks::Names::Function* GlibcLocks::function_at(std::uint64_t address
 
 /// The function that was called is on no stack if it has jumped on to one without a name.
 const GlibcLocks::Names::Function* GlibcLocks::function_among(std::span<const WalkedFrame> frames) {
-  constexpr std::size_t kDeepest = 5;
+  constexpr std::size_t kDeepest = 8;
   for (std::size_t i = 0; i < std::min(frames.size(), kDeepest); ++i) {
     const auto call = i > 0 ? space_.call_before(frames[i].address + 1) : std::nullopt;
     const Names::Function* function = call ? function_at(call->address) : nullptr;

@@ -40,6 +40,14 @@ class Kernel {
   /// For how long the quotas that were found last have kept threads off CPUs.
   virtual Length throttled_time() = 0;
   virtual void find_quotas() = 0;
+  struct Cpus {
+    /// Since the machine started, summed over the CPUs that the process may use.
+    Length idle;
+    /// How many its cgroups allow it, if they have a quota.
+    std::optional<double> quota;
+  };
+  /// Empty if it is not known.
+  virtual std::optional<Cpus> cpus() = 0;
 
   /// Returns errno if the process cannot be seen at all.
   virtual int count_threads(std::size_t& count) = 0;

@@ -8,6 +8,7 @@
 
 #include <array>
 #include <cerrno>
+#include <fstream>
 #include <thread>
 
 #include "report/capture/cgroups.hpp"
@@ -32,6 +33,16 @@ class RealKernel final : public Kernel {
   Length cpu_time() override { return Length(cpu_clock_ ? read_nanoseconds(*cpu_clock_) : 0); }
   Length throttled_time() override { return throttling_.so_far(); }
   void find_quotas() override { throttling_ = Throttling(read_process_file(pid, "cgroup")); }
+  std::optional<Cpus> cpus() override {
+    constexpr std::uint64_t kQuotaEvery = 64;
+    if (cpu_readings_++ % kQuotaEvery == 0) quota_ = cpu_quota(read_process_file(pid, "cgroup"));
+    cpu_set_t allowed{};
+    if (sched_getaffinity(pid, sizeof allowed, &allowed) != 0) return std::nullopt;
+    std::ifstream statistics("/proc/stat");
+    const std::optional<Length> idle = idle_time_in(statistics, allowed);
+    return idle ? std::optional(Cpus{*idle, quota_}) : std::nullopt;
+  }
+
   int count_threads(std::size_t& count) override {
     if (!tasks_) {
       if (!has_own_proc()) return ENOENT;
@@ -107,6 +118,8 @@ class RealKernel final : public Kernel {
   ClockSource clock_;
   std::optional<clockid_t> cpu_clock_;
   Throttling throttling_;
+  std::uint64_t cpu_readings_ = 0;
+  std::optional<double> quota_;
   std::optional<bool> may_ask_for_lists_;
   Descriptor tasks_;
   Descriptor memory_;

@@ -52,6 +52,7 @@ class Watcher {
     if (handshake.stage.load() == Stage::abandoned) _exit(0);
     // Whoever watches from outside may look much later.
     if (!handshake.ended) handshake.ended = read_clock(process_.clock);
+    if (!sampler_) read_cpu_clock();
     sampler_.reset();
     const auto [ending, end] =
         end_of(process_, handshake, read_clock(process_.clock), own_.pidfd.get());
@@ -135,8 +136,17 @@ class Watcher {
     if (header_.handshake.ended) return;
     if (!sampler_ && header_.sampling.wanted_since && settings_.enabled(settings::Id::sample_rate))
       sampler_.emplace(own_.arena, process_, settings_, maker_.files());
+    if (!sampler_) read_cpu_clock();
     if (!header_.window.is_paused() && crowding_lane_.is_idle() && crowding_.is_due())
       crowding_lane_.post([this] { crowding_.sample(); });
+  }
+
+  /// The sampler does this once there is one.
+  void read_cpu_clock() {
+    const Ticks now =
+        header_.handshake.ended ? header_.handshake.ended : read_clock(process_.clock);
+    if (clockid_t clock{}; clock_getcpuclockid(process_.pid, &clock) == 0)
+      header_.times.note_cpu_clock(read_nanoseconds(clock), {now, header_.window.time_at(now)});
   }
 
   [[nodiscard]] std::int64_t nap_ns(bool dozes) const {

@@ -62,7 +62,15 @@ void Merger::add_run(const Run& part) {
     sum_.wrappers = part.wrappers;
     sum_.processes = 0;
   }
+  const bool has_clocks = part.clocks && (spans_.empty() || sum_.clocks);
   mutrace::add<Run>(sum_, part);
+  if (!has_clocks) sum_.clocks.reset();
+  // The processes have seen the same idle CPUs, and each by its own steps.
+  if (has_clocks) {
+    sum_.clocks->knows_idle_cpus = false;
+    sum_.clocks->idle_cpus = {};
+    sum_.clocks->idle_cpus_over_time.clear();
+  }
   sum_.sampling.state = std::max(sum_.sampling.state, part.sampling.state);
   sum_.sampling.timer_refusal = std::max(sum_.sampling.timer_refusal, part.sampling.timer_refusal);
   add_wall(sum_.wall, part.wall);

@@ -40,16 +40,48 @@ void keep_holders_of_part(const Code& code, Lock& lock, bool is_whole) {
   apportion(lock.holders, &Holder::wait, lock.wait());
 }
 
-/// Takes the sleep at `stacks` that is not ranked yet.
+using Threads = std::set<std::int32_t>;
+
+/// Where each thread sleeps on an object of its own, as in Java, the waiters for a lock and the
+/// workers of an idle pool have the same stacks. Empty if no threads wake each other there.
+Threads peers_at(const Code& code, const Part& sleeper, const std::set<StackId>& stacks) {
+  Threads threads;
+  for (const Woken& woken :
+       sleeper.instances > 1 ? std::span(sleeper.woken_by) : std::span<const Woken>()) {
+    if (stacks.contains(woken.stack) && woken.tid != 0 &&
+        line_of(code, code.best_frames(woken.stack)) ==
+            line_of(code, code.best_frames(woken.waker_slept_at)))
+      threads.insert(woken.tid);
+  }
+  return threads;
+}
+
+/// The threads for most of whose sleep there the wakes went round, as a lock's do.
+Threads takers_at(const Part& sleeper, const std::set<StackId>& stacks) {
+  std::map<std::int32_t, ThreadSleeps> sums;
+  for (const ThreadSleeps& part : sleeper.sleeps_by_thread) {
+    if (stacks.contains(part.stack)) add(sums[part.tid], part);
+  }
+  Threads threads;
+  for (const auto& [tid, sum] : sums) {
+    if (sum.like_taker * 2 > sum.wait) threads.insert(tid);
+  }
+  constexpr std::size_t kFewestInARound = 3;
+  return threads.size() >= kFewestInARound ? threads : Threads{};
+}
+
+/// Takes the sleep at `stacks` that is not ranked yet: that of the `threads`, if any are given.
 Part take_part(const Code& code, Part& sleeper, const std::set<StackId>& stacks,
-               const Judgement& judgement) {
+               const Threads& threads, const Judgement& judgement) {
   sleeper.paths.clear();
   Part lock = sleeper;
   lock.is_new_lock = true;
   lock.former_names.clear();
-  lock.kind = sleeper.kind == Kind::condition   ? Kind::condition_lock
-              : sleeper.kind == Kind::semaphore ? Kind::semaphore_lock
-                                                : Kind::futex_lock;
+  lock.kind = sleeper.kind == Kind::condition                            ? Kind::condition_lock
+              : sleeper.kind == Kind::semaphore                          ? Kind::semaphore_lock
+              : sleeper.implementation == implementation::kSysvSemaphore ? Kind::sysv_lock
+              : sleeper.kind == Kind::call                               ? Kind::call_lock
+                                                                         : Kind::futex_lock;
   lock.implementation = judgement.implementation;
   if (!judgement.name.empty()) {
     lock.name = judgement.name;
@@ -58,12 +90,21 @@ Part take_part(const Code& code, Part& sleeper, const std::set<StackId>& stacks,
     lock.members.clear();
   }
   lock.waiters.clear();
+  if (!threads.empty())
+    std::erase_if(lock.sleeps_by_thread,
+                  [&](const auto& part) { return !threads.contains(part.tid); });
   std::map<StackId, double> shares;
   for (Waiter& waiter : sleeper.waiters) {
     if (!stacks.contains(waiter.stack)) continue;
-    shares[waiter.stack] = share_of(waiter.unranked(), waiter.wait);
-    lock.waiters.push_back({waiter.stack, waiter.count, waiter.unranked()});
-    waiter.ranked = waiter.wait;
+    Waiter chosen = threads.empty() ? waiter : Waiter{waiter.stack};
+    for (const ThreadSleeps& part : lock.sleeps_by_thread) {
+      if (!threads.empty() && part.stack == waiter.stack)
+        add(chosen, {part.stack, part.count, part.wait});
+    }
+    const Nanoseconds taken = less(std::min(chosen.wait, waiter.wait), waiter.ranked);
+    shares[waiter.stack] = share_of(taken, chosen.wait);
+    if (taken > Nanoseconds{}) lock.waiters.push_back({waiter.stack, chosen.count, taken});
+    waiter.ranked += taken;
   }
   lock.exclusive.wait = total_wait(lock.waiters);
   const double share = share_of(lock.wait(), sleeper.wait());
@@ -144,38 +185,60 @@ void promote_sleep(Parts& parts, std::string_view patterns) {
   for_each_row(parts.rows, [&](const Row& row) { last_id = std::max(last_id, row.id); });
   std::map<std::pair<LockId, std::optional<StackId>>, LockId> moves;
   std::set<std::uint64_t> go_by_name;
+  std::map<LockId, Threads> only_of;
   for (std::size_t i = 0, end = parts.rows.size(); i < end; ++i) {
     Part& sleeper = parts.rows[i];
     if (sleeper.is_lock() || sleeper.kind == Kind::barrier) continue;
     const bool is_named = is_named_by(patterns, sleeper);
     const auto lock = static_cast<LockId>(parts.rows.size());
     Judgement known;
-    std::set<StackId> stacks;
+    std::map<Purpose, std::set<StackId>> by_purpose;
     for (const Waiter& waiter : sleeper.waiters) {
       if (waiter.unranked() == Nanoseconds{}) continue;
       // The futexes have been judged, with more to go by.
       const Judgement judgement =
-          sleeper.kind != Kind::futex ? judge_sleep(parts, sleeper, waiter.stack) : Judgement{};
-      if (judgement.purpose == Purpose::lock) known = judgement;
-      if (judgement.purpose != Purpose::lock && !is_named &&
-          !sleeps_in(patterns, parts, waiter.stack))
-        continue;
-      stacks.insert(waiter.stack);
-      moves[{static_cast<LockId>(i), waiter.stack}] = moves[{static_cast<LockId>(i), {}}] = lock;
+          sleeper.kind < Kind::futex ? judge_sleep(parts, sleeper, waiter.stack) : Judgement{};
+      if (judgement.purpose == Purpose::lock ||
+          (judgement.purpose == Purpose::lock_or_event && known.purpose != Purpose::lock))
+        known = judgement;
+      if (judgement.purpose == Purpose::lock || judgement.purpose == Purpose::lock_or_event)
+        by_purpose[judgement.purpose].insert(waiter.stack);
+      if (is_named || sleeps_in(patterns, parts, waiter.stack))
+        by_purpose[Purpose::unclear].insert(waiter.stack);
+    }
+    // Known locks come first, then what the user has named, then what the threads have shown.
+    std::set<StackId> stacks = by_purpose[Purpose::unclear];
+    Threads threads;
+    if (!by_purpose[Purpose::lock].empty()) {
+      stacks.merge(by_purpose[Purpose::lock]);
+    } else if (!stacks.empty()) {
+      threads = peers_at(parts, sleeper, stacks);
+      known = {};
+    } else if (threads = takers_at(sleeper, by_purpose[Purpose::lock_or_event]); !threads.empty()) {
+      stacks = by_purpose[Purpose::lock_or_event];
     }
     if (stacks.empty()) continue;
-    parts.rows.push_back(take_part(parts, sleeper, stacks, known));
+    Part part = take_part(parts, sleeper, stacks, threads, known);
+    if (part.wait() == Nanoseconds{}) continue;
+    for (const StackId stack : stacks)
+      moves[{static_cast<LockId>(i), stack}] = moves[{static_cast<LockId>(i), {}}] = lock;
+    if (!threads.empty()) only_of[lock] = threads;
+    parts.rows.push_back(std::move(part));
     parts.rows.back().id = ++last_id;
     if (!known.name.empty()) go_by_name.insert(last_id);
   }
   note_unmatched(parts, patterns);
   if (moves.empty()) return;
-  const auto move = [&](LockId& lock, std::optional<StackId> stack) {
-    if (const auto found = moves.find({lock, stack}); found != moves.end()) lock = found->second;
+  const auto move = [&](LockId& lock, std::optional<StackId> stack, std::int32_t tid) {
+    const auto found = moves.find({lock, stack});
+    if (found != moves.end() &&
+        (!only_of.contains(found->second) || only_of[found->second].contains(tid)))
+      lock = found->second;
   };
-  for (Pending& wait : parts.open_waits) move(wait.lock, wait.stack);
+  for (Pending& wait : parts.open_waits) move(wait.lock, wait.stack, wait.tid);
   for (Event& event : parts.events)
-    move(event.lock, event.kind == Event::Kind::wait ? std::optional(event.stack) : std::nullopt);
+    move(event.lock, event.kind == Event::Kind::wait ? std::optional(event.stack) : std::nullopt,
+         parts[event.track].tid);
   merge_rows(
       parts, parts.rows,
       [&](const Part& row) { return go_by_name.contains(row.id) ? Keys{row.name} : Keys{}; },

@@ -2,7 +2,12 @@
 
 #include <algorithm>
 
+#include "report/capture/process_files.hpp"
+
 namespace mutrace {
+
+/// glibc's own frames come on top of those that the user asked for.
+constexpr std::size_t kGlibcFrames = 4;
 
 FutexWaits::FutexWaits(const layout::Process& process, std::size_t most_frames, Roster& roster,
                        StackReader& stacks, SampleLog& log)
@@ -12,7 +17,8 @@ FutexWaits::FutexWaits(const layout::Process& process, std::size_t most_frames, 
       log_(log),
       stacks_(stacks),
       glibc_(process, stacks.space,
-             [&roster](pid_t id) { return roster.find_by_own_id(id) != nullptr; }) {}
+             [&roster](pid_t id) { return roster.find_by_own_id(id) != nullptr; }),
+      other_calls_(roster.kernel, stacks.space, is_attached_) {}
 
 std::optional<SleptOn> FutexWaits::with_sure_stack(const FutexCall& call,
                                                    const std::vector<WalkedFrame>& walked) {
@@ -39,9 +45,8 @@ std::optional<SleptOn> FutexWaits::with_sure_stack(const FutexCall& call,
 
 std::optional<SeenWait> FutexWaits::identify(WatchedThread& thread, const Stance& stance) {
   const std::optional<FutexCall> call = FutexCall::of(stance);
-  if (!call || stance == thread.passed_over) return std::nullopt;
-  // glibc's own frames come on top of those that the user asked for.
-  constexpr std::size_t kGlibcFrames = 4;
+  if (stance == thread.passed_over) return std::nullopt;
+  if (!call) return identify_other(thread, stance);
   const std::vector<WalkedFrame> walked =
       stacks_.walk(registers_of(stance), most_frames_ + kGlibcFrames);
   SeenWait seen{.has_deadline = call->has_deadline, .stance = stance, .runs = thread.task.runs()};
@@ -75,6 +80,40 @@ std::optional<SeenWait> FutexWaits::identify(WatchedThread& thread, const Stance
     if (print && !footprints_.add(*print, thread.task.stack_top())) thread.footprints.add(*print);
   }
   return placed(seen, thread.task.tid(), place);
+}
+
+std::optional<SeenWait> FutexWaits::identify_other(WatchedThread& thread, const Stance& stance) {
+  const std::optional<OtherCall> call = other_calls_.blocked_in(thread.task, stance);
+  if (!call) return std::nullopt;
+  const std::vector<WalkedFrame> walked =
+      stacks_.walk(registers_of(stance), most_frames_ + kGlibcFrames);
+  SeenWait seen{.stance = stance, .runs = thread.task.runs()};
+  std::vector<layout::Frame> frames = stacks_.programs_part(walked);
+  if (thread.task.stance() != stance) {
+    seen.runs = 0;
+    // It may have moved on during the walk.
+    if (!log_.has_stack(frames)) frames.resize(std::min<std::size_t>(frames.size(), 1));
+  }
+  if (thread.is_in_recorded_wait()) return std::nullopt;
+  const layout::Frame object = layout::Frame::of(0, call->object);
+  seen.awaited = {call->object,
+                  {Kind::call, static_cast<std::uint8_t>(call->how), layout::LockType::kSampled}};
+  seen.wait = {.address = object.address(),
+               .stack = log_.stack_of(frames),
+               .tid = thread.task.tid(),
+               .traits = Event::kStartUnknown};
+  seen.wait.group = log_.group_of(seen.wait.stack, object, seen.awaited.type, call->name);
+  return seen.wait.group ? std::optional(seen) : std::nullopt;
+}
+
+/// The kernel names only a process. That is no thread to look at, and in no cycle.
+layout::Ring::Event FutexWaits::holding_process(const SeenWait& seen) {
+  const pid_t pid = other_calls_.holder_of(static_cast<layout::Blocked>(seen.awaited.type.variety),
+                                           seen.awaited.address);
+  if (pid == 0) return {};
+  const auto [known, is_new] = holding_processes_.try_emplace(pid);
+  if (is_new) known->second = log_.add_life(-pid, 0, name_of_thread(pid, pid), seen.wait.start);
+  return {.serial = known->second};
 }
 
 bool FutexWaits::seems_to_be_for_lock(const Stance& stance) const {
@@ -127,6 +166,7 @@ layout::Ring::Event FutexWaits::abandoned_hold(const SeenWait& seen) {
 }
 
 layout::Ring::Event FutexWaits::hold_behind(const SeenWait& seen) {
+  if (seen.awaited.type.kind == Kind::call) return holding_process(seen);
   if (seen.awaited.seen_as() < Futex::glibc_lock) return {};
   WatchedThread* const owner = holder_of(seen.awaited);
   if (owner == nullptr || owner->is_zombie) return abandoned_hold(seen);

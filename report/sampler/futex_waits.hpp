@@ -2,6 +2,7 @@
 
 #include <unordered_map>
 
+#include "report/probes/other_calls.hpp"
 #include "report/sampler/roster.hpp"
 #include "report/sampler/stack_reader.hpp"
 
@@ -13,7 +14,7 @@ class FutexWaits {
   FutexWaits(const layout::Process& process, std::size_t most_frames, Roster& roster,
              StackReader& stacks, SampleLog& log);
 
-  /// Empty unless it is a futex wait that the recorder does not see. The times are left open.
+  /// Empty if the recorder sees the wait, or the thread only rests. The times are left open.
   std::optional<SeenWait> identify(WatchedThread& thread, const Stance& stance);
 
   /// A guess that takes no system call.
@@ -39,6 +40,8 @@ class FutexWaits {
   std::optional<SleptOn> with_sure_stack(const FutexCall& call,
                                          const std::vector<WalkedFrame>& walked);
   std::optional<SeenWait> placed(SeenWait seen, pid_t tid, const Footprints::Place& place);
+  std::optional<SeenWait> identify_other(WatchedThread& thread, const Stance& stance);
+  layout::Ring::Event holding_process(const SeenWait& seen);
   layout::Ring::Event abandoned_hold(const SeenWait& seen);
 
   bool is_attached_;
@@ -47,6 +50,9 @@ class FutexWaits {
   SampleLog& log_;
   StackReader& stacks_;
   GlibcLocks glibc_;
+  OtherCalls other_calls_;
+  /// The serial of each process that has held a lock of the kernel's.
+  std::unordered_map<pid_t, std::uint32_t> holding_processes_;
   CommonFootprints footprints_;
   /// The futexes on which a thread has stayed long enough for us to be sure of its stack.
   std::unordered_map<std::uint64_t, SleptOn> known_;

@@ -7,10 +7,10 @@
 
 namespace mutrace {
 
-bool WatchedThread::is_in_recorded_wait() const {
+bool WatchedThread::is_in_recorded_wait(Ticks since) const {
   const layout::Thread* const own = own_record();
-  return own != nullptr && std::ranges::any_of(own->waits, [](const layout::Wait& wait) {
-           return wait.phase.load() == layout::Wait::Phase::waiting;
+  return own != nullptr && std::ranges::any_of(own->waits, [&](const layout::Wait& wait) {
+           return wait.phase.load() == layout::Wait::Phase::waiting && wait.start.load() < since;
          });
 }
 

@@ -41,6 +41,11 @@ struct WatchedThread {
   bool is_gone = false;
   bool is_zombie = false;
   bool has_life = false;
+  /// At the latest look it was blocked, and in no wait that has a row.
+  bool is_resting = false;
+  /// The latest reading of its time without a CPU, and whether it may have run since.
+  std::optional<std::pair<layout::Times::Instant, Kernel::Length>> delay;
+  bool has_stirred_unread = true;
   pid_t own_id = task.tid();
   /// The recorder's record, if it has one. It may have passed to another thread since.
   layout::Thread* record = nullptr;
@@ -66,8 +71,8 @@ struct WatchedThread {
   [[nodiscard]] layout::Thread* own_record() const {
     return record != nullptr && record->life.tid == task.tid() ? record : nullptr;
   }
-  /// The recorder times such a wait itself.
-  [[nodiscard]] bool is_in_recorded_wait() const;
+  /// The recorder times such a wait itself. With `since`, it must have begun before that.
+  [[nodiscard]] bool is_in_recorded_wait(Ticks since = {INT64_MAX}) const;
 };
 
 /// The threads of a process, and whose turn it is. Thousands cannot all be looked at in a round, so

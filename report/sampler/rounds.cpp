@@ -47,11 +47,12 @@ void Rounds::take_census() {
   roster_.sort_by_stirring();
   stirred_at_ = now_;
   header_.window.resume(kernel_.read_clocks().ticks);
+  sheet_.start_afresh(instant());
 }
 
 bool Rounds::look_around() {
   if (header_.window.is_paused() && now_ == time()) return true;
-  const Ticks before = std::exchange(now_, std::max(now_, time()));
+  const Ticks before = advance();
   own_doing_.begin_round();
   const bool was_quiet = is_quiet_;
   notice_quiet();
@@ -65,6 +66,7 @@ bool Rounds::look_around() {
     if (holder != nullptr && holder->looked_at < now_) look_at(*holder);
   }
   end_round();
+  sheet_.note_process(is_quiet_);
 
   layout::Sampling& sampling = header_.sampling;
   if (is_stopped_) sampling.stopped.add(now_ - before);
@@ -97,22 +99,35 @@ double Rounds::look_at_holders(Pace::Length passed, Pace::Length planned) {
 }
 
 void Rounds::finish() {
-  const Ticks before = std::exchange(now_, std::max(now_, time()));
+  const Ticks before = advance(true);
   if (is_quiet_ && refusal_ == 0) header_.sampling.covered.add(now_ - before);
   notice_quiet();
   std::vector<WatchedThread*> waiting;
   roster_.for_each([&](WatchedThread& thread) {
-    if (thread.seen || process_.is_attached != 0) waiting.push_back(&thread);
+    if (thread.seen || process_.is_attached != 0) {
+      waiting.push_back(&thread);
+    } else {
+      sheet_.note_thread(thread, thread.looked_at,
+                         thread.stirred_at && !thread.is_in_recorded_wait(thread.looked_at));
+    }
   });
   for (WatchedThread* const thread : waiting) look_at(*thread);
   end_round();
   holders_.finish(now_);
 }
 
-Ticks Rounds::time() const {
+Ticks Rounds::advance(bool is_last) {
+  TimeSheet::Instant at = instant();
+  at.recorded = std::max(now_, at.recorded);
+  is_last ? sheet_.begin_last_round(at) : sheet_.begin_round(at);
+  return std::exchange(now_, at.recorded);
+}
+
+TimeSheet::Instant Rounds::instant() const {
   const Ticks now = kernel_.read_clocks().ticks;
   const Ticks ended = header_.handshake.ended;
-  return header_.window.time_at(ended ? std::min(ended, now) : now);
+  const Ticks real = ended ? std::min(ended, now) : now;
+  return {real, header_.window.time_at(real)};
 }
 
 /// While the process takes no CPU time, every thread is where it was. The kernel adds up all
@@ -164,7 +179,9 @@ void Rounds::look_at(WatchedThread& thread, std::optional<Stance> glance) {
   const Ticks before = std::exchange(thread.looked_at, now_);
   const bool is_unchanged =
       is_quiet_ && before >= stirred_at_ && !thread.was_running && refusal_ == 0;
-  if (thread.seen && (is_unchanged || thread.is_still_in(*thread.seen))) {
+  const bool is_still = is_unchanged || (thread.seen && thread.is_still_in(*thread.seen));
+  sheet_.note_thread(thread, before, !is_still && !thread.is_in_recorded_wait(before));
+  if (thread.seen && is_still) {
     go_on(*thread.seen, before, is_unchanged);
     return;
   }
@@ -185,7 +202,7 @@ void Rounds::look_at(WatchedThread& thread, std::optional<Stance> glance) {
     end_wait(thread);
   }
 
-  thread.was_running = false;
+  thread.was_running = thread.is_resting = false;
   if (thread.is_in_recorded_wait()) return;
   has_read_ = true;
   const Stance stance = glance ? *glance : thread.task.stance();
@@ -197,6 +214,7 @@ void Rounds::look_at(WatchedThread& thread, std::optional<Stance> glance) {
   if (stance.kind == Stance::Kind::blocked) {
     thread.stack_pointer = stance.stack_pointer;
     thread.seen = waits_.identify(thread, stance);
+    thread.is_resting = !thread.seen && !thread.is_in_recorded_wait();
   }
   if (thread.was_running) thread.seen = waits_.identify_woken(thread);
   // Between an exec and the end of the watch, the threads are another program's.

@@ -3,6 +3,7 @@
 #include "preload/common/settings/values.hpp"
 #include "report/sampler/holder_sampler.hpp"
 #include "report/sampler/own_doing.hpp"
+#include "report/sampler/time_sheet.hpp"
 
 #include <functional>
 
@@ -34,7 +35,10 @@ class Rounds {
  private:
   using Event = layout::Ring::Event;
 
-  [[nodiscard]] Ticks time() const;
+  [[nodiscard]] Ticks time() const { return instant().recorded; }
+  [[nodiscard]] TimeSheet::Instant instant() const;
+  /// Moves `now_` on, and returns what it was.
+  Ticks advance(bool is_last = false);
   [[nodiscard]] bool is_being_killed() const {
     return Task(kernel_, kernel_.pid).is_being_killed();
   }
@@ -59,6 +63,7 @@ class Rounds {
   StackReader stacks_;
   FutexWaits waits_;
   OwnDoing own_doing_;
+  TimeSheet sheet_{kernel_, header_, process_};
   HolderSampler holders_;
   HolderSampler::Queues queues_;
   /// What lies between two rounds beyond this counts as missed.

@@ -103,10 +103,13 @@ bool SampleLog::has_group(const std::vector<layout::Frame>& frames, const SleptO
                                                      awaited.seen_as() == Futex::rwlock_reader});
 }
 
-SampleLog::GroupRef SampleLog::group_of(StackRef stack, layout::Frame object,
-                                        layout::LockType type) {
+SampleLog::GroupRef SampleLog::group_of(StackRef stack, layout::Frame object, layout::LockType type,
+                                        std::string_view name) {
   // From then on, the futexes of one stack share a group. Idle sleep must leave room for locks.
-  const bool is_lock = type.seen_as >= Futex::glibc_lock;
+  const bool is_call = type.kind == Kind::call;
+  const bool is_lock =
+      is_call ? static_cast<layout::Blocked>(type.variety) >= layout::Blocked::file_lock
+              : type.seen_as >= Futex::glibc_lock;
   const std::size_t many_groups = is_lock ? 32'768 : 4096;
   const std::size_t most_series = is_lock ? 2048 : 1024;
   const bool is_reader = type.seen_as == Futex::rwlock_reader;
@@ -123,10 +126,13 @@ SampleLog::GroupRef SampleLog::group_of(StackRef stack, layout::Frame object,
   layout::Group& group = at(ref);
   // A later look may tell more.
   if (is_new || type.seen_as > group.type.seen_as) group.type = type;
-  if (is_lock) group.standing.store(layout::Standing::lock);
+  if (is_lock || is_call)
+    group.standing.store(is_lock ? layout::Standing::lock : layout::Standing::idle);
   if (!is_new) return ref;
   group.self = ref;
   group.origin = stack;
+  if (is_call)
+    group.name = text_of(object.bits != 0 || !is_lock ? name : "other files and semaphores");
   group.first_member = object;
   group.place = object.module() != 0 ? object : layout::Frame{};
   if (series_.size() < most_series) group.series.store(series_[ref] = make<layout::Series>());

@@ -39,7 +39,8 @@ class SampleLog {
   /// A group has the waits at one stack for one object, and of an rwlock for one mode.
   [[nodiscard]] bool has_group(const std::vector<layout::Frame>& frames,
                                const SleptOn& awaited) const;
-  GroupRef group_of(StackRef stack, layout::Frame object, layout::LockType type);
+  GroupRef group_of(StackRef stack, layout::Frame object, layout::LockType type,
+                    std::string_view name = {});
 
   /// The recorder forgets a thread that ends without having waited for all it knows. `serial` is
   /// the recorder's number for it, or zero. Returns the number that it goes by.

@@ -49,6 +49,9 @@ constexpr auto words_for(Event::Kind /*tag*/) { return word_list("wait", "hold")
 constexpr auto words_for(Sampling::State /*tag*/) {
   return word_list("working", "turned_off", "no_reporter", "refused", "absent");
 }
+constexpr auto words_for(Run::Verdict /*tag*/) {
+  return word_list("unsure", "clear", "contended", "hung");
+}
 constexpr auto words_for(Ending::Kind /*tag*/) {
   return word_list("unknown", "running", "exited", "killed", "exec");
 }
@@ -59,7 +62,8 @@ constexpr std::string_view word_for(Enumeration value) {
 }
 
 /// The lists that hold the locks and the sleep, in the order in which they are numbered.
-inline constexpr std::array kLockLists{"locks", "conditions", "semaphores", "barriers", "futexes"};
+inline constexpr std::array kLockLists{"locks",    "conditions", "semaphores",
+                                       "barriers", "futexes",    "calls"};
 
 constexpr std::size_t list_for(Kind kind) {
   return is_lock(kind) ? 0 : 1 + position(kind) - position(Kind::condition);

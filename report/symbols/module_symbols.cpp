@@ -280,6 +280,10 @@ Module ModuleSymbols::describe() const {
                                                      : Module::Symbols::none;
   Module module{loaded_.path, hex_of(loaded_.build_id), problem_.value_or(found),
                 loaded_.is_program, hindrance_};
+  for_each_section(image_.elf(),
+                   [&](std::string_view name, auto* /*section*/, const auto& /*header*/) {
+                     module.is_go = module.is_go || name == ".go.buildinfo";
+                   });
   if (!dwarf_ || dwarf_->missing_dwo().empty()) return module;
   const std::string package = loaded_.path + ".dwp";
   module.hindrance = access(package.c_str(), F_OK) == 0

@@ -15,13 +15,17 @@ TextReport::Interval TextReport::render_interval(std::size_t width) && {
         duration_text(profile_.runtime), duration_text(profile_.wait()),
         percent(share_of(profile_.wall, profile_.runtime)), profile_.open_waits.size()));
   }
+  if (const auto& time = profile_.thread_time;
+      time && profile_.narrowed_to.empty() && profile_.runtime > Nanoseconds{})
+    page_.line("Threads: " + thread_time_text(*time));
   if (profile_.is_paused)
     page_.line(
         fmt::format("Not recording: paused, or outside its window. To start now: mutrace resume {}",
                     profile_.pid));
   for (const std::string& note : loss_notes(profile_.losses)) page_.line(note);
   for (const std::string& note : wording_.doubts()) page_.line(note);
-  if (!profile_.queues.empty()) page_.line("Not ranked: " + wording_.title_of(profile_.queues[0]));
+  if (!profile_.queues.empty())
+    page_.line("Not explained: " + wording_.title_of(profile_.queues[0]));
   for (const Deadlock& deadlock : profile_.deadlocks) {
     std::string line = "Deadlock:";
     for (const DeadlockStep& step : deadlock) {

@@ -176,10 +176,13 @@ void TextReport::add_lock(const LockRow& lock, std::size_t rank, bool in_full) {
   const LockId id = profile_.id_of(lock);
   const std::vector<Place> holders = holding_places(profile_, lock);
   const std::vector<Finding> findings = wording_.findings_on(id);
-  if (!in_full && findings.empty() && (lock.wait() == Nanoseconds{} || rank == 0)) return;
+  const bool shows_calls = profile_.call_cpu && lock.call_cpu() > std::max(lock.wait().length(),
+                                                                           *profile_.call_cpu / 10);
+  if (!in_full && findings.empty() && ((lock.wait() == Nanoseconds{} && !shows_calls) || rank == 0))
+    return;
   constexpr double kMinor = 0.02;
-  const bool briefly =
-      !in_full && findings.empty() && share_of(lock.wait(), profile_.wait()) < kMinor;
+  const bool briefly = !in_full && findings.empty() && !shows_calls &&
+                       share_of(lock.wait(), profile_.wait()) < kMinor;
 
   const std::string address =
       fmt::format("{} at {:#x}", lock.instances > 1 ? ", the first" : "", lock.address);
@@ -195,16 +198,18 @@ void TextReport::add_lock(const LockRow& lock, std::size_t rank, bool in_full) {
     page_.paragraph("=> " + sentence, 3, 3, Style::alert);
   if (!briefly && lock.wait() > Nanoseconds{}) add_inside(lock);
   const Detail detail = briefly ? Detail::top_line : Detail::with_source;
-  if (profile_.knows_lock_calls() || lock.holding_threads.empty()) {
+  if (!shows_holding_threads(profile_, lock)) {
     if (std::ranges::count(findings, "owner_ended", &Finding::kind) == 0)
       add_places(holders_title(profile_, lock), &lock, holders, detail);
   } else {
     add_holding_threads(lock, briefly ? 1 : 4);
-    if (briefly || !repeats_inside(lock, holders))
+    if (!lock.is_the_kernels() && (briefly || !repeats_inside(lock, holders)))
       add_places(holders_title(profile_, lock), &lock, holders, detail);
   }
   add_places("Waited in", &lock, waiting_places(profile_, lock),
              briefly ? Detail::top_line : Detail::callers);
+  if (shows_calls)
+    add_places("Called in, by CPU time", nullptr, calling_places(profile_, lock), Detail::callers);
   if (!briefly) {
     add_members(lock);
     add_origin(lock);

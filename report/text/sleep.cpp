@@ -13,16 +13,17 @@ void TextReport::add_queues() {
   Nanoseconds rest = total_wait(queues);
   for (std::size_t i = 0; i < shown; ++i) {
     const Queue& queue = queues[i];
-    page_.paragraph("Not ranked: " + wording_.title_of(queue), 0, 3, Style::heading);
+    page_.paragraph("Not explained: " + wording_.title_of(queue), 0, 3, Style::heading);
     page_.paragraph("=> " + wording_.advice_on(queue, said_), 3, 3, Style::alert);
-    add_places("Slept in", nullptr, queue.sleepers, Detail::callers);
+    add_places(queue.doubt == Queue::Doubt::kernel ? "Blocked in" : "Slept in", nullptr,
+               queue.sleepers, Detail::callers);
     if (!queue.wakers.empty() && !queue.wakers[0].frames.empty())
       add_places("Woken in", nullptr, queue.wakers, Detail::callers);
     page_.gap();
     rest -= queue.wait;
   }
   if (shown == queues.size()) return;
-  page_.line(fmt::format("Not ranked: {} more, slept on for {} in all (MUTRACE_MAX=0 shows all)",
+  page_.line(fmt::format("Not explained: {} more, slept on for {} in all (MUTRACE_MAX=0 shows all)",
                          exact_count(queues.size() - shown), duration_text(rest)),
              Style::faint);
   page_.gap();

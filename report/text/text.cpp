@@ -45,36 +45,38 @@ void TextReport::add_lock_table(const TableRows<LockRow>& selection) {
                     duration_text(lock->wall), short_count(lock->acquired()),
                     short_count(lock->changes()), short_count(lock->contended()),
                     duration_text(lock->wait_max()), duration_text(lock->hold())});
+    if (profile_.call_cpu)
+      rows.back().insert(rows.back().begin() + 3, duration_text(lock->call_cpu()));
     for (const std::string& cell : std::span(rows.back()).subspan(2)) {
       has_estimate |= cell.starts_with('~');
       has_unknown |= cell == "-";
     }
   }
   if (!rows.empty()) {
-    page_.table({{"#", 2},
-                 {"Lock", -33},
-                 {"Waited", 7},
-                 {"Share", 5},
-                 {"Wall", 7},
-                 {"Locked", 6},
-                 {"Changed", 7},
-                 {"Cont.", 5},
-                 {"Max wait", 8},
-                 {"Held", 8}},
-                rows);
+    std::vector<Page::Column> columns{{"#", 2},        {"Lock", profile_.call_cpu ? -24 : -33},
+                                      {"Waited", 7},   {"Share", 5},
+                                      {"Wall", 7},     {"Locked", 6},
+                                      {"Changed", 7},  {"Cont.", 5},
+                                      {"Max wait", 8}, {"Held", 8}};
+    if (profile_.call_cpu) columns.insert(columns.begin() + 3, {"In calls", 8});
+    page_.table(columns, rows);
   }
   add_rows_left_out(selection.beyond);
   add_rows_left_out(selection.filtered, "hidden by filters");
   if (!rows.empty()) {
     page_.gap();
     page_.paragraph(
-        fmt::format("Waited is time lost, summed over threads; Wall is the time with at least "
-                    "one waiter. Held is time spent inside the lock, and is no loss in itself.{}{}",
-                    has_estimate ? " ~ marks an estimate." : "",
-                    profile_.certainty() == Certainty::estimated
-                        ? " A dash stands for what samples cannot tell."
-                    : has_unknown ? " A dash stands for what cannot be known of that kind of lock."
-                                  : ""),
+        fmt::format(
+            "Waited is time lost, summed over threads; Wall is the time with at least "
+            "one waiter. Held is time spent inside the lock, and is no loss in itself.{}{}{}",
+            profile_.call_cpu
+                ? " In calls is CPU time, and ranks a lock where it exceeds the waiting."
+                : "",
+            has_estimate ? " ~ marks an estimate." : "",
+            profile_.certainty() == Certainty::estimated
+                ? " A dash stands for what samples cannot tell."
+            : has_unknown ? " A dash stands for what cannot be known of that kind of lock."
+                          : ""),
         0, 0, Style::faint);
   }
   page_.gap();

@@ -100,10 +100,12 @@ std::vector<std::string> DiffWording::warnings() const {
   for (std::size_t run = 0; run < wordings_.size(); ++run) {
     const Report& profile = comparison_.runs[run].profile;
     const bool is_after = run >= comparison_.runs_before;
+    const std::string busy = wordings_[run].busy_cpus_note();
     const std::array kinds{
         profile.deadlocks.empty() ? std::vector<std::string>()
                                   : std::vector<std::string>{"A run has a deadlock."},
-        loss_notes(profile.losses), wordings_[run].scope_notes(), wordings_[run].doubts()};
+        loss_notes(profile.losses), wordings_[run].scope_notes(), wordings_[run].doubts(),
+        is_after || busy.empty() ? std::vector<std::string>() : std::vector{busy}};
     for (std::size_t kind = 0; kind < kinds.size(); ++kind) {
       if (kinds[kind].empty() || !said.emplace(is_after, kind).second) continue;
       for (const std::string& note : kinds[kind])

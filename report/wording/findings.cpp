@@ -66,6 +66,13 @@ const std::map<std::string_view, std::string_view> kSentences{
     {"spinning_tries",
      "A try loop spins: {tried_in} failed {failed} times and succeeded {succeeded}. That time is "
      "in no figure here. Block on the lock instead of polling it."},
+    {"costly_calls",
+     "Costly without a wait: its calls take {cpu_ns}, {share} of the CPU time, at {mean_call_ns} "
+     "for a lock "
+     "and an unlock, most at {called_in}. Even a reader writes to the lock, and so takes its cache "
+     "line from "
+     "the other CPUs. Take it less often, keep what it protects for each thread, or give each "
+     "thread a lock."},
     {"malloc_arenas",
      "Threads queue inside malloc, most at {waited_in}. Allocate less there or reuse the memory, "
      "raise or unset MALLOC_ARENA_MAX, free memory in the thread that allocated it, or preload an "
@@ -117,6 +124,12 @@ std::string_view common_cause_of(const Finding& finding) {
 }
 
 }  // namespace
+
+std::vector<std::string_view> kinds_of_finding() {
+  std::vector<std::string_view> kinds(Queue::kFindings.begin(), Queue::kFindings.end());
+  for (const auto& [kind, sentence] : kSentences) kinds.push_back(kind);
+  return kinds;
+}
 
 std::string Wording::sentence(const Finding& finding, bool only_facts) const {
   fmt::dynamic_format_arg_store<fmt::format_context> parts;
@@ -202,10 +215,13 @@ std::string Wording::advice_on(const Queue& queue, std::set<std::string>& said) 
   const std::string& name = is_named || function.empty() ? first.name : function;
   const std::string flag = fmt::format(
       "--as-lock={0}{1}{0}", name.find_first_of(" ()<>[]*&") == std::string::npos ? "" : "'", name);
-  const std::string doubt =
-      queue.doubt == Queue::Doubt::unclear
-          ? "Its frames do not tell a lock from idle sleep; debug symbols may. "
-          : "These threads are woken by their own peers: it may be a lock, a barrier or a pool. ";
+  constexpr std::array kDoubts{
+      "These threads are woken by their own peers: it may be a lock, a barrier or a pool. ",
+      "The sleepers wake others in their turn, or a function here is named for locking. ",
+      "Nothing here tells a lock from idle sleep; debug symbols may. ",
+      "These threads pause again and again at one line: they poll a lock, or for work. ",
+      "The kernel does not say what they wait for. "};
+  const std::string doubt = kDoubts.at(position(queue.doubt));
   return fmt::format("{}If it is a lock, {} ranks it.", said.insert(doubt).second ? doubt : "",
                      flag);
 }

@@ -37,7 +37,10 @@ std::string short_count(std::uint64_t count) {
 }
 
 std::string counted(std::uint64_t count, std::string_view noun) {
-  return fmt::format("{} {}{}", exact_count(count), noun, count == 1 ? "" : "s");
+  return fmt::format("{} {}{}", exact_count(count), noun,
+                     count == 1            ? ""
+                     : noun.ends_with('s') ? "es"
+                                           : "s");
 }
 
 std::string percent(double fraction) {

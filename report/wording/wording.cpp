@@ -45,8 +45,12 @@ std::string kind_text(const Lock& lock) {
       kVarieties.at(static_cast<std::size_t>(lock.variety)), names_of(lock.kind).in_reports);
 }
 
+bool shows_holding_threads(const Report& profile, const Lock& lock) {
+  return !lock.holding_threads.empty() && (!profile.knows_lock_calls() || lock.is_the_kernels());
+}
+
 std::string holders_title(const Report& profile, const Lock& lock) {
-  if (!profile.knows_lock_calls() && !lock.holding_threads.empty()) return "Seen holding it in";
+  if (shows_holding_threads(profile, lock)) return "Seen holding it in";
   return lock.is_made_of_sleep() && !lock.hold().is_known() && !lock.is_sampled()
              ? "Held by (where it was released)"
              : "Held by";
@@ -54,6 +58,7 @@ std::string holders_title(const Report& profile, const Lock& lock) {
 
 std::vector<std::pair<Nanoseconds, std::string>> holding_threads_of(const Lock& lock,
                                                                     std::size_t most) {
+  const std::string_view noun = lock.is_the_kernels() ? "process" : "thread";
   std::map<std::string, std::vector<HoldingThread>> by_name;
   for (const HoldingThread& thread : lock.holding_threads) by_name[thread.name].push_back(thread);
   std::vector<std::pair<Nanoseconds, std::string>> entries;
@@ -63,12 +68,12 @@ std::vector<std::pair<Nanoseconds, std::string>> holding_threads_of(const Lock& 
     const std::size_t alone = threads.size() <= 2 ? threads.size() : stands_out ? 1 : 0;
     for (std::size_t i = 0; i < alone; ++i) {
       entries.emplace_back(std::min(threads[i].wait, lock.wait().length()),
-                           fmt::format("thread {} ({})", threads[i].tid, name));
+                           fmt::format("{} {} ({})", noun, threads[i].tid, name));
       rest -= threads[i].wait;
     }
     if (alone < threads.size())
       entries.emplace_back(std::min(rest, lock.wait().length()),
-                           fmt::format("{} ({})", counted(threads.size() - alone, "thread"), name));
+                           fmt::format("{} ({})", counted(threads.size() - alone, noun), name));
   }
   std::ranges::sort(entries, std::greater{});
   entries.resize(std::min(entries.size(), most));
@@ -194,7 +199,7 @@ std::string Wording::title_of(const Row& row) const {
 std::string Wording::title_of(const Queue& queue) const {
   const Sleep& first = profile_[queue.rows[0]];
   return fmt::format(
-      "{}{}: {}, slept on for {}", title_of(first),
+      "{}{}: {}, for {}", title_of(first),
       queue.rows.size() > 1 ? fmt::format(" and {} more", queue.rows.size() - 1) : "",
       kind_text(first), duration_text(queue.wait));
 }
@@ -230,6 +235,9 @@ std::vector<std::string> Wording::figures(const Lock& lock) {
                                   duration_text(lock.timed(held.total))));
     }
   }
+  if (lock.call_cpu() > lock.wait() / 10)
+    lines.push_back(
+        fmt::format("calls {} of CPU time, without a wait", duration_text(lock.call_cpu())));
   if (lock.failed_tries + lock.timeouts > 0 && lock.implementation.empty()) {
     lines.push_back(fmt::format("{} failed tries, {}", exact_count(lock.failed_tries),
                                 counted(lock.timeouts, "timeout")));

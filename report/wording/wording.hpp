@@ -30,6 +30,12 @@ std::string kind_text(const Lock& lock);
 /// Of a lock that shows only in its sleep, we know where a hold ends and not where it began.
 std::string holders_title(const Report& profile, const Lock& lock);
 
+/// Whether its holders are known by thread or process, and not by where they took it.
+bool shows_holding_threads(const Report& profile, const Lock& lock);
+
+/// All that a Finding can be of.
+std::vector<std::string_view> kinds_of_finding();
+
 /// Who made others wait the most, and for how long. The threads of a pool have one name, and are
 /// one entry.
 std::vector<std::pair<Nanoseconds, std::string>> holding_threads_of(const Lock& lock,
@@ -44,6 +50,9 @@ inline std::string activity_text(const Inside& inside) {
   return activity_text(InsidePart{
       .activity = inside.activity, .detail = inside.detail, .in_or_after = inside.in_or_after});
 }
+
+/// Its five parts, in whole percent.
+std::string thread_time_text(const ThreadTime& time);
 
 /// What a timeline leaves out.
 std::string timeline_note(const Timeline& timeline);
@@ -69,7 +78,10 @@ class Wording {
   /// What may have been waiting for a lock, and is in no lock's figures.
   [[nodiscard]] std::vector<std::string> doubts() const;
 
-  /// The totals and the doubts, a paragraph each.
+  /// Empty unless the CPUs were busy anyway while threads waited.
+  [[nodiscard]] std::string busy_cpus_note() const;
+
+  /// The verdict, the totals and the doubts, a paragraph each.
   [[nodiscard]] std::vector<std::string> summary() const;
 
   /// With its number of instances, and its file where another lock has the same name.

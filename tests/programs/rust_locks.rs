@@ -115,6 +115,28 @@ fn idle() {
     });
 }
 
+fn rayon_at_rest() {
+    for _ in 0..8 {
+        rayon::join(render, render);
+        thread::sleep(Duration::from_millis(50));
+    }
+}
+
+fn async_mutex() {
+    let runtime = tokio::runtime::Builder::new_multi_thread().enable_time().build().unwrap();
+    let mutex = std::sync::Arc::new(tokio::sync::Mutex::new(()));
+    let hold = |_| {
+        let mutex = mutex.clone();
+        runtime.spawn(async move {
+            let _guard = mutex.lock().await;
+            tokio::time::sleep(Duration::from_millis(50)).await;
+        })
+    };
+    for task in (0..8).map(hold).collect::<Vec<_>>() {
+        runtime.block_on(task).unwrap();
+    }
+}
+
 fn main() {
     match std::env::args().nth(1).unwrap().as_str() {
         "mutex" => long_hold!(mutex_holder, mutex_waiter, COUNTER.lock(), COUNTER.lock()),
@@ -124,6 +146,8 @@ fn main() {
         "once" => long_hold(once_holder, once_waiter),
         "computing" => computing(),
         "idle" => idle(),
+        "rayon" => rayon_at_rest(),
+        "tokio" => async_mutex(),
         other => panic!("no scenario is called {other}"),
     }
 }

@@ -51,6 +51,7 @@ void list_fields(auto& io, Beside& beside) {
   io({"odd_sleeps"}, group.odd_sleeps);
   io({"addresses"}, group.slept_on);
   io({"seen_as"}, group.seen_as);
+  io({"blocked"}, group.blocked);
   io({"has_unseen_holds"}, group.has_unseen_holds);
 }
 

@@ -80,6 +80,7 @@ class ScriptedKernel final : public Kernel {
   Length cpu_time() override { return cpu_; }
   Length throttled_time() override { return throttled_; }
   void find_quotas() override {}
+  std::optional<Cpus> cpus() override { return Cpus{less(2 * time_ + Length(1), cpu_), {}}; }
   int count_threads(std::size_t& count) override;
   std::vector<pid_t> list_threads(std::size_t skipped, std::size_t most) override;
   std::optional<std::string_view> read(pid_t tid, const char* name, Descriptor& file,

@@ -44,12 +44,17 @@ constexpr Kind kind_of(Futex seen_as) {
   return number < kAs.size() ? kAs[number] : Kind::glibc_lock;
 }
 
+/// The variety of a Kind::call.
+enum class Blocked : std::uint8_t { in_kernel, timer, yield, file_lock, sysv_semaphore, sysv_lock };
+
 struct LockType {
   enum Trait : std::uint8_t {
     kInherits = 1,
     kProtects = 2,
     kRobust = 4,
     kProcessShared = 8,
+    /// For a Kind::call that the sampler has seen.
+    kSampled = 16,
   };
   Kind kind;
   /// glibc's number for the mutex's type or the rwlock's preference.
@@ -90,6 +95,15 @@ struct Series {
       bins[i] = i < kBins / 2 ? bins[2 * i] + bins[2 * i + 1] : Ticks{};
     }
     ++shift;
+  }
+
+  /// As add(), for an amount that has built up evenly in that time.
+  void spread(Ticks amount, Ticks start, Ticks end) {
+    Series time{shift};
+    time.add(start, end);
+    while (shift < time.shift) widen();
+    for (std::size_t i = 0; i < kBins; ++i)
+      bins[i] = bins[i] + part_of(amount, time.bins[i], end - start);
   }
 
   /// Both are counted from the start of the process.

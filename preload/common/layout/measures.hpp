@@ -114,10 +114,23 @@ struct Broadcasts {};
 /// Sleeps begun while another thread slept, and the spells with two or more sleepers.
 struct CrowdedWaits {};
 struct CrowdedTime {};
-/// The sleep at `stack` that was ended by a thread that had slept before, and where it had.
+/// The sleep of `thread` at `stack` that was ended by one that had slept before, and where it had.
 struct Woken {
   Ref<Stack> stack;
   Ref<Stack> waker_slept_at;
+  ThreadTag thread;
+};
+/// The sleep at `stack` after which its thread did what the taker of a lock does: it woke the next
+/// sleeper, or it stopped retrying and went on with its work.
+struct LikeTaker {
+  Ref<Stack> stack;
+  ThreadTag thread;
+};
+/// Timed calls that took a lock at `call` without a wait, or released it after that.
+struct CallTime {
+  enum class End : std::uint32_t { acquire, release };
+  Ref<Stack> call;
+  End end;
 };
 /// Sleep that a waker's own waker is to blame for, if that released the same lock.
 struct PassedOn {
@@ -156,9 +169,10 @@ struct HeldBy {
   ThreadTag thread;
 };
 
-using Any = std::variant<Births, Deaths, Waits, FailedTries, Holds, HoldsFrom, Blame, NestedBlame,
-                         MemberWaits, Unlogged, Misuses, Signals, Broadcasts, CrowdedWaits,
-                         CrowdedTime, Woken, PassedOn, Releases, OddSleeps, Inside, HeldBy>;
+using Any =
+    std::variant<Births, Deaths, Waits, FailedTries, Holds, HoldsFrom, Blame, NestedBlame,
+                 MemberWaits, Unlogged, Misuses, Signals, Broadcasts, CrowdedWaits, CrowdedTime,
+                 Woken, PassedOn, Releases, OddSleeps, Inside, HeldBy, LikeTaker, CallTime>;
 
 template <typename Measure>
 inline constexpr std::uint8_t kNumber = Any(Measure{}).index();

@@ -21,14 +21,65 @@ struct SampledWait {
   std::uint32_t has_deadline;
 };
 
+/// What the threads' lives were spent on, beside the waits and the sleep that have rows. Pauses are
+/// left out.
+struct Times {
+  /// On the real clock, and on the Window's.
+  struct Instant {
+    Ticks real;
+    Ticks recorded;
+
+    /// Of an amount that has built up evenly since `before`.
+    [[nodiscard]] Ticks recorded_part_of(Ticks amount, Instant before) const {
+      return part_of(amount, recorded - before.recorded, real - before.real);
+    }
+  };
+
+  /// Of the ended threads that had a ledger. The program adds to it.
+  Shared<std::uint64_t> ended_lives;
+  /// Of the threads that only the sampler knows.
+  Shared<Ticks> other_lives;
+  /// The latest reading of the process's CPU time, and how much of that counts.
+  Shared<std::int64_t> cpu_clock_ns;
+  Instant cpu_read_at;
+  Shared<std::uint64_t> on_cpu_ns;
+  /// Runnable, but on no CPU.
+  Shared<std::uint64_t> delayed_ns;
+  /// In a wait for input, for a timer or for a thread's end.
+  Shared<Ticks> resting;
+  /// For how long the CPUs that the process may use had nothing to do, summed over those.
+  Shared<std::uint32_t> knows_idle_cpus;
+  Shared<Ticks> idle_cpus;
+  Series idle_cpus_over_time;
+
+  /// Returns the time that it adds.
+  std::int64_t note_cpu_clock(std::int64_t reading, Instant at) {
+    const Ticks used = Ticks{reading} - Ticks{cpu_clock_ns.load()};
+    if (used < Ticks{}) return 0;
+    const std::int64_t counted = at.recorded_part_of(used, cpu_read_at).count;
+    cpu_clock_ns.store(reading);
+    cpu_read_at = at;
+    on_cpu_ns.fetch_add(counted);
+    return counted;
+  }
+};
+
+/// Stands for one System V semaphore in a set of 64.
+constexpr std::uint64_t bit_of_semaphore(std::uint32_t set, std::uint32_t number) {
+  return std::uint64_t{1} << (set * 7 + number) % 64;
+}
+
 struct Sampling {
   /// The sampler's own modules are numbered from here on.
   static constexpr std::uint32_t kFirstModule = 0xc000;
 
   enum class State : std::uint32_t { working, turned_off, no_reporter, refused };
 
-  /// When the program started its second thread, or zero. Written by the program.
+  /// When the program started its second thread or ran into a lock of the kernel's, or zero.
+  /// Written by the program, as is the next.
   Ticks wanted_since;
+  /// The System V semaphores that a thread has posted after it had taken them.
+  Shared<std::uint64_t> posted_by_takers;
   Shared<TimerRefusal> timer_refusal;
   Shared<State> state;
   /// The errno of a refusal.

@@ -96,6 +96,10 @@ struct Wait {
   /// For a sleep on a condition variable.
   Ref<Wakeups> wakeups;
 
+  [[nodiscard]] bool is_open_contention() const {
+    return phase.load() == Phase::waiting && role.load() == Role::contention;
+  }
+
   /// `until` is the present, which stands in for the end of a wait that is open.
   [[nodiscard]] Ticks end_or(Ticks until) const {
     return phase.load() == Phase::waiting ? until : end.load();
@@ -233,6 +237,8 @@ struct alignas(kCacheLine) Thread {
   ThreadLife life;
   /// The sum of earlier users that Header::ended_threads had no room for. `serial` is their number.
   ThreadLife predecessors;
+  /// Sleep that is also a part of a wait for a lock.
+  Shared<Ticks> slept_inside_waits;
   HolderSampling sampling;
 
   /// The second table and the log2 of its size, from one reading of `more_holds`.

@@ -55,6 +55,8 @@ interface LockRow {
   seen: number[];
   holds: Bin[];
   waiting?: Waiting;
+  /** The CPU time in its calls, where that of all locks matters. */
+  calls?: { cpu: number; places: Place[] };
 }
 
 interface ThreadRow {

@@ -19,6 +19,13 @@ function onAnyStack(word) {
 /** @type {{ restore: () => void }[]} */
 const tables = [];
 
+const inCalls = times(
+  "In calls",
+  (/** @type {LockRow} */ lock) => lock.calls?.cpu ?? null,
+  () => true,
+  "CPU time in the calls that did not wait",
+);
+
 /** @type {Table<LockRow>} */
 const lockTable = new Table(
   "locks",
@@ -31,6 +38,7 @@ const lockTable = new Table(
       (lock) => lock.waitEstimated,
       "Time lost, summed over threads",
     ),
+    ...(profile.locks.some((lock) => lock.calls) ? [inCalls] : []),
     {
       title: "Share",
       help: "Its part of all waiting",
@@ -90,7 +98,8 @@ function open(lock) {
 }
 
 function heading() {
-  const [lead = "", ...rest] = profile.summary;
+  const lead = profile.summary.slice(0, 2).join(" ");
+  const rest = profile.summary.slice(2);
   const started =
     profile.started > 0 ? `Started ${new Date(profile.started).toLocaleString()}.` : "";
   const notes = hint([...rest, ...profile.notes, started].join(" "));
@@ -206,7 +215,7 @@ document
     findings(),
     section("locks", "Locks", lockTable.root),
     profile.queues
-      ? section("queues", "Sleep that may be a lock", element("pre", {}, profile.queues))
+      ? section("queues", "Sleep that is not explained", element("pre", {}, profile.queues))
       : "",
     details,
     symbols(),

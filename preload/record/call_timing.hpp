@@ -1,0 +1,99 @@
+#pragma once
+
+// How the CPU time in lock calls is measured. Readers of one rwlock never wait, and yet pay for
+// passing its cache line between CPUs. That cost comes with the first touch of the lock, which is
+// before a call can know that it is in the sample. So a sampled hold has the thread's next few
+// calls timed instead, from their start and on the quick path as ever.
+//
+// That gives a mean for each site, and the reporter multiplies it by the site's exact count.
+
+#include <cstdint>
+
+#include "preload/record/ledger.hpp"
+#include "preload/record/quick.hpp"
+
+namespace mutrace {
+
+/// At the end of a hold that stood for several. Adds up the previous run of calls.
+inline void plan_timed_calls(Ledger& ledger, Ticks at) {
+  constexpr Ticks kApart = Ticks::about_microseconds(1000);
+  // The first ones find the code cold, and the lock as our slow path has left it.
+  constexpr std::uint32_t kWarmUp = 4;
+  // Anything longer was interrupted, or has woken a waiter.
+  constexpr Ticks kLongest = Ticks::about_microseconds(4);
+  TimedCalls& calls = ledger.timed_calls;
+  if (at - calls.planned_at < kApart || image.clock != ClockSource::cpu_counter) return;
+  for (std::uint32_t i = kWarmUp; i < calls.count; ++i) {
+    const auto [site, end, length] = calls.entries[i];
+    if (site && length < kLongest && Ticks{} - length < kLongest)
+      ledger.tally(arena[site].key.group(), measure::CallTime{arena[site].call, end}, 1, length);
+  }
+  calls.count = 0;
+  calls.are_due = true;
+  calls.planned_at = at;
+}
+
+/// For a thread that has left the recorder.
+[[gnu::always_inline]] inline void time_next_calls_if_due(ThreadState& thread) {
+  if (!quick::is_open(thread) || !thread.ledgers[0]->timed_calls.are_due) return;
+  thread.ledgers[0]->timed_calls.are_due = false;
+  thread.quick_epoch = ThreadState::kTiming;
+}
+
+[[gnu::always_inline]] inline bool is_to_be_timed(const ThreadState& thread) {
+  return thread.quick_epoch == ThreadState::kTiming;
+}
+
+/// Opens the quick path for one call. Unless it is stopped, that call is the last of its run.
+class CallTimer {
+ public:
+  [[gnu::always_inline]] CallTimer(ThreadState& thread, const volatile void* lock)
+      : thread_(thread), address_(reinterpret_cast<std::uintptr_t>(lock)) {
+    thread.quick_epoch = thread.epoch;
+    site_ = held_at();
+    // Two readings show what one costs.
+    const Ticks before = read();
+    start_ = read();
+    start_ = start_ + (start_ - before);
+  }
+
+  [[gnu::always_inline]] void stop(measure::CallTime::End end) {
+    const Ticks length = read() - start_;
+    if (!quick::is_open(thread_)) return;
+    TimedCalls& calls = thread_.ledgers[0]->timed_calls;
+    const std::uint32_t count = calls.count;
+    if (count >= calls.entries.size()) return;
+    calls.entries[count] = {site_ ? site_ : held_at(), end, length};
+    calls.count = count + 1;
+    if (count + 1 < calls.entries.size()) thread_.quick_epoch = ThreadState::kTiming;
+  }
+
+ private:
+  [[nodiscard]] Ref<Site> held_at() const {
+    const Hold* const hold =
+        quick::is_open(thread_) ? thread_.ledgers[0]->hold_near_home(address_) : nullptr;
+    return hold != nullptr ? hold->site : Ref<Site>{};
+  }
+
+  /// The processor would otherwise read the counter while the call is still under way.
+  [[gnu::always_inline]] static Ticks read() {
+    const auto wait_for_all_before = [] {
+#if defined(__x86_64__)
+      asm volatile("lfence" ::: "memory");
+#else
+      asm volatile("dsb ishld\n isb" ::: "memory");
+#endif
+    };
+    wait_for_all_before();
+    const Ticks time = read_clock(ClockSource::cpu_counter);
+    wait_for_all_before();
+    return time;
+  }
+
+  ThreadState& thread_;
+  std::uintptr_t address_;
+  Ref<Site> site_{};
+  Ticks start_{};
+};
+
+}  // namespace mutrace

@@ -1,0 +1,106 @@
+// A run is clear only if all of its threads' time is explained, and nothing can hide a lock.
+
+#include <algorithm>
+#include <chrono>
+
+#include "report/judge/report.hpp"
+#include "report/names/function_names.hpp"
+#include "report/names/known_frames.hpp"
+
+namespace mutrace {
+namespace {
+
+using namespace std::chrono_literals;
+
+bool uses_tokio(const Report& report) {
+  const auto is_its_thread = [](const ThreadSleeps& part) {
+    return part.name.starts_with("tokio-r");
+  };
+  const auto is_its_frame = [&](FrameId frame) {
+    return bare_name(report[frame].function).starts_with("tokio::");
+  };
+  return std::ranges::any_of(report.sleeps, [&](const Sleep& row) {
+    return std::ranges::any_of(row.sleeps_by_thread, is_its_thread) ||
+           std::ranges::any_of(row.waiters, [&](const Waiter& waiter) {
+             return std::ranges::any_of(report[waiter.stack], is_its_frame);
+           });
+  });
+}
+
+/// Whether much sleep at such stacks was ended by other threads, and is taken for idle time.
+bool has_woken_sleep(const Report& report, const auto& is_there) {
+  Nanoseconds time{};
+  for (std::size_t i = 0; i < report.sleeps.size(); ++i) {
+    const Sleep& row = report.sleeps[i];
+    std::map<StackId, ThreadSleeps> by_stack;
+    for (const ThreadSleeps& part : row.sleeps_by_thread) {
+      // A pool at rest is woken once, at its end.
+      if (part.woken > 1) add(by_stack[part.stack], part);
+    }
+    for (const Waiter& waiter : row.waiters) {
+      if (by_stack.contains(waiter.stack) && is_there(row, waiter.stack))
+        time += less(by_stack[waiter.stack].wait, waiter.ranked);
+    }
+  }
+  return could_matter(time, report);
+}
+
+std::optional<Gap> gap_in_sampling(const Report& report) {
+  const Sampling& sampling = report.sampling;
+  if (report.thread_count < 2 && !report.is_attached) return std::nullopt;
+  if (sampling.state != Sampling::State::working) return Gap::no_sampler;
+  if (sampling.missed > std::max<Nanoseconds>(300ms, report.runtime / 20))
+    return Gap::sampler_held_up;
+  if (sampling.slowest_sweep > std::max<Nanoseconds>(1s, report.runtime / 4))
+    return Gap::sampler_slow;
+  return std::nullopt;
+}
+
+std::vector<Gap> gaps_in(const Report& report, bool seems_clear) {
+  std::vector<Gap> gaps;
+  if (std::ranges::any_of(report.modules, &Module::is_go)) gaps.push_back(Gap::go);
+  if (uses_tokio(report)) gaps.push_back(Gap::tokio);
+  if (const std::optional<Gap> gap = gap_in_sampling(report)) gaps.push_back(*gap);
+  if (report.is_attached) gaps.push_back(Gap::attached);
+  // The rest only stand in the way of an all-clear.
+  if (!seems_clear || !gaps.empty()) return gaps;
+  const auto is_in_java = [&](const Sleep& /*row*/, StackId stack) {
+    return std::ranges::any_of(report[stack], [&](FrameId frame) {
+      return matches("Unsafe_Park,JVM_MonitorWait", report[frame]);
+    });
+  };
+  const auto is_in_python = [&](const Sleep& row, StackId stack) {
+    return judge_sleep(report, row, stack).purpose == Purpose::lock_or_event;
+  };
+  if (has_woken_sleep(report, is_in_java)) gaps.push_back(Gap::java);
+  if (has_woken_sleep(report, is_in_python)) gaps.push_back(Gap::python);
+  if (std::ranges::count(report.findings, "spinning_tries", &Finding::kind) > 0)
+    gaps.push_back(Gap::spinning_tries);
+  if (!report.clocks && report.thread_count > 1) gaps.push_back(Gap::no_clocks);
+  return gaps;
+}
+
+}  // namespace
+
+bool could_matter(Nanoseconds time, const Run& run) {
+  // Any program meets a few locks as its threads start.
+  const double share = share_of(time, run.runtime);
+  return time >= 20ms ? share >= 0.01 : time >= 1ms && share >= 0.25;
+}
+
+void give_verdict(Report& report) {
+  using Verdict = Run::Verdict;
+  const bool is_hung =
+      !report.deadlocks.empty() || std::ranges::any_of(report.open_holds, is_abandoned_for_good);
+  const bool is_contended = could_matter(report.wall, report) ||
+                            std::ranges::count(report.findings, "costly_calls", &Finding::kind) > 0;
+  report.gaps = gaps_in(report, !is_hung && !is_contended && report.queues.empty());
+  const bool is_whole =
+      report.narrowed_to.empty() && !report.losses.may_hide_waiting() && report.runtime > 0ns;
+  report.verdict = is_hung                                                    ? Verdict::hung
+                   : is_contended                                             ? Verdict::contended
+                   : is_whole && report.gaps.empty() && report.queues.empty() ? Verdict::clear
+                                                                              : Verdict::unsure;
+}
+
+}  // namespace mutrace
