@@ -2,8 +2,9 @@
 
 // How the CPU time in lock calls is measured. Readers of one rwlock never wait, and yet pay for
 // passing its cache line between CPUs. That cost comes with the first touch of the lock, which is
-// before a call can know that it is in the sample. So a sampled hold has the thread's next few
-// calls timed instead, from their start and on the quick path as ever.
+// before a call can know that it is in the sample. So a sampled hold has a few of the thread's next
+// calls timed instead, from their start and on the quick path as ever. They lie apart: a thread
+// that is slowed in every call loses the line far more often than it would.
 //
 // That gives a mean for each site, and the reporter multiplies it by the site's exact count.
 
@@ -18,7 +19,7 @@ namespace mutrace {
 inline void plan_timed_calls(Ledger& ledger, Ticks at) {
   constexpr Ticks kApart = Ticks::about_microseconds(1000);
   // The first ones find the code cold, and the lock as our slow path has left it.
-  constexpr std::uint32_t kWarmUp = 4;
+  constexpr std::uint32_t kWarmUp = 2;
   // Anything longer was interrupted, or has woken a waiter.
   constexpr Ticks kLongest = Ticks::about_microseconds(4);
   TimedCalls& calls = ledger.timed_calls;
@@ -37,6 +38,7 @@ inline void plan_timed_calls(Ledger& ledger, Ticks at) {
 [[gnu::always_inline]] inline void time_next_calls_if_due(ThreadState& thread) {
   if (!quick::is_open(thread) || !thread.ledgers[0]->timed_calls.are_due) return;
   thread.ledgers[0]->timed_calls.are_due = false;
+  thread.calls_until_timed = 4 + thread.ledgers[0]->next_random() % 8;
   thread.quick_epoch = ThreadState::kTiming;
 }
 
@@ -44,27 +46,40 @@ inline void plan_timed_calls(Ledger& ledger, Ticks at) {
   return thread.quick_epoch == ThreadState::kTiming;
 }
 
-/// Opens the quick path for one call. Unless it is stopped, that call is the last of its run.
+/// Opens the quick path for one call of a run, and times it if it is its turn. Unless it is
+/// stopped, that call is the last.
 class CallTimer {
  public:
   [[gnu::always_inline]] CallTimer(ThreadState& thread, const volatile void* lock)
       : thread_(thread), address_(reinterpret_cast<std::uintptr_t>(lock)) {
     thread.quick_epoch = thread.epoch;
+    // Or a wrong guess at this branch would fetch the lock ahead of the clock.
+    if (--thread.calls_until_timed != 0) {
+      wait_for_all_before();
+      return;
+    }
     site_ = held_at();
-    // Two readings show what one costs.
-    const Ticks before = read();
     start_ = read();
-    start_ = start_ + (start_ - before);
   }
 
   [[gnu::always_inline]] void stop(measure::CallTime::End end) {
-    const Ticks length = read() - start_;
+    if (!start_) {
+      if (quick::is_open(thread_)) thread_.quick_epoch = ThreadState::kTiming;
+      return;
+    }
+    const Ticks stopped = read();
+    // This shows what a reading costs, and a look into our tables like the one in the call.
+    const Ref<Site> site = held_at();
+    const Ticks length = (stopped - start_) - (read() - stopped);
     if (!quick::is_open(thread_)) return;
     TimedCalls& calls = thread_.ledgers[0]->timed_calls;
     const std::uint32_t count = calls.count;
     if (count >= calls.entries.size()) return;
-    calls.entries[count] = {site_ ? site_ : held_at(), end, length};
+    calls.entries[count] = {site_ ? site_ : site, end, length};
     calls.count = count + 1;
+    // Odd, so that acquisitions and releases take turns.
+    constexpr std::uint32_t kApart = 7;
+    thread_.calls_until_timed = kApart;
     if (count + 1 < calls.entries.size()) thread_.quick_epoch = ThreadState::kTiming;
   }
 
@@ -75,15 +90,16 @@ class CallTimer {
     return hold != nullptr ? hold->site : Ref<Site>{};
   }
 
+  [[gnu::always_inline]] static void wait_for_all_before() {
+#if defined(__x86_64__)
+    asm volatile("lfence" ::: "memory");
+#else
+    asm volatile("dsb ishld\n isb" ::: "memory");
+#endif
+  }
+
   /// The processor would otherwise read the counter while the call is still under way.
   [[gnu::always_inline]] static Ticks read() {
-    const auto wait_for_all_before = [] {
-#if defined(__x86_64__)
-      asm volatile("lfence" ::: "memory");
-#else
-      asm volatile("dsb ishld\n isb" ::: "memory");
-#endif
-    };
     wait_for_all_before();
     const Ticks time = read_clock(ClockSource::cpu_counter);
     wait_for_all_before();

@@ -46,6 +46,7 @@ struct ThreadState {
   bool is_hidden = false;
   bool is_ready_for_lttng = false;
   std::uint32_t inits_while_paused = 0;
+  std::uint32_t calls_until_timed = 0;
   /// When the kernel last refused it a lock that it had only tried, on the real clock.
   Ticks refused_at{};
   /// The System V semaphores that it has taken and not posted since.

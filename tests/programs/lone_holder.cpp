@@ -50,7 +50,7 @@ static void await_count(const std::atomic<int>& count, int wanted) {
   }                                                                         \
   SCENARIO(name) { take_turns(name##_owner, name##_victim); }
 
-static void take_turns(void (*owner)(int), void (*victim)()) {
+[[maybe_unused]] static void take_turns(void (*owner)(int), void (*victim)()) {
   std::thread other([=] {
     for (int turn = 1; turn <= kTurns; done = turn++) {
       await_count(begun, turn);
