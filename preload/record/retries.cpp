@@ -47,13 +47,13 @@ void end_spell(Ledger& ledger, Ticks work) {
   constexpr std::uint64_t kMostSleepForWork = 100;
   Retries& retries = ledger.retries;
   if (retries.spell && work && retries.how == Blocked::timer) {
+    const bool has_backed_off = retries.request_ns > 8 * retries.first_request_ns;
     ledger.tally(
         retries.group, measure::LikeTaker{retries.stack, ledger.tag()}, 1,
-        retries.has_backed_off ? retries.spell : std::min(retries.spell, work * kMostSleepForWork));
+        has_backed_off ? retries.spell : std::min(retries.spell, work * kMostSleepForWork));
   }
   retries.group = {};
   retries.owed = retries.spell = {};
-  retries.has_backed_off = false;
 }
 
 }  // namespace
@@ -91,18 +91,21 @@ void begin_pause(Call& call, std::int64_t request_ns) {
   const Ticks refused_at = std::exchange(call.thread.refused_at, {});
   retries.follows_refusal = refused_at && real_now() - refused_at < kLongestTry * 4;
   const bool is_same = retries.end && stack == retries.stack && !retries.has_woken_another;
-  const Ticks work = retries.end && (is_same || retries.spell) ? work_until(retries, at) : Ticks{};
+  // A thread that had got a lock would begin with a short sleep again.
+  const bool backs_off_further = is_same && retries.spell && request_ns > retries.request_ns;
+  const Ticks work = retries.end && !backs_off_further && (is_same || retries.spell)
+                         ? work_until(retries, at)
+                         : Ticks{};
   const bool repeats = is_same && !work && !retries.follows_try;
-  if (!repeats) {
-    // A sleep elsewhere stands for work too, as under the lock.
+  // A sleep elsewhere stands for work too, as under the lock.
+  if (!repeats)
     end_spell(ledger, stack != retries.stack ? std::max(work, ticks_in(request_ns)) : work);
-    retries.first_request_ns = request_ns;
-  }
-  retries.has_backed_off |= request_ns > 3 * retries.first_request_ns;
+  if (!repeats || request_ns < retries.request_ns) retries.first_request_ns = request_ns;
   if ((repeats || retries.follows_refusal) && !retries.group) {
     const Site* const site = find_site_by_stack(call, stack);
     if (site != nullptr) retries.group = site->key.group();
   }
+  retries.request_ns = request_ns;
   retries.how = how;
   retries.stack = stack;
   retries.caller = call.caller;

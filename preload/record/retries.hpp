@@ -30,6 +30,7 @@ struct Retries {
   layout::Ref<layout::Stack> stack;
   std::uintptr_t caller;
   std::uintptr_t stack_pointer;
+  std::int64_t request_ns;
   Ticks start;
   Ticks end;
   bool follows_refusal;
@@ -42,8 +43,8 @@ struct Retries {
   layout::Ref<layout::Group> group;
   Ticks owed;
   Ticks spell;
+  /// Since this one, no request has been shorter than the one before it.
   std::int64_t first_request_ns;
-  bool has_backed_off;
   bool has_repeated;
 };
 

@@ -102,7 +102,10 @@ class Sleep {
   void begin(Ref<Gate> gate) {
     if (!stack_) stack_ = call_.stack();
     if (call_->woken.address == call_.lock.address) call_->woken = {};
-    if (kind() == Kind::semaphore) gate_.sleeper_bit.store(bit_of(call_.thread));
+    if (kind() == Kind::semaphore) {
+      gate_.sleeper_bit.store(bit_of(call_.thread));
+      gate_.sleeper_call.store(call_.caller);
+    }
     is_inside_lock_wait_ = is_waiting_for_a_lock(call_.thread);
     wait_ = open_wait(call_, site_.key, stack_, start_, request_.has_deadline);
     if (wait_ == nullptr) return;
@@ -155,9 +158,9 @@ class Sleep {
     call_->handovers.copy(gate_.handovers);
     const Ticks length = elapsed(start_, end);
     if (is_inside_lock_wait_) return;
-    (kind() == Kind::semaphore ? call_->woken_on_semaphore : call_->woken) = {
-        call_.lock.address,     call_.caller,      {group(), stack_}, length,
-        gate_.waker_bit.load(), gate_.trail.load()};
+    Ledger::Waking& woken = kind() == Kind::semaphore ? call_->woken_on_semaphore : call_->woken;
+    woken = {call_.lock.address,     call_.caller,      {group(), stack_}, length,
+             gate_.waker_bit.load(), gate_.trail.load()};
     const StackRef slept_at = gate_.waker_slept_at.load();
     if (!slept_at || is_lock) return;
     // A pool that shuts down passes the word along, each worker having slept until just then.
@@ -219,10 +222,10 @@ void note_wake_by_woken(Call& call, const Gate& gate, Ref<Group> group) {
 /// Where each sleeper has a semaphore of its own, nothing shows which wait for the same thing. But
 /// a lock goes round: a wake comes back to a thread by way of others, and goes on to a third. In a
 /// pipeline it never comes back, and a server wakes the client that woke it.
-void pass_on_trail(Call& call, Gate& gate, Ref<Group> group) {
+void pass_on_trail(Call& call, Gate& gate) {
   const std::uint64_t own = bit_of(call.thread);
   Ledger::Waking& woken = call->woken_on_semaphore;
-  if (woken.at.group != group) woken = {};
+  if (woken.caller != gate.sleeper_call.load()) woken = {};
   gate.waker_bit.store(own);
   gate.trail.store(woken.trail | own);
   const bool goes_round = (woken.trail & own) != 0 && woken.waker != gate.sleeper_bit.load();
@@ -327,7 +330,7 @@ void record_wake(Call& call, bool wakes_all) {
 
   const StackRef acquired_at = kind == Kind::semaphore ? note_posted(call, *gate) : StackRef{};
   if (kind == Kind::semaphore) {
-    if (gate->owed.any()) pass_on_trail(call, *gate, group);
+    if (gate->owed.any()) pass_on_trail(call, *gate);
   } else if (call->woken.address == call.lock.address) {
     note_wake_by_woken(call, *gate, group);
   }

@@ -66,9 +66,13 @@ class StaticWatch {
         process.profile_of(std::move(snapshot), settings_, only_shown_by(settings_));
     // A mere launcher leaves the files to what it has started. An exec goes unseen if the next
     // program ends at once.
+    const bool has_locked =
+        !profile.locks.empty() || std::ranges::any_of(profile.sleeps, [](const Sleep& row) {
+          return row.kind != Kind::call;
+        });
     const bool is_launcher =
-        !profile.has_rows() && (profile.ending.kind == Ending::Kind::exec ||
-                                (profile.thread_count < 2 && delivery.has_files_from_others()));
+        !has_locked && (profile.ending.kind == Ending::Kind::exec ||
+                        (profile.thread_count < 2 && delivery.has_files_from_others()));
     if (!is_launcher) delivery.deliver(profile);
     while (!delivery.has_settled(Lane::Clock::now() + 20ms)) {
     }

@@ -397,27 +397,11 @@ Report judge(Profile rows) {
   }
   judge_calls(profile);
 
-  profile.queues = find_queues(profile);
+  std::vector<Queue> queues = find_queues(profile);
   // What it has been narrowed to is no whole.
-  if (profile.narrowed_to.empty()) profile.thread_time = account_for_time(profile, profile.queues);
-  // Many small ones can matter together.
-  const Nanoseconds unexplained = total_wait(profile.queues);
-  const Nanoseconds longest =
-      profile.queues.empty() ? Nanoseconds{} : profile.queues[0].wait.length();
-  std::erase_if(profile.queues, [&](const Queue& queue) {
-    return !could_matter(unexplained, profile) ||
-           (queue.wait < longest / 20 && !could_matter(queue.wait, profile));
-  });
+  if (profile.narrowed_to.empty()) profile.thread_time = account_for_time(profile, queues);
+  list_queues(profile, std::move(queues));
   profile.idle_cpus = idle_cpus_while_waiting(profile);
-  for (const Queue& queue : profile.queues) {
-    Finding& finding = profile.findings.emplace_back(Finding{
-        Queue::kFindings.at(position(queue.doubt)),
-        {{"wait_ns", queue.wait}, {"slept_in", line_of(profile, queue.sleepers[0].frames)}}});
-    for (const SleepId id : queue.rows) {
-      finding.locks.push_back(static_cast<LockId>(profile.locks.size() + position(id)));
-      finding.lock_names.push_back(profile[id].name);
-    }
-  }
   std::ranges::stable_sort(profile.findings, {}, [](const Finding& each) { return each.locks[0]; });
   give_verdict(profile);
   return profile;

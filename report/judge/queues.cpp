@@ -98,6 +98,7 @@ class Evidence {
     for (const ThreadSleeps& part : row.sleeps_by_thread) {
       add(by_stack_[part.stack].sum, part);
       ++by_stack_[part.stack].threads;
+      by_stack_[part.stack].lives += part.life;
     }
     for (const Holder& waker : row.wakers) {
       if (speaks_of_locking(profile, waker.stack, Side::waker)) ended_by_unlocks_ += waker.wait;
@@ -110,7 +111,7 @@ class Evidence {
     if (purpose == Purpose::rendezvous || row_.kind == Kind::barrier || is_in_go(waiter.stack))
       return {};
     if (row_.kind == Kind::call) return on_call(waiter);
-    const auto& [sum, threads] = by_stack_[waiter.stack];
+    const auto& [sum, threads, lives] = by_stack_[waiter.stack];
     const Nanoseconds whole = waiter.unranked();
     const bool is_named = speaks_of_locking(profile_, waiter.stack, Side::sleeper);
     const bool is_lone_timer = threads == 1 && sum.woken <= 1 && sum.timeouts > 2 && !is_named;
@@ -138,7 +139,17 @@ class Evidence {
                              (row_.is_sampled() && by_stack_[waiter.stack].threads > 1) ||
                              waiter.like_taker > waiter.wait / kTellingPart ||
                              speaks_of_locking(profile_, waiter.stack, Side::sleeper);
-    return {Doubt::retries, is_in_doubt ? whole : Nanoseconds{}};
+    return {is_lone_poller(waiter) ? Doubt::lone_poller : Doubt::retries,
+            is_in_doubt ? whole : Nanoseconds{}};
+  }
+
+  /// Such as a maintainer that sleeps longer while it finds nothing to do.
+  bool is_lone_poller(const Waiter& waiter) {
+    constexpr double kNearlyAll = 0.75;
+    const auto& [sum, threads, lives] = by_stack_[waiter.stack];
+    return row_.implementation == implementation::kTimer && threads == 1 &&
+           share_of(sum.wait, lives) > kNearlyAll &&
+           profile_.without_libraries(waiter.stack).size() == 1;
   }
 
   /// Its threads sleep only when no goroutine can run, which is all that we can see of it.
@@ -152,6 +163,7 @@ class Evidence {
   struct AtStack {
     ThreadSleeps sum;
     std::size_t threads = 0;
+    Nanoseconds lives{};
   };
 
   const Profile& profile_;
@@ -185,6 +197,30 @@ std::vector<Queue> find_queues(const Profile& profile) {
   }
   std::ranges::stable_sort(queues, std::greater{}, &Queue::wait);
   return queues;
+}
+
+void list_queues(Report& report, std::vector<Queue> queues) {
+  const auto poller = std::ranges::find(queues, Queue::Doubt::lone_poller, &Queue::doubt);
+  if (poller != queues.end() && could_matter(poller->wait, report)) report.lone_poller = *poller;
+  // Any run takes a few page faults, and one sample of those may stand for much of a short one.
+  std::erase_if(queues, [](const Queue& queue) {
+    return queue.doubt == Queue::Doubt::lone_poller ||
+           (queue.doubt == Queue::Doubt::kernel && queue.wait < std::chrono::milliseconds(20));
+  });
+  // Many small ones can matter together.
+  if (!could_matter(total_wait(queues), report)) return;
+  const Nanoseconds slight = queues[0].wait / 20;
+  for (Queue& queue : queues) {
+    if (queue.wait < slight && !could_matter(queue.wait, report)) continue;
+    Finding& finding = report.findings.emplace_back(Finding{
+        Queue::kFindings.at(position(queue.doubt)),
+        {{"wait_ns", queue.wait}, {"slept_in", line_of(report, queue.sleepers[0].frames)}}});
+    for (const SleepId id : queue.rows) {
+      finding.locks.push_back(static_cast<LockId>(report.locks.size() + position(id)));
+      finding.lock_names.push_back(report[id].name);
+    }
+    report.queues.push_back(std::move(queue));
+  }
 }
 
 }  // namespace mutrace

@@ -23,6 +23,8 @@ struct Queue {
     retries,
     /// A system call that waits for no input, or a page fault.
     kernel,
+    /// Retries that are all that one thread does. They get one line, and no finding.
+    lone_poller,
   };
   /// The kind of its finding, for each of those.
   static constexpr std::array kFindings{"woken_by_peers", "woken_like_a_lock", "unclear_waits",
@@ -45,6 +47,7 @@ enum class Gap {
   java,
   python,
   spinning_tries,
+  lone_poller,
   /// Sampling::state says why.
   no_sampler,
   no_clocks,
@@ -58,6 +61,7 @@ struct Report : Profile {
   std::vector<Finding> findings;
   /// Those with enough sleep to matter, the longest first.
   std::vector<Queue> queues;
+  std::optional<Queue> lone_poller;
   std::vector<Gap> gaps;
   /// How many CPUs stood idle while threads waited, on average. Empty if that is not known, or
   /// there was little waiting.
@@ -79,6 +83,9 @@ std::vector<Pending> waits_behind(const Profile& profile, const Pending& hold);
 
 /// All of them, however small.
 std::vector<Queue> find_queues(const Profile& profile);
+
+/// Gives a report those that matter, each with its finding.
+void list_queues(Report& report, std::vector<Queue> queues);
 
 /// Empty if the run has no clocks.
 std::optional<ThreadTime> account_for_time(const Profile& profile,

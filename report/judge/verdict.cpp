@@ -62,6 +62,7 @@ std::vector<Gap> gaps_in(const Report& report, bool seems_clear) {
   if (uses_tokio(report)) gaps.push_back(Gap::tokio);
   if (const std::optional<Gap> gap = gap_in_sampling(report)) gaps.push_back(*gap);
   if (report.is_attached) gaps.push_back(Gap::attached);
+  if (report.lone_poller) gaps.push_back(Gap::lone_poller);
   // The rest only stand in the way of an all-clear.
   if (!seems_clear || !gaps.empty()) return gaps;
   const auto is_in_java = [&](const Sleep& /*row*/, StackId stack) {
@@ -85,7 +86,7 @@ std::vector<Gap> gaps_in(const Report& report, bool seems_clear) {
 bool could_matter(Nanoseconds time, const Run& run) {
   // Any program meets a few locks as its threads start.
   const double share = share_of(time, run.runtime);
-  return time >= 20ms ? share >= 0.01 : time >= 1ms && share >= 0.25;
+  return share >= (time >= 100ms ? 0.01 : time >= 20ms ? 0.05 : 0.25) && time >= 1ms;
 }
 
 void give_verdict(Report& report) {

@@ -208,6 +208,9 @@ Judgement judge_sleep(const Code& code, const Row& row, StackId stack) {
     return {kLock, kGilFrames.implementation, kGilFrames.name};
   std::vector<Frame> frames;
   for (const FrameId frame : code[stack]) frames.push_back(code[frame]);
+  // Erlang's schedulers yield before they sleep, in a function that a stripped build does not name.
+  if (row.implementation == kYield && frames.size() > 1 && frames[1].function == "erts_schedule")
+    return {kRendezvous};
   Judgement judgement = judge_sleep(frames, false);
   judgement.caller = nullptr;
   return judgement;

@@ -42,30 +42,38 @@ void keep_holders_of_part(const Code& code, Lock& lock, bool is_whole) {
 
 using Threads = std::set<std::int32_t>;
 
-/// Where each thread sleeps on an object of its own, as in Java, the waiters for a lock and the
-/// workers of an idle pool have the same stacks. Empty if no threads wake each other there.
-Threads peers_at(const Code& code, const Part& sleeper, const std::set<StackId>& stacks) {
-  Threads threads;
-  for (const Woken& woken :
-       sleeper.instances > 1 ? std::span(sleeper.woken_by) : std::span<const Woken>()) {
-    if (stacks.contains(woken.stack) && woken.tid != 0 &&
-        line_of(code, code.best_frames(woken.stack)) ==
-            line_of(code, code.best_frames(woken.waker_slept_at)))
-      threads.insert(woken.tid);
-  }
-  return threads;
-}
-
-/// The threads for most of whose sleep there the wakes went round, as a lock's do.
-Threads takers_at(const Part& sleeper, const std::set<StackId>& stacks) {
+/// Those for which `part_of` gives most of their sleep at `stacks`.
+Threads threads_at(const Part& sleeper, const std::set<StackId>& stacks, const auto& part_of) {
   std::map<std::int32_t, ThreadSleeps> sums;
   for (const ThreadSleeps& part : sleeper.sleeps_by_thread) {
     if (stacks.contains(part.stack)) add(sums[part.tid], part);
   }
   Threads threads;
   for (const auto& [tid, sum] : sums) {
-    if (sum.like_taker * 2 > sum.wait) threads.insert(tid);
+    if (part_of(tid, sum) * 2 > sum.wait) threads.insert(tid);
   }
+  return threads;
+}
+
+/// Where each thread sleeps on an object of its own, as in Java, the waiters for a lock and the
+/// workers of an idle pool have the same stacks. Empty if no threads wake each other there.
+Threads peers_at(const Code& code, const Part& sleeper, const std::set<StackId>& stacks) {
+  std::map<std::int32_t, Nanoseconds> by_peers;
+  for (const Woken& woken :
+       sleeper.instances > 1 ? std::span(sleeper.woken_by) : std::span<const Woken>()) {
+    if (stacks.contains(woken.stack) && line_of(code, code.best_frames(woken.stack)) ==
+                                            line_of(code, code.best_frames(woken.waker_slept_at)))
+      by_peers[woken.tid] += woken.wait;
+  }
+  return threads_at(sleeper, stacks,
+                    [&](std::int32_t tid, const ThreadSleeps& /*sum*/) { return by_peers[tid]; });
+}
+
+/// The threads for most of whose sleep there the wakes went round, as a lock's do.
+Threads takers_at(const Part& sleeper, const std::set<StackId>& stacks) {
+  const Threads threads =
+      threads_at(sleeper, stacks,
+                 [](std::int32_t /*tid*/, const ThreadSleeps& sum) { return sum.like_taker; });
   constexpr std::size_t kFewestInARound = 3;
   return threads.size() >= kFewestInARound ? threads : Threads{};
 }

@@ -113,8 +113,10 @@ SampleLog::GroupRef SampleLog::group_of(StackRef stack, layout::Frame object, la
   const std::size_t many_groups = is_lock ? 32'768 : 4096;
   const std::size_t most_series = is_lock ? 2048 : 1024;
   const bool is_reader = type.seen_as == Futex::rwlock_reader;
-  if (groups_.size() >= many_groups && !groups_.contains({stack, object.address(), is_reader}))
+  if (groups_.size() >= many_groups && !groups_.contains({stack, object.address(), is_reader})) {
     object = {};
+    if (is_lock) name = "other files and semaphores";
+  }
   // Libraries can have one address in turn.
   GroupRef& ref = groups_[{stack, object.address(), is_reader}][object.module()];
   const bool is_new = !ref;
@@ -131,8 +133,7 @@ SampleLog::GroupRef SampleLog::group_of(StackRef stack, layout::Frame object, la
   if (!is_new) return ref;
   group.self = ref;
   group.origin = stack;
-  if (is_call)
-    group.name = text_of(object.bits != 0 || !is_lock ? name : "other files and semaphores");
+  if (is_call) group.name = text_of(name);
   group.first_member = object;
   group.place = object.module() != 0 ? object : layout::Frame{};
   if (series_.size() < most_series) group.series.store(series_[ref] = make<layout::Series>());

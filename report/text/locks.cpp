@@ -26,9 +26,18 @@ void TextReport::add_frame(const std::string& lead, FrameId id, std::size_t plac
 }
 
 void TextReport::add_frames(std::string_view lead, const Stack& frames, std::size_t most) {
-  for (std::size_t i = 0; i < std::min(frames.size(), most); ++i)
+  const std::size_t shown = std::min(frames.size(), most);
+  for (std::size_t i = 0; i < shown; ++i)
     add_frame(i == 0 ? std::string(lead) : std::string(lead.size() + 2, ' '), frames[i],
               kPlaceColumn);
+  // Below a library, the line that the user can change may be far down.
+  const auto program = std::ranges::find_if(profile_.modules, &Module::is_program);
+  if (most < 2 || program == profile_.modules.end()) return;
+  const auto own = std::ranges::find_if(frames, [&](FrameId id) {
+    return profile_[id].module == program->path && profile_[id].line != 0;
+  });
+  if (own != frames.end() && static_cast<std::size_t>(own - frames.begin()) >= shown)
+    add_frame(std::string(lead.size() + 2, ' ') + "... ", *own, kPlaceColumn);
 }
 
 /// Without a `lock`, they are of sleep.

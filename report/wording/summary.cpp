@@ -50,6 +50,9 @@ std::string gap_text(Gap gap, const Report& profile) {
              "Queue.";
     case Gap::spinning_tries:
       return "A try loop spins, and that time counts as running.";
+    case Gap::lone_poller:
+      return fmt::format("A thread does little but poll, for work or for a lock: {}.",
+                         line_of(profile, profile.lone_poller->sleepers[0].frames));
     case Gap::no_clocks:
       return "An earlier version saved this profile, and it did not account for the threads' time.";
     case Gap::sampler_held_up:

@@ -154,7 +154,7 @@ class Idle : public EachLock {};
 TEST_P(Idle, IsNeitherContentionNorInDoubt) {
   const Profiled run = save("saved", {file_, the_case_.scenario});
   EXPECT_LT(run.profile["wait_ns"], 100'000'000);
-  EXPECT_THAT(mutrace({"report", "saved"}).out, Not(ContainsRegex("Not ranked|Threads slept")));
+  EXPECT_THAT(mutrace({"report", "saved"}).out, Not(ContainsRegex("Not explained|Threads slept")));
 }
 
 INSTANTIATE_TEST_SUITE_P(

@@ -67,7 +67,7 @@ TEST_P(Browser, MarkupFromTheProgramIsShownAsText) {
 TEST_P(Browser, AReportOfNoLocksOrOfADeadlockOpens) {
   write("p", R"({"version":1,"locks":[],"stacks":[]})");
   make("html");
-  check({"shows", "export.html", "No thread waited"});
+  check({"shows", "export.html", "Verdict: unsure"});
   save("p", {program("blame"), "crossed_locks"});
   make("html");
   check({"shows", "export.html", "threads are in a deadlock"});

@@ -90,7 +90,7 @@ TEST_F(RealPrograms, ErlangsIdleSchedulersAreNoPossibleLock) {
   SKIP_WITHOUT("erl");
   const Outcome outcome = preloaded({"erl", "-noshell", "-eval", "timer:sleep(300), halt()."});
   EXPECT_THAT(outcome.err, HasSubstr(kFirstLine + "beam.smp"));
-  EXPECT_THAT(outcome.err, Not(HasSubstr("Not ranked: ethr_event_twait")));
+  EXPECT_THAT(outcome.err, Not(HasSubstr("Not explained: ethr_event_twait")));
 }
 
 TEST_F(RealPrograms, RocksDbOnJemalloc) {

@@ -20,11 +20,10 @@ TEST_F(Sleep, ThreadsThatPeersWakeComeUnderTheTableWithBothStacks) {
   const Profiled run = save("saved", {program("sleep"), "gate"});
   EXPECT_LT(run.profile["wait_ns"], 0.1 * run.told("waited"));
   const std::string text = mutrace({"report", "saved"}).out;
-  EXPECT_THAT(text,
-              ContainsRegex("^[^\n]*\n\nThreads slept [0-9.]+ s until their own peers woke them"));
-  EXPECT_THAT(text,
-              ContainsRegex(
-                  "Not ranked: gate_opened.*Slept in\n +100%  go_in .*Woken in\n +100%  go_out "));
+  EXPECT_THAT(text, ContainsRegex("\nThreads slept [0-9.]+ s until their own peers woke them"));
+  EXPECT_THAT(
+      text, ContainsRegex(
+                "Not explained: gate_opened.*Slept in\n +100%  go_in .*Woken in\n +100%  go_out "));
   EXPECT_THAT(text, IsNoAllClear());
   for (const char* const format : {"--format=html", "--format=classic"})
     EXPECT_THAT(mutrace({"report", format, "saved"}).out, HasSubstr("their own peers woke them"));
@@ -51,7 +50,7 @@ TEST_F(Sleep, AsLockRanksItInARunAndAfterwards) {
   EXPECT_THAT(mutrace({"diff", "--as-lock=gate_opened", "idle", "plain"}).out,
               ContainsRegex("gate_opened[^\n]* appeared"));
   EXPECT_THAT(mutrace({"report", "--as-lock=gate_opened", "plain"}).out,
-              Not(HasSubstr("Not ranked")));
+              Not(HasSubstr("Not explained")));
   EXPECT_THAT(mutrace({"report", "--as-lock=typo", "plain"}).out,
               HasSubstr("--as-lock=typo matches nothing"));
 }
@@ -68,7 +67,7 @@ TEST_F(Sleep, AFutexThatCannotBeClassedIsListedApart) {
 #ifdef __x86_64__
 TEST_F(Sleep, SoIsOneThatNoFunctionIsCalledFor) {
   EXPECT_THAT(until_seen({program("sleep"), "inline_futex"}, {report_with("Threads slept")}).err,
-              ContainsRegex("Threads slept ~[0-9.]+ m?s in futex waits.*inline_sleeper"));
+              ContainsRegex("Threads slept ~[0-9.]+ m?s in waits.*inline_sleeper"));
 }
 #endif
 

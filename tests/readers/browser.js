@@ -218,7 +218,7 @@ const checks = {
     assert.match(
       await page.locator("main").innerText(),
       new RegExp(
-        `^mutrace: stepped.*Threads waited ${expected}.*Findings.*Long holds: culprit.*Locks`,
+        `^mutrace: stepped.*Verdict: contended.*Threads waited ${expected}.*Findings.*Long holds: culprit.*Locks`,
         "s",
       ),
     );
