@@ -21,11 +21,12 @@ struct alignas(layout::kCacheLine) Gate : layout::Wakeups {
   Shared<StackRef> waker;
   Shared<StackRef> waker_slept_at;
   Shared<Ticks> waker_was_up_for;
-  /// For a semaphore, with a bit for each thread: its latest sleeper and waker, and the threads
-  /// whose wakes of sleepers in the same call have led up to that one's.
+  /// With a bit for each thread: its latest sleeper and waker.
   Shared<std::uint64_t> sleeper_bit;
-  Shared<std::uintptr_t> sleeper_call;
   Shared<std::uint64_t> waker_bit;
+  /// For a semaphore: that sleeper's call, and the threads whose wakes of sleepers in the same call
+  /// have led up to that waker's.
+  Shared<std::uintptr_t> sleeper_call;
   Shared<std::uint64_t> trail;
   Handovers handovers;
 

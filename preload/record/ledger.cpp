@@ -50,6 +50,7 @@ void close_life(Ledger& ledger) {
   ledger.handovers = {};
   ledger.woken = ledger.woken_on_semaphore = {};
   ledger.wakes_by_peers = 0;
+  ledger.has_answered = false;
   ledger.retries = {};
   while (Hold* const claim = ledger.claimed.latest()) ledger.claimed.remove(*claim);
 }

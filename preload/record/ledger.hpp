@@ -87,6 +87,7 @@ struct Ledger : layout::Thread {
   Waking woken_on_semaphore{};
   /// How often a thread that had slept at the same stack has woken it.
   std::uint32_t wakes_by_peers = 0;
+  bool has_answered = false;
   Retries retries{};
   TimedCalls timed_calls{};
   Ref<Ledger> self;

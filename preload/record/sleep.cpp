@@ -102,10 +102,8 @@ class Sleep {
   void begin(Ref<Gate> gate) {
     if (!stack_) stack_ = call_.stack();
     if (call_->woken.address == call_.lock.address) call_->woken = {};
-    if (kind() == Kind::semaphore) {
-      gate_.sleeper_bit.store(bit_of(call_.thread));
-      gate_.sleeper_call.store(call_.caller);
-    }
+    gate_.sleeper_bit.store(bit_of(call_.thread));
+    if (kind() == Kind::semaphore) gate_.sleeper_call.store(call_.caller);
     is_inside_lock_wait_ = is_waiting_for_a_lock(call_.thread);
     wait_ = open_wait(call_, site_.key, stack_, start_, request_.has_deadline);
     if (wait_ == nullptr) return;
@@ -216,7 +214,9 @@ void note_wake_by_woken(Call& call, const Gate& gate, Ref<Group> group) {
     // It has not left the wait's own critical section, as when it takes from a bounded queue.
     return;
   }
-  note_like_taker(*call, woken);
+  // A thread that is told to stop answers the one that waits for that.
+  const bool is_answer = gate.sleepers.count() > 0 && gate.sleeper_bit.load() == woken.waker;
+  if (!is_answer || std::exchange(call->has_answered, true)) note_like_taker(*call, woken);
 }
 
 /// Where each sleeper has a semaphore of its own, nothing shows which wait for the same thing. But
@@ -226,7 +226,6 @@ void pass_on_trail(Call& call, Gate& gate) {
   const std::uint64_t own = bit_of(call.thread);
   Ledger::Waking& woken = call->woken_on_semaphore;
   if (woken.caller != gate.sleeper_call.load()) woken = {};
-  gate.waker_bit.store(own);
   gate.trail.store(woken.trail | own);
   const bool goes_round = (woken.trail & own) != 0 && woken.waker != gate.sleeper_bit.load();
   if (goes_round && woken.length) note_like_taker(*call, woken);
@@ -252,6 +251,7 @@ void blame_waker(Call& call, Gate& gate, StackRef acquired_at, Ticks at) {
   gate.waker_slept_at.store(here.group == group ? here.stack : ledger.latest_sleep.stack);
   gate.waker_was_up_for.store(elapsed(ledger.slept_until, at));
   gate.waker.store(stack);
+  gate.waker_bit.store(bit_of(call.thread));
   gate.handovers.copy(ledger.handovers);
   gate.handovers.add(stack, at, start);
   gate.woken_at.release(at);

@@ -46,6 +46,8 @@ enum class Gap {
   tokio,
   java,
   python,
+  /// A reader that a lone writer keeps waiting sleeps as a consumer does. Only names tell.
+  nameless,
   spinning_tries,
   lone_poller,
   /// Sampling::state says why.

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <chrono>
+#include <map>
 
 #include "report/judge/report.hpp"
 #include "report/names/function_names.hpp"
@@ -30,17 +31,20 @@ bool uses_tokio(const Report& report) {
 /// Whether much sleep at such stacks was ended by other threads, and is taken for idle time.
 bool has_woken_sleep(const Report& report, const auto& is_there) {
   Nanoseconds time{};
-  for (std::size_t i = 0; i < report.sleeps.size(); ++i) {
-    const Sleep& row = report.sleeps[i];
-    std::map<StackId, ThreadSleeps> by_stack;
-    for (const ThreadSleeps& part : row.sleeps_by_thread) {
-      // A pool at rest is woken once, at its end.
-      if (part.woken > 1) add(by_stack[part.stack], part);
-    }
+  for (const Sleep& row : report.sleeps) {
+    std::map<StackId, double> unranked;
     for (const Waiter& waiter : row.waiters) {
-      if (by_stack.contains(waiter.stack) && is_there(row, waiter.stack))
-        time += less(by_stack[waiter.stack].wait, waiter.ranked);
+      if (is_there(row, waiter.stack))
+        unranked[waiter.stack] = share_of(waiter.unranked(), waiter.wait);
     }
+    std::map<std::int32_t, ThreadSleeps> by_thread;
+    for (const ThreadSleeps& part : row.sleeps_by_thread) {
+      const double share = unranked[part.stack];
+      by_thread[part.tid].woken += share > 0 ? part.woken : 0;
+      by_thread[part.tid].wait += scaled(part.wait, share);
+    }
+    // A pool at rest is woken once, at its end.
+    for (const auto& [tid, sum] : by_thread) time += sum.woken > 1 ? sum.wait : Nanoseconds{};
   }
   return could_matter(time, report);
 }
@@ -73,8 +77,15 @@ std::vector<Gap> gaps_in(const Report& report, bool seems_clear) {
   const auto is_in_python = [&](const Sleep& row, StackId stack) {
     return judge_sleep(report, row, stack).purpose == Purpose::lock_or_event;
   };
+  const auto is_nameless = [&](const Sleep& row, StackId stack) {
+    const Stack frames = report.best_frames(stack);
+    return row.kind != Kind::call && row.kind != Kind::barrier && !frames.empty() &&
+           report[frames[0]].function.empty() &&
+           judge_sleep(report, row, stack).purpose != Purpose::rendezvous;
+  };
   if (has_woken_sleep(report, is_in_java)) gaps.push_back(Gap::java);
   if (has_woken_sleep(report, is_in_python)) gaps.push_back(Gap::python);
+  if (gaps.empty() && has_woken_sleep(report, is_nameless)) gaps.push_back(Gap::nameless);
   if (std::ranges::count(report.findings, "spinning_tries", &Finding::kind) > 0)
     gaps.push_back(Gap::spinning_tries);
   if (!report.clocks && report.thread_count > 1) gaps.push_back(Gap::no_clocks);

@@ -48,6 +48,9 @@ std::string gap_text(Gap gap, const Report& profile) {
     case Gap::python:
       return "A Python Lock whose waiters do not wake each other cannot be told from an idle "
              "Queue.";
+    case Gap::nameless:
+      return "In code without symbols, a lock whose holder never waits cannot be told from a "
+             "queue.";
     case Gap::spinning_tries:
       return "A try loop spins, and that time counts as running.";
     case Gap::lone_poller:
