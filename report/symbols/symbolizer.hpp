@@ -32,7 +32,7 @@ struct SymbolOptions {
 };
 
 /// Opens a module when it is first asked about it, and looks each address up once.
-class Symbolizer final : public CodeNames {
+class Symbolizer : public CodeNames {
  public:
   /// `directory` is where the process started.
   Symbolizer(std::string directory, ModuleFiles& files, SymbolOptions options);

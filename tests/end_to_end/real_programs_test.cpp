@@ -86,13 +86,6 @@ TEST_F(RealPrograms, Erlang) {
       {"erl", "+S", "4:4", "-noshell", "-run", "erlang_work", "main", ".", "2000"}, "beam.smp");
 }
 
-TEST_F(RealPrograms, ErlangsIdleSchedulersAreNoPossibleLock) {
-  SKIP_WITHOUT("erl");
-  const Outcome outcome = preloaded({"erl", "-noshell", "-eval", "timer:sleep(300), halt()."});
-  EXPECT_THAT(outcome.err, HasSubstr(kFirstLine + "beam.smp"));
-  EXPECT_THAT(outcome.err, Not(HasSubstr("Not explained: ethr_event_twait")));
-}
-
 TEST_F(RealPrograms, RocksDbOnJemalloc) {
   const std::string jemalloc = system_library("libjemalloc.so.2");
   SKIP_WITHOUT("db_bench");

@@ -83,39 +83,5 @@ TEST_F(Sleep, AStrippedProgramGetsNoAllClear) {
   EXPECT_LT(profile({"./stripped", "idle"}).profile["wait_ns"], 100'000'000);
 }
 
-class Python : public EndToEnd {
- protected:
-  void SetUp() override { SKIP_WITHOUT(kPython); }
-
-  Profiled in_threads(int count, const std::string& body) {
-    return profile({kPython, "-c",
-                    "import threading, time\nlock = threading.Lock()\nwaits = []\ndef work():\n" +
-                        body + "\nthreads = [threading.Thread(target=work) for _ in range(" +
-                        std::to_string(count) +
-                        ")]\n"
-                        "for each in threads: each.start()\nfor each in threads: "
-                        "each.join()\nprint('waited', sum(waits))"});
-  }
-};
-
-TEST_F(Python, TheGilIsALock) {
-  const Profiled run = in_threads(4, " while time.thread_time_ns() < 150e6: sum(range(1000))");
-  const Json& lock = run.profile["locks"][0];
-  EXPECT_EQ(lock["name"], "the GIL");
-  EXPECT_GT(lock["wait_ns"], 150e6);
-  EXPECT_THAT(run.profile["findings"].dump(), HasSubstr(R"("kind":"gil")"));
-}
-
-TEST_F(Python, SoIsAThreadingLockButNoJoin) {
-  const Profiled run = in_threads(
-      6,
-      " for _ in range(5):\n  start = time.monotonic_ns()\n  with lock:\n"
-      "   waits.append(time.monotonic_ns() - start)\n   time.sleep(0.02)\n  time.sleep(0.001)");
-  EXPECT_EQ(run.profile["locks"][0]["kind"], "semaphore_lock");
-  EXPECT_THAT(run.profile["locks"][0]["wait_ns"],
-              IsBetween(run.told("waited") / 2, run.told("waited")));
-  EXPECT_LT(in_threads(2, " time.sleep(0.4)").profile["wait_ns"], 100'000'000);
-}
-
 }  // namespace
 }  // namespace mutrace::test

@@ -43,6 +43,12 @@ TEST_F(StaticProgram, HasItsReportAndItsOwnEnding) {
   }
 }
 
+TEST_F(StaticProgram, ItsIdleWaitsAreClassed) {
+  const std::string report = watched({kCommand, program_, "resting"}).err;
+  EXPECT_THAT(report, ContainsRegex("condition variable|Condition variable"));
+  EXPECT_THAT(report, Not(HasSubstr("could not be classed")));
+}
+
 TEST_F(StaticProgram, ItsFilesAreThereWhenTheCommandEnds) {
   const Outcome outcome =
       watched({"sh", "-c", "$0 --save=saved -o text $1 briefly 0 && $0 report saved && cat text",

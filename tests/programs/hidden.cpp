@@ -124,7 +124,7 @@ SCENARIO(system_v) {
 SCENARIO(system_v_signal) {
   const int set = semget(IPC_PRIVATE, 1, 0600);
   std::thread consumer([=] { add_to(set, -1); });
-  pause_for(400ms);
+  stay_until_seen();
   add_to(set, 1);
   consumer.join();
   semctl(set, 0, IPC_RMID);
@@ -179,7 +179,7 @@ SCENARIO(full_pipe) {
     flood(ends[1]);
     close(ends[1]);
   });
-  pause_for(400ms);
+  stay_until_seen();
   for (std::array<char, 4096> bytes; read(ends[0], bytes.data(), bytes.size()) > 0;) {
   }
   writer.join();

@@ -247,6 +247,13 @@ SCENARIO(idle) {
   last.join();
 }
 
+SCENARIO(resting) {
+  start_pool(4);
+  be_ready();
+  stay_until_seen();
+  _exit(0);
+}
+
 SCENARIO(deadlock) {
   start("forward", [] { move_entry(ledger_lock, catalog_lock, 3); });
   start("sideways", [] { move_entry(catalog_lock, stream, 3); });

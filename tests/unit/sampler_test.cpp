@@ -2,6 +2,7 @@
 
 #include <dlfcn.h>
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 #include <linux/futex.h>
@@ -11,11 +12,13 @@
 #include <cstring>
 #include <filesystem>
 #include <random>
+#include <sstream>
 #include <thread>
 
 #include "report/capture/process_files.hpp"
 #include "report/live/admission.hpp"
 #include "report/probes/glibc_locks.hpp"
+#include "report/probes/other_calls.hpp"
 #include "report/probes/pace.hpp"
 #include "report/probes/real_kernel.hpp"
 #include "report/probes/task.hpp"
@@ -31,6 +34,47 @@ namespace {
 
 using namespace std::chrono_literals;
 using Bytes = std::vector<std::uint8_t>;
+
+TEST(FileLocks, TheHolderIsTheOneAboveAWaiterAmongAnyOthers) {
+  std::mt19937 random(1);
+  for (int i = 0; i < 500; ++i) {
+    const pid_t holder = 1 + static_cast<pid_t>(random() % 4'000'000);
+    std::vector<std::string> entries{
+        fmt::format("7: POSIX  ADVISORY  WRITE {} 08:01:77 0 9\n"
+                    "7: -> POSIX  ADVISORY  WRITE 5 08:01:77 0 9\n",
+                    holder)};
+    for (auto others = random() % 8; others > 0; --others) {
+      entries.push_back(fmt::format("2: FLOCK  ADVISORY  READ {} 08:01:{} 0 EOF\n", random() % 999,
+                                    others % 2 == 0 ? 77 : 177));
+    }
+    std::ranges::shuffle(entries, random);
+    const std::string text = fmt::format("{}", fmt::join(entries, ""));
+    EXPECT_EQ(file_holder_in(text, 77), holder) << text;
+    EXPECT_EQ(file_holder_in(text, 7), 0) << text;
+    EXPECT_GE(file_holder_in(text.substr(random() % text.size(), random() % 99), 77), 0);
+  }
+  EXPECT_EQ(file_holder_in("1: OFDLCK ADVISORY  WRITE -1 08:01:77 0 EOF\n", 77), 0);
+}
+
+TEST(IdleCpus, AreSummedOverThoseThatAreAllowed) {
+  std::mt19937 random(1);
+  for (int i = 0; i < 200; ++i) {
+    std::stringstream text;
+    text << "cpu  1 2 3 4000 5000 6 7 8 9 10\n";
+    cpu_set_t allowed{};
+    std::optional<std::chrono::nanoseconds> expected;
+    for (std::size_t cpu = 0; cpu < 12; ++cpu) {
+      const auto idle = random() % 1'000'000;
+      text << fmt::format("cpu{} 1 2 3 {} 50 6 7 8 9 10\n", cpu, idle);
+      if (random() % 4 != 0) continue;
+      CPU_SET(cpu, &allowed);
+      expected = expected.value_or(0ns) +
+                 (idle + 50) * std::chrono::nanoseconds(1s) / sysconf(_SC_CLK_TCK);
+    }
+    text << "intr 1 2 3 4 5 6\n";
+    EXPECT_EQ(idle_time_in(text, allowed), expected);
+  }
+}
 
 TEST(Stances, AnyThatTheKernelWritesIsReadBackAndNoPartOfOneIsBlocked) {
   std::mt19937_64 random(1);
