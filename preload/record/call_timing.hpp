@@ -23,7 +23,7 @@ inline void plan_timed_calls(Ledger& ledger, Ticks at) {
   // Anything longer was interrupted, or has woken a waiter.
   constexpr Ticks kLongest = Ticks::about_microseconds(4);
   TimedCalls& calls = ledger.timed_calls;
-  if (at - calls.planned_at < kApart || image.clock != ClockSource::cpu_counter) return;
+  if (at - calls.planned_at < kApart || image.timing_cost > kLongest / 16) return;
   for (std::uint32_t i = kWarmUp; i < calls.count; ++i) {
     const auto [site, end, length] = calls.entries[i];
     if (site && length < kLongest && Ticks{} - length < kLongest)
@@ -101,7 +101,7 @@ class CallTimer {
   /// The processor would otherwise read the counter while the call is still under way.
   [[gnu::always_inline]] static Ticks read() {
     wait_for_all_before();
-    const Ticks time = read_clock(ClockSource::cpu_counter);
+    const Ticks time = read_clock(image.clock);
     wait_for_all_before();
     return time;
   }

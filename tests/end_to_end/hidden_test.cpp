@@ -59,7 +59,7 @@ TEST_F(Hidden, ALockOfTheKernelsHasItsNameAndItsHolder) {
         {"region", "/ledger.lock: file lock", true},
         {"open_file_range", "/ledger.lock: file lock", false},
         {"system_v", "semaphore 0 of set [0-9]+: System V semaphore used as a lock", true}}) {
-    const std::string holder = has_holder ? "process" : "nothing tells who holds";
+    const std::string holder = has_holder ? "process" : "not placed: nothing tells who holds";
     const Profiled run = until_seen({program("hidden"), scenario},
                                     {report_with("Verdict: contended.*Held by [^a-z]*" + holder)});
     EXPECT_THAT(on_one_line(run.err),
@@ -90,16 +90,11 @@ TEST_F(Hidden, SleepsAndLocksOfTheKernelsFailAsTheyDoWithoutUs) {
 
 TEST_F(Hidden, ReadersOfOneLockAreRankedByTheTimeInTheirCalls) {
   const Profiled run = run_of("readers_of_one");
-  if (run.lock("shelves[0].lock").count("callers") == 0 &&
-      read_file("/sys/devices/system/clocksource/clocksource0/current_clocksource")
-              .find_first_of("ta") != 0)
-    GTEST_SKIP() << "calls are timed only with the processor's counter";
   EXPECT_EQ(run.profile["verdict"], "contended");
   EXPECT_THAT(on_one_line(text()),
               ContainsRegex("Lock calls that did not wait took ~.* In calls .*#1 shelves.0..lock.*"
                             "Costly without a wait.*Called in, by CPU time +100% +look_up"));
   EXPECT_THAT(text(), IsNoAllClear());
-  EXPECT_THAT(mutrace({"report", "--format=html", "saved"}).out, HasSubstr(R"("calls":{"cpu":)"));
   EXPECT_THAT(run_of("readers_of_their_own").profile["findings"].dump(),
               Not(HasSubstr("costly_calls")));
 }

@@ -64,6 +64,15 @@ TEST_P(Browser, MarkupFromTheProgramIsShownAsText) {
   check({"hostile", "export.html"});
 }
 
+TEST_P(Browser, TheTimeInCallsAndWhatIsNotExplainedAreShown) {
+  stored("readers", "p");
+  make("html");
+  check({"shows", "export.html", "In calls"});
+  stored("backing_off", "p");
+  make("html");
+  check({"shows", "export.html", "poll_for_turn"});
+}
+
 TEST_P(Browser, AReportOfNoLocksOrOfADeadlockOpens) {
   write("p", R"({"version":1,"locks":[],"stacks":[]})");
   make("html");
