@@ -53,13 +53,12 @@ class CallTimer {
   [[gnu::always_inline]] CallTimer(ThreadState& thread, const volatile void* lock)
       : thread_(thread), address_(reinterpret_cast<std::uintptr_t>(lock)) {
     thread.quick_epoch = thread.epoch;
-    // Or a wrong guess at this branch would fetch the lock ahead of the clock.
-    if (--thread.calls_until_timed != 0) {
-      wait_for_all_before();
-      return;
-    }
+    if (--thread.calls_until_timed != 0) return;
+    // This shows what a reading costs, and a look into our tables like the one in the call.
+    const Ticks before = read();
     site_ = held_at();
     start_ = read();
+    start_ = start_ + (start_ - before);
   }
 
   [[gnu::always_inline]] void stop(measure::CallTime::End end) {
@@ -67,15 +66,12 @@ class CallTimer {
       if (quick::is_open(thread_)) thread_.quick_epoch = ThreadState::kTiming;
       return;
     }
-    const Ticks stopped = read();
-    // This shows what a reading costs, and a look into our tables like the one in the call.
-    const Ref<Site> site = held_at();
-    const Ticks length = (stopped - start_) - (read() - stopped);
+    const Ticks length = read() - start_;
     if (!quick::is_open(thread_)) return;
     TimedCalls& calls = thread_.ledgers[0]->timed_calls;
     const std::uint32_t count = calls.count;
     if (count >= calls.entries.size()) return;
-    calls.entries[count] = {site_ ? site_ : site, end, length};
+    calls.entries[count] = {site_ ? site_ : held_at(), end, length};
     calls.count = count + 1;
     // Odd, so that acquisitions and releases take turns.
     constexpr std::uint32_t kApart = 7;
