@@ -1,6 +1,7 @@
 """How far each estimate is from the truth, over many runs."""
 
 import json
+import re
 import shutil
 import statistics
 import time
@@ -36,6 +37,13 @@ WAITS = {
     "4 threads, 2 us": "mutex 4 2 2",
     "16 threads, 2 us": "mutex 16 2 2",
     "64 threads, 2 us": "mutex 64 2 2",
+}
+CALLS = {
+    "OpenSSL digests": "digests",
+    "1 rwlock, nothing else": "readers 1 0 0",
+    "1 rwlock, 5 in, 50 out": "readers 1 5 50",
+    "1 rwlock, 30 in, 100 out": "readers 1 30 100",
+    "16 rwlocks, 5 in, 20 out": "readers 16 5 20",
 }
 
 
@@ -131,6 +139,20 @@ class Accuracy:
         (truth,), profile = self.profiled([str(self.programs / "rhythm"), str(period)])
         return [100 * (profile["locks"][0]["hold_ns"] / truth - 1)]
 
+    def time_in_calls(self, load: str) -> list[float]:
+        """The truth is the share of perf's samples of the same run."""
+        name, *arguments = load.split()
+        samples = str(self.scratch / "samples")
+        ours = [self.command, "--no-timers", f"--save={self.scratch / 'profile'}"]
+        NATIVE.run(["perf", "record", "-o", samples, *ours, str(self.programs / name), *arguments])
+        _, table = NATIVE.run(["perf", "report", "-i", samples, "--stdio", "--sort=comm,symbol"])
+        rows = re.findall(rf"([0-9.]+)% +{name} +(.*)", table)
+        in_calls = sum(float(share) for share, symbol in rows if "pthread_rwlock_" in symbol)
+        truth = in_calls / sum(float(share) for share, _ in rows)
+        profile = self.saved()
+        found = sum(lock.get("call_cpu_ns", 0) for lock in profile["locks"])
+        return [100 * (found / profile["clocks"]["on_cpu_ns"] / truth - 1)]
+
     def run(self) -> None:
         print()
         print_row("Inside the hold, in points", ["60% part", "30% part", "10% part", "work outside"])
@@ -151,3 +173,10 @@ class Accuracy:
         print_row("Time held", ["error"])
         for period in (2, 8):
             self.print_errors(f"one in {period} is long", "%", partial(self.time_held, period))
+        print()
+        print_row("CPU time in lock calls", ["against perf"])
+        for title, load in CALLS.items():
+            if shutil.which("perf"):
+                self.print_errors(title, "%", partial(self.time_in_calls, load))
+            else:
+                print_row(title, ["skipped: no perf"])

@@ -62,15 +62,9 @@ template <typename Go>
   quick::create<Go, false>(this_thread, lock, caller);
 }
 
-template <typename Family, Patience kPatience, typename Block>
-[[gnu::noinline]] int take_timed(ObjectOf<Family>* lock, std::uintptr_t caller, Block block);
-
 template <typename Family, Patience kPatience, typename Go = FirstGo<Family>, typename Block>
 [[gnu::noinline]] int take_in_second_go(ObjectOf<Family>* lock, std::uintptr_t caller,
                                         Block block) {
-  if (std::is_same_v<Go, FirstGo<Family>> && is_to_be_timed(this_thread)) [[unlikely]] {
-    return take_timed<Family, kPatience>(lock, caller, block);
-  }
   if constexpr (Go::kIsInlined) {
     if (!is_inlined<Family>(lock))
       return take_in_second_go<Family, kPatience, Family>(lock, caller, block);
@@ -82,7 +76,7 @@ template <typename Family, Patience kPatience, typename Go = FirstGo<Family>, ty
 }
 
 template <typename Family, Patience kPatience, typename Block>
-int take_timed(ObjectOf<Family>* lock, std::uintptr_t caller, Block block) {
+[[gnu::noinline]] int take_timed(ObjectOf<Family>* lock, std::uintptr_t caller, Block block) {
   CallTimer timer(this_thread, lock);
   const quick::Tried tried =
       is_inlined<Family>(lock)
@@ -97,6 +91,9 @@ template <typename Family, Patience kPatience, typename Block>
 [[gnu::always_inline]] inline int take(ObjectOf<Family>* lock, std::uintptr_t caller, Block block) {
   const quick::Tried tried =
       quick::acquire<FirstGo<Family>, kPatience, true>(this_thread, lock, caller);
+  if (tried == quick::Tried::not_yet && is_to_be_timed(this_thread)) [[unlikely]] {
+    return take_timed<Family, kPatience>(lock, caller, block);
+  }
   return after<Family, kPatience>(tried, lock, caller, block,
                                   take_in_second_go<Family, kPatience, FirstGo<Family>, Block>);
 }
@@ -140,6 +137,14 @@ template <typename Family>
   return result;
 }
 
+template <typename Family, typename Go = FirstGo<Family>>
+[[gnu::noinline]] int unlock_in_second_go(ObjectOf<Family>* lock, std::uintptr_t caller) {
+  if (Go::kIsInlined && !is_inlined<Family>(lock))
+    return unlock_in_second_go<Family, Family>(lock, caller);
+  if (!quick::release<Go>(this_thread, lock)) return unlock_slowly<Family>(lock, caller);
+  return quick::and_settle(this_thread, [=] { return Go::unlock(lock); });
+}
+
 template <typename Family>
 [[gnu::noinline]] int unlock_timed(ObjectOf<Family>* lock, std::uintptr_t caller) {
   CallTimer timer(this_thread, lock);
@@ -152,21 +157,13 @@ template <typename Family>
   return result;
 }
 
-template <typename Family, typename Go = FirstGo<Family>>
-[[gnu::noinline]] int unlock_in_second_go(ObjectOf<Family>* lock, std::uintptr_t caller) {
-  if (std::is_same_v<Go, FirstGo<Family>> && is_to_be_timed(this_thread)) [[unlikely]] {
-    return unlock_timed<Family>(lock, caller);
-  }
-  if (Go::kIsInlined && !is_inlined<Family>(lock))
-    return unlock_in_second_go<Family, Family>(lock, caller);
-  if (!quick::release<Go>(this_thread, lock)) return unlock_slowly<Family>(lock, caller);
-  return quick::and_settle(this_thread, [=] { return Go::unlock(lock); });
-}
-
 template <typename Family>
 [[gnu::always_inline]] inline int unlock(ObjectOf<Family>* lock, std::uintptr_t caller) {
   if (quick::release<FirstGo<Family>, true>(this_thread, lock)) [[likely]] {
     return quick::and_settle(this_thread, [=] { return FirstGo<Family>::unlock(lock); });
+  }
+  if (is_to_be_timed(this_thread)) [[unlikely]] {
+    return unlock_timed<Family>(lock, caller);
   }
   return unlock_in_second_go<Family>(lock, caller);
 }

@@ -86,16 +86,15 @@ class CallTimer {
     return hold != nullptr ? hold->site : Ref<Site>{};
   }
 
-  [[gnu::always_inline]] static void wait_for_all_before() {
-#if defined(__x86_64__)
-    asm volatile("lfence" ::: "memory");
-#else
-    asm volatile("dsb ishld\n isb" ::: "memory");
-#endif
-  }
-
   /// The processor would otherwise read the counter while the call is still under way.
   [[gnu::always_inline]] static Ticks read() {
+    const auto wait_for_all_before = [] {
+#if defined(__x86_64__)
+      asm volatile("lfence" ::: "memory");
+#else
+      asm volatile("dsb ishld\n isb" ::: "memory");
+#endif
+    };
     wait_for_all_before();
     const Ticks time = read_clock(image.clock);
     wait_for_all_before();
