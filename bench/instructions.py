@@ -77,7 +77,9 @@ def count_instructions(workloads: Workloads, tool: Tool, path: RecorderPath) -> 
         **path.variables,
     )
     executions = executions_in(counts.read_text())
-    return sum(round(2 * count / ITERATIONS) for count in executions.values()) / 2
+    # Whether a wait lasts long enough for that function depends on how fast Valgrind runs.
+    usual = [count for (function, _), count in executions.items() if "::note_wait_in(" not in function]
+    return sum(round(2 * count / ITERATIONS) for count in usual) / 2
 
 
 def main() -> None:

@@ -57,6 +57,9 @@ target_compile_options(mutrace_recorder PRIVATE
 
 # bpftrace and perf follow frame pointers from a probe into the program.
 target_compile_options(mutrace_recorder PRIVATE -fno-omit-frame-pointer -momit-leaf-frame-pointer)
+# But the sampler walks through these while a thread is blocked, and would have to guess that register.
+set_source_files_properties(entry/kernel_locks.cpp entry/pauses.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON
+  COMPILE_OPTIONS -fomit-frame-pointer)
 target_include_directories(mutrace_recorder SYSTEM PRIVATE ${MUTRACE_SDT_INCLUDE})
 
 configure_file(exports.map.in exports.map @ONLY)

@@ -68,7 +68,7 @@ auto length(std::int64_t nanoseconds) {
 auto length(const timespec* time) {
   return [=]() -> std::int64_t {
     const auto address = reinterpret_cast<std::uintptr_t>(time);
-    const auto here = reinterpret_cast<std::uintptr_t>(__builtin_frame_address(0));
+    const std::uintptr_t here = callers_stack_pointer();
     const bool is_sound =
         here >= this_thread.stack.low && address >= here &&
         address < this_thread.stack.high - sizeof *time && here < this_thread.stack.high &&

@@ -31,9 +31,10 @@ Use use_so_far() {
           use.ru_nvcsw};
 }
 
-/// Of the time since the latest pause. To have lost the CPU is no work.
+/// Of the time since the latest pause. To have lost the CPU is no work, and neither is a recorded
+/// wait.
 Ticks work_until(const Retries& retries, Ticks at) {
-  const Ticks gap = elapsed(retries.end, at);
+  const Ticks gap = elapsed(retries.end + retries.waited, at);
   if (gap < kLongestTry) return {};
   if (retries.how == Blocked::yield) return gap;
   const Use use = use_so_far();
@@ -118,6 +119,7 @@ bool end_pause(Ledger& ledger) {
   constexpr Ticks kWorthAReport = Ticks::about_microseconds(20'000);
   Retries& retries = ledger.retries;
   retries.end = now();
+  retries.waited = {};
   if (retries.how == Blocked::timer) {
     const Use use = use_so_far();
     retries.cpu_us = use.cpu_us;

@@ -37,6 +37,8 @@ struct Retries {
   /// The thread's CPU time and its number of sleeps at the end of that.
   std::int64_t cpu_us;
   std::int64_t sleeps;
+  /// Its recorded waits and sleeps since then.
+  Ticks waited;
   bool has_woken_another;
 
   /// Its spell. The first pause is `owed` until a second comes.

@@ -212,6 +212,7 @@ void end_wait(Ledger& ledger, Wait& wait, Phase outcome, Ticks end, std::uintptr
   }
   if (role == Role::nested) return;
 
+  ledger.retries.waited = ledger.retries.waited + length;
   if (role == Role::contention || may_be_lock(group)) note_wait_in_holds(ledger, wait, length);
   if (trace::is_on(trace::Probe::wait_end) && is_known_lock(group)) {
     fire(trace::Probe::wait_end, wait,

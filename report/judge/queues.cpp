@@ -110,7 +110,7 @@ class Evidence {
     const Purpose purpose = judge_sleep(profile_, row_, waiter.stack).purpose;
     if (purpose == Purpose::rendezvous || row_.kind == Kind::barrier || is_in_go(waiter.stack))
       return {};
-    if (row_.kind == Kind::call) return on_call(waiter);
+    if (row_.kind == Kind::call) return on_call(waiter, purpose);
     const auto& [sum, threads, lives] = by_stack_[waiter.stack];
     const Nanoseconds whole = waiter.unranked();
     const bool is_named = speaks_of_locking(profile_, waiter.stack, Side::sleeper);
@@ -129,13 +129,17 @@ class Evidence {
   }
 
  private:
-  Suspicion on_call(const Waiter& waiter) {
+  Suspicion on_call(const Waiter& waiter, Purpose purpose) {
     const Nanoseconds whole = waiter.unranked();
     if (row_.implementation == implementation::kKernel) return {Doubt::kernel, whole};
     if (row_.implementation == implementation::kSysvSemaphore) return {Doubt::unclear, whole};
+    // An atomic's wait, for one, yields a few times before it sleeps. On a busy CPU that takes
+    // long.
+    const bool yields_for_good =
+        row_.implementation == implementation::kYield && purpose != Purpose::sleep;
     // Samples do not tell what comes between the sleeps, but a timer is one thread's.
     constexpr int kTellingPart = 10;
-    const bool is_in_doubt = row_.implementation == implementation::kYield ||
+    const bool is_in_doubt = yields_for_good ||
                              (row_.is_sampled() && by_stack_[waiter.stack].threads > 1) ||
                              waiter.like_taker > waiter.wait / kTellingPart ||
                              speaks_of_locking(profile_, waiter.stack, Side::sleeper);

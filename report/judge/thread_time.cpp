@@ -54,8 +54,11 @@ std::optional<ThreadTime> account_for_time(const Profile& profile,
   Spells idle{clocks.resting};
   std::map<SleepId, Nanoseconds> in_queues;
   for (const Lock& lock : profile.locks) claimed.add(lock, lock.wait(), spins(lock));
+  Nanoseconds yielding{};
   for (const Queue& queue : queues) {
-    claimed.add(profile[queue.rows[0]], queue.wait, yields(profile[queue.rows[0]]));
+    const Sleep& row = profile[queue.rows[0]];
+    claimed.add(row, queue.wait, yields(row));
+    if (yields(row)) yielding += queue.wait;
     in_queues[queue.rows[0]] += queue.wait;
   }
   Nanoseconds twice = clocks.inside_waits;
@@ -94,7 +97,8 @@ std::optional<ThreadTime> account_for_time(const Profile& profile,
   const Nanoseconds waking =
       std::min(claimed.time - spun,
                std::max(scaled(overlap - spun, of_claimed), less(overlap - spun, idle.time)));
-  const Nanoseconds on_cpu = scaled(spun, share_of(time.running, awake)) +
+  // A thread that yields is the first to go without a CPU.
+  const Nanoseconds on_cpu = scaled(less(spun, yielding), share_of(time.running, awake)) +
                              std::min<Nanoseconds>(waking, claimed.count * kSwitching);
   const Nanoseconds off_cpu = less(spun + waking, on_cpu) + take_off(time.running, on_cpu);
   take_off(time.running, take_off(time.waiting_for_cpu, off_cpu));

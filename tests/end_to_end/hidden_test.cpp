@@ -52,6 +52,16 @@ TEST_F(Hidden, TimersAndATryThatIsNotRepeatedAreNoWaits) {
   expect_no_suspicion(run_of("timers"));
 }
 
+TEST_F(Hidden, TheTutorialsSleepsAreNoRetriesAndKeepTheirStacks) {
+  SKIP_WITHOUT("g++");
+  ASSERT_EQ(native({"g++", "-std=c++20", "-O2", "-g", kSource + "/docs/example/shop.cpp"}).status,
+            0);
+  const Profiled run = save("saved", {"./a.out"});
+  EXPECT_THAT(run.profile["findings"].dump(), Not(HasSubstr("retried_waits")));
+  EXPECT_THAT(mutrace({"report", "saved", "--format=folded", "--view=inside"}).out,
+              Not(ContainsRegex("fetch_prices[^\n]*fetch_prices")));
+}
+
 TEST_F(Hidden, ALockOfTheKernelsHasItsNameAndItsHolder) {
   for (const auto& [scenario, name, has_holder] :
        {std::tuple{"whole_file", "/ledger.lock: file lock", true},
@@ -60,8 +70,10 @@ TEST_F(Hidden, ALockOfTheKernelsHasItsNameAndItsHolder) {
         {"open_file_range", "/ledger.lock: file lock", false},
         {"system_v", "semaphore 0 of set [0-9]+: System V semaphore used as a lock", true}}) {
     const std::string holder = has_holder ? "process" : "not placed: nothing tells who holds";
+    // Only its taker's post, after the wait, shows that the semaphore is a lock.
     const Profiled run = until_seen({program("hidden"), scenario},
-                                    {report_with("Verdict: contended.*Held by [^a-z]*" + holder)});
+                                    {report_with("Verdict: contended.*Held by [^a-z]*" + holder +
+                                                 "|Not explained: semaphore")});
     EXPECT_THAT(on_one_line(run.err),
                 ContainsRegex(fmt::format("#1 [^#]*{}.*Waited in .* hidden.cpp:", name)));
     if (has_holder) {

@@ -87,12 +87,12 @@ TEST_P(FedPool, IsIdle) {
   expect_no_suspicion(profile({pool, GetParam().scenario}));
 }
 
-INSTANTIATE_TEST_SUITE_P(Of, FedPool,
-                         ::testing::Values(LockOfSleep{"", "fed_pool"},
-                                           LockOfSleep{"", "bounded_queue"},
-                                           LockOfSleep{"_QT", "fed_pool"},
-                                           LockOfSleep{"_GLIB", "fed_pool"}),
-                         [](const auto& each) { return each.param.scenario + each.param.library; });
+INSTANTIATE_TEST_SUITE_P(
+    Of, FedPool,
+    ::testing::Values(LockOfSleep{"", "fed_pool"}, LockOfSleep{"", "fed_pool_on_a_busy_cpu"},
+                      LockOfSleep{"", "sleeping_jobs"}, LockOfSleep{"", "bounded_queue"},
+                      LockOfSleep{"_QT", "fed_pool"}, LockOfSleep{"_GLIB", "fed_pool"}),
+    [](const auto& each) { return each.param.scenario + each.param.library; });
 
 }  // namespace
 }  // namespace mutrace::test

@@ -1,12 +1,14 @@
 // Locks made of sleep, with one thread that holds and never waits, and one that only waits. And
 // the queues that sleep in the same ways. No name here says which is which.
 
+#include <semaphore.h>
+
 #include <condition_variable>
 #include <mutex>
 #include <semaphore>
 #include <shared_mutex>
 
-#include "tests/programs/scenario.hpp"
+#include "tests/programs/work.hpp"
 
 #ifdef WITH_BOOST
 #include <boost/thread/mutex.hpp>
@@ -149,7 +151,7 @@ static void spin_for_turn() {
 LONE_HOLDER(yielding, spin_for_turn(), is_taken = false, spin_for_turn(), is_taken = false)
 
 std::atomic<int> jobs;
-SCENARIO(fed_pool) {
+static void feed_through_atomic() {
   feed_pool(
       [] {
         ++jobs;
@@ -159,6 +161,33 @@ SCENARIO(fed_pool) {
         for (int left = jobs; left == 0 || !jobs.compare_exchange_strong(left, left - 1);
              left = jobs)
           jobs.wait(0);
+      });
+}
+SCENARIO(fed_pool) { feed_through_atomic(); }
+
+/// Each of the yields before a sleep gives the CPU away.
+SCENARIO(fed_pool_on_a_busy_cpu) {
+  keep_to_one_cpu();
+  const std::jthread hog([](const std::stop_token& stop) {
+    while (!stop.stop_requested()) {
+    }
+  });
+  feed_through_atomic();
+}
+
+/// Jobs come in bursts, and a sleep stands for each one's work.
+SCENARIO(sleeping_jobs) {
+  static sem_t ready;
+  sem_init(&ready, 0, 0);
+  feed_pool(
+      [] {
+        for (int i = 0; i < 4; ++i) sem_post(&ready);
+      },
+      [] {
+        for (int i = 0; i < 4; ++i) {
+          sem_wait(&ready);
+          pause_for(2ms);
+        }
       });
 }
 

@@ -6,6 +6,7 @@
 #include <random>
 
 #include "report/judge/report.hpp"
+#include "report/names/known_frames.hpp"
 #include "report/wording/wording.hpp"
 
 namespace mutrace {
@@ -42,6 +43,20 @@ TEST(ThreadTime, AddsUpToTheLivesWhateverWasMeasured) {
     ASSERT_EQ(time.lock_wait, profile.wait().length());
     ASSERT_LE(time.running, profile.clocks->on_cpu);
   }
+}
+
+TEST(ThreadTime, ThoseThatYieldAreTheOnesWithoutACpu) {
+  Profile profile = run_with(0s);
+  profile.clocks = Clocks{.lives = 40s, .on_cpu = 10s, .delayed = 10s, .resting = 20s};
+  Sleep& row = profile.sleeps.emplace_back();
+  row.kind = Kind::call;
+  row.implementation = implementation::kYield;
+  row.exclusive.wait = 10s;
+  const ThreadTime time =
+      account_for_time(profile, {{Queue::Doubt::retries, {SleepId{}}, {10s, Certainty::exact}}})
+          .value();
+  EXPECT_EQ(time.running, 10s);
+  EXPECT_EQ(time.waiting_for_cpu, 0s);
 }
 
 TEST(ThreadTime, WhatNoSamplerHasSeenIsNotIdle) {
