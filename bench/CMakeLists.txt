@@ -14,6 +14,10 @@ foreach(program known_holds memcached_client one_lock readers rhythm sampled sca
   target_compile_options(${program} PRIVATE -g)
 endforeach()
 
+add_executable(own_clocks ../tests/programs/hidden.cpp ../tests/programs/main.cpp)
+target_link_libraries(own_clocks PRIVATE mutrace_options)
+target_compile_options(own_clocks PRIVATE -Wno-unused-result)
+
 target_link_options(one_lock PRIVATE -Wl,--as-needed)
 
 find_package(OpenSSL 3)

@@ -38,6 +38,13 @@ WAITS = {
     "16 threads, 2 us": "mutex 16 2 2",
     "64 threads, 2 us": "mutex 64 2 2",
 }
+# The threads, and the microseconds inside and outside. Each then sleeps for 5 ms.
+LIVES = {
+    "2 threads, 100 us, 1 ms": "2 100 1000",
+    "8 threads, 2 ms, 100 us": "8 2000 100",
+    "6 threads, 100 us, 4 ms": "6 100 4000",
+    "64 threads, 50 us, 200 us": "64 50 200",
+}
 CALLS = {
     "OpenSSL digests": "digests",
     "1 rwlock, nothing else": "readers 1 0 0",
@@ -139,6 +146,14 @@ class Accuracy:
         (truth,), profile = self.profiled([str(self.programs / "rhythm"), str(period)])
         return [100 * (profile["locks"][0]["hold_ns"] / truth - 1)]
 
+    def thread_time(self, load: str) -> list[float]:
+        program = [str(self.programs / "own_clocks"), "shares", *load.split()]
+        _, output = NATIVE.run([self.command, f"--save={self.scratch / 'profile'}", *program])
+        lives, running, waited, idle = (float(word) for word in output.split()[1::2])
+        own = {"running": running, "waiting_for_cpu": lives - running - waited - idle, "lock_wait": waited, "idle": idle}
+        parts = self.saved()["thread_time"]
+        return [100 * (parts[f"{key}_ns"] / sum(parts.values()) - own[key] / lives) for key in own]
+
     def time_in_calls(self, load: str) -> list[float]:
         """The truth is the share of perf's samples of the same run."""
         name, *arguments = load.split()
@@ -173,6 +188,10 @@ class Accuracy:
         print_row("Time held", ["error"])
         for period in (2, 8):
             self.print_errors(f"one in {period} is long", "%", partial(self.time_held, period))
+        print()
+        print_row("The threads' time, in points", ["running", "without a CPU", "waiting for locks", "idle"])
+        for title, load in LIVES.items():
+            self.print_errors(title, "", partial(self.thread_time, load))
         print()
         print_row("CPU time in lock calls", ["against perf"])
         for title, load in CALLS.items():

@@ -50,6 +50,10 @@ CALLS = [
     Row("dlopen, dlclose", "open_library"),
     Row("syscall()", "system_call"),
     Row("prctl", "process_control"),
+    Row("sched_yield", "yield"),
+    Row("usleep(1)", "brief_sleep"),
+    Row("flock, and its release", "file_lock"),
+    Row("fcntl for no lock", "file_control"),
     Row("new thread", "new_thread"),
     Row("fork", "new_process"),
 ]

@@ -1,10 +1,12 @@
 // Each kind of call that the library exports, made by one thread.
 
 #include <dlfcn.h>
+#include <fcntl.h>
 #include <link.h>
 #include <linux/futex.h>
 #include <pthread.h>
 #include <semaphore.h>
+#include <sys/file.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
@@ -279,6 +281,21 @@ void process_control(State& state) {
   repeat(state, [] { prctl(PR_GET_DUMPABLE); });
 }
 
+void yield(State& state) { repeat(state, sched_yield); }
+void brief_sleep(State& state) {
+  repeat(state, [] { usleep(1); });
+}
+void file_lock(State& state) {
+  const int file = fileno(std::tmpfile());
+  repeat(state, [=] {
+    flock(file, LOCK_EX);
+    flock(file, LOCK_UN);
+  });
+}
+void file_control(State& state) {
+  repeat(state, [] { fcntl(STDOUT_FILENO, F_GETFL); });
+}
+
 void new_thread(State& state) {
   repeat(state, [] { std::thread([] {}).join(); });
 }
@@ -333,6 +350,10 @@ void add_uncontended() {
   add("list_libraries", list_libraries, kMany / 4);
   add("open_library", open_library, kMany / 40);
   add("system_call", system_call, kMany / 10);
+  add("yield", yield, kMany / 20);
+  add("brief_sleep", brief_sleep, kMany / 4000);
+  add("file_lock", file_lock, kMany / 40);
+  add("file_control", file_control, kMany / 10);
   add("process_control", process_control, kMany / 10);
   add("new_thread", new_thread, 3000);
   add("new_process", new_process, 300);
