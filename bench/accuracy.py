@@ -50,6 +50,7 @@ CALLS = {
     "1 rwlock, nothing else": "readers 1 0 0",
     "1 rwlock, 5 in, 50 out": "readers 1 5 50",
     "1 rwlock, 30 in, 100 out": "readers 1 30 100",
+    "1 rwlock, 200 in, 200 out": "readers 1 200 200",
     "16 rwlocks, 5 in, 20 out": "readers 16 5 20",
 }
 
@@ -162,7 +163,7 @@ class Accuracy:
         NATIVE.run(["perf", "record", "-o", samples, *ours, str(self.programs / name), *arguments])
         _, table = NATIVE.run(["perf", "report", "-i", samples, "--stdio", "--sort=comm,symbol"])
         rows = re.findall(rf"([0-9.]+)% +{name} +(.*)", table)
-        in_calls = sum(float(share) for share, symbol in rows if "pthread_rwlock_" in symbol)
+        in_calls = sum(float(share) for share, symbol in rows if re.search("pthread_rwlock_|_in_second_go<", symbol))
         truth = in_calls / sum(float(share) for share, _ in rows)
         profile = self.saved()
         found = sum(lock.get("call_cpu_ns", 0) for lock in profile["locks"])

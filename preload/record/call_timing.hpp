@@ -54,11 +54,9 @@ class CallTimer {
       : thread_(thread), address_(reinterpret_cast<std::uintptr_t>(lock)) {
     thread.quick_epoch = thread.epoch;
     if (--thread.calls_until_timed != 0) return;
-    // This shows what a reading costs, and a look into our tables like the one in the call.
-    const Ticks before = read();
+    // Any delay here gives other CPUs time to take the lock's line, so all else comes afterwards.
     site_ = held_at();
     start_ = read();
-    start_ = start_ + (start_ - before);
   }
 
   [[gnu::always_inline]] void stop(measure::CallTime::End end) {
@@ -66,7 +64,8 @@ class CallTimer {
       if (quick::is_open(thread_)) thread_.quick_epoch = ThreadState::kTiming;
       return;
     }
-    const Ticks length = read() - start_;
+    const Ticks stopped = read();
+    const Ticks length = (stopped - start_) - (read() - stopped);
     if (!quick::is_open(thread_)) return;
     TimedCalls& calls = thread_.ledgers[0]->timed_calls;
     const std::uint32_t count = calls.count;
@@ -86,19 +85,14 @@ class CallTimer {
     return hold != nullptr ? hold->site : Ref<Site>{};
   }
 
-  /// The processor would otherwise read the counter while the call is still under way.
+  /// Waits for all that comes before it, but holds up nothing that follows.
   [[gnu::always_inline]] static Ticks read() {
-    const auto wait_for_all_before = [] {
 #if defined(__x86_64__)
-      asm volatile("lfence" ::: "memory");
+    asm volatile("lfence" ::: "memory");
 #else
-      asm volatile("dsb ishld\n isb" ::: "memory");
+    asm volatile("dsb ishld\n isb" ::: "memory");
 #endif
-    };
-    wait_for_all_before();
-    const Ticks time = read_clock(image.clock);
-    wait_for_all_before();
-    return time;
+    return read_clock(image.clock);
   }
 
   ThreadState& thread_;

@@ -21,7 +21,7 @@ std::optional<double> mean_ticks(const Reading& reading, Reading::GroupRef group
     if (sum == reading.sums.end() || sum->second.count < kFewest) return std::nullopt;
     ticks += static_cast<double>(sum->second.total.count) / static_cast<double>(sum->second.count);
   }
-  return std::max(ticks, 0.0);
+  return ticks;
 }
 
 /// A site is a bare call, often in a wrapper. The sampled holds that began there have its callers.
@@ -48,12 +48,15 @@ void add_call_times(Translation& to) {
     Group& lock = to.row(group);
     const std::optional<double> mean = mean_ticks(to.reading, group, call);
     if (!mean || !lock.is_lock()) continue;
-    const Nanoseconds cpu = scaled(Nanoseconds(site.acquisitions), *mean * to.tick_ns);
+    // Two atomic operations. A call that is as quick as that overlaps with the clock's reading.
+    constexpr double kLeastNs = 8;
+    const Nanoseconds cpu =
+        scaled(Nanoseconds(site.acquisitions), std::max(*mean * to.tick_ns, kLeastNs));
     add(lock.callers, callers_of(to.snapshot, lock, {to.stack(call), site.acquisitions, cpu}));
     lock.calling_threads = std::max(lock.calling_threads, site.users);
     total += cpu;
   }
-  // A call that is timed cannot overlap with its neighbours, and so takes a little longer.
+  // In a tight loop, a call that is timed loses the lock's line more often than the rest.
   const Nanoseconds most = to.snapshot.clocks.value_or(Clocks{}).on_cpu;
   for (Group& lock : to.snapshot.rows) {
     if (lock.callers.empty()) continue;
