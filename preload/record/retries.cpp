@@ -18,12 +18,12 @@ using layout::Blocked;
 constexpr std::int64_t kLongestTryUs = 150;
 constexpr Ticks kLongestTry = Ticks::about_microseconds(kLongestTryUs);
 
-struct Use {
+struct ThreadUsage {
   std::int64_t cpu_us;
   std::int64_t sleeps;
 };
 
-Use use_so_far() {
+ThreadUsage usage_so_far() {
   rusage use{};
   sys::call(SYS_getrusage, RUSAGE_THREAD, &use);
   return {(use.ru_utime.tv_sec + use.ru_stime.tv_sec) * 1'000'000 + use.ru_utime.tv_usec +
@@ -37,7 +37,7 @@ Ticks work_until(const Retries& retries, Ticks at) {
   const Ticks gap = elapsed(retries.end + retries.waited, at);
   if (gap < kLongestTry) return {};
   if (retries.how == Blocked::yield) return gap;
-  const Use use = use_so_far();
+  const ThreadUsage use = usage_so_far();
   if (use.sleeps > retries.sleeps) return gap;
   const std::int64_t cpu_us = use.cpu_us - retries.cpu_us;
   return cpu_us < kLongestTryUs ? Ticks{} : std::min(gap, Ticks::about_microseconds(cpu_us));
@@ -121,7 +121,7 @@ bool end_pause(Ledger& ledger) {
   retries.end = now();
   retries.waited = {};
   if (retries.how == Blocked::timer) {
-    const Use use = use_so_far();
+    const ThreadUsage use = usage_so_far();
     retries.cpu_us = use.cpu_us;
     retries.sleeps = use.sleeps;
   }

@@ -90,7 +90,9 @@ export function detailsOf(profile, lock) {
   const calls = lock?.calls
     ? panel(
         "Called in, by CPU time",
-        placeList(profile, { ...lock, wait: lock.calls.cpu }, lock.calls.places, { estimated: true }),
+        placeList(profile, { ...lock, wait: lock.calls.cpu }, lock.calls.places, {
+          estimated: true,
+        }),
       )
     : "";
   if (!locks.some((each) => each.waiting))
