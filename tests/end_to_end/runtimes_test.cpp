@@ -130,9 +130,13 @@ TEST_F(Runtimes, SoIsTokio) {
 
 TEST_F(Runtimes, SoIsErlang) {
   SKIP_WITHOUT("erl");
-  // Its scripts and helpers would have profiles too.
-  const std::string report =
-      preloaded({"erl", "-noshell", "-eval", "timer:sleep(1000), halt()."}).err;
+  // While it starts, its threads do wait for the atom table's lock, by yielding. Its scripts and
+  // helpers would have profiles too.
+  const std::string rest = "os:cmd(\"" + kCommand + " resume \" ++ os:getpid()), timer:sleep(1000)";
+  const std::string report = preloaded({"erl", "-noshell", "-eval", rest + ", halt()."},
+                                       {{"MUTRACE_PAUSED", "1"}, {"MUTRACE_ONLY", "beam.smp"}})
+                                 .err;
+  EXPECT_THAT(report, HasSubstr("Verdict: "));
   EXPECT_THAT(report, HasSubstr(kFirstLine + "beam.smp"));
   EXPECT_THAT(report, Not(HasSubstr("Threads slept")));
 }
