@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "report/names/function_names.hpp"
 #include "report/wording/wording.hpp"
 
 namespace mutrace {
