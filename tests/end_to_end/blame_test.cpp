@@ -125,8 +125,7 @@ TEST_F(Blame, AKilledDeadlockIsReportedWithItsCycle) {
   const Profiled run = profile({program("blame"), "crossed_locks"});
   EXPECT_EQ(run.status, -SIGKILL);
   EXPECT_EQ(run.profile["cycles"].size(), 1);
-  // Its locks get no advice. The threads also poll for each other, which on a busy machine shows.
-  for (const auto& finding : run.profile["findings"]) EXPECT_EQ(finding["kind"], "retried_waits");
+  EXPECT_THAT(run.profile["findings"], IsEmpty());
   EXPECT_THAT(report({"reader_that_wants_to_write"}), HasSubstr("deadlock with itself"));
 }
 

@@ -136,7 +136,7 @@ TEST_F(Runtimes, SoIsErlang) {
   const std::string report = preloaded({"erl", "-noshell", "-eval", rest + ", halt()."},
                                        {{"MUTRACE_PAUSED", "1"}, {"MUTRACE_ONLY", "beam.smp"}})
                                  .err;
-  EXPECT_THAT(report, HasSubstr("Verdict: "));
+  EXPECT_THAT(report, HasSubstr("The figures are for a window of"));
   EXPECT_THAT(report, HasSubstr(kFirstLine + "beam.smp"));
   EXPECT_THAT(report, Not(HasSubstr("Threads slept")));
 }

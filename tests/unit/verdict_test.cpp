@@ -79,6 +79,21 @@ TEST(Verdicts, ARunIsClearOnlyIfLittleWasWaitedAndNothingWasLost) {
   EXPECT_EQ(judge(old).verdict, Run::Verdict::unsure);
 }
 
+TEST(Verdicts, BesideADeadlockNoSleepIsSuspected) {
+  Profile profile = run_with(0s);
+  Sleep& row = profile.sleeps.emplace_back();
+  row.kind = Kind::call;
+  row.implementation = implementation::kYield;
+  row.exclusive.wait = 5s;
+  row.waiters = {{.count = 1, .wait = 5s}};
+  EXPECT_EQ(judge(profile).findings.size(), 1);
+  profile.deadlocks = {{DeadlockStep{}}};
+  const Report hung = judge(profile);
+  EXPECT_EQ(hung.verdict, Run::Verdict::hung);
+  EXPECT_TRUE(hung.findings.empty() && hung.queues.empty());
+  EXPECT_EQ(hung.thread_time.value().unexplained, 5s);
+}
+
 TEST(Verdicts, TheCpusCountAsTheyWereWhileThreadsWaited) {
   Profile profile = run_with(1s);
   profile.step = 1s;
