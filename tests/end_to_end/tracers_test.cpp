@@ -61,15 +61,16 @@ class Probes : public EndToEnd {
                                     .status == 0;
   }
 
-  /// What a script prints about a process, up to the point where `is_enough` holds.
-  std::string bpftrace(const Child& child, const Command& script,
+  /// What a script prints about a process, which is ended once `is_enough` holds. bpftrace ends
+  /// with it. A SIGINT would not do: bpftrace misses one that comes while it prints an event.
+  std::string bpftrace(std::unique_ptr<Child> child, const Command& script,
                        const std::function<bool(const std::string&)>& is_enough) {
     Child tracer(privileged(Command{"sh", "-c", "exec \"$@\" >traced", "", "bpftrace", "-B", "none",
-                                    "-p", std::to_string(child.pid())} +
+                                    "-p", std::to_string(child->pid())} +
                             script),
                  {}, path(""));
     await("bpftrace", [&] { return is_enough(read_file(path("traced"))); });
-    kill(tracer.pid(), SIGINT);
+    child.reset();
     tracer.finish();
     std::string text = read_file(path("traced"));
     fs::remove(path("traced"));
@@ -144,15 +145,17 @@ TEST_F(Probes, PerfRecordsWaitsWithTheirStacks) {
 TEST_F(Probes, BpftraceRunsTheExamples) {
   SKIP_WITHOUT("bpftrace");
   if (!can_trace()) GTEST_SKIP() << "uprobes need root";
-  const auto child = start_stepped({"busy"});
-  EXPECT_THAT(bpftrace(*child, {kScripts + "slow-waits.bt", "1000"},
+  auto child = start_stepped({"busy"});
+  const std::string holder = std::to_string(child->pid());
+  EXPECT_THAT(bpftrace(std::move(child), {kScripts + "slow-waits.bt", "1000"},
                        [](const std::string& text) { return occurrences(text, "waited") > 1; }),
               ContainsRegex("victim \\([0-9]+\\) waited [0-9]{4,} us for 0x[0-9a-f]+ behind " +
-                            std::to_string(child->pid()) + " in victim"));
+                            holder + " in victim"));
+  end_step();
   // The histogram is printed at the end, so another probe says when there is something in it.
   write("script.bt",
         read_file(kScripts + "waits.bt") + "usdt:*:mutrace:wait_begin { printf(\"tick\\n\"); }\n");
-  EXPECT_THAT(bpftrace(*child, {"script.bt"},
+  EXPECT_THAT(bpftrace(start_stepped({"busy"}), {"script.bt"},
                        [](const std::string& text) { return occurrences(text, "tick") > 50; }),
               ContainsRegex("@wait_us: *\n\\[[^\n]*@"));
 }
@@ -162,14 +165,16 @@ TEST_F(Probes, OneTraceTiesAWaitToPythonsCollection) {
   if (!can_trace()) GTEST_SKIP() << "uprobes need root";
   if (native({"readelf", "--notes", kPython}).out.find("gc__start") == std::string::npos)
     GTEST_SKIP() << "this Python has no probes";
-  const Child python({"sh", "-c", "exec \"$@\" >said", "", kCommand, kPython,
-                      kSource + "/docs/example/collect.py", "1000"},
-                     {}, path(""));
+  auto python =
+      std::make_unique<Child>(Command{"sh", "-c", "exec \"$@\" >said", "", kCommand, kPython,
+                                      kSource + "/docs/example/collect.py", "1000"},
+                              Variables{}, path(""));
   await("Python", [&] { return !read_file(path("said")).empty(); });
-  const std::string holder = std::to_string(python.pid());
+  const std::string holder = std::to_string(python->pid());
   const auto is_tied = ContainsRegex(
       "thread " + holder + "  full collection starts\n.*collection ends.*behind thread " + holder);
-  EXPECT_THAT(bpftrace(python, {kScripts + "python-gc.bt"}, ::testing::Matches(is_tied)), is_tied);
+  EXPECT_THAT(bpftrace(std::move(python), {kScripts + "python-gc.bt"}, ::testing::Matches(is_tied)),
+              is_tied);
 }
 
 TEST_F(Probes, SystemTapListsThemAndAcceptsTheExamples) {
