@@ -16,7 +16,7 @@ foreach(floor arena state unwind trace record)
   file(GLOB sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/preload/${floor}/*.cpp)
   list(APPEND recorder ${sources})
 endforeach()
-foreach(file exports filters glibc libraries real)
+foreach(file exports filters glibc libraries proc_files real)
   list(APPEND recorder ${PROJECT_SOURCE_DIR}/preload/base/${file}.cpp)
 endforeach()
 add_tests(recorder_tests unit/filters_test.cpp unit/libraries_test.cpp unit/recorder_test.cpp unit/rule_test.cpp

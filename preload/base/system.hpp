@@ -78,10 +78,19 @@ inline constexpr auto kCalls = std::to_array<long>({SYS_chdir,
                                                     SYS_waitid,
                                                     SYS_write});
 
+/// But for these, which only let processes share a reporter. Under a filter that we cannot read, a
+/// child tries them first.
+inline constexpr auto kTriedCalls = std::to_array<long>(
+    {SYS_accept4, SYS_bind, SYS_connect, SYS_getegid, SYS_geteuid, SYS_getsockopt, SYS_listen,
+     SYS_recvmsg, SYS_sendmsg, SYS_shutdown, SYS_socket});
+
 /// One of those. Any other does not compile.
 struct Number {
   consteval Number(long number) : value(number) {  // NOLINT(google-explicit-constructor)
-    if (std::find(kCalls.begin(), kCalls.end(), number) == kCalls.end()) __builtin_unreachable();
+    if (std::count(kCalls.begin(), kCalls.end(), number) +
+            std::count(kTriedCalls.begin(), kTriedCalls.end(), number) ==
+        0)
+      __builtin_unreachable();
   }
   long value;
 };

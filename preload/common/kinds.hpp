@@ -98,6 +98,11 @@ enum class TimerRefusal : std::uint8_t {
   attached_without_perf
 };
 
-enum class MisuseKind : std::uint32_t { unlock_of_free, unlock_by_other, destroy_of_held };
+enum class MisuseKind : std::uint32_t {
+  unlock_of_free,
+  unlock_by_other,
+  destroy_of_held,
+  owner_died
+};
 
 }  // namespace mutrace

@@ -13,7 +13,9 @@
 #include <string_view>
 
 #include "layout_digest.hpp"
+#include "preload/common/layout/joining.hpp"
 #include "preload/common/layout/sampling.hpp"
+#include "preload/common/layout/sharing.hpp"
 #include "preload/common/layout/thread.hpp"
 #include "preload/common/layout/window.hpp"
 
@@ -74,6 +76,15 @@ struct Handshake {
   std::uint32_t took_lock;
   /// On the real clock, like Process::started. All other times are on the Window's.
   Ticks ended;
+  /// The process's CPU time by then, where it does not wait for its report.
+  std::int64_t cpu_ns;
+  /// Its parent will speak for it if it has nothing to say, which the reporter then notes.
+  std::uint32_t may_keep_quiet;
+  std::uint32_t has_kept_quiet;
+  /// In a tree: it has children that may not have joined yet.
+  std::uint32_t leaves_children;
+  /// The reporter has other processes to see to, or may get some.
+  Shared<std::uint32_t> reporter_stays;
 
   [[nodiscard]] bool has_dead_reporter() const { return (reporter.load() & FUTEX_OWNER_DIED) != 0; }
 };
@@ -92,7 +103,11 @@ struct Process {
   /// The process that loaded the library, which differs from `pid` after a fork, and its parent.
   std::int32_t image_pid;
   std::int32_t image_parent;
+  /// The first process of its tree, or zero.
+  std::int32_t tree_root;
   std::uint32_t forked_from_recording;
+  /// Of the reporter that it has started.
+  std::uint32_t has_keeper;
   std::int64_t image_started_realtime_ns;
   ClockReading started;
   ClockSource clock;
@@ -165,6 +180,7 @@ struct Header {
   Shared<Ref<Thread>> threads;
   Shared<Ref<ThreadLife>> ended_threads;
   Shared<Ref<Module>> modules;
+  Shared<Ref<SharedMemory>> shared_memory;
   alignas(kCacheLine) Losses losses;
   Timeline timeline;
   /// Set when a probe, the timeline or the sampler has met a group whose Standing is unknown.
@@ -182,12 +198,6 @@ struct Header {
     wall.cover(wait.start, wait.end);
   }
 };
-
-/// The reporter's descriptors when it starts, and its first argument.
-inline constexpr int kArenaDescriptor = 0;
-inline constexpr int kDestinationDescriptor = 1;
-inline constexpr int kProcessDescriptor = 2;  // a pidfd, where the kernel has them
-inline constexpr const char* kReporterArgument = "--be-reporter";
 
 /// Our processes, as /proc/PID/comm has them: see lifecycle/spawn.cpp for the keeper.
 inline constexpr const char* kReporterName = "mutrace";

@@ -6,15 +6,13 @@
 #include "preload/entry/lock_calls.hpp"
 #include "preload/entry/sleep_calls.hpp"
 #include "preload/locks/mutex.hpp"
+#include "preload/locks/sleepers.hpp"
 
 namespace mutrace {
 namespace {
 
-using Condition = Family<pthread_cond_t, Kind::condition>;
-
 // exports.map gives ours glibc's current version. A program built against the old one has a
 // condition variable of another layout, and must keep reaching glibc's old code.
-MUTRACE_REAL(pthread_cond_init);
 MUTRACE_REAL(pthread_cond_destroy);
 MUTRACE_REAL(pthread_cond_signal);
 MUTRACE_REAL(pthread_cond_broadcast);

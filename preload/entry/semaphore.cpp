@@ -2,6 +2,7 @@
 
 #include "preload/entry/clock_calls.hpp"
 #include "preload/entry/sleep_calls.hpp"
+#include "preload/locks/sleepers.hpp"
 
 namespace mutrace {
 namespace {
@@ -13,8 +14,6 @@ MUTRACE_REAL(sem_wait);
 MUTRACE_REAL(sem_trywait);
 MUTRACE_REAL(sem_timedwait);
 MUTRACE_REAL(sem_clockwait);
-
-using Semaphore = Family<sem_t, Kind::semaphore>;
 
 [[gnu::noinline]] void record_try(sem_t* semaphore, std::uintptr_t caller, bool succeeded) {
   Call call = call_to<Semaphore>(Act::signal, semaphore, caller);

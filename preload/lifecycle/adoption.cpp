@@ -3,9 +3,7 @@
 #include <sys/prctl.h>
 #include <sys/wait.h>
 
-#include <charconv>
-
-#include "preload/lifecycle/proc_files.hpp"
+#include "preload/base/proc_files.hpp"
 #include "preload/state/process.hpp"
 
 namespace mutrace {
@@ -26,9 +24,7 @@ void for_each_child(int thread, Function function) {
   std::array<char, 512> buffer{};
   for (std::string_view rest = read_process_file(sys::process_id(), name.view(), buffer);
        !rest.empty();) {
-    const std::string_view word = take_until(rest, ' ');
-    int child = 0;
-    std::from_chars(word.begin(), word.end(), child);
+    const auto child = static_cast<int>(number_in(take_until(rest, ' ')));
     if (child > 0 && child != recording.keeper_pid) function(child);
   }
 }
@@ -62,14 +58,25 @@ bool has_only_keeper() {
   return !has_other;
 }
 
+bool has_living_child() {
+  bool has_one = false;
+  for_each_child(sys::thread_id(), [&](int child) {
+    std::array<char, 1> first{};
+    has_one = has_one ||
+              (!read_process_file(child, "cmdline", first).empty() && !is_process_of_ours(child));
+  });
+  return has_one;
+}
+
 void await_adopted_reporters() {
   constexpr int kStepMs = 5;
-  constexpr int kPatienceMs = 20'000;
   if (!image.may_start_reporter || sys::process_id() != 1) return;
+  // A reporter stays for as long as any of its workers does.
+  const int patience_ms = has_living_child() ? 2000 : 20'000;
   int waited_ms = 0;
   for_each_child(1, [&](int child) {
-    if (NameBuffer buffer{}; name_of(child, buffer) != layout::kKeeperName) return;
-    for (; waited_ms < kPatienceMs && sys::call(SYS_wait4, child, nullptr, WNOHANG, nullptr) == 0;
+    if (!is_process_of_ours(child)) return;
+    for (; waited_ms < patience_ms && sys::call(SYS_wait4, child, nullptr, WNOHANG, nullptr) == 0;
          waited_ms += kStepMs)
       sys::sleep_ms(kStepMs);
   });

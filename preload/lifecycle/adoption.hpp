@@ -19,6 +19,8 @@ bool is_process_of_ours(int child);
 
 /// Whether the calling thread has no child but the keeper.
 bool has_only_keeper();
+/// Likewise of the calling thread.
+bool has_living_child();
 
 /// For a process that is ending. With the first of a pid namespace all others die, so that one
 /// waits for the reports on those that were killed before it.

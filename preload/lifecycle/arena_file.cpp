@@ -111,7 +111,7 @@ LaunchFailure share_arena(int& file) {
     (scratch.resize(0) << "mutrace: cannot keep the recording in ").printable(kept_path.view());
     say((scratch << ": " << error_text(-file).view() << ". It is kept in memory.\n").view());
   }
-  file = static_cast<int>(sys::call(SYS_memfd_create, "mutrace", MFD_CLOEXEC));
+  file = static_cast<int>(sys::call(SYS_memfd_create, "mutrace", MFD_CLOEXEC | MFD_ALLOW_SEALING));
   if (file < 0) return {"no memory file could be made", -file};
   sys::call(SYS_fchmod, file, S_IRUSR | S_IWUSR);
   return move_arena_into(file);

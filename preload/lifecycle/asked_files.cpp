@@ -5,9 +5,9 @@
 #include <algorithm>
 #include <utility>
 
+#include "preload/base/proc_files.hpp"
 #include "preload/common/outdated.hpp"
 #include "preload/lifecycle/messages.hpp"
-#include "preload/lifecycle/proc_files.hpp"
 #include "preload/state/process.hpp"
 
 namespace mutrace {
@@ -67,7 +67,8 @@ bool has_report_of_this_run(Id id) {
 
 bool are_files_answered_by_others() {
   const auto is_given = [](Id id) { return image.settings.given(id); };
-  return !image.answers_for_files && !image.settings.needs_reporter_throughout() &&
+  return image.tree_root == 0 && !image.answers_for_files &&
+         !image.settings.needs_reporter_throughout() &&
          std::ranges::any_of(settings::kFiles, is_given) &&
          std::ranges::all_of(settings::kFiles,
                              [&](Id id) { return !is_given(id) || has_report_of_this_run(id); });
@@ -91,7 +92,7 @@ void outdate_earlier_profiles() {
 }
 
 void explain_unwritten_files() {
-  if (!image.answers_for_files || sys::process_id() != image.pid) return;
+  if (!image.answers_for_files || sys::process_id() != image.pid || image.tree_root != 0) return;
   static TextBuffer<2 * PATH_MAX> line;
   (line.resize(0) << "mutrace: ").printable(image.name.view()) << " (pid ";
   line.number(image.pid) << (image.is_profiled ? ") took no lock" : ") is not in MUTRACE_ONLY");

@@ -13,6 +13,7 @@
 #include "preload/lifecycle/messages.hpp"
 #include "preload/lifecycle/recording.hpp"
 #include "preload/lifecycle/short_report.hpp"
+#include "preload/lifecycle/workers.hpp"
 #include "preload/record/ledger.hpp"
 
 extern "C" void __cxa_finalize(void* library);  // NOLINT(bugprone-reserved-identifier)
@@ -71,7 +72,7 @@ LaunchFailure await_report() {
       (sys::signal_bit(SIGINT) | sys::signal_bit(SIGTERM)) & ~sys::pending_signals();
   layout::Handshake& handshake = arena.header().handshake;
   handshake.stage.release(Stage::requested);
-  sys::futex_wake_all(&handshake.stage);
+  wake_reporter();
 
   const std::int64_t asked = read_nanoseconds(CLOCK_MONOTONIC);
   std::int64_t heard = asked;
@@ -108,7 +109,16 @@ LaunchFailure get_report() {
   return failure ? failure : await_report();
 }
 
-bool has_something_to_report() { return recording.took_lock.load() != 0 && owns_recording(); }
+/// The tree's report is no reason for it to wait.
+bool leave_tree(layout::Handshake& handshake) {
+  if (image.tree_root == 0) return false;
+  handshake.leaves_children = has_living_child() ? 1 : 0;
+  if (recording.pid == image.tree_root || !recording.is_guest || reporter_has_died()) return false;
+  handshake.cpu_ns = sys::process_cpu_ns();
+  handshake.stage.release(Stage::requested);
+  wake_reporter();
+  return true;
+}
 
 /// glibc starts threads of its own, and so can a plugin whose calls do not reach us.
 void note_unseen_threads(layout::Header& header) {
@@ -131,6 +141,12 @@ void at_exit(int status, void* /*unused*/) {
 
 }  // namespace
 
+bool has_something_to_report() {
+  return (recording.took_lock.load() != 0 ||
+          (image.tree_root != 0 && reporter_state() == ReporterState::running)) &&
+         owns_recording();
+}
+
 void register_exit_handlers() {
   if (!prepare_image() || !(image.is_profiled || image.answers_for_files) ||
       !this_process.has_exit_handlers.replace_if(0, 1))
@@ -140,10 +156,13 @@ void register_exit_handlers() {
 }
 
 void note_exec(const char* path) {
-  if (reporter_state() != ReporterState::running || !owns_recording() || may_be_vfork_child())
+  const bool has_reporter = reporter_state() == ReporterState::running && owns_recording();
+  if ((!has_reporter && this_process.lineage.children.load() == nullptr) || may_be_vfork_child())
     return;
   // Shells and Python try each directory of PATH in turn.
   if (path != nullptr && sys::call(SYS_faccessat, AT_FDCWD, path, F_OK) == -ENOENT) return;
+  speak_for_workers();
+  if (!has_reporter) return;
   layout::Handshake& handshake = arena.header().handshake;
   handshake.ended = read_clock(image.clock);
   handshake.ending = layout::Ending::exec;
@@ -161,6 +180,7 @@ void note_failed_exec() {
 }
 
 void end_process(int status) {
+  speak_for_workers();
   await_adopted_reporters();
   if (recording.failed_in.load() != 0 && recording.failed_in.load() == sys::process_id()) {
     return say(
@@ -182,11 +202,13 @@ void end_process(int status) {
   header.handshake.ended = read_clock(image.clock);
   header.handshake.exit_status = status & 0xff;
   header.handshake.ending = layout::Ending::exited;
+  header.handshake.may_keep_quiet = may_keep_quiet() ? 1 : 0;
   note_unseen_threads(header);
+  if (leave_tree(header.handshake)) return;
   if (reporter_state() == ReporterState::not_needed_yet && !header.sampling.wanted_since &&
       header.losses.calls.load() == 0) {
     constexpr std::int64_t kBriefNs = 100'000'000;
-    if (!image.settings.asks_for_full_report()) return print_first_line();
+    if (!image.settings.asks_for_full_report()) return keep_quiet() ? void() : print_first_line();
     if (read_nanoseconds(CLOCK_MONOTONIC) - header.process.started.monotonic_ns < kBriefNs &&
         are_files_answered_by_others())
       return;
@@ -202,6 +224,11 @@ void end_process(int status) {
     return;
   }
   if (const LaunchFailure failure = get_report()) print_short_report(failure);
+  if (header.handshake.has_kept_quiet == 0) {
+    note_own_report();
+  } else if (!keep_quiet()) {
+    print_first_line();
+  }
   remove_needless_recording();
   see_reporter_out();
   // Not back into libc, where a frozen thread may hold a lock.

@@ -24,4 +24,7 @@ void note_failed_exec();
 /// process itself, with `status`. Async-signal-safe.
 void end_process(int status);
 
+/// It has taken a lock, or has joined a tree.
+bool has_something_to_report();
+
 }  // namespace mutrace

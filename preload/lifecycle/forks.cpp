@@ -12,6 +12,8 @@
 #include <utility>
 
 #include "preload/lifecycle/adoption.hpp"
+#include "preload/lifecycle/launch.hpp"
+#include "preload/lifecycle/workers.hpp"
 #include "preload/record/ledger.hpp"
 #include "preload/state/clock.hpp"
 #include "preload/unwind/stacks.hpp"
@@ -42,7 +44,8 @@ void prepare_for_fork() {
   if (!image.is_profiled) return;
   note_whether_orphans_are_adopted();
   note_window_for_child();
-  if (!has_interrupted_bookkeeping()) return;
+  count_worker();
+  if (!has_interrupted_bookkeeping()) return join_tree();
   const long memory = sys::call(SYS_mmap, nullptr, sizeof(Bequest), PROT_READ | PROT_WRITE,
                                 MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   if (!sys::failed(memory))
@@ -60,6 +63,7 @@ void after_fork_in_child() {
   if (!image.is_profiled) return;
   const std::int32_t pid = this_process.lineage.forked_pid = sys::process_id();
   this_process.lineage.forked_at = ClockReading::take(image.clock);
+  become_worker();
   // Kernels before 4.14, and some emulators, do not wipe the page.
   if (recording.pid != 0 && recording.pid != pid) recording = Recording{};
   if (bequest != nullptr) {

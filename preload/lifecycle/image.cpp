@@ -7,12 +7,15 @@
 #include <cerrno>
 
 #include "preload/base/glibc.hpp"
+#include "preload/base/proc_files.hpp"
 #include "preload/lifecycle/asked_files.hpp"
+#include "preload/lifecycle/joining.hpp"
 #include "preload/lifecycle/launch.hpp"
 #include "preload/lifecycle/recording.hpp"
 #include "preload/lifecycle/threads.hpp"
 #include "preload/locks/mutex.hpp"
 #include "preload/locks/rwlock.hpp"
+#include "preload/locks/sleepers.hpp"
 #include "preload/record/hold_timing.hpp"
 
 namespace mutrace {
@@ -54,15 +57,11 @@ void save_environment() {
 
 /// The kernel keeps its own time with the CPU's counter only if that is steady on all CPUs.
 ClockSource choose_clock() {
-  const long file = sys::call(SYS_openat, AT_FDCWD,
-                              "/sys/devices/system/clocksource/clocksource0/current_clocksource",
-                              O_RDONLY | O_CLOEXEC);
-  if (file < 0) return ClockSource::monotonic;
-  std::array<char, 32> name{};
-  sys::call(SYS_read, file, name.data(), name.size() - 1);
-  sys::call(SYS_close, file);
-  return position_in("tsc\n arch_sys_counter\n", name.data()) ? ClockSource::cpu_counter
-                                                              : ClockSource::monotonic;
+  std::array<char, 32> buffer{};
+  const std::string_view name =
+      read_start_of("/sys/devices/system/clocksource/clocksource0/current_clocksource", buffer);
+  return position_in("tsc\n arch_sys_counter\n", name) ? ClockSource::cpu_counter
+                                                       : ClockSource::monotonic;
 }
 
 void name_program() {
@@ -88,6 +87,7 @@ void apply_settings() {
     image.has_unknown_locks = !PlainMutex::passes_self_test() || !LoneReader::passes_self_test();
     image.may_inline = image.may_stamp = !image.has_unknown_locks;
   }
+  image.condition_flags_word = Condition::find_flags_word();
   image.may_start_reporter = values.text(Id::reporter) != "none";
   image.samples = image.may_start_reporter && values.enabled(Id::sample_rate);
   image.times_every_hold = values.enabled(Id::time_every_hold);
@@ -114,6 +114,7 @@ void prepare() {
   image.standard_error = sys::FileIdentity::of(STDERR_FILENO);
   const long length = sys::call(SYS_getcwd, image.directory.data(), image.directory.capacity());
   image.directory.resize(std::max(length - 1, 0L));
+  find_family();
   image.answers_for_files = is_first_to_be_asked_for_files();
   outdate_earlier_profiles();
   if (!image.is_profiled) return;

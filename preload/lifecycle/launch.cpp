@@ -12,8 +12,11 @@
 #include "preload/lifecycle/adoption.hpp"
 #include "preload/lifecycle/arena_file.hpp"
 #include "preload/lifecycle/asked_files.hpp"
+#include "preload/lifecycle/joining.hpp"
 #include "preload/lifecycle/messages.hpp"
 #include "preload/lifecycle/recording.hpp"
+#include "preload/lifecycle/task_limits.hpp"
+#include "preload/lifecycle/threads.hpp"
 #include "preload/state/clock.hpp"
 
 namespace mutrace {
@@ -63,16 +66,26 @@ int choose_destination() {
   return is_daemon ? -1 : STDERR_FILENO;
 }
 
-LaunchFailure spawn(int file) {
+LaunchFailure join_or_spawn(int file) {
   layout::Header& header = arena.header();
   header.process.destination = choose_destination();
   header.handshake.stage.store(layout::Handshake::Stage::running);
   header.handshake.reporter.store(0);
+  header.handshake.reporter_stays.store(0);
   header.beat.advance(now());
   header.window.set_dozing(false);
-  Launch launch{reporter_path.data(), file, header.process.destination, recording.pid,
-                orphans_are_adopted()};
-  spawn_reporter(launch);
+  Door door;
+  Launch launch{.reporter = file >= 0 ? door.join(file, header.process.destination) : 0};
+  recording.is_guest = launch.reporter != 0;
+  if (!recording.is_guest) {
+    // A program that is ending needs no more, but the other workers of a server do.
+    const bool is_over = header.handshake.ended && recording.pid == image.pid;
+    launch = {reporter_path.data(), file,          header.process.destination,
+              door.descriptor(),    recording.pid, is_over ? 0 : kSpareTasks,
+              orphans_are_adopted()};
+    header.process.has_keeper = launch.needs_keeper ? 1 : 0;
+    spawn_reporter(launch);
+  }
   recording.keeper_pid = launch.keeper;
   if (launch.failure) {
     see_reporter_out();
@@ -95,7 +108,7 @@ LaunchFailure move_arena_and_spawn() {
   // Here if possible: Valgrind and QEMU give the child a copy of our memory.
   int file = -1;
   LaunchFailure failure = share_arena(file);
-  if (!failure || file == -EMFILE) failure = spawn(std::max(file, -1));
+  if (!failure || file == -EMFILE) failure = join_or_spawn(std::max(file, -1));
   if (file >= 0) sys::call(SYS_close, file);
   return failure;
 }
@@ -149,6 +162,11 @@ void on_occasion(Occasion occasion) {
     launch_reporter();
 }
 
+void join_tree() {
+  if (image.tree_root == 0) return;
+  if (const Visit visit(this_thread, admit_thread); visit) on_occasion(Occasion::request);
+}
+
 void do_without_reporter() {
   // The library's own table shows no hold times, so it needs no beat.
   recording.has_no_beat.store(image.may_start_reporter ? 1 : 0);
@@ -165,6 +183,8 @@ LaunchFailure launch_final_reporter() {
 
 void see_reporter_out() {
   constexpr int kPatienceMs = 1000;
+  if (recording.keeper_pid != 0 && arena.header().handshake.reporter_stays.load() != 0)
+    sys::call(SYS_kill, recording.keeper_pid, SIGKILL);
   for (int i = 0; i < kPatienceMs && recording.keeper_pid != 0; ++i) {
     if (sys::call(SYS_wait4, recording.keeper_pid, nullptr, __WALL | WNOHANG, nullptr) == 0) {
       sys::sleep_ms(1);
@@ -187,6 +207,7 @@ bool reporter_has_died() {
 }
 
 void kill_reporter() {
+  if (recording.is_guest || arena.header().handshake.reporter_stays.load() != 0) return;
   // Only with proof that the id is still the reporter's.
   TextBuffer<48> its_arena;
   (its_arena << "/proc/").number(recording.reporter_pid) << "/fd/0";

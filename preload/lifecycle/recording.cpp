@@ -51,6 +51,7 @@ void start(std::int32_t pid) {
   layout::Process& process = arena.header().process;
   process.image_pid = image.pid;
   process.image_parent = image.parent;
+  process.tree_root = image.tree_root;
   process.forked_from_recording = lineage.took_lock ? 1 : 0;
   process.image_started_realtime_ns = image.started_realtime_ns;
   process.locks_name_owners = image.may_inline ? 1 : 0;

@@ -12,6 +12,7 @@
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
+#include <sys/socket.h>
 #include <sys/wait.h>
 
 #include <array>
@@ -20,7 +21,9 @@
 
 #include "preload/base/glibc.hpp"
 #include "preload/base/libraries.hpp"
+#include "preload/base/proc_files.hpp"
 #include "preload/lifecycle/arena_file.hpp"
+#include "preload/lifecycle/task_limits.hpp"
 #include "preload/state/process.hpp"
 
 // glibc's clone under the name that sanitizers and sandboxes do not replace.
@@ -31,6 +34,7 @@ namespace mutrace {
 namespace {
 
 constexpr std::string_view kNotStarted = "the reporter could not be started";
+constexpr std::string_view kFewTasks = "the program is near its limit on processes and threads";
 
 /// They are static because the caller's stack may be small.
 enum class ChildStack : std::uint8_t { intermediate, keeper, reporter };
@@ -48,6 +52,10 @@ int run_child(int (*function)(void*), ChildStack which, int flags, void* argumen
   const int result = child < 0 ? -errno : child;
   errno = saved_errno;
   return result;
+}
+
+LaunchFailure failure_to_start(int result) {
+  return result == -EAGAIN ? LaunchFailure{kFewTasks, 0} : LaunchFailure{kNotStarted, -result};
 }
 
 void close_from(int first, int last) {
@@ -75,6 +83,16 @@ void raise_limits() {
   }
 }
 
+/// The kernel counts the user's tasks for us, when the caller next makes one.
+void shift_task_limit(long change) {
+  rlimit limit{};
+  if (sys::call(SYS_prlimit64, 0, RLIMIT_NPROC, nullptr, &limit) != 0 || limit.rlim_cur >= LONG_MAX)
+    return;
+  limit.rlim_cur =
+      std::min<rlim_t>(std::max(static_cast<long>(limit.rlim_cur) + change, 0L), limit.rlim_max);
+  sys::call(SYS_prlimit64, 0, RLIMIT_NPROC, &limit, nullptr);
+}
+
 struct Start {
   Launch& launch;
   const char* const* environment;
@@ -90,12 +108,19 @@ int become_reporter(void* argument) {
   const auto& start = *static_cast<Start*>(argument);
   Launch& launch = start.launch;
   sys::call(SYS_setsid);
+  shift_task_limit(launch.spare_tasks);
+  // Whoever connects is told the id of the process that made this call.
+  const bool has_door = launch.door >= 0 && sys::call(SYS_listen, launch.door, INT_MAX) == 0;
+  const long door =
+      has_door ? sys::call(SYS_fcntl, launch.door, F_DUPFD, layout::kDoorDescriptor + 1) : -1;
   // The destination does not stay at 2: the loader's complaints are not for the user.
   const int spare = launch.arena == STDERR_FILENO ? STDERR_FILENO + 1 : STDERR_FILENO;
   duplicate(launch.destination, spare);
   duplicate(launch.arena, layout::kArenaDescriptor);
   duplicate(spare, layout::kDestinationDescriptor);
-  close_from(STDERR_FILENO, INT_MAX);
+  duplicate(static_cast<int>(door), layout::kDoorDescriptor);
+  sys::call(SYS_close, STDERR_FILENO);
+  close_from(layout::kDoorDescriptor + 1, INT_MAX);
   // Opened now, as the program may be gone before the reporter has loaded.
   if (const long process = sys::call(sys::kPidfdOpen, launch.program, 0); process >= 0) {
     duplicate(static_cast<int>(process), layout::kProcessDescriptor);
@@ -133,7 +158,7 @@ void start_reporter(Launch& launch) {
     start.environment = image.environment.data();
   launch.reporter =
       run_child(become_reporter, ChildStack::reporter, CLONE_VM | CLONE_VFORK | SIGCHLD, &start);
-  if (launch.reporter < 0) launch.failure = {kNotStarted, -launch.reporter};
+  if (launch.reporter < 0) launch.failure = failure_to_start(launch.reporter);
   if (launch.reporter > 0 && launch.failure)
     sys::call(SYS_wait4, launch.reporter, nullptr, 0, nullptr);
 }
@@ -188,7 +213,7 @@ void start_keeper(Launch& launch) {
     sys::futex_wait(&shared.is_done, 0, 20);
   launch = shared.launch;
   launch.keeper = std::max(keeper, 0);
-  if (shared.is_done.load() == 0) launch.failure = {kNotStarted, std::max(-keeper, 0)};
+  if (shared.is_done.load() == 0) launch.failure = failure_to_start(std::min(keeper, 0));
   sys::call(SYS_munmap, memory, sizeof shared);
 }
 
@@ -196,6 +221,7 @@ void start_keeper(Launch& launch) {
 int be_intermediate(void* argument) {
   auto& launch = *static_cast<Launch*>(argument);
   raise_limits();
+  shift_task_limit(-launch.spare_tasks);
   if (launch.arena < 0) {
     close_from(0, launch.destination - 1);
     close_from(launch.destination + 1, INT_MAX);
@@ -207,7 +233,23 @@ int be_intermediate(void* argument) {
 
 }  // namespace
 
+bool survives(int (*calls)(void*)) {
+  // Before Linux 5.16, a signal that would dump core kills all who share the memory.
+  std::array<char, 16> buffer{};
+  std::string_view release = read_start_of("/proc/sys/kernel/osrelease", buffer);
+  const std::uint64_t major = number_in(take_until(release, '.'));
+  const bool may_share = major * 1000 + number_in(release) >= 5016;
+  const int child =
+      run_child(calls, ChildStack::intermediate, may_share ? CLONE_VM | CLONE_VFORK : 0, nullptr);
+  int status = -1;
+  return child > 0 && sys::call(SYS_wait4, child, &status, __WALL, nullptr) == child && status == 0;
+}
+
 void spawn_reporter(Launch& launch) {
+  if (!has_cgroup_tasks_to_spare(launch.spare_tasks)) {
+    launch.failure = {kFewTasks, 0};
+    return;
+  }
   const int child =
       run_child(be_intermediate, ChildStack::intermediate, CLONE_VM | CLONE_VFORK, &launch);
   if (child < 0) launch.failure = {"no process could be started", -child};

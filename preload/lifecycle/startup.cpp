@@ -21,12 +21,12 @@ namespace mutrace {
 namespace {
 
 void report_so_far(int /*signal*/) {
-  if (recording.took_lock.load() == 0 || !owns_recording()) return;
+  if (!has_something_to_report()) return;
   on_occasion(Occasion::request);
   layout::Handshake& handshake = arena.header().handshake;
   if (reporter_state() == ReporterState::running && !reporter_has_died()) {
     handshake.interim_requests.fetch_add(1);
-    sys::futex_wake_all(&handshake.stage);
+    wake_reporter();
   } else {
     print_short_report({"no reporter is running", 0});
   }
@@ -58,6 +58,7 @@ void load_lttng() {
     pthread_atfork(prepare_for_fork, after_fork_in_parent, after_fork_in_child);
     listen_for_signal();
     if (image.uses_lttng) load_lttng();
+    if (image.pid == image.tree_root) join_tree();
   }
   errno = saved_errno;
 }

@@ -47,6 +47,8 @@ struct Family {
   /// Whether a try would fail, where that is cheaper to find out than by trying.
   static bool looks_taken(Object* /*lock*/) { return false; }
   static bool is_process_shared(Object* /*lock*/) { return false; }
+  /// For a holder: whether its own bytes say that a thread of any process waits.
+  static bool is_awaited(Object* /*lock*/) { return false; }
   /// Whether its destruction is sure to succeed, and to be no misuse.
   static bool is_free(Object* /*lock*/) { return !is_lock(kKind); }
 

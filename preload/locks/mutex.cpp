@@ -14,12 +14,11 @@ Occupancy Mutex::inspect(std::uintptr_t address) {
   // A priority-protected mutex keeps its ceiling above its state; the others hold a thread id or 1.
   const auto* const mutex = reinterpret_cast<const Object*>(address);
   const bool has_ceiling = (bits_of(mutex) & kProtects) != 0;
-  const bool has_owner_in_word = (bits_of(mutex) & (kRobust | kInherits)) != 0;
   const auto word = static_cast<unsigned>(peek(mutex->__data.__lock));
   return {.is_free = (word & (has_ceiling ? 3 : FUTEX_TID_MASK)) == 0,
           .owner = as_thread(peek(mutex->__data.__owner)),
           .was_slept_for = (word & (has_ceiling ? 2U : FUTEX_WAITERS)) != 0,
-          .may_have_sleepers = (word & (has_owner_in_word ? FUTEX_WAITERS : 2U)) != 0};
+          .may_have_sleepers = is_awaited(mutex)};
 }
 
 void Mutex::mark_if_private(Object* mutex, const pthread_mutexattr_t* attributes) {

@@ -64,6 +64,10 @@ struct Mutex : Family<pthread_mutex_t, Kind::mutex> {
   static bool is_process_shared(Object* mutex) {
     return (bits_of(mutex) & kProcessShared) != 0 && !is_marked_private(mutex, bits_of(mutex));
   }
+  static bool is_awaited(const Object* mutex) {
+    const bool has_owner_in_word = (bits_of(mutex) & (kRobust | kInherits)) != 0;
+    return (peek(mutex->__data.__lock) & (has_owner_in_word ? FUTEX_WAITERS : 2U)) != 0;
+  }
   static layout::LockType type_of(Object* mutex) {
     using Type = layout::LockType;
     const int bits = bits_of(mutex);

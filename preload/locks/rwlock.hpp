@@ -33,6 +33,15 @@ struct Rwlock : Family<pthread_rwlock_t, Kind::rwlock> {
             overlay<Shared<layout::Ref<layout::Stack>>>(rwlock->__size[kAfterFlags])};
   }
   static bool is_process_shared(Object* rwlock) { return !has_notes(rwlock); }
+  static bool is_awaited(const Object* rwlock) {
+    constexpr unsigned kHasWriter = 2;
+    constexpr unsigned kReadersWait = 4;
+    constexpr unsigned kWritersSleep = 2;
+    const auto& data = rwlock->__data;
+    return peek(data.__cur_writer) == 0 ? (peek(data.__readers) & kHasWriter) != 0
+                                        : peek(data.__readers) >= kReadersWait ||
+                                              (peek(data.__writers_futex) & kWritersSleep) != 0;
+  }
   static layout::LockType type_of(Object* rwlock) {
     const std::uint8_t traits = has_notes(rwlock) ? 0 : layout::LockType::kProcessShared;
     return {Kind::rwlock, static_cast<std::uint8_t>(rwlock->__data.__flags & 3), traits};

@@ -4,6 +4,7 @@
 #include "preload/record/failed_tries.hpp"
 #include "preload/record/groups.hpp"
 #include "preload/record/hold_timing.hpp"
+#include "preload/record/release.hpp"
 #include "preload/record/waits.hpp"
 
 namespace mutrace {
@@ -121,6 +122,8 @@ Wait* begin_late_wait(Call& call, const Site& site, Patience patience, Ticks sta
 /// For the result of a call that may have waited.
 int conclude(Call& call, Site& site, Wait* wait, int result, Ticks charged = {}) {
   if (!call) return result;
+  if (result == EOWNERDEAD && wait != nullptr)
+    call->awaited[wait - call->waits.data()].has_outlived_owner = true;
   if (!is_success(result)) {
     if (wait == nullptr) return result;
     // With EDEADLK or EINVAL after a failed try, nobody waited.
@@ -198,8 +201,11 @@ int acquire(Call& call, Mode mode, Patience patience, Callback try_lock, Callbac
   Site* const site = site_of(call, mode);
   if (site == nullptr) return pass_on(call, patience == Patience::none ? try_lock : block);
   const Plan plan(call, *site);
-  if (patience != Patience::none && call.lock.has(LockView::kMayNotBeTried))
-    return peek_and_block(call, *site, patience, plan, block);
+  if (patience != Patience::none && call.lock.has(LockView::kMayNotBeTried)) {
+    const int result = peek_and_block(call, *site, patience, plan, block);
+    if (result == EOWNERDEAD) record_owners_death(call);
+    return result;
+  }
   const Ticks polled =
       patience == Patience::none ? take_polling(*call, call.lock.address) : Ticks{};
   const int result = try_lock();
@@ -209,6 +215,7 @@ int acquire(Call& call, Mode mode, Patience patience, Callback try_lock, Callbac
     return wait_at(call, *site, patience, now(), block, plan.stack);
   if (result == EBUSY) count_failed_try(call, *site);
   if (is_success(result) && call) acquired_at_once(call, *site, plan);
+  if (result == EOWNERDEAD) record_owners_death(call);
   return result;
 }
 

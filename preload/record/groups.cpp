@@ -2,6 +2,7 @@
 
 #include <sched.h>
 
+#include "preload/record/crossings.hpp"
 #include "preload/record/gate.hpp"
 #include "preload/trace/probes.hpp"
 #include "preload/unwind/modules.hpp"
@@ -167,6 +168,7 @@ Ref<Group> identify(Call& call) {
     if (!group) group = stamp_anew(call, false);
   }
   if (!group) arena.header().losses.calls.fetch_add(1);
+  if (call.lock.type.is_process_shared()) note_shared_memory(call.lock.address, call->slab);
   return group;
 }
 
@@ -186,8 +188,9 @@ Site* find_site_by_stack(Call& call, StackRef stack) {
 
 Ref<Group> twin_of(Call& call, Ref<Group> group, Kind kind) {
   const Group& first = arena[group];
-  return group_for({first.origin, {kind}, first.initialized != 0, {}, first.name},
-                   call.lock.address, call->slab);
+  return group_for(
+      {first.origin, {kind, 0, first.type.traits}, first.initialized != 0, {}, first.name},
+      call.lock.address, call->slab);
 }
 
 void record_init(Call& call) {

@@ -52,6 +52,7 @@ struct Ledger : layout::Thread {
     Notes notes;
     /// The thread that had the lock when the wait began, if a tracer was listening.
     std::int32_t holder;
+    bool has_outlived_owner = false;
   };
   std::array<Awaited, kWaitSlots> awaited{};
   /// Where the present thread has slept: on each of a few groups, and last of all.

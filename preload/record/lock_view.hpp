@@ -17,7 +17,7 @@ struct Occupancy {
   std::uint32_t readers = 1;
   /// For a caller that has just taken a lock that may not be tried.
   bool was_slept_for = false;
-  /// For the holder of a mutex. It is never wrong in saying no.
+  /// For a holder or a waker. Of a mutex it is never wrong in saying no.
   bool may_have_sleepers = false;
 
   [[nodiscard]] bool is_anothers(std::int32_t tid) const {
@@ -49,7 +49,7 @@ struct LockView {
   [[nodiscard]] bool has(Rule rule) const { return (rules & rule) != 0; }
   /// With other processes. A spinlock does not say.
   [[nodiscard]] bool may_be_shared() const {
-    return (type.traits & layout::LockType::kProcessShared) != 0 || type.kind == Kind::spinlock;
+    return type.is_process_shared() || type.kind == Kind::spinlock;
   }
   [[nodiscard]] Occupancy occupancy() const {
     return inspect != nullptr ? inspect(address) : Occupancy{};

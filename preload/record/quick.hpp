@@ -210,7 +210,10 @@ template <typename Family, bool kFirstGo = false>
     return false;
   }
   // The next holder may be in another process, where we cannot see it.
-  if (!Family::kIsInlined && has_notes && Family::is_process_shared(lock)) notes.holder->store({});
+  if (!Family::kIsInlined && has_notes && Family::is_process_shared(lock)) {
+    if (Family::is_awaited(lock)) return false;
+    notes.holder->store({});
+  }
   hold->address.store(0);
   return true;
 }

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "preload/record/call_timing.hpp"
+#include "preload/record/crossings.hpp"
 #include "preload/record/groups.hpp"
 #include "preload/record/hold_timing.hpp"
 #include "preload/record/retakes.hpp"
@@ -125,6 +126,14 @@ struct EndedHold {
   std::uint32_t waiters;
 };
 
+[[gnu::noinline]] void log_release(Call& call, const Hold& hold) {
+  const Ticks start = hold.start ? hold.start : Ticks::wrap(hold.first_beat());
+  auto event = layout::Ring::Event::of(hold, arena[hold.site].key, start, {});
+  event.released_at = call.stack();
+  event.end = now();
+  log_crossing(*call, event);
+}
+
 /// False if the unlock ends no hold that we know of.
 bool end_hold(Call& call, EndedHold& ended) {
   const LockView& lock = call.lock;
@@ -161,7 +170,10 @@ bool end_hold(Call& call, EndedHold& ended) {
   if (lock.has(LockView::kShowsNothing))
     lock.notes.turns->store((lock.notes.turns->load() | 1) + 1);
   // The next holder may be in another process, where we cannot see it.
-  if ((lock.type.traits & layout::LockType::kProcessShared) != 0) lock.notes.holder->store({});
+  if (lock.type.is_process_shared()) {
+    lock.notes.holder->store({});
+    if (hold->site && lock.occupancy().may_have_sleepers) log_release(call, *hold);
+  }
   if (own != nullptr) {
     call->held.remove(*own);
   } else {
@@ -206,16 +218,26 @@ void record(Call& call, const EndedHold& ended) {
 
 int release(Call& call, Callback unlock) {
   EndedHold ended;
+  ended.end = {};
   const bool may_have_moved =
       call && call.lock.may_be_shared() && call->held.find(call.lock.address) == nullptr;
   const bool has_ended = call && end_hold(call, ended);
   const int result = unlock();
   if (!call) return result;
   if (has_ended) record(call, ended);
+  if (call.lock.type.is_process_shared() && ended.end)
+    note_shared_memory(call.lock.address, call->slab);
   if (has_ended && ended.hold.weight > 1) plan_timed_calls(*call, ended.end);
   if (may_have_moved && !has_ended && result == 0) end_moved_holds(call);
   settle(*call);
   return result;
+}
+
+void record_owners_death(Call& call) {
+  if (const Ref<Group> group = call && !call.is_in_pause ? identify(call) : Ref<Group>{}) {
+    call->tally(group, measure::Misuses{call.stack(), MisuseKind::owner_died});
+    note_trouble();
+  }
 }
 
 void release_for_sleep(Call& call) {

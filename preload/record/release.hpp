@@ -25,4 +25,7 @@ std::int32_t thread_holding(const LockView& lock);
 /// For a thread that ends with locks held.
 void end_all_holds(Ledger& ledger);
 
+/// For a lock call that has given EOWNERDEAD.
+void record_owners_death(Call& call);
+
 }  // namespace mutrace

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "preload/base/cancellation.hpp"
+#include "preload/record/crossings.hpp"
 #include "preload/record/groups.hpp"
 #include "preload/record/hold_timing.hpp"
 #include "preload/record/waits.hpp"
@@ -27,14 +28,20 @@ Ledger::Slept& slept_on(Ledger& ledger, Ref<Group> group) {
   return ledger.slept[scramble(group.granules) % ledger.slept.size()];
 }
 
+/// The group that a semaphore is counted in as well, for as long as it may be a lock.
+Ref<Group> twin_for(Call& call, Gate& gate, const Site& site) {
+  Ref<Group> as_lock = gate.as_lock.acquire();
+  if (!as_lock && gate.is_no_lock.load() == 0)
+    gate.as_lock.release(as_lock = twin_of(call, site.key.group(), Kind::held_semaphore));
+  return as_lock;
+}
+
 /// The thread has a semaphore now, and may be going to post it. It has `slept_at` that stack, if
 /// any.
 void note_taken(Call& call, Gate& gate, const Site& taken, StackRef slept_at, Ticks slept) {
   Ledger& ledger = *call;
   if (gate.is_no_lock.load() != 0) return ledger.claimed.end(call.lock.address);
-  Ref<Group> as_lock = gate.as_lock.acquire();
-  if (!as_lock)
-    gate.as_lock.release(as_lock = twin_of(call, taken.key.group(), Kind::held_semaphore));
+  const Ref<Group> as_lock = twin_for(call, gate, taken);
   Site* const site = as_lock ? ledger.site(as_lock, Mode::exclusive, call.caller) : nullptr;
   if (site == nullptr) return;
   const Sample sample = !slept_at && sample_is_due(*site) ? plan_sample(ledger, *site) : Sample{};
@@ -107,8 +114,11 @@ class Sleep {
     is_inside_lock_wait_ = is_waiting_for_a_lock(call_.thread);
     wait_ = open_wait(call_, site_.key, stack_, start_, request_.has_deadline);
     if (wait_ == nullptr) return;
+    // A shared one may have been taken by a process that we do not see.
+    const Ref<Group> as_lock = kind() != Kind::semaphore             ? Ref<Group>{}
+                               : call_.lock.type.is_process_shared() ? twin_for(call_, gate_, site_)
+                                                                     : gate_.as_lock.acquire();
     // A thread that takes it twice is waiting for another to post.
-    const Ref<Group> as_lock = kind() == Kind::semaphore ? gate_.as_lock.acquire() : Ref<Group>{};
     if (as_lock && !is_inside_lock_wait_ && call_->claimed.find(call_.lock.address) == nullptr) {
       wait_as_lock_ = open_wait(call_, Site::Key::of(as_lock, Mode::exclusive, 0), stack_, start_,
                                 request_.has_deadline);
@@ -138,6 +148,9 @@ class Sleep {
     } else {
       // What is owed stays for the next waker, who may have had the lock all the while.
       gate_.owed.withdraw(outcome == Phase::none ? start_ : end);
+      if (outcome == Phase::acquired && kind() == Kind::condition &&
+          call_.lock.type.is_process_shared())
+        call_->woken = {call_.lock.address, call_.caller, {group(), stack_}, elapsed(start_, end)};
     }
     if (outcome != Phase::none) {
       if (is_inside_lock_wait_) call_->slept_inside_waits.add(elapsed(start_, end));
@@ -272,6 +285,23 @@ void blame_waker(Call& call, Gate& gate, StackRef acquired_at, Ticks at) {
   }
 }
 
+/// A wake ends a hold only for a semaphore that the thread has taken. Any other has the place of
+/// the thread's own sleep there, by which the reporter tells peers from a producer.
+void log_wake(Call& call, const Gate* gate, Ref<Group> group) {
+  using Event = layout::Ring::Event;
+  const Hold* const claim = call->claimed.find(call.lock.address);
+  const Ledger::Slept slept = slept_on(*call, group);
+  Event event{.address = call.lock.address,
+              .group = group,
+              .stack = slept.group == group ? slept.stack : StackRef{},
+              .traits = Event::kHold | Event::kStartUnknown};
+  if (gate != nullptr && gate->as_lock.load() && claim != nullptr && claim->site)
+    event = Event::of(*claim, arena[claim->site].key, claim->start, {});
+  event.released_at = call.stack();
+  event.end = now();
+  log_crossing(*call, event);
+}
+
 }  // namespace
 
 int sleep_in(Call& call, const SleepRequest& request, Retake* retake) {
@@ -320,12 +350,16 @@ void record_wake(Call& call, bool wakes_all) {
                                                : Ref<Group>{};
   if (!group) return;
   const bool is_heard = gate != nullptr && gate->sleepers.count() > 0;
+  const bool is_shared = call.lock.type.is_process_shared();
+  const bool crosses = is_shared && call.lock.occupancy().may_have_sleepers;
   if (wakes_all) {
-    call->tally_later(group, measure::Broadcasts{});
+    call->tally_later(group, measure::Broadcasts{is_shared});
   } else {
-    call->tally_later(group,
-                      measure::Signals{is_heard ? measure::Heard::yes : measure::Heard::no, kind});
+    call->tally_later(
+        group, measure::Signals{is_heard || crosses ? measure::Heard::yes : measure::Heard::no,
+                                kind, is_shared});
   }
+  if (crosses) log_wake(call, gate, group);
   if (gate == nullptr) return;
 
   const StackRef acquired_at = kind == Kind::semaphore ? note_posted(call, *gate) : StackRef{};

@@ -4,6 +4,7 @@
 #include <atomic>
 #include <bit>
 
+#include "preload/record/crossings.hpp"
 #include "preload/record/groups.hpp"
 #include "preload/record/hold_timing.hpp"
 #include "preload/record/release.hpp"
@@ -179,6 +180,7 @@ Wait* open_wait(Call& call, Site::Key site, StackRef stack, Ticks start, bool ha
   // Last, so that the lock's cache line comes to us once for this and for the real call.
   if (role == Role::contention) join_waiters(ledger, wait, call.caller);
   if (role == Role::sleep) join_sleepers(ledger, wait, call.caller);
+  if (call.lock.type.is_process_shared()) note_shared_memory(wait.address, ledger.slab);
   // A lone thread that sleeps on a condition variable is only waiting for the time to pass.
   if (call.lock.type.kind != Kind::condition) note_trouble();
   return &wait;
@@ -205,6 +207,11 @@ void end_wait(Ledger& ledger, Wait& wait, Phase outcome, Ticks end, std::uintptr
   wait.phase.release(outcome);
   ledger.open_waits &= ~bit_of(ledger, wait);
   if (outcome != Phase::none) {
+    if (group.type.is_process_shared()) {
+      auto event = layout::Ring::Event::of(wait, end);
+      if (awaited.has_outlived_owner) event.traits |= layout::Ring::Event::kAbandoned;
+      log_crossing(ledger, event);
+    }
     ledger.ended_waits |= bit_of(ledger, wait);
     ledger.put_off();
     // Beside a long wait, settling costs nothing. The timeline's trigger is waiting for it.

@@ -108,7 +108,7 @@ void watch_reporter(Ticks at) {
   if (header.window.is_dozing()) {
     header.beat.advance(at);
     header.window.set_dozing(false);
-    sys::futex_wake_all(&header.handshake.stage);
+    wake_reporter();
   }
   const bool is_silent = header.handshake.has_dead_reporter() || header.beat.is_overdue(at);
   const std::uint32_t before = is_silent ? 0 : 1;

@@ -8,6 +8,13 @@ namespace mutrace {
 constinit ProcessState this_process{};
 constinit thread_local ThreadState this_thread;
 
+void wake_reporter() {
+  const layout::Handshake& handshake = recording.header->handshake;
+  sys::futex_wake_all(&handshake.stage);
+  if (recording.is_guest && !handshake.has_dead_reporter())
+    sys::call(SYS_tgkill, recording.reporter_pid, recording.reporter_pid, layout::kDoorbell);
+}
+
 bool create_recording(std::uint64_t capacity, std::int32_t pid, ClockReading started) {
   if (!arena.create(capacity) || !recording.groups.create() || !recording.addresses.create() ||
       !recording.names.create() || !recording.stacks.create() || !recording.code.create() ||

@@ -23,6 +23,7 @@ struct KnownCode;
 struct KnownModule;
 struct KnownName;
 struct LogCursor;
+struct Workers;
 
 #if defined(__x86_64__)
 inline constexpr std::size_t kLargestPage = 4 << 10;
@@ -33,7 +34,7 @@ inline constexpr std::size_t kLargestPage = 64 << 10;
 enum class ReporterState : std::uint32_t { not_needed_yet, launching, running, unavailable };
 
 /// What may make a reporter worth starting. `trouble` is a wait or a misuse.
-/// `unseen_waits` may come with a second thread, or with a lock of the kernel's.
+/// `unseen_waits` may come with a second thread, a lock of the kernel's, or a shared one.
 enum class Occasion : std::uint8_t { first_lock, trouble, unseen_waits, request };
 
 /// What is settled once when the library is loaded, and inherited by forked children.
@@ -54,6 +55,8 @@ struct Image {
   bool may_inline;
   /// glibc has failed our test of its locks.
   bool has_unknown_locks;
+  /// See locks/sleepers.hpp.
+  std::uint8_t condition_flags_word;
   bool may_start_reporter;
   bool samples;
   bool times_every_hold;
@@ -73,6 +76,10 @@ struct Image {
 
   std::int32_t pid;
   std::int32_t parent;
+  /// The same in all processes that may share a reporter: the forks of one program, or a tree.
+  TextBuffer<48> family;
+  /// Zero unless there is one report for a tree.
+  std::int32_t tree_root;
   ClockReading started;
   /// An exec does not set the CPU's time back.
   std::int64_t started_cpu_ns;
@@ -131,6 +138,9 @@ struct alignas(kLargestPage) Recording {
   Shared<std::int32_t> ending_thread;
   std::int32_t reporter_pid;
   std::int32_t keeper_pid;
+  /// Another process has started its reporter.
+  bool is_guest;
+  Shared<std::uint32_t> shared_mappings;
   sys::FileIdentity arena_file;
   /// When the schedule passed from a silent reporter to us, on the real clock.
   Shared<Ticks> took_over;
@@ -163,6 +173,9 @@ struct Lineage {
   layout::Window::Schedule schedule;
   std::int32_t forked_pid;
   ClockReading forked_at;
+  /// What this process has in common with its siblings, and with its children.
+  Workers* siblings;
+  Shared<Workers*> children;
 };
 
 struct ProcessState {
@@ -209,6 +222,9 @@ inline void note_trouble() {
   if (recording.reporter.load() == ReporterState::not_needed_yet)
     image.on_occasion(Occasion::trouble);
 }
+
+/// After a change in the handshake or the window that the reporter should see at once.
+void wake_reporter();
 
 /// Gives the process an arena and tables. False if there is no memory.
 bool create_recording(std::uint64_t capacity, std::int32_t pid, ClockReading started);

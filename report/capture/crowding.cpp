@@ -21,14 +21,14 @@ bool has_waiter(ArenaView arena) {
 
 }  // namespace
 
-void CrowdingSampler::sample() {
+void CrowdingSampler::sample(std::size_t processes) {
   constexpr std::chrono::milliseconds kPeriod{20};
   constexpr std::int64_t kRest = 200;
   const std::int64_t before = read_nanoseconds(CLOCK_THREAD_CPUTIME_ID);
   if (has_waiter(ArenaView(arena_))) count_runnable();
   const std::chrono::nanoseconds cost(read_nanoseconds(CLOCK_THREAD_CPUTIME_ID) - before);
-  due_ =
-      std::chrono::steady_clock::now() + std::max<std::chrono::nanoseconds>(kPeriod, cost * kRest);
+  due_ = std::chrono::steady_clock::now() +
+         std::max<std::chrono::nanoseconds>(kPeriod, cost * kRest) * processes;
 }
 
 void CrowdingSampler::count_runnable() {

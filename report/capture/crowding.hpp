@@ -20,7 +20,8 @@ class CrowdingSampler {
   CrowdingSampler(std::span<std::byte> arena, pid_t pid) : arena_(arena), pid_(pid) {}
 
   [[nodiscard]] bool is_due() const { return std::chrono::steady_clock::now() >= due_; }
-  void sample();
+  /// So many `processes` share that part of a CPU.
+  void sample(std::size_t processes);
 
  private:
   void count_runnable();

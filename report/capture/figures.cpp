@@ -98,7 +98,7 @@ struct Figures {
 
   void add(measure::Unlogged /*unused*/) { lock.unlogged += total; }
   void add(measure::Misuses misuses) {
-    if (!to.arena.check(misuses.kind <= MisuseKind::destroy_of_held) || !lock.is_lock()) return;
+    if (!to.arena.check(misuses.kind <= MisuseKind::owner_died) || !lock.is_lock()) return;
     lock.misuse.push_back({misuses.kind, to.stack(misuses.stack), count});
   }
 
@@ -140,9 +140,19 @@ struct Figures {
       lock.looks.push_back({to.stack(what.stack), what, count, total});
   }
   void add(measure::HeldBy held) {
-    // The sampler lists a process that holds a lock of the kernel's by the negative of its id.
     if (const Thread who = thread_of(held.thread); who.tid != 0 && who.tid != INT32_MIN)
-      lock.holding_threads.push_back({std::abs(who.tid), who.name, total});
+      lock.holding_threads.push_back({std::abs(who.tid), who.name, total, who.tid < 0});
+  }
+  void add(measure::Across across) {
+    using Role = measure::Across::Role;
+    const StackId stack = to.stack(across.stack);
+    const StackId released_at = to.stack(across.released_at);
+    if (across.role == Role::kept)
+      return lock.kept_waiting.push_back({released_at, stack, count, total});
+    if (across.role == Role::woke)
+      lock.wakers_by_stack.push_back({released_at, stack, count, total});
+    mutrace::add(lock.blame_across[{across.role == Role::held ? stack : StackId{}, released_at}],
+                 {count, total});
   }
 
   template <typename... Measures>
@@ -177,7 +187,9 @@ Pending pending(Translation& to, const Reading::Open& open) {
           to.stack(event.stack),
           to.time(event.end - event.start),
           to.row(event.group).is_sampled() && event.has(layout::Ring::Event::kStartUnknown),
-          event.has(layout::Ring::Event::kAbandoned)};
+          event.has(layout::Ring::Event::kAbandoned),
+          0,
+          open.pid};
 }
 
 void add_open_holds_and_waits(Translation& to) {
@@ -192,6 +204,12 @@ void add_open_holds_and_waits(Translation& to) {
   }
   // Of several readers, the oldest has kept the waiter out longest.
   std::ranges::stable_sort(run.open_holds, std::greater{}, &Pending::length);
+  for (const Reading::Open& hold : to.reading.sampled_holds) {
+    if (hold.pid == 0) continue;
+    // Its row must not be dropped, even if this process has never used it.
+    ++to.row(hold.event.group).open_holds;
+    run.open_holds.push_back(pending(to, hold));
+  }
   std::unordered_map<std::uint64_t, const Pending*> hold_on;
   for (const Pending& hold : run.open_holds) hold_on.try_emplace(hold.address, &hold);
   std::unordered_map<std::int32_t, const layout::Ring::Event*> wait_of;
@@ -219,8 +237,9 @@ void add_open_holds_and_waits(Translation& to) {
   }
   for (const Reading::Open& wait : to.reading.sampled_waits)
     run.open_waits.push_back(pending(to, wait));
-  for (const Reading::Open& hold : to.reading.sampled_holds)
-    run.open_holds.push_back(pending(to, hold));
+  for (const Reading::Open& hold : to.reading.sampled_holds) {
+    if (hold.pid == 0) run.open_holds.push_back(pending(to, hold));
+  }
   std::ranges::stable_sort(run.open_waits, std::greater{}, &Pending::length);
 }
 
@@ -289,6 +308,12 @@ void add_figures(Translation& to) {
   add_sites(to);
   for (Group& lock : to.snapshot.rows) {
     combine_lists(lock);
+    // The recorder can only have blamed this process's own holds.
+    if (auto across = std::exchange(lock.blame_across, {});
+        !across.empty() && lock.wait_for_processes() > Nanoseconds{}) {
+      lock.blame = std::move(across);
+      lock.passed_on.clear();
+    }
     // In an interval, the sleep itself may have been earlier.
     std::erase_if(lock.waiters, [](const Waiter& waiter) { return waiter.count == 0; });
     std::erase_if(lock.sleeps_by_thread, [](const ThreadSleeps& part) { return part.count == 0; });

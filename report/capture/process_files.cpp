@@ -172,6 +172,29 @@ std::optional<ProcessStatus> status_of(pid_t pid) {
                        booted + fields[22] * (1'000'000'000 / sysconf(_SC_CLK_TCK))};
 }
 
+bool is_our_helper(pid_t pid) {
+  return layout::is_our_process(name_of_thread(pid, pid), [&] { return getsid(pid) == pid; });
+}
+
+std::vector<pid_t> descendants_of(pid_t pid) {
+  std::multimap<pid_t, pid_t> children;
+  for (const pid_t each : numbers_in("/proc")) {
+    // A main thread that has ended may have left others running.
+    if (const auto status = status_of(each);
+        status && (!status->is_exiting || living_thread_of(each) != 0))
+      children.emplace(status->parent, each);
+  }
+  std::vector<pid_t> found{pid};
+  for (std::size_t i = 0; i < found.size(); ++i) {
+    while (const auto child = children.extract(found[i])) {
+      if (child.mapped() != getpid() && !is_our_helper(child.mapped()))
+        found.push_back(child.mapped());
+    }
+  }
+  found.erase(found.begin());
+  return found;
+}
+
 static Ending learn_ending(pid_t pid, int pidfd) {
   constexpr int kAttempts = 50;
   for (int attempt = 0; attempt < kAttempts; ++attempt) {

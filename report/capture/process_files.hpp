@@ -80,6 +80,12 @@ void close_all_but(std::initializer_list<int> kept);
 
 std::optional<ProcessStatus> status_of(pid_t pid);
 
+/// Those that are alive, each after its parent. mutrace's own processes are left out.
+std::vector<pid_t> descendants_of(pid_t pid);
+
+/// Whether it is a reporter, a keeper or a watcher.
+bool is_our_helper(pid_t pid);
+
 /// Of a status as wait() gives it.
 Ending ending_for(int status);
 

@@ -202,20 +202,29 @@ class Reader {
     });
     arena_.for_each(sampling.lives.load(), [&](auto, const auto& life) { add_life(life); });
     read_ring(sampling.ring.load());
-    std::map<std::uint64_t, Ring::Event> oldest_holds;
-    arena_.for_each(sampling.waits.load(), [&](auto, const layout::SampledWait& open) {
-      if (open.tid.load() == 0 || open.tid.load() != open.wait.tid ||
-          group(open.wait.group) == nullptr)
+    std::map<std::uint64_t, Reading::Open> oldest_holds;
+    arena_.for_each(sampling.waits.load(), [&](auto, layout::SampledWait open) {
+      const bool has_hold = open.hold.tid != 0 && open.hold.group == open.wait.group;
+      if (open.tid.load() == 0 || open.tid.load() != open.wait.tid || !find_row(open.wait.group))
         return;
-      reading_.sampled_waits.push_back(
-          {.event = open.wait, .has_deadline = open.has_deadline != 0});
-      if (open.hold.tid == 0 || open.hold.group != open.wait.group) return;
+      if (open.is_recorded == 0) {
+        reading_.sampled_waits.push_back({.event = open.wait,
+                                          .has_deadline = open.has_deadline != 0,
+                                          .pid = open.waiting_process});
+      } else if (std::ranges::none_of(reading_.open_waits, [&](const Reading::Open& own) {
+                   return own.event.tid == open.wait.tid && own.event.address == open.wait.address;
+                 })) {
+        return;
+      }
+      if (!has_hold) return;
       // Each waiter has known the hold since its own arrival.
-      Ring::Event& known = oldest_holds.try_emplace(open.hold.address, open.hold).first->second;
-      if (std::pair(open.hold.end, known.start) > std::pair(known.end, open.hold.start))
-        known = open.hold;
+      open.hold.group = open.wait.group;
+      const Reading::Open hold{.event = open.hold, .pid = open.holding_process};
+      Reading::Open& known = oldest_holds.try_emplace(open.hold.address, hold).first->second;
+      if (std::pair(open.hold.end, known.event.start) > std::pair(known.event.end, open.hold.start))
+        known = hold;
     });
-    for (const auto& [address, hold] : oldest_holds) reading_.sampled_holds.push_back({hold});
+    for (const auto& [address, hold] : oldest_holds) reading_.sampled_holds.push_back(hold);
   }
 
   /// A claim is a hold if a thread waits for it. Of several, nobody can say which is in the way.

@@ -61,6 +61,8 @@ struct Reading {
     layout::Ref<layout::Stack> holder;
     layout::Wait::Role role;
     bool has_deadline;
+    /// Zero unless it is in another process.
+    std::int32_t pid;
   };
 
   /// What a thread's ring no longer has: so many events, of which none ended after `until`.

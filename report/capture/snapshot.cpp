@@ -118,6 +118,9 @@ Group row_for(const layout::Group& group) {
 }
 
 void add_locks(Translation& to) {
+  std::vector<layout::SharedMemory> mappings;
+  to.arena.for_each(to.reading.header.shared_memory.load(),
+                    [&](auto, const layout::SharedMemory& memory) { mappings.push_back(memory); });
   to.snapshot.rows.reserve(to.reading.groups.size());
   for (const auto& [ref, group] : to.reading.groups)
     to.locks.emplace(ref, static_cast<LockId>(to.locks.size()));
@@ -127,6 +130,10 @@ void add_locks(Translation& to) {
     lock.id = position(to.locks.at(ref));
     lock.origin = to.stack(record.origin);
     lock.name = to.arena.read_text(record.name);
+    const auto memory = std::ranges::find_if(
+        mappings, [&](const auto& each) { return lock.process_shared && each.has(lock.address); });
+    if (memory != mappings.end() && memory->key != 0)
+      lock.shared_id = fmt::format("{:016x}", memory->key_of(lock.address));
     // The sampler has the set's id above the semaphore's number.
     if (lock.blocked == layout::Blocked::sysv_semaphore &&
         (to.reading.header.sampling.posted_by_takers.load() &

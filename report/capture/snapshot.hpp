@@ -43,6 +43,8 @@ struct Group : Part {
   Nanoseconds unlogged{};
   /// By stack at acquisition and at release; `count` holds, and the waiting that they caused.
   ByStacks<Histogram::Bin> blame;
+  /// The same with the holds of other processes, until it is known which of the two counts.
+  ByStacks<Histogram::Bin> blame_across;
   /// The waiting of open waits, by the stack at which their lock was acquired.
   boost::container::flat_map<StackId, Nanoseconds> open_blame;
   boost::container::flat_map<StackId, Histogram::Bin> holds_from;

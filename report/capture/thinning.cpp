@@ -13,7 +13,9 @@ using Key = layout::Sum::Key;
 
 /// With so many, a measure's members begin.
 std::size_t stacks_in(Key key) {
-  if (key.is<measure::Blame>() || key.is<measure::Woken>() || key.is<measure::PassedOn>()) return 2;
+  if (key.is<measure::Blame>() || key.is<measure::Woken>() || key.is<measure::PassedOn>() ||
+      key.is<measure::Across>())
+    return 2;
   return key.is<measure::Waits>() || key.is<measure::FailedTries>() ||
                  key.is<measure::HoldsFrom>() || key.is<measure::Misuses>() ||
                  key.is<measure::LikeTaker>() || key.is<measure::Inside>()
@@ -63,7 +65,8 @@ Thinning::Thinning(ArenaView arena, const Reading* earlier) {
     });
     arena.for_each(thread.sums.load(), [&](auto, layout::Sum sum) {
       auto& [time, count] = groups[sum.key.group.granules];
-      const bool is_waiting = sum.key.is<measure::Waits>() || sum.key.is<measure::Blame>();
+      const bool is_waiting = sum.key.is<measure::Waits>() || sum.key.is<measure::Blame>() ||
+                              sum.key.is<measure::Across>();
       if (is_waiting) heavier(time, sum.total.load());
       if (sum.key.is<measure::Misuses>()) heavier(time, Ticks{1});
       for_each_stack(sum.key, [&](StackRef stack) {

@@ -49,17 +49,17 @@ inline constexpr Command kRun{
     run_command};
 
 inline constexpr std::array kCommands{
-    Command{
-        "report", "FILE... | --pid=PID",
-        "Reports on a saved profile, on several merged, or on a running process, to stdout.",
-        "output format view save compact wrappers as-lock debug-dir debuginfod duration timeline",
-        true, report_command},
+    Command{"report", "FILE... | --pid=PID",
+            "Reports on a saved profile, on several merged, or on a running process, to stdout.",
+            "output format view save compact wrappers as-lock debug-dir debuginfod duration "
+            "timeline tree",
+            true, report_command},
     Command{
         "attach", "PID",
         "Watches a process that was started without mutrace, for 10 s or until Ctrl-C, and "
         "reports to stdout. It neither stops nor changes the process.",
         "output format view save compact wrappers as-lock debug-dir debuginfod frames sample-rate "
-        "duration timeline",
+        "duration timeline tree",
         true, attach_command},
     Command{"diff", "BEFORE AFTER | BEFORE... vs AFTER...",
             "Compares the waiting for the same work in two saved profiles, or in several runs of "
@@ -67,7 +67,7 @@ inline constexpr std::array kCommands{
             "output format max wrappers as-lock debug-dir debuginfod", false, diff_command},
     Command{"top", "PID",
             "Shows the latest interval of a running process, attaching to it if it must.",
-            "wrappers as-lock debug-dir debuginfod", true, top_command},
+            "wrappers as-lock debug-dir debuginfod tree", true, top_command},
     Command{"pause", "PID", "Stops the recording of a running process, which runs on.", "", false,
             pause_command},
     Command{"resume", "PID", "Starts the recording of a running process, or takes it up again.", "",

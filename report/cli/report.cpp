@@ -4,8 +4,7 @@
 
 #include "report/cli/gates.hpp"
 #include "report/cli/results.hpp"
-#include "report/live/attached_process.hpp"
-#include "report/live/live_process.hpp"
+#include "report/live/watch.hpp"
 #include "report/output/write.hpp"
 #include "report/rows/merge_processes.hpp"
 #include "report/stages/formats.hpp"
@@ -27,15 +26,15 @@ void suggest_format_for(std::string_view output, const Format& usual) {
   }
 }
 
-void require_timeline_if_wanted(const Run& profile, const Options& options,
+void require_timeline_if_wanted(bool has_timeline, const Options& options,
                                 const std::string& source) {
-  if (profile.timeline || !options.values().asks_for_timeline()) return;
+  if (has_timeline || !options.values().asks_for_timeline()) return;
   throw std::runtime_error(source +
                            " has no timeline; the program must be started with --timeline=FILE");
 }
 
 /// Waits, with progress on a terminal. Ctrl-C ends it early.
-void watch_for(const WatchedProcess& process, Nanoseconds length) {
+void watch_for(Watch& process, Nanoseconds length) {
   const Progress progress(
       STDERR_FILENO, fmt::format("watching process {}; Ctrl-C ends the window", process.pid()));
   static volatile std::sig_atomic_t is_interrupted = 0;
@@ -62,7 +61,7 @@ int present(const Options& options, const std::string& source,
   const Narrowing narrowing = options.narrowing();
   Report profile = get_profile(gate, narrowing.empty() ? only_shown_by(settings) : std::nullopt);
   gate.admit(profile, source);
-  require_timeline_if_wanted(profile, options, source);
+  require_timeline_if_wanted(profile.timeline.has_value(), options, source);
   const auto write = [&](Id file, const Format& form) {
     const bool colour = file == Id::output && wants_colour(descriptor);
     write_result(with_process_id(settings.text(file), profile.pid),
@@ -97,19 +96,24 @@ Report saved_profile(const Options& options, Gate& gate) {
   return report_on(std::move(merger).finish());
 }
 
+Report last_profile(Watch& watch, const settings::Values& settings,
+                    std::optional<Defaults> only_for) {
+  Progress progress(STDERR_FILENO, "making the report");
+  watch.read(true);
+  Report profile = watch.profile(settings, only_for, &progress);
+  profile.unwatched_processes = watch.notes();
+  return profile;
+}
+
 Report live_profile(pid_t pid, const Options& options, const std::string& source,
                     std::optional<Defaults> only_for) {
-  const bool has_interval = options.values().given(Id::duration);
-  LiveProcess process(pid);
-  Reading latest;
-  if (has_interval) {
+  Watch process(pid, Watch::Means::recordings, options.values());
+  if (options.values().given(Id::duration)) {
     require_writable(options);
-    require_timeline_if_wanted(process.snapshot(&latest), options, source);
+    require_timeline_if_wanted(process.begin_intervals(), options, source);
     watch_for(process, Nanoseconds(options.values().number(Id::duration)));
   }
-  Progress progress(STDERR_FILENO, "making the report");
-  return process.profile_of(process.snapshot(has_interval ? &latest : nullptr), options.values(),
-                            only_for, &progress);
+  return last_profile(process, options.values(), only_for);
 }
 
 }  // namespace
@@ -121,6 +125,8 @@ int report_command(const Options& options) {
                          : "report needs a saved profile, or --pid");
   }
   if (!pid && options.values().given(Id::duration)) throw UsageError("--duration needs --pid");
+  if (!pid && options.settings.contains(Id::tree))
+    throw UsageError("--tree needs --pid; saved profiles are added up without it");
   const std::string source = pid ? "process " + *pid : options.operands[0];
   return present(options, source, [&](Gate& gate, std::optional<Defaults> only_for) {
     return pid ? live_profile(parse_process(*pid), options, source, only_for)
@@ -137,13 +143,11 @@ int attach_command(const Options& options) {
   return present(options, "process " + std::to_string(pid),
                  [&](Gate& /*gate*/, std::optional<Defaults> only_for) {
                    require_writable(options);
-                   AttachedProcess process(pid, settings);
+                   Watch process(pid, Watch::Means::samples, settings);
                    watch_for(process, settings.given(Id::duration)
                                           ? Nanoseconds(settings.number(Id::duration))
                                           : kUsualLength);
-                   process.settle();
-                   Progress progress(STDERR_FILENO, "making the report");
-                   return process.profile_of(process.snapshot(), settings, only_for, &progress);
+                   return last_profile(process, settings, only_for);
                  });
 }
 

@@ -16,6 +16,7 @@
 
 #include "installed_paths.inc"
 #include "preload/common/outdated.hpp"
+#include "preload/common/ticks.hpp"
 #include "report/base/variable.hpp"
 #include "report/cli/options.hpp"
 #include "report/cli/results.hpp"
@@ -147,6 +148,9 @@ void outdate_earlier_profiles(const settings::Values& settings) {
 }
 
 int become(std::vector<std::string> command) {
+  if (settings::Values().read(environ).enabled(Id::tree))
+    setenv(settings::kTreeVariable,
+           fmt::format("{}.{:x}", getpid(), read_nanoseconds(CLOCK_REALTIME)).c_str(), 1);
   const std::vector<char*> pointers = pointers_to(command);
   execvp(pointers[0], pointers.data());
   const int error = errno;

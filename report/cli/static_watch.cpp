@@ -29,7 +29,7 @@ class StaticWatch {
       if (has_status(20ms))
         return stream_.say(
             "mutrace: the program ended before --delay was over, so nothing was watched\n");
-      stream_.follow_program();
+      stream_.follow_users();
     }
     // After an exec of another static program, that has a report too.
     while (watch_image().kind == Ending::Kind::exec) {
@@ -47,12 +47,13 @@ class StaticWatch {
   Ending watch_image() {
     AttachedProcess process(pid_, settings_);
     std::error_code error;
-    Delivery delivery(settings_, process.process(), std::filesystem::current_path(error), stream_);
+    Delivery delivery(settings_, process.process(), std::filesystem::current_path(error), stream_,
+                      lanes_);
     constexpr std::chrono::hours kForever{1'000'000};
     process.wait(
         settings_.given(Id::duration) ? Nanoseconds(settings_.number(Id::duration)) : kForever,
-        [this, slices = 0]() mutable {
-          if (++slices % 5 == 0) stream_.follow_program();
+        [this] {
+          stream_.follow_users();
           return false;
         });
     process.settle();
@@ -83,6 +84,7 @@ class StaticWatch {
   int ending_;
   const settings::Values& settings_;
   Stream& stream_;
+  FileLanes lanes_;
 };
 
 }  // namespace

@@ -2,9 +2,6 @@
 
 #include "report/cli/results.hpp"
 #include "report/cli/top_intervals.hpp"
-#include "report/live/attached_process.hpp"
-#include "report/live/find_reporter.hpp"
-#include "report/live/live_process.hpp"
 #include "report/stages/stages.hpp"
 #include "report/text/text_report.hpp"
 
@@ -16,14 +13,6 @@ int wanted_intervals(const Options& options) {
   return count ? parse_positive(*count, "a number of intervals") : -1;
 }
 
-std::unique_ptr<WatchedProcess> watch(pid_t pid, const settings::Values& settings) {
-  try {
-    return std::make_unique<LiveProcess>(pid);
-  } catch (const NoRecording&) {
-    return std::make_unique<AttachedProcess>(pid, settings);
-  }
-}
-
 }  // namespace
 
 Intervals::Intervals(pid_t pid, const Options& options)
@@ -31,13 +20,13 @@ Intervals::Intervals(pid_t pid, const Options& options)
       wanted_(wanted_intervals(options)),
       narrowing_(options.narrowing()),
       settings_(options.values()),
-      process_(watch(pid, settings_)) {
-  process_->snapshot(&latest_);
+      watch_(pid, Watch::Means::either, settings_) {
+  watch_.begin_intervals();
 }
 
 void Intervals::advance() {
-  snapshot_ = process_->snapshot(&latest_);
-  snapshot_.events.clear();
+  watch_.read(false);
+  notes_ = watch_.notes();
   ++count_;
   rebuild();
 }
@@ -50,8 +39,9 @@ void Intervals::sort_by(std::string_view key, std::size_t rows) {
 }
 
 void Intervals::rebuild() {
-  profile_ = process_->profile_of(
-      snapshot_, settings_, narrowing_.empty() ? std::optional(Defaults::ours) : std::nullopt);
+  profile_ =
+      watch_.profile(settings_, narrowing_.empty() ? std::optional(Defaults::ours) : std::nullopt);
+  profile_.unwatched_processes = notes_;
   profile_ = narrowed(std::move(profile_), narrowing_);
 }
 

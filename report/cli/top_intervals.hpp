@@ -1,10 +1,9 @@
 #pragma once
 
-#include <memory>
 #include <string>
 
 #include "report/cli/options.hpp"
-#include "report/live/watched_process.hpp"
+#include "report/live/watch.hpp"
 
 namespace mutrace {
 
@@ -20,7 +19,7 @@ class Intervals {
   /// Ranks the same interval again. `key` is one of the order setting's choices.
   void sort_by(std::string_view key, std::size_t rows);
 
-  [[nodiscard]] const WatchedProcess& process() const { return *process_; }
+  [[nodiscard]] Watch& process() { return watch_; }
   [[nodiscard]] Nanoseconds length() const { return length_; }
   [[nodiscard]] const Report& profile() const { return profile_; }
   [[nodiscard]] const settings::Values& settings() const { return settings_; }
@@ -41,9 +40,8 @@ class Intervals {
   Narrowing narrowing_;
   settings::Values settings_;
   std::string rows_;
-  std::unique_ptr<WatchedProcess> process_;
-  Reading latest_;
-  Snapshot snapshot_;
+  Watch watch_;
+  std::vector<std::string> notes_;
   Report profile_;
 };
 

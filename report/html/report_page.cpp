@@ -122,16 +122,25 @@ class PageData {
                     {"figures", printable_lines(Wording::figures(lock))},
                     {"seen", frames_on_any_stack(lock)},
                     {"holds", json_of(lock.holds)}};
-    if (profile_.call_cpu && !lock.callers.empty())
-      json.add("calls", JsonObject{{"cpu", lock.call_cpu()},
-                                   {"places", places(lock, calling_places(profile_, lock))}});
+    JsonList costs;
+    const auto add_cost = [&](const char* title, Nanoseconds total, const std::vector<Place>& all) {
+      if (!all.empty())
+        costs.add(JsonObject{{"title", title}, {"total", total}, {"places", places(lock, all)}});
+    };
+    if (profile_.call_cpu)
+      add_cost("Called in, by CPU time", lock.call_cpu().length(), calling_places(profile_, lock));
+    add_cost("Kept other processes waiting in", total_wait(lock.kept_waiting),
+             keeping_places(profile_, lock));
+    json.add("otherCosts", costs);
     if (lock.wait() > Nanoseconds{}) json.add("waiting", waiting(lock));
     return json;
   }
 
   Json waiting(const Lock& lock) {
-    const auto threads =
-        holding_threads_of(lock, shows_holding_threads(profile_, lock) ? SIZE_MAX : 0);
+    const auto threads = holding_threads_of(
+        lock, shows_holding_threads(profile_, lock) || lock.wait_for_processes() > Nanoseconds{}
+                  ? SIZE_MAX
+                  : 0);
     return JsonObject{
         {"holdingThreads",
          list_of(threads, [](auto& each) { return labelled(each.second, each.first); })},

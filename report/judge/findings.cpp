@@ -57,6 +57,14 @@ Found owner_ended(const Subject& subject) {
   return {};
 }
 
+Found kept_others_waiting(const Subject& subject) {
+  const Nanoseconds wait = total_wait(subject.lock.kept_waiting);
+  if (!could_matter(wait, subject.profile)) return {};
+  return Finding{"kept_others_waiting",
+                 {{"wait_ns", estimated(wait)},
+                  {"held_by", subject.line_of(keeping_places(subject.profile, subject.lock))}}};
+}
+
 /// The lock's holders waited for the second lock, its holders for the third, and so on.
 Found chain(const Subject& subject) {
   const Profile& profile = subject.profile;
@@ -223,7 +231,7 @@ std::optional<double> share_outlasting_holds(const Subject& subject) {
     if (mean_of(bin.total, bin.count) >= 1ms) in_long_waits += bin.total;
   }
   const double share = share_of(in_long_waits, lock.wait());
-  if (!lock.hold().is_known() || share < 0.6 || holders.empty() || lock.open_waits > 0 ||
+  if (!knows_all_holds(profile, lock) || share < 0.6 || holders.empty() || lock.open_waits > 0 ||
       scaled(holders[0].mean_hold, 1 - subject.share_without_cpu()) > 10us)
     return std::nullopt;
   return share;
@@ -251,8 +259,8 @@ Found many_short_holds(const Subject& subject) {
   const double per_second =
       share_of(Nanoseconds(lock.acquired().value), subject.profile.runtime) * 1e9;
   const Nanoseconds median = lock.holds.quantile(0.5);
-  if (!lock.hold().is_known() || lock.acquired() < 10'000 || per_second < 20'000 || median > 5us ||
-      lock.contended() < 20 || rare_long_waits(subject) ||
+  if (!knows_all_holds(subject.profile, lock) || lock.acquired() < 10'000 || per_second < 20'000 ||
+      median > 5us || lock.contended() < 20 || rare_long_waits(subject) ||
       (subject.share_without_cpu() > 0.5 && is_mostly_free(subject)))
     return {};
   return Finding{"many_short_holds",
@@ -354,7 +362,7 @@ constexpr std::array kRules{
     Rule{long_holds, Applies::as_the_cause},   Rule{many_short_holds, Applies::as_a_cause},
     Rule{too_few_cpus, Applies::as_a_cause},   Rule{rare_long_waits, Applies::if_nothing_else_does},
     Rule{hot_shard, Applies::if_waited_for},   Rule{spinning_tries, Applies::always},
-    Rule{priority_inversion, Applies::always},
+    Rule{priority_inversion, Applies::always}, Rule{kept_others_waiting, Applies::always},
 };
 
 }  // namespace

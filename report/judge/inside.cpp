@@ -162,6 +162,12 @@ std::vector<InsidePart> parts_inside(const Profile& profile, const Lock& lock, d
   return parts;
 }
 
+bool has_unseen_processes(const Profile& profile, const Lock& lock) {
+  return !lock.kept_waiting.empty() ||
+         (profile.processes == 1 && !lock.shared_id.empty() &&
+          (lock.wait_for_processes() > Nanoseconds{} || !lock.knows_inside()));
+}
+
 std::optional<Fullness> fullness_of(const Profile& profile, const Lock& lock) {
   const double with_holder =
       share_inside(lock, [](const Inside& each) { return each.activity >= Activity::running; });
@@ -169,9 +175,9 @@ std::optional<Fullness> fullness_of(const Profile& profile, const Lock& lock) {
   const bool is_stuck = std::ranges::any_of(profile.open_holds, [&](const Pending& hold) {
     return &profile[hold.lock] == &lock && share_of(hold.length, profile.runtime) > 0.9;
   });
-  if (lock.kind == Kind::once || is_stuck || !profile.deadlocks.empty() ||
-      profile.sampling.stopped > Nanoseconds{} || profile.runtime == Nanoseconds{} ||
-      (!lock.hold().is_known() && with_holder == 0))
+  if (lock.kind == Kind::once || is_stuck || has_unseen_processes(profile, lock) ||
+      !profile.deadlocks.empty() || profile.sampling.stopped > Nanoseconds{} ||
+      profile.runtime == Nanoseconds{} || (!lock.hold().is_known() && with_holder == 0))
     return std::nullopt;
   // Only the holds that were sampled are known.
   const Time held = lock.hold().is_known()

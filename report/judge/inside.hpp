@@ -45,4 +45,10 @@ struct Fullness {
 };
 std::optional<Fullness> fullness_of(const Profile& profile, const Lock& lock);
 
+/// Whether processes that are not in the profile seem to hold it too.
+bool has_unseen_processes(const Profile& profile, const Lock& lock);
+inline bool knows_all_holds(const Profile& profile, const Lock& lock) {
+  return lock.hold().is_known() && !has_unseen_processes(profile, lock);
+}
+
 }  // namespace mutrace

@@ -44,6 +44,7 @@ enum class Gap {
   // Runtimes whose own locks cannot be seen, or be told from idle sleep.
   go,
   tokio,
+  postgres,
   java,
   python,
   /// A reader that a lone writer keeps waiting sleeps as a consumer does. Only names tell.

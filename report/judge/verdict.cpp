@@ -63,6 +63,7 @@ std::optional<Gap> gap_in_sampling(const Report& report) {
 std::vector<Gap> gaps_in(const Report& report, bool seems_clear) {
   std::vector<Gap> gaps;
   if (std::ranges::any_of(report.modules, &Module::is_go)) gaps.push_back(Gap::go);
+  if (report.program == "postgres") gaps.push_back(Gap::postgres);
   if (uses_tokio(report)) gaps.push_back(Gap::tokio);
   if (const std::optional<Gap> gap = gap_in_sampling(report)) gaps.push_back(*gap);
   if (report.is_attached) gaps.push_back(Gap::attached);
@@ -104,8 +105,11 @@ void give_verdict(Report& report) {
   using Verdict = Run::Verdict;
   const bool is_hung =
       !report.deadlocks.empty() || std::ranges::any_of(report.open_holds, is_abandoned_for_good);
-  const bool is_contended = could_matter(report.wall, report) ||
-                            std::ranges::count(report.findings, "costly_calls", &Finding::kind) > 0;
+  const bool is_contended =
+      could_matter(report.wall, report) ||
+      std::ranges::any_of(report.findings, [](const Finding& finding) {
+        return finding.kind == "costly_calls" || finding.kind == "kept_others_waiting";
+      });
   report.gaps = gaps_in(report, !is_hung && !is_contended && report.queues.empty());
   const bool is_whole =
       report.narrowed_to.empty() && !report.losses.may_hide_waiting() && report.runtime > 0ns;

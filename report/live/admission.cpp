@@ -66,10 +66,6 @@ std::string process_text(pid_t pid) {
   return name.empty() ? fmt::format("process {}", pid) : fmt::format("process {} ({})", pid, name);
 }
 
-bool is_our_helper(pid_t pid) {
-  return layout::is_our_process(name_of_thread(pid, pid), [&] { return getsid(pid) == pid; });
-}
-
 pid_t process_meant_by(pid_t id) {
   const std::string process = status_field(read_process_file(id, "status"), "Tgid");
   if (!process.empty() && process != std::to_string(id))

@@ -14,9 +14,6 @@ namespace mutrace {
 /// first of a container.
 inline constexpr const char* kStandInName = "mutrace-parent";
 
-/// Whether it is a reporter, a keeper or a watcher.
-bool is_our_helper(pid_t pid);
-
 /// The process that the user means by `id`: that one, or the program for which it stands in. Throws
 /// std::runtime_error if `id` is a thread's.
 pid_t process_meant_by(pid_t id);

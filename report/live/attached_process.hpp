@@ -17,8 +17,9 @@ namespace mutrace {
 class AttachedProcess : public WatchedProcess {
  public:
   /// The watch begins here. Throws std::runtime_error, which says why it cannot.
-  AttachedProcess(pid_t pid, const settings::Values& settings)
-      : WatchedProcess(pid), memory_(open_memory_of(pid)) {
+  AttachedProcess(pid_t pid, const settings::Values& settings,
+                  std::shared_ptr<SamplerThread> thread = std::make_shared<SamplerThread>())
+      : WatchedProcess(pid), memory_(open_memory_of(pid)), thread_(std::move(thread)) {
     // Only the pages that are used take memory.
     constexpr std::size_t kSize = 256 << 20;
     void* const arena = mmap(nullptr, kSize, PROT_READ | PROT_WRITE,
@@ -47,10 +48,13 @@ class AttachedProcess : public WatchedProcess {
     own.sampling.wanted_since = own.process.started.ticks;
     own.timeline.is_kept = settings.asks_for_timeline() ? 1 : 0;
     own.timeline.shortest_ns = settings.number(settings::Id::timeline_min);
-    sampler_.emplace(arena_, own.process, settings, files_);
+    sampler_.emplace(*thread_, arena_, own.process, settings, files_);
   }
 
-  ~AttachedProcess() override { settle(); }
+  ~AttachedProcess() override {
+    settle();
+    munmap(arena_.data(), arena_.size());
+  }
   AttachedProcess(const AttachedProcess&) = delete;
   AttachedProcess& operator=(const AttachedProcess&) = delete;
 
@@ -68,6 +72,7 @@ class AttachedProcess : public WatchedProcess {
 
  private:
   Descriptor memory_;
+  std::shared_ptr<SamplerThread> thread_;
   std::optional<Sampler> sampler_;
 };
 

@@ -33,31 +33,7 @@ std::set<std::uint64_t> shared_files_in(const std::string& maps) {
   return inodes;
 }
 
-struct Reporter {
-  pid_t pid;
-  std::uint64_t arena;
-  pid_t program;
-};
-
-std::vector<Reporter> reporters_that_we_may_read() {
-  const std::string command = fmt::format("mutrace{0}{1}{0}", '\0', layout::kReporterArgument);
-  std::vector<Reporter> reporters;
-  for (const pid_t pid : numbers_in("/proc")) {
-    // Anyone can take that name, and have a FIFO or a device there.
-    struct stat status {};
-    if (read_process_file(pid, "cmdline") != command ||
-        stat(arena_path_of(pid).c_str(), &status) != 0 || !S_ISREG(status.st_mode))
-      continue;
-    const Descriptor arena(open(arena_path_of(pid).c_str(), O_RDONLY | O_NONBLOCK | O_CLOEXEC));
-    pid_t program = 0;
-    if (pread(arena.get(), &program, sizeof program, offsetof(layout::Header, process.pid)) > 0) {
-      reporters.push_back({pid, status.st_ino, program});
-    }
-  }
-  return reporters;
-}
-
-std::string why_not(pid_t pid, const std::string& maps, const std::vector<Reporter>& reporters) {
+std::string why_not(pid_t pid, const std::string& maps, const std::vector<RecordingPlace>& places) {
   const std::string status = read_process_file(pid, "status");
   if (status.empty()) return fmt::format("there is no process {}", pid);
   const std::string process = process_text(pid);
@@ -74,13 +50,14 @@ std::string why_not(pid_t pid, const std::string& maps, const std::vector<Report
     return process + " is profiled, but its reporter has died or is another user's";
 
   std::set<pid_t> children;
-  for (const Reporter& reporter : reporters) {
-    const auto child = status_of(reporter.program);
-    if (child && child->parent == pid) children.insert(reporter.program);
+  for (const RecordingPlace& place : places) {
+    const auto child = status_of(place.program);
+    if (child && child->parent == pid) children.insert(place.program);
   }
-  const std::string hint = children.empty() ? ""
-                                            : fmt::format(". Its children that can be watched: {}",
-                                                          fmt::join(children, ", "));
+  const std::string hint =
+      children.empty() ? ""
+                       : fmt::format(". Its children that can be watched, together with --tree: {}",
+                                     fmt::join(children, ", "));
   if (maps.find("/libmutrace") == std::string::npos) {
     return fmt::format(
         "{} is not profiled; watch it as it is with mutrace attach {}, or start it with mutrace or "
@@ -96,28 +73,29 @@ std::string why_not(pid_t pid, const std::string& maps, const std::vector<Report
 
 }  // namespace
 
-std::string arena_path_of(pid_t reporter) {
-  return fmt::format("/proc/{}/fd/{}", reporter, layout::kArenaDescriptor);
+std::optional<RecordingPlace> recording_among(const std::vector<RecordingPlace>& places,
+                                              pid_t pid) {
+  const std::string maps = read_process_file(living_thread_of(pid), "maps");
+  const std::set<std::uint64_t> files = shared_files_in(maps);
+  const pid_t own_id = own_id_of(pid, pid);
+  for (const RecordingPlace& place : places) {
+    // Each namespace has its own ids, and each file system its own inodes.
+    if (maps.empty() ? place.program == pid && status_of(pid)
+                     : files.contains(place.inode) && (own_id == 0 || place.program == own_id))
+      return place;
+  }
+  return std::nullopt;
 }
 
-pid_t find_reporter(pid_t pid) {
+RecordingPlace find_recording(pid_t pid) {
   for (;; std::this_thread::sleep_for(std::chrono::milliseconds(20))) {
     const auto status = status_of(pid);
-    const std::string maps = read_process_file(living_thread_of(pid), "maps");
-    const std::set<std::uint64_t> files = shared_files_in(maps);
-    const pid_t own_id = own_id_of(pid, pid);
-    const std::vector<Reporter> reporters = reporters_that_we_may_read();
-    for (const Reporter& reporter : reporters) {
-      // Each namespace has its own ids, and each file system its own inodes.
-      if (maps.empty()
-              ? reporter.program == pid && status
-              : files.contains(reporter.arena) && (own_id == 0 || reporter.program == own_id))
-        return reporter.pid;
-    }
+    const std::vector<RecordingPlace> places = find_recordings();
+    if (const auto place = recording_among(places, pid)) return *place;
     // A script may ask on the line after the one that started the program.
     constexpr std::int64_t kStartingNs = 2'000'000'000;
     if (!status || read_nanoseconds(CLOCK_REALTIME) - status->started_realtime_ns > kStartingNs) {
-      throw NoRecording(why_not(pid, maps, reporters));
+      throw NoRecording(why_not(pid, read_process_file(living_thread_of(pid), "maps"), places));
     }
   }
 }

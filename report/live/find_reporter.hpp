@@ -2,8 +2,10 @@
 
 #include <sys/types.h>
 
+#include <optional>
 #include <stdexcept>
-#include <string>
+
+#include "report/capture/recordings.hpp"
 
 namespace mutrace {
 
@@ -11,10 +13,11 @@ struct NoRecording : std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
-/// The reporter of a running process. Throws NoRecording, which says why there is none, or
-/// none that we may look at.
-pid_t find_reporter(pid_t pid);
+/// That of a running process. Throws NoRecording, which says why there is none, or none that we may
+/// look at.
+RecordingPlace find_recording(pid_t pid);
+std::optional<RecordingPlace> recording_among(const std::vector<RecordingPlace>& places, pid_t pid);
 
-std::string arena_path_of(pid_t reporter);
+inline pid_t find_reporter(pid_t pid) { return find_recording(pid).reporter; }
 
 }  // namespace mutrace

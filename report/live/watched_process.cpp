@@ -1,6 +1,5 @@
 #include "report/live/watched_process.hpp"
 
-#include <sys/mman.h>
 #include <sys/syscall.h>
 
 #include "report/capture/process_files.hpp"
@@ -13,15 +12,12 @@ WatchedProcess::WatchedProcess(pid_t pid)
       pid_(pid),
       pidfd_(static_cast<int>(syscall(SYS_pidfd_open, pid, 0))) {}
 
-WatchedProcess::~WatchedProcess() { munmap(arena_.data(), arena_.size()); }
-
-void WatchedProcess::wait(Nanoseconds length, const std::function<bool()>& is_enough) const {
+void wait_for(Nanoseconds length, const std::function<bool()>& is_enough) {
   constexpr std::int64_t kSliceNs = 20'000'000;
   const std::int64_t end =
       read_nanoseconds(CLOCK_MONOTONIC) + static_cast<std::int64_t>(length.count());
   for (std::int64_t left = 0;
-       !has_ended() && (left = end - read_nanoseconds(CLOCK_MONOTONIC)) > 0;) {
-    if (is_enough && is_enough()) return;
+       !is_enough() && (left = end - read_nanoseconds(CLOCK_MONOTONIC)) > 0;) {
     const timespec slice{0, std::min(left, kSliceNs)};
     nanosleep(&slice, nullptr);
   }
@@ -58,6 +54,7 @@ Report WatchedProcess::profile_of(Snapshot snapshot, settings::Values settings,
   progress_ = progress;
   if (!symbolizer_) {
     SymbolOptions options = symbol_options(settings, only_for);
+    options.open = modules_;
     options.on_module = [this](const std::string& path) {
       if (progress_ != nullptr) progress_->set_module(path);
     };

@@ -16,10 +16,13 @@
 
 namespace mutrace {
 
+/// Returns early once `is_enough` holds.
+void wait_for(Nanoseconds length, const std::function<bool()>& is_enough);
+
 /// A running process, seen from outside through an arena. It is never stopped.
 class WatchedProcess {
  public:
-  virtual ~WatchedProcess();
+  virtual ~WatchedProcess() = default;
   WatchedProcess(const WatchedProcess&) = delete;
   WatchedProcess& operator=(const WatchedProcess&) = delete;
 
@@ -27,7 +30,15 @@ class WatchedProcess {
   [[nodiscard]] virtual bool has_ended() const = 0;
 
   /// Returns early if the process ends, or once `is_enough` holds.
-  void wait(Nanoseconds length, const std::function<bool()>& is_enough = {}) const;
+  void wait(Nanoseconds length, const std::function<bool()>& is_enough = {}) const {
+    wait_for(length, [&] { return has_ended() || (is_enough && is_enough()); });
+  }
+
+  /// Completes the figures, and adds no more to them.
+  virtual void settle() {}
+
+  /// Before the first profile.
+  void share_modules(std::shared_ptr<OpenModules> modules) { modules_ = std::move(modules); }
 
   /// See take_snapshot() for `latest`.
   Snapshot snapshot(Reading* latest = nullptr);
@@ -40,14 +51,10 @@ class WatchedProcess {
  protected:
   explicit WatchedProcess(pid_t pid);
 
-  /// Completes the figures of a process that has ended.
-  virtual void settle() {}
-
   [[nodiscard]] layout::Header& header() const {
     return *reinterpret_cast<layout::Header*>(arena_.data());
   }
 
-  /// A mapping, which ends with us.
   std::span<std::byte> arena_;
   /// The reporter's, as /proc has it.
   std::string environment_;
@@ -56,6 +63,7 @@ class WatchedProcess {
  private:
   pid_t pid_;
   Descriptor pidfd_;
+  std::shared_ptr<OpenModules> modules_ = std::make_shared<OpenModules>();
   std::optional<Symbolizer> symbolizer_;
   Progress* progress_ = nullptr;
   std::optional<std::pair<Ending, Ticks>> end_;

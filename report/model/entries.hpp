@@ -124,14 +124,17 @@ struct Holder {
   }
 };
 
-/// The waiting during which a sampled lock named one thread as its holder.
+/// The waiting during which a sampled lock named one thread as its holder, or that another process
+/// has caused or ended.
 struct HoldingThread {
   std::int32_t tid = 0;
   std::string name;
   Nanoseconds wait{};
+  bool is_process = false;
 
   static void fields(auto&& io, auto&... thread) {
     io({"tid", kIdentifies}, thread.tid...);
+    io({"is_process", kIfSet | kIdentifies}, thread.is_process...);
     io({"name", kIdentifies}, thread.name...);
     io({"wait_ns", kRequired | kWeighs}, thread.wait...);
   }

@@ -26,6 +26,8 @@ struct Part : Lock, Waking {
   bool is_new_lock = false;
   std::vector<Sample> samples;
   boost::container::small_vector<GroupId, 2> groups;
+  /// Of sleep in shared memory, by the stack that slept. `acquired_at` has that.
+  std::vector<Holder> wakers_by_stack;
   /// What a saved profile called the rows that it comes from.
   std::vector<std::string> former_names;
   /// What it is the sum of. Whatever changes its figures must drop them.
@@ -45,6 +47,7 @@ struct Part : Lock, Waking {
     io({"new_lock", kAdds}, part.is_new_lock...);
     io({"samples", kAdds}, part.samples...);
     io({"groups", kAdds}, part.groups...);
+    io({"wakers_by_stack", kAdds}, part.wakers_by_stack...);
     io({"former_names", kAdds}, part.former_names...);
     io({"paths"}, part.paths...);
   }

@@ -105,9 +105,25 @@ struct Row {
   std::vector<Member> members;
   /// Of a row with neither name nor init: some stacks that took it, which tell what it is one of.
   std::vector<StackId> taken_at;
+  std::vector<HoldingThread> holding_threads;
+  /// Of one in shared memory: the same in each process that has it, or has its first instance.
+  std::string shared_id;
+  /// The holds or wakes that other processes had to wait for. That is in none of its figures.
+  std::vector<Holder> kept_waiting;
 
   [[nodiscard]] bool is_lock() const { return mutrace::is_lock(kind); }
   [[nodiscard]] bool is_sampled() const { return waiting != Certainty::exact; }
+  /// The kernel names the process that holds it, and no thread.
+  [[nodiscard]] bool is_the_kernels() const {
+    return kind == Kind::file_lock || kind == Kind::sysv_lock;
+  }
+  /// The part of its waiting that is known to be the doing of other processes.
+  [[nodiscard]] Nanoseconds wait_for_processes() const {
+    Nanoseconds total{};
+    for (const HoldingThread& holder : holding_threads)
+      total += holder.is_process ? holder.wait : Nanoseconds{};
+    return total;
+  }
   /// One of its counts of events, which samples cannot tell.
   [[nodiscard]] Count count_of(std::uint64_t events) const {
     return {events, is_sampled() ? Certainty::unknown : Certainty::exact};
@@ -153,6 +169,9 @@ struct Row {
     io({"inside_samples", kIfSet | kAdds}, row.inside_samples...);
     io({"members", kIfSet | kAdds}, row.members...);
     io({"taken_at", kIfSet | kAdds}, row.taken_at...);
+    io({"holding_threads", kIfSet | kAdds}, row.holding_threads...);
+    io({"shared_id", kIfSet | kAdds}, row.shared_id...);
+    io({"kept_waiting", kIfSet | kAdds}, row.kept_waiting...);
   }
 };
 
@@ -181,7 +200,6 @@ struct Lock : Row {
   std::uint64_t open_holds = 0;
   std::vector<ThreadWaits> waits_by_thread;
   std::vector<Holder> holders;
-  std::vector<HoldingThread> holding_threads;
   std::vector<Tries> tries;
   std::vector<Link> holders_waited_for;
   std::vector<Misuse> misuse;
@@ -194,10 +212,6 @@ struct Lock : Row {
   [[nodiscard]] bool is_made_of_sleep() const {
     return is_lock() && (kind >= Kind::futex_lock || is_sampled());
   }
-  /// The kernel names the process that holds it, and no thread.
-  [[nodiscard]] bool is_the_kernels() const {
-    return kind == Kind::file_lock || kind == Kind::sysv_lock;
-  }
   [[nodiscard]] Count changes() const {
     const bool is_known = acquired().is_known() && hold().is_known() && !is_made_of_sleep();
     return {owner_changes, is_known ? Certainty::exact : Certainty::unknown};
@@ -208,7 +222,9 @@ struct Lock : Row {
     return {total, callers.empty() ? Certainty::unknown : Certainty::estimated};
   }
   /// What it is ranked by.
-  [[nodiscard]] Nanoseconds cost() const { return std::max(wait().length(), call_cpu().length()); }
+  [[nodiscard]] Nanoseconds cost() const {
+    return std::max({wait().length(), call_cpu().length(), total_wait(kept_waiting)});
+  }
   [[nodiscard]] Time hold() const { return {exclusive_hold.total + shared_hold.total, holding}; }
   [[nodiscard]] Time hold_max() const {
     return {std::max(exclusive_hold.longest, shared_hold.longest), holding};
@@ -265,7 +281,6 @@ struct Lock : Row {
     io({"hold_p99_ns", kDerived}, lock.holds.quantile(0.99)...);
     io({"hold_histogram", kAdds}, lock.holds...);
     io({"holders", kRequired | kAdds}, lock.holders...);
-    io({"holding_threads", kIfSet | kAdds}, lock.holding_threads...);
     io({"inside", kAdds}, lock.inside...);
     io({"triers", kAdds}, lock.tries...);
     io({"holders_waited_for", kAdds}, lock.holders_waited_for...);

@@ -56,6 +56,8 @@ struct Pending {
   bool is_abandoned = false;
   /// Among the lock's paths.
   std::uint32_t path = 0;
+  /// Zero for the one process of a profile.
+  std::int32_t pid = 0;
 
   [[nodiscard]] Time so_far() const {
     return {length, is_sampled ? Certainty::at_least : Certainty::exact};
@@ -63,6 +65,7 @@ struct Pending {
 
   static void fields(auto&& io, auto&... pending) {
     io({"tid"}, pending.tid...);
+    io({"pid", kIfSet}, pending.pid...);
     io({"thread_name"}, pending.thread_name...);
     io({"lock", kRequired}, pending.lock...);
     io({"address"}, Hex{pending.address}...);
@@ -348,6 +351,8 @@ struct Run {
   std::vector<std::string> narrowed_to;
   /// What MUTRACE_AS_LOCK named in vain. It is not saved.
   std::vector<std::string> unmatched_as_lock;
+  /// The descendants that a watch has left out, a sentence each. Nor is this.
+  std::vector<std::string> unwatched_processes;
   /// Debug files were looked for when it was read. Nor is this saved.
   bool symbols_were_sought = false;
   std::uint64_t thread_count = 0;

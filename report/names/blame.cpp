@@ -153,6 +153,10 @@ void correct_handovers(Group& row) {
 }  // namespace
 
 void settle_blame(const Snapshot& snapshot, Group& row) {
+  for (Holder& holder : row.kept_waiting) {
+    const Histogram::Bin holds = row.holds_from[holder.acquired_at];
+    holder.mean_hold = mean_of(holds.total, holds.count);
+  }
   if (row.kind == Kind::barrier || row.wait() == Nanoseconds{}) return;
   Blame blame(snapshot, row);
   blame.add_whole_holds();

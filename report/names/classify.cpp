@@ -32,7 +32,7 @@ class Classifier {
     for (std::size_t i = 0; i < rows_.size(); ++i) {
       Group& row = rows_[i];
       if ((row.kind < Kind::futex && !is_known_by_its_ways(row)) || has_ranked_sleep(row) ||
-          (row.wait() == Nanoseconds{} && row.blame.empty()))
+          (row.wait() == Nanoseconds{} && row.blame.empty() && row.kept_waiting.empty()))
         continue;
       row.kind == Kind::held_semaphore ? semaphores.push_back(&row) : futexes.push_back(i);
     }
@@ -87,6 +87,13 @@ class Classifier {
            });
   }
 
+  /// PostgreSQL posts its own semaphore where it has taken a wake that was meant for another wait.
+  bool is_per_thread(const Group& lock) {
+    return std::ranges::any_of(lock.waiters, [&](const Waiter& waiter) {
+      return judge_sleep(frames_of(waiter.stack), false).is_per_thread;
+    });
+  }
+
   void classify_semaphores(const std::vector<Group*>& held) {
     const auto identity = [](const Group& row) {
       return std::tuple(row.origin, row.place, row.name);
@@ -97,7 +104,9 @@ class Classifier {
     }
     for (Group* const each : held) {
       Group& lock = *each;
-      if (lock.releases == 0 || is_python_join(lock)) continue;
+      if ((lock.releases == 0 && lock.kept_waiting.empty()) || is_python_join(lock) ||
+          is_per_thread(lock))
+        continue;
       lock.kind = Kind::semaphore_lock;
       const auto original = originals.find(identity(lock));
       if (original == originals.end()) continue;

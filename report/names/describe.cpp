@@ -65,8 +65,9 @@ class Describer {
 
   /// A report may speak of it outside its tables.
   [[nodiscard]] bool is_remarkable(const Group& row) const {
-    return !row.misuse.empty() || row.real_time_use || row.failed_tries >= kManyFailedTries ||
-           row.open_holds > 0 || is_in_doubt(row) || may_become_lock(row);
+    return !row.misuse.empty() || !row.kept_waiting.empty() || !row.holding_threads.empty() ||
+           row.real_time_use || row.failed_tries >= kManyFailedTries || row.open_holds > 0 ||
+           is_in_doubt(row) || may_become_lock(row);
   }
 
   [[nodiscard]] bool is_in_doubt(const Group& row) const {
@@ -129,6 +130,8 @@ class Describer {
     for_each_member<StackId>(row.taken_at, resolve);
     for_each_member<StackId>(row.misuse, resolve);
     for_each_member<StackId>(row.woken_by, resolve);
+    for_each_member<StackId>(row.kept_waiting, resolve);
+    for_each_member<StackId>(row.wakers_by_stack, resolve);
     for (const Caller& caller : row.callers) {
       if (caller.cpu >= row.call_cpu() / 200) resolve(caller.stack);
     }

@@ -12,6 +12,7 @@ namespace {
 
 bool was_used(const Group& row) {
   if (row.kind > Kind::call) return false;
+  if (!row.kept_waiting.empty()) return true;
   // Of these we see only the waits, and every program has many that nobody waits for.
   if (row.kind == Kind::once || row.goes_by_address()) return row.wait() > Nanoseconds{};
   return row.acquired() + row.failed_tries + row.timeouts + row.open_waits + row.open_holds +

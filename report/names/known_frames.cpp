@@ -24,6 +24,8 @@ enum FrameTrait : unsigned {
   kUnlessOuter = 1,
   kPerThread = 2,
   kSecondWord = 4,
+  /// Nothing tells its instances apart, so each function that takes one gets a row.
+  kByCaller = 8,
 };
 
 struct KnownFrames {
@@ -110,6 +112,10 @@ constexpr std::array kKnownFrames{
   KnownFrames{"_PyParkingLot_*", kLockOrEvent, kPythonLock, kUnlessOuter, "threading.Lock"},
   KnownFrames{"_PyRecursiveMutex_* _thread_RLock_* PyMutex_* _PyCriticalSection*", kLock, kPythonLock},
   KnownFrames{"PyEvent_Wait* ThreadHandle_join _queue_SimpleQueue_get*", kRendezvous},
+  // A process of PostgreSQL's has one semaphore for all its waits.
+  KnownFrames{"LWLockAcquire* LWLockWaitForVar LWLockRelease* LWLockUpdateVar", kLock, "PostgreSQL's LWLock",
+              kPerThread | kByCaller, "LWLock"},
+  KnownFrames{"PGSemaphore*", kPassed, {}, kPerThread},
   // Erlang's idle schedulers. Its locks use the same events, but without a time limit.
   KnownFrames{"ethr_event_twait", kRendezvous},
   KnownFrames{"ethr_event_wait", kSleep},
@@ -176,14 +182,16 @@ bool is_standard(const Frame& frame, std::string_view name) {
 Judgement judge_sleep(std::span<const Frame> frames, bool trusts_names) {
   Judgement judgement;
   bool is_settled = false;
+  bool goes_by_caller = false;
   for (const Frame& frame : frames) {
     const std::string name = bare_name(frame.function);
     if (const KnownFrames* const known = find_in<kKnownFrames>(frame, name)) {
       if (is_settled) continue;
       judgement.is_per_thread |= (known->traits & kPerThread) != 0;
       if (known->purpose == kPassed) continue;
-      judgement = {known->purpose, known->implementation, known->name, judgement.is_per_thread,
-                   (known->traits & kSecondWord) != 0};
+      judgement = {known->purpose, known->implementation, std::string(known->name),
+                   judgement.is_per_thread, (known->traits & kSecondWord) != 0};
+      goes_by_caller = (known->traits & kByCaller) != 0;
       is_settled = known->purpose != kSleep && (known->traits & kUnlessOuter) == 0;
     } else if (!is_standard(frame, name) && !only_calls_futex(name)) {
       if (!is_settled && trusts_names && takes_a_lock(name)) judgement.purpose = kLock;
@@ -194,6 +202,9 @@ Judgement judge_sleep(std::span<const Frame> frames, bool trusts_names) {
         is_settled = is_settled || judgement.purpose == kLock;
         continue;
       }
+      // Without debug symbols, only the functions that a program exports have names.
+      if (goes_by_caller && name.empty()) continue;
+      if (goes_by_caller) judgement.name += " under " + name;
       judgement.caller = &frame;
       break;
     }
@@ -205,7 +216,7 @@ Judgement judge_sleep(const Code& code, const Row& row, StackId stack) {
   // A stripped interpreter has no frame that names its GIL, but exports the structure around it.
   if (row.kind == Kind::condition && row.naming == Row::Naming::variable &&
       row.name.substr(0, row.name.find_first_of("+.")) == "_PyRuntime")
-    return {kLock, kGilFrames.implementation, kGilFrames.name};
+    return {kLock, kGilFrames.implementation, std::string(kGilFrames.name)};
   std::vector<Frame> frames;
   for (const FrameId frame : code[stack]) frames.push_back(code[frame]);
   // Erlang's schedulers yield before they sleep, in a function that a stripped build does not name.
@@ -220,7 +231,7 @@ Judgement judge_glibc_lock(std::span<const Frame> frames) {
   for (const Frame& frame : frames) {
     if (!is_in_glibc(frame) && !frame.module.empty()) break;
     if (const KnownFrames* const known = find_in<kGlibcLocks>(frame, frame.function))
-      return {kLock, known->implementation, known->name};
+      return {kLock, known->implementation, std::string(known->name)};
   }
   return {kLock};
 }

@@ -42,7 +42,7 @@ struct Judgement {
   Purpose purpose{};
   std::string_view implementation;
   /// For a lock that all programs call the same.
-  std::string_view name;
+  std::string name;
   /// The futex is the thread's own, so its address says nothing of the lock.
   bool is_per_thread = false;
   /// The futex is the word after the one that the lock's other waiters sleep on.

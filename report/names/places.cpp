@@ -145,6 +145,12 @@ std::vector<Place> holding_places(const Code& code, const Lock& lock) {
   return std::move(places).ranked();
 }
 
+std::vector<Place> keeping_places(const Code& code, const Row& row) {
+  Lock holds;
+  holds.holders = row.kept_waiting;
+  return holding_places(code, holds);
+}
+
 std::vector<Place> waiting_stacks(const Code& code, const Row& row) {
   return by_stack(row.waiters,
                   [&](const Waiter& waiter) { return code.best_frames(waiter.stack); });

@@ -32,6 +32,9 @@ struct Place {
 /// tail call, and the holder's own frame is missing from the stack at release.
 std::vector<Place> holding_places(const Code& code, const Lock& lock);
 
+/// The same for the holds or wakes that other processes waited for.
+std::vector<Place> keeping_places(const Code& code, const Row& row);
+
 std::vector<Place> waiting_places(const Code& code, const Row& lock);
 
 /// Their `wait` is the CPU time in their lock calls.

@@ -20,19 +20,30 @@ class Pace {
   /// A higher rate than the usual one is allowed to cost more.
   explicit Pace(std::uint64_t rate)
       : period_(Length(std::chrono::seconds(1)) / rate),
-        share_(kUsualShare * std::max(1.0, static_cast<double>(rate) / kUsualRate)) {}
+        whole_share_(kUsualShare * std::max(1.0, static_cast<double>(rate) / kUsualRate)) {}
+
+  /// Among so many processes, each gets this part of what one would get alone.
+  static double part_among(std::size_t processes) {
+    constexpr double kMostShares = 2;
+    return std::min(1.0, kMostShares / static_cast<double>(processes));
+  }
+  void share_among(std::size_t processes) { part_ = part_among(processes); }
 
   /// The rest after a round, given the time and the CPU time since the previous call. It varies, so
   /// that the rounds do not fall into step with anything periodic in the program.
   Length rest_after(Length passed, Length cost, bool is_idle) {
     constexpr double kIdleShare = 0.002;
     constexpr double kRoundsToRepay = 8;
-    const double share = is_idle ? kIdleShare : share_;
+    const double own_share = whole_share_ * part_;
+    const double share = is_idle ? kIdleShare * part_ : own_share;
     // A debt is repaid slowly, as one long rest would be a gap in what we see.
-    credit_ns_ = std::min(kMostCreditNs, credit_ns_ + static_cast<double>(passed.count()) * share_ -
-                                             static_cast<double>(cost.count()));
-    const double repaying = std::max(0.0, -credit_ns_) / share_ / kRoundsToRepay;
-    const auto usual = static_cast<double>(period_.count());
+    credit_ns_ =
+        std::min(kMostCreditNs, credit_ns_ + static_cast<double>(passed.count()) * own_share -
+                                    static_cast<double>(cost.count()));
+    const double repaying = std::max(0.0, -credit_ns_) / own_share / kRoundsToRepay;
+    // The reserves of many would add up, so they are spent slowly.
+    const auto alone = static_cast<double>(period_.count());
+    const double usual = std::clamp(alone / part_ / 2, alone, std::max(alone, kLongestPeriodNs));
     const double rest = is_idle ? std::clamp(static_cast<double>(cost.count()) / share, 2 * usual,
                                              std::max(2 * usual, kLongestIdleRestNs))
                                 : usual * jitter_(random_);
@@ -43,9 +54,11 @@ class Pace {
   static constexpr double kUsualShare = 0.014;
   static constexpr double kMostCreditNs = 10e6;
   static constexpr double kLongestIdleRestNs = 500e6;
+  static constexpr double kLongestPeriodNs = 120e6;
 
   Length period_;
-  double share_;
+  double whole_share_;
+  double part_ = 1;
   double credit_ns_ = kMostCreditNs;
   std::minstd_rand random_;
   std::uniform_real_distribution<> jitter_{0.5, 1.5};
@@ -62,11 +75,13 @@ class HolderPace {
   explicit HolderPace(std::uint64_t rate)
       : share_(kUsualShare * std::max(1.0, static_cast<double>(rate) / Pace::kUsualRate)) {}
 
+  void share_among(std::size_t processes) { part_ = Pace::part_among(processes); }
+
   /// Into how many parts to cut the rest between two rounds, with a look after each.
   [[nodiscard]] int parts_of(Length rest, bool may_spend) const {
     constexpr std::chrono::microseconds kShortest{600};
     // A reserve that ran out early would leave the rest of a short run to few samples.
-    const double left = may_spend ? (credit_ns_ - kLowCreditNs) / kMostCreditNs : 0;
+    const double left = may_spend ? (credit_ns_ - kLowCreditNs) / kMostCreditNs * part_ : 0;
     return std::clamp(1 + static_cast<int>(waiters_ * left), 1,
                       static_cast<int>(std::clamp<std::int64_t>(rest / kShortest, 1, 16)));
   }
@@ -85,8 +100,8 @@ class HolderPace {
 
   void note_look(Length passed, Length cost, double waiters) {
     constexpr double kMemoryNs = 100e6;
-    credit_ns_ =
-        std::min(kMostCreditNs, credit_ns_ + nanoseconds(passed) * share_ - nanoseconds(cost));
+    credit_ns_ = std::min(kMostCreditNs,
+                          credit_ns_ + nanoseconds(passed) * share_ - nanoseconds(cost) / part_);
     waiters_ += (waiters - waiters_) * std::min(0.25, nanoseconds(passed) / kMemoryNs);
     since_waiter_ = waiters > 0 ? Length{} : since_waiter_ + passed;
     latest_cost_ = std::min(cost, latest_cost_ * 2 + Length(1000));
@@ -103,6 +118,7 @@ class HolderPace {
   static double nanoseconds(Length length) { return static_cast<double>(length.count()); }
 
   double share_;
+  double part_ = 1;
   double credit_ns_ = kMostCreditNs;
   double waiters_ = 0;
   Length since_waiter_{};

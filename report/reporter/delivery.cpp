@@ -41,15 +41,17 @@ struct Delivery::Rendering {
 };
 
 Delivery::Delivery(const settings::Values& settings, const layout::Process& process,
-                   const std::string& directory, Stream& stream)
+                   const std::string& directory, Stream& stream, FileLanes& lanes)
     : settings_(settings),
       format_(format_named(settings.text(Id::format), settings.text(Id::output))),
       stream_(stream),
       temporary_directory_(variable("TMPDIR").empty() ? "/tmp" : variable("TMPDIR")),
       has_output_file_(settings.given(Id::output) &&
-                       !settings::descriptor_named_by(settings.text(Id::output))) {
+                       !settings::descriptor_named_by(settings.text(Id::output))),
+      spike_lane_(lanes.spikes) {
   const auto add = [&](Id id, const Format& format) -> File& {
-    return files_.emplace_back(RunFile(settings, id, directory, process), format, id == Id::output);
+    return files_.emplace_back(RunFile(settings, id, directory, process), format, id == Id::output,
+                               lanes.outputs[id]);
   };
   if (settings.given(Id::save)) add(Id::save, format_named("json", settings.text(Id::save)));
   if (settings.given(Id::timeline))
@@ -103,9 +105,9 @@ void Delivery::write_files(const Report& profile, bool is_early) {
 
 void Delivery::deliver_files(const Report& profile) { write_files(profile, true); }
 
-void Delivery::deliver(const Report& profile) {
+void Delivery::deliver(const Report& profile, bool is_quiet) {
   write_files(profile, false);
-  if (has_output_file_) return;
+  if (has_output_file_ || is_quiet) return;
   const Text report = render(profile, format_, wants_colour(stream_.terminal()));
   // The files come first if they can, so that they are there for whoever has seen the report.
   std::ignore = has_settled(Lane::Clock::now() + std::chrono::seconds(1));
@@ -160,7 +162,7 @@ void Delivery::end_pledges() {
   for (File& file : files_) file.lane.post([&file] { file.pledge.end(); });
 }
 
-void Delivery::explain_unwritten_files(const Report& profile) {
+void Delivery::explain_unwritten_files(const Run& profile) {
   std::string names;
   for (const File& file : files_) {
     if (file.place.is_unanswered())

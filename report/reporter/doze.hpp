@@ -18,15 +18,15 @@ class Doze {
   Doze(layout::Header& header, pid_t pid)
       : header_(header), has_clock_(clock_getcpuclockid(pid, &cpu_clock_) == 0) {}
 
-  /// Returns whether to doze from now on. `may_begin` is false while anything needs watching.
-  bool update(bool may_begin, Ticks now) {
+  /// Returns whether to doze from now on. `may_begin` says no while anything needs watching.
+  bool update(const auto& may_begin, Ticks now) {
     const Clock::time_point at = Clock::now();
     if (!has_clock_ || (!is_on_ && at < due_)) return false;
     due_ = at + std::chrono::milliseconds(500);
     const std::int64_t used = read_nanoseconds(cpu_clock_);
     if (std::exchange(cpu_used_, used) != used || (is_on_ && !header_.window.is_dozing()))
       stirred_ = at;
-    const bool dozes = at - stirred_ >= std::chrono::seconds(1) && (is_on_ || may_begin);
+    const bool dozes = at - stirred_ >= std::chrono::seconds(1) && (is_on_ || may_begin());
     if (std::exchange(is_on_, dozes) != dozes) {
       header_.beat.advance(now);
       header_.window.set_dozing(dozes);

@@ -17,12 +17,13 @@ namespace fs = std::filesystem;
 using settings::Id;
 
 IntervalFiles::IntervalFiles(const settings::Values& settings, const fs::path& directory,
-                             Stream& stream)
+                             Stream& stream, const Lane& lane)
     : settings_(settings),
       directory_(directory / settings.text(Id::pprof_dir)),
       stream_(stream),
       period_(settings.number(Id::pprof_every)),
-      due_(Lane::Clock::now() + period_) {}
+      due_(Lane::Clock::now() + period_),
+      lane_(lane) {}
 
 bool IntervalFiles::take_turn() {
   const auto now = Lane::Clock::now();

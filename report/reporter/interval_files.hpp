@@ -12,7 +12,7 @@ namespace mutrace {
 class IntervalFiles {
  public:
   IntervalFiles(const settings::Values& settings, const std::filesystem::path& directory,
-                Stream& stream);
+                Stream& stream, const Lane& lane);
 
   /// Whether an interval has ended. While the disk is behind, the next file covers more.
   bool take_turn();
@@ -20,7 +20,7 @@ class IntervalFiles {
   /// Renders it, and writes it in a lane.
   void add(Report interval);
 
-  [[nodiscard]] bool is_idle(Lane::Clock::time_point until) const { return lane_.is_idle(until); }
+  [[nodiscard]] bool is_idle() const { return lane_.is_idle(); }
 
  private:
   void remove_old(const std::string& program, const std::string& own) const;

@@ -4,6 +4,7 @@
 #include <condition_variable>
 #include <deque>
 #include <functional>
+#include <memory>
 #include <mutex>
 #include <system_error>
 #include <thread>
@@ -17,45 +18,60 @@ class Lane {
  public:
   using Clock = std::chrono::steady_clock;
 
+  Lane() = default;
+  /// A copy has the same thread, and counts its own jobs.
+  Lane(const Lane& other) : queue_(other.queue_) {}
+  Lane& operator=(const Lane&) = delete;
+  ~Lane() {
+    std::unique_lock lock(queue_->mutex);
+    queue_->changed.wait(lock, [&] { return jobs_ == 0; });
+  }
+
   void post(std::function<void()> job) {
-    std::unique_lock lock(mutex_);
+    Queue& queue = *queue_;
+    std::unique_lock lock(queue.mutex);
     try {
-      if (!thread_.joinable())
-        thread_ = std::jthread([this](const std::stop_token& stop) { work(stop); });
+      if (!queue.thread.joinable())
+        queue.thread = std::jthread([&queue](const std::stop_token& stop) { queue.work(stop); });
     } catch (const std::system_error&) {
       lock.unlock();
       return job();
     }
-    jobs_.push_back(std::move(job));
-    changed_.notify_all();
+    ++jobs_;
+    queue.jobs.emplace_back(this, std::move(job));
+    queue.changed.notify_all();
   }
 
   /// Waits until then for that to become true.
   [[nodiscard]] bool is_idle(Clock::time_point until = {}) const {
-    std::unique_lock lock(mutex_);
-    const auto has_no_job = [&] { return jobs_.empty(); };
-    return until > Clock::now() ? changed_.wait_until(lock, until, has_no_job) : has_no_job();
+    std::unique_lock lock(queue_->mutex);
+    const auto has_no_job = [&] { return jobs_ == 0; };
+    return until > Clock::now() ? queue_->changed.wait_until(lock, until, has_no_job)
+                                : has_no_job();
   }
 
  private:
-  void work(const std::stop_token& stop) {
-    for (std::unique_lock lock(mutex_);
-         changed_.wait(lock, stop, [&] { return !jobs_.empty(); });) {
-      std::function<void()> job = std::move(jobs_.front());
-      lock.unlock();
-      std::exchange(job, {})();
-      lock.lock();
-      jobs_.pop_front();
-      changed_.notify_all();
+  struct Queue {
+    void work(const std::stop_token& stop) {
+      for (std::unique_lock lock(mutex); changed.wait(lock, stop, [&] { return !jobs.empty(); });) {
+        auto [lane, job] = std::move(jobs.front());
+        jobs.pop_front();
+        lock.unlock();
+        std::exchange(job, {})();
+        lock.lock();
+        --lane->jobs_;
+        changed.notify_all();
+      }
     }
-  }
 
-  mutable std::mutex mutex_;
-  mutable std::condition_variable_any changed_;
-  /// The first stays here until it is done.
-  std::deque<std::function<void()>> jobs_;
-  /// It finishes the jobs before it ends.
-  std::jthread thread_;
+    std::mutex mutex;
+    std::condition_variable_any changed;
+    std::deque<std::pair<Lane*, std::function<void()>>> jobs;
+    std::jthread thread;
+  };
+
+  std::shared_ptr<Queue> queue_ = std::make_shared<Queue>();
+  std::size_t jobs_ = 0;
 };
 
 }  // namespace mutrace

@@ -6,7 +6,6 @@
 #include <malloc.h>
 #include <pthread.h>
 #include <sched.h>
-#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
@@ -57,7 +56,7 @@ void become_ordinary() {
 
 /// Moves a descriptor out of the way of anything that a library may print.
 Descriptor take_over(int number) {
-  Descriptor moved(fcntl(number, F_DUPFD_CLOEXEC, STDERR_FILENO + 1));
+  Descriptor moved(fcntl(number, F_DUPFD_CLOEXEC, layout::kDoorDescriptor + 1));
   close(number);
   return moved;
 }
@@ -76,30 +75,16 @@ int be_reporter() {
   become_ordinary();
   prctl(PR_SET_NAME, layout::kReporterName);
 
+  Descriptor arena_file = take_over(layout::kArenaDescriptor);
   Descriptor stream = take_over(layout::kDestinationDescriptor);
   Descriptor pidfd = take_over(layout::kProcessDescriptor);
-  // The descriptor that we were given shares the program's flock. One that we open does not. But on
-  // overlayfs a mapping keeps no lock alive, so that of a kept recording has to be ours.
-  Descriptor arena_file(is_kept ? -1 : open("/proc/self/fd/0", O_RDWR | O_CLOEXEC));
-  const bool has_own_open = static_cast<bool>(arena_file);
-  if (has_own_open) dup2(arena_file.get(), layout::kArenaDescriptor);
-  arena_file = Descriptor(layout::kArenaDescriptor);
+  Descriptor door = take_over(layout::kDoorDescriptor);
   fill_standard_descriptors();
   if (chdir("/") != 0) return 1;
-
-  void* const arena =
-      mmap(nullptr, status.st_size, PROT_READ | PROT_WRITE, MAP_SHARED, arena_file.get(), 0);
-  if (arena == MAP_FAILED) return 1;
-  // Another build's handshake may lie elsewhere. The library sees us die, and prints what it can.
-  if (layout::Tag& tag = static_cast<layout::Header*>(arena)->tag; tag.is_of_another_build()) {
-    if (tag.magic == layout::Tag::kMagic) tag.was_refused = 1;
-    return 1;
-  }
-  watch_program({std::move(arena_file),
-                 has_own_open,
-                 {static_cast<std::byte*>(arena), static_cast<std::size_t>(status.st_size)},
-                 std::move(stream),
-                 std::move(pidfd)});
+  std::optional<Guest> first =
+      Guest::of(std::move(arena_file), std::move(stream), std::move(pidfd), is_kept);
+  if (!first) return 1;
+  serve(std::move(*first), std::move(door));
   return 0;
 }
 

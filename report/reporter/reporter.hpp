@@ -1,30 +1,14 @@
 #pragma once
 
-#include <cstddef>
-#include <span>
-
-#include "report/base/descriptor.hpp"
+#include "report/reporter/entrance.hpp"
 
 namespace mutrace {
 
 /// The life of a reporter that the library has started, with the descriptors of layout.hpp: keeps
-/// the beat while the program runs, and reports when it is asked to or finds the program gone.
+/// the beat while its processes run, and reports when one asks or is found to be gone.
 int be_reporter();
 
-// The reporter's main thread. It is the recording's timekeeper, so it does nothing that can block
-// or take long: all that goes to lanes.
-
-/// What a reporter has of its program.
-struct Inheritance {
-  Descriptor arena_file;
-  /// False if `arena_file` shares the program's lock on the file.
-  bool has_own_open;
-  std::span<std::byte> arena;
-  Descriptor stream;
-  Descriptor pidfd;
-};
-
-/// Returns when the program has ended and its report is out.
-void watch_program(Inheritance inheritance);
+/// Returns when all who have come have ended, and their reports are out.
+void serve(Guest first, Descriptor door);
 
 }  // namespace mutrace

@@ -59,12 +59,45 @@ Descriptor unless_last_writer(Descriptor pipe) {
 
 }  // namespace
 
+Stream::Identity Stream::identity_of(const Descriptor& file) {
+  struct stat status {};
+  fstat(file.get(), &status);
+  return {status.st_dev, status.st_ino};
+}
+
 Stream::Stream(Descriptor copy, pid_t pid, int number)
     : copy_(std::move(copy)),
-      pid_(pid),
-      number_(number),
+      users_{{pid, number}},
+      identity_(identity_of(copy_)),
       terminal_(isatty(copy_.get()) != 0 ? copy_.get() : -1),
       has_reader_(is_pipe_or_socket(copy_.get())) {}
+
+void Stream::add_user(Descriptor copy, pid_t pid, int number) {
+  if (!copy || identity_of(copy) != identity_) return;
+  // To close any copy would end our turn at the stream, so that too is for the lane.
+  lane_.post([this, pid, number, given = copy.release()] {
+    if (Descriptor own(given); !copy_) copy_ = std::move(own);
+    users_.emplace(pid, number);
+  });
+}
+
+void Stream::remove_user(pid_t pid) {
+  lane_.post([this, pid] {
+    if (const auto user = users_.find(pid); user != users_.end()) users_.erase(user);
+    close_if_unused();
+  });
+}
+
+void Stream::set_kept(bool is_kept) {
+  lane_.post([this, is_kept] {
+    is_kept_ = is_kept;
+    close_if_unused();
+  });
+}
+
+void Stream::close_if_unused() {
+  if (has_reader_ && users_.empty() && !is_kept_) copy_ = {};
+}
 
 void Stream::say(std::string text, std::function<void()> on_failure) {
   lane_.post([this, text = std::move(text), on_failure = std::move(on_failure)] {
@@ -72,28 +105,31 @@ void Stream::say(std::string text, std::function<void()> on_failure) {
   });
 }
 
-void Stream::follow_program() {
-  if (has_reader_ && lane_.is_idle()) lane_.post([this] { let_go_if_program_has(); });
+void Stream::follow_users() {
+  const auto now = Lane::Clock::now();
+  if (!has_reader_ || now < follow_due_ || !lane_.is_idle()) return;
+  follow_due_ = now + std::chrono::milliseconds(100);
+  lane_.post([this] { let_go_if_users_have(); });
 }
 
-void Stream::let_go_if_program_has() {
+void Stream::let_go_if_users_have() {
   // A program that closes stderr on its way out is given time to finish.
   constexpr std::chrono::milliseconds kGrace{700};
-  const auto now = std::chrono::steady_clock::now();
-  const std::optional<bool> has_it = still_has_descriptor(pid_, number_, copy_.get());
+  if (!copy_) return;
+  const auto now = Lane::Clock::now();
+  std::optional<bool> has_it = false;
+  for (auto user = users_.begin(); user != users_.end() && has_it != true; ++user) {
+    if (const auto own = still_has_descriptor(user->first, user->second, copy_.get()); own != false)
+      has_it = own;
+  }
   if (has_it == true) {
     moved_on_.reset();
   } else if (!moved_on_) {
     moved_on_ = now;
   } else if (now - *moved_on_ > kGrace) {
     copy_ = has_it.has_value() ? Descriptor() : unless_last_writer(std::move(copy_));
-    has_reader_ = static_cast<bool>(copy_);
     moved_on_.reset();
   }
-}
-
-void Stream::close() {
-  lane_.post([this] { copy_ = {}; });
 }
 
 }  // namespace mutrace

@@ -15,6 +15,8 @@ void change(Parts& parts, const auto& new_id) {
   for_each_member<Id>(parts.rows, replace);
 }
 
+constexpr std::uint32_t kMostSteps = 128;
+
 /// Nobody knows how far the waits of two processes overlapped, so their sum is an upper bound.
 void add_wall(Time& wall, Time more) {
   wall.doubt(wall > Nanoseconds{} && more > Nanoseconds{});
@@ -49,8 +51,15 @@ void Merger::give_ids(Parts& part) {
     }
     std::vector<std::uint64_t>& alike = rows_[key];
     const std::size_t number = seen[key]++;
-    if (number == alike.size()) alike.push_back(ids_++);
-    lock.id = alike[number];
+    const auto shared = by_shared_id_.find({lock.kind, lock.shared_id});
+    const bool is_known = shared != by_shared_id_.end();
+    if (number == alike.size()) alike.push_back(is_known ? shared->second : ids_++);
+    lock.id = is_known ? shared->second : alike[number];
+    if (lock.shared_id.empty()) continue;
+    by_shared_id_.try_emplace({lock.kind, lock.shared_id}, lock.id);
+    SharedRow& row = shared_rows_[lock.id];
+    row.ids.insert(lock.shared_id);
+    row.most_instances = std::max(row.most_instances, lock.instances);
   }
 }
 
@@ -65,7 +74,6 @@ void Merger::add_run(const Run& part) {
   const bool has_clocks = part.clocks && (spans_.empty() || sum_.clocks);
   mutrace::add<Run>(sum_, part);
   if (!has_clocks) sum_.clocks.reset();
-  // The processes have seen the same idle CPUs, and each by its own steps.
   if (has_clocks) {
     sum_.clocks->knows_idle_cpus = false;
     sum_.clocks->idle_cpus = {};
@@ -86,6 +94,13 @@ void Merger::add_run(const Run& part) {
   // What was left out is taken to come first, as a warm-up or the time before a window does.
   const Nanoseconds born = std::chrono::duration<std::uint64_t, std::milli>(part.started_ms);
   spans_.push_back({born + part.left_out, part.runtime, part.step, {}});
+  // The processes have seen the same idle CPUs, and each by its own steps.
+  if (Span& longest = spans_[knows_idle_cpus_];
+      part.clocks && part.clocks->knows_idle_cpus &&
+      (!longest.clocks || longest.length < part.runtime)) {
+    longest.clocks.reset();
+    spans_[knows_idle_cpus_ = spans_.size() - 1].clocks = part.clocks;
+  }
 }
 
 void Merger::add(Profile profile) {
@@ -100,6 +115,9 @@ void Merger::add(Profile profile) {
   change<ThreadId>(part, [&](std::size_t id) { return id + sum_.threads.size(); });
   for (Event& event : part.events)
     event.track = static_cast<TrackId>(position(event.track) + sum_.tracks.size());
+  for_each_member<Pending>(static_cast<Run&>(part), [&](Pending& pending) {
+    if (pending.pid == 0 && part.processes == 1) pending.pid = part.pid;
+  });
   add_run(part);
   for (Part& row : part.rows) {
     if (!row.over_time.empty())
@@ -113,7 +131,20 @@ void Merger::add(Profile profile) {
 void Merger::gather() {
   merge_rows(
       sum_, sum_.rows, [](const Part& row) { return Keys{std::to_string(row.id)}; },
-      [](Part& row) {
+      [&](Part& row) {
+        // Each process has first used it somewhere else, and its name must not depend on their
+        // order.
+        const auto rank = [&](const Part& path) {
+          std::vector<std::string> labels;
+          for (const FrameId frame : sum_[path.origin]) labels.push_back(label_of(sum_[frame]));
+          return std::tuple(path.naming == Lock::Naming::origin, !path.origin_is_init,
+                            labels.empty(), labels);
+        };
+        if (!row.shared_id.empty()) {
+          const Part& first = *std::ranges::min_element(row.paths, {}, rank);
+          std::tie(row.name, row.naming, row.origin, row.origin_is_init) =
+              std::tie(first.name, first.naming, first.origin, first.origin_is_init);
+        }
         row.wall = {};
         for (const Part& path : std::exchange(row.paths, {})) add_wall(row.wall, path.wall);
       });
@@ -131,31 +162,78 @@ void Merger::lay_out_in_time() {
     sum_.runtime = std::max(sum_.runtime, span.start + span.length);
     sum_.step = std::max(sum_.step, span.step);
   }
-  constexpr std::uint32_t kMostSteps = 128;
   sum_.step = std::max({sum_.step, sum_.runtime / kMostSteps, Nanoseconds(1)});
   std::vector<Row*> by_id(ids_);
   for (Row& row : sum_.rows) by_id[row.id] = &row;
   for (const Span& span : spans_) {
-    for (const auto& [id, series] : span.series) {
-      Series& over_time = by_id[id]->over_time;
-      for (const auto& [step, wait] : series) {
-        // An old step is no wider than a new one, so it lies in at most two.
-        const Nanoseconds start = span.start + span.step * step;
-        const auto first =
-            static_cast<std::uint32_t>(std::min<std::uint64_t>(start / sum_.step, kMostSteps));
-        const Nanoseconds end = std::min(start + span.step, span.start + span.length);
-        const double beyond = share_of(less(end, sum_.step * (first + 1)), less(end, start));
-        const Nanoseconds late = std::min(wait, scaled(wait, beyond));
-        over_time[first] += wait - late;
-        if (late > Nanoseconds{}) over_time[first + 1] += late;
-      }
-    }
+    for (const auto& [id, series] : span.series) add_series(span, series, by_id[id]->over_time);
+    constexpr double kAboutAll = 0.8;
+    if (!span.clocks || !sum_.clocks || share_of(span.length, sum_.runtime) < kAboutAll) continue;
+    sum_.clocks->knows_idle_cpus = true;
+    sum_.clocks->idle_cpus = span.clocks->idle_cpus;
+    add_series(span, span.clocks->idle_cpus_over_time, sum_.clocks->idle_cpus_over_time);
+  }
+}
+
+void Merger::add_series(const Span& span, const Series& series, Series& sum) const {
+  for (const auto& [step, wait] : series) {
+    // An old step is no wider than a new one, so it lies in at most two.
+    const Nanoseconds start = span.start + span.step * step;
+    const auto first =
+        static_cast<std::uint32_t>(std::min<std::uint64_t>(start / sum_.step, kMostSteps));
+    const Nanoseconds end = std::min(start + span.step, span.start + span.length);
+    const double beyond = share_of(less(end, sum_.step * (first + 1)), less(end, start));
+    const Nanoseconds late = std::min(wait, scaled(wait, beyond));
+    sum[first] += wait - late;
+    if (late > Nanoseconds{}) sum[first + 1] += late;
+  }
+}
+
+void Merger::settle_shared_rows() {
+  for (Part& row : sum_.rows) {
+    const auto shared = shared_rows_.find(row.id);
+    if (shared == shared_rows_.end()) continue;
+    row.instances =
+        std::max<std::uint64_t>(shared->second.ids.size(), shared->second.most_instances);
+    if (row.instances < 2) row.members.clear();
+    row.addresses.reset();
+    // Only the waiting of processes that are not in the sum is still news.
+    const Nanoseconds kept = total_wait(row.kept_waiting);
+    if (kept < row.wait_for_processes() + row.wait() / 2) row.kept_waiting.clear();
+    apportion(row.kept_waiting, &Holder::wait, less(kept, row.wait_for_processes()));
+  }
+}
+
+/// Each process of a cycle has told of all of it, and a waiter of its holder.
+void Merger::drop_second_views() {
+  std::set<std::set<std::pair<std::int32_t, std::int32_t>>> cycles;
+  std::erase_if(sum_.deadlocks, [&](const Deadlock& deadlock) {
+    std::set<std::pair<std::int32_t, std::int32_t>> threads;
+    for (const DeadlockStep& step : deadlock) threads.emplace(step.wait.pid, step.wait.tid);
+    const bool crosses = !threads.empty() && threads.begin()->first != threads.rbegin()->first;
+    return crosses && !cycles.insert(threads).second;
+  });
+  for (std::vector<Pending>* const list : {&sum_.open_waits, &sum_.open_holds}) {
+    std::ranges::stable_partition(*list, &Pending::is_abandoned);
+    std::set<std::tuple<std::int32_t, LockId, std::uint64_t>> seen;
+    std::erase_if(*list, [&](const Pending& pending) {
+      const Row& row = sum_[pending.lock];
+      return !row.shared_id.empty() &&
+             !seen.emplace(pending.tid, pending.lock, row.instances > 1 ? pending.address : 0)
+                  .second;
+    });
   }
 }
 
 Parts Merger::finish() && {
   gather();
   lay_out_in_time();
+  settle_shared_rows();
+  drop_second_views();
+  if (sum_.processes == 1)
+    for_each_member<Pending>(static_cast<Run&>(sum_), [&](Pending& pending) {
+      if (pending.pid == sum_.pid) pending.pid = 0;
+    });
   sum_.wall.cap(sum_.runtime);
   for (Row& row : sum_.rows) row.wall.cap(sum_.wall);
   std::ranges::stable_sort(sum_.events, {}, &Event::start);

@@ -1,6 +1,8 @@
 #pragma once
 
 #include <map>
+#include <optional>
+#include <set>
 #include <string>
 #include <utility>
 #include <vector>
@@ -9,8 +11,8 @@
 
 namespace mutrace {
 
-/// Adds up the profiles of several processes, one at a time. Locks with the same name, or unnamed
-/// ones with the same origin, become one row.
+/// Adds up the profiles of several processes, one at a time. Locks with the same name, unnamed
+/// ones with the same origin, and those in the same shared memory become one row.
 class Merger {
  public:
   void add(Profile profile);
@@ -24,6 +26,13 @@ class Merger {
     Nanoseconds length;
     Nanoseconds step;
     std::vector<std::pair<std::uint64_t, Series>> series;
+    /// It is the longest so far that knows how many CPUs stood idle.
+    std::optional<Clocks> clocks = {};
+  };
+  /// The instances of a row in shared memory, which must not be added up.
+  struct SharedRow {
+    std::set<std::string> ids;
+    std::uint64_t most_instances = 0;
   };
   using Key = std::pair<Kind, std::vector<std::string>>;
 
@@ -32,6 +41,9 @@ class Merger {
   void gather();
   void add_run(const Run& part);
   void lay_out_in_time();
+  void add_series(const Span& span, const Series& series, Series& sum) const;
+  void settle_shared_rows();
+  void drop_second_views();
 
   Parts sum_;
   long double bulk_ = 0;
@@ -40,7 +52,10 @@ class Merger {
   std::map<Stack, StackId> stacks_{{{}, StackId::unknown}};
   /// Two locks of one process can have one key, and then pair off in order.
   std::map<Key, std::vector<std::uint64_t>> rows_;
+  std::map<std::pair<Kind, std::string>, std::uint64_t> by_shared_id_;
+  std::map<std::uint64_t, SharedRow> shared_rows_;
   std::vector<Span> spans_;
+  std::size_t knows_idle_cpus_ = 0;
 };
 
 }  // namespace mutrace

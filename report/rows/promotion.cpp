@@ -30,7 +30,18 @@ bool sleeps_in(std::string_view patterns, const Code& code, StackId stack) {
 
 /// A waker is blamed for the whole row, so of a part only a known lock's own frames tell the
 /// holders.
-void keep_holders_of_part(const Code& code, Lock& lock, bool is_whole) {
+void keep_holders_of_part(const Code& code, Part& lock, const std::set<StackId>& stacks,
+                          bool is_whole) {
+  // In shared memory, it is known who ended each sleep.
+  if (!is_whole && !lock.wakers_by_stack.empty()) {
+    lock.holders.clear();
+    for (const Holder& waker : lock.wakers_by_stack) {
+      if (stacks.contains(waker.acquired_at))
+        lock.holders.push_back({waker.stack, {}, waker.count, waker.wait});
+    }
+    is_whole = true;
+  }
+  lock.wakers_by_stack.clear();
   std::erase_if(lock.holders, [&](const Holder& holder) {
     return !is_whole && std::ranges::none_of(code[holder.stack], [&](FrameId frame) {
       return is_part_of(code[frame], lock.implementation);
@@ -96,7 +107,9 @@ Part take_part(const Code& code, Part& sleeper, const std::set<StackId>& stacks,
     lock.naming = Lock::Naming::given;
     lock.instances = 1;
     lock.members.clear();
+    if (!lock.shared_id.empty()) lock.shared_id = lock.name;
   }
+  if (judgement.is_per_thread) lock.address = 0;
   lock.waiters.clear();
   if (!threads.empty())
     std::erase_if(lock.sleeps_by_thread,
@@ -116,7 +129,9 @@ Part take_part(const Code& code, Part& sleeper, const std::set<StackId>& stacks,
   }
   lock.exclusive.wait = total_wait(lock.waiters);
   const double share = share_of(lock.wait(), sleeper.wait());
-  keep_holders_of_part(code, lock, share >= kAboutAll);
+  keep_holders_of_part(code, lock, stacks, share >= kAboutAll);
+  for (HoldingThread& holder : lock.holding_threads) holder.wait = scaled(holder.wait, share);
+  if (share < kAboutAll || judgement.is_per_thread) lock.kept_waiting.clear();
   if (lock.wait() == sleeper.wait()) return lock;
 
   std::erase_if(lock.sleeps_by_thread,
@@ -143,6 +158,45 @@ Part take_part(const Code& code, Part& sleeper, const std::set<StackId>& stacks,
   lock.wall.cap(lock.wait());
   lock.wall.doubt();
   return lock;
+}
+
+/// The part of a row's sleep that is for one lock.
+struct Choice {
+  std::set<StackId> stacks;
+  Threads threads;
+  Judgement judgement;
+};
+
+/// Known locks come first, then what the user has named, then what the threads have shown.
+std::vector<Choice> locks_in(const Code& code, const Part& sleeper, std::string_view patterns) {
+  const bool is_named = is_named_by(patterns, sleeper);
+  std::vector<Choice> known;
+  Choice named;
+  Choice shown;
+  for (const Waiter& waiter : sleeper.waiters) {
+    if (waiter.unranked() == Nanoseconds{}) continue;
+    // The futexes have been judged, with more to go by.
+    const Judgement judgement =
+        sleeper.kind < Kind::futex ? judge_sleep(code, sleeper, waiter.stack) : Judgement{};
+    if (judgement.purpose == Purpose::lock) {
+      const auto same = std::ranges::find_if(
+          known, [&](const Choice& each) { return each.judgement.name == judgement.name; });
+      (same != known.end() ? *same : known.emplace_back(Choice{.judgement = judgement}))
+          .stacks.insert(waiter.stack);
+    } else if (is_named || sleeps_in(patterns, code, waiter.stack)) {
+      named.stacks.insert(waiter.stack);
+    } else if (judgement.purpose == Purpose::lock_or_event) {
+      shown.judgement = judgement;
+      shown.stacks.insert(waiter.stack);
+    }
+  }
+  if (!known.empty()) {
+    known[0].stacks.merge(named.stacks);
+    return known;
+  }
+  if (!named.stacks.empty()) return {{named.stacks, peers_at(code, sleeper, named.stacks), {}}};
+  shown.threads = takers_at(sleeper, shown.stacks);
+  return shown.threads.empty() ? known : std::vector{shown};
 }
 
 void note_unmatched(Parts& parts, std::string_view patterns) {
@@ -195,45 +249,18 @@ void promote_sleep(Parts& parts, std::string_view patterns) {
   std::set<std::uint64_t> go_by_name;
   std::map<LockId, Threads> only_of;
   for (std::size_t i = 0, end = parts.rows.size(); i < end; ++i) {
-    Part& sleeper = parts.rows[i];
-    if (sleeper.is_lock() || sleeper.kind == Kind::barrier) continue;
-    const bool is_named = is_named_by(patterns, sleeper);
-    const auto lock = static_cast<LockId>(parts.rows.size());
-    Judgement known;
-    std::map<Purpose, std::set<StackId>> by_purpose;
-    for (const Waiter& waiter : sleeper.waiters) {
-      if (waiter.unranked() == Nanoseconds{}) continue;
-      // The futexes have been judged, with more to go by.
-      const Judgement judgement =
-          sleeper.kind < Kind::futex ? judge_sleep(parts, sleeper, waiter.stack) : Judgement{};
-      if (judgement.purpose == Purpose::lock ||
-          (judgement.purpose == Purpose::lock_or_event && known.purpose != Purpose::lock))
-        known = judgement;
-      if (judgement.purpose == Purpose::lock || judgement.purpose == Purpose::lock_or_event)
-        by_purpose[judgement.purpose].insert(waiter.stack);
-      if (is_named || sleeps_in(patterns, parts, waiter.stack))
-        by_purpose[Purpose::unclear].insert(waiter.stack);
+    if (parts.rows[i].is_lock() || parts.rows[i].kind == Kind::barrier) continue;
+    for (const auto& [stacks, threads, known] : locks_in(parts, parts.rows[i], patterns)) {
+      Part part = take_part(parts, parts.rows[i], stacks, threads, known);
+      if (part.wait() == Nanoseconds{}) continue;
+      const auto lock = static_cast<LockId>(parts.rows.size());
+      for (const StackId stack : stacks)
+        moves[{static_cast<LockId>(i), stack}] = moves[{static_cast<LockId>(i), {}}] = lock;
+      if (!threads.empty()) only_of[lock] = threads;
+      parts.rows.push_back(std::move(part));
+      parts.rows.back().id = ++last_id;
+      if (!known.name.empty()) go_by_name.insert(last_id);
     }
-    // Known locks come first, then what the user has named, then what the threads have shown.
-    std::set<StackId> stacks = by_purpose[Purpose::unclear];
-    Threads threads;
-    if (!by_purpose[Purpose::lock].empty()) {
-      stacks.merge(by_purpose[Purpose::lock]);
-    } else if (!stacks.empty()) {
-      threads = peers_at(parts, sleeper, stacks);
-      known = {};
-    } else if (threads = takers_at(sleeper, by_purpose[Purpose::lock_or_event]); !threads.empty()) {
-      stacks = by_purpose[Purpose::lock_or_event];
-    }
-    if (stacks.empty()) continue;
-    Part part = take_part(parts, sleeper, stacks, threads, known);
-    if (part.wait() == Nanoseconds{}) continue;
-    for (const StackId stack : stacks)
-      moves[{static_cast<LockId>(i), stack}] = moves[{static_cast<LockId>(i), {}}] = lock;
-    if (!threads.empty()) only_of[lock] = threads;
-    parts.rows.push_back(std::move(part));
-    parts.rows.back().id = ++last_id;
-    if (!known.name.empty()) go_by_name.insert(last_id);
   }
   note_unmatched(parts, patterns);
   if (moves.empty()) return;

@@ -9,6 +9,13 @@ namespace mutrace {
 /// glibc's own frames come on top of those that the user asked for.
 constexpr std::size_t kGlibcFrames = 4;
 
+/// Of a thread that is in another process than `pid`, and in our pid namespace. Else zero.
+static pid_t process_of_thread(pid_t pid, pid_t tid) {
+  const std::string process = status_field(read_process_file(tid, "status"), "Tgid");
+  const auto other = static_cast<pid_t>(std::strtol(process.c_str(), nullptr, 10));
+  return other != pid && other != 0 && own_id_of(pid, pid) == pid ? other : 0;
+}
+
 FutexWaits::FutexWaits(const layout::Process& process, std::size_t most_frames, Roster& roster,
                        StackReader& stacks, SampleLog& log)
     : is_attached_(process.is_attached != 0),
@@ -106,10 +113,8 @@ std::optional<SeenWait> FutexWaits::identify_other(WatchedThread& thread, const 
   return seen.wait.group ? std::optional(seen) : std::nullopt;
 }
 
-/// The kernel names only a process. That is no thread to look at, and in no cycle.
-layout::Ring::Event FutexWaits::holding_process(const SeenWait& seen) {
-  const pid_t pid = other_calls_.holder_of(static_cast<layout::Blocked>(seen.awaited.type.variety),
-                                           seen.awaited.address);
+/// Another process is no thread to look at, and in no cycle.
+layout::Ring::Event FutexWaits::holding_process(const SeenWait& seen, pid_t pid) {
   if (pid == 0) return {};
   const auto [known, is_new] = holding_processes_.try_emplace(pid);
   if (is_new) known->second = log_.add_life(-pid, 0, name_of_thread(pid, pid), seen.wait.start);
@@ -166,9 +171,15 @@ layout::Ring::Event FutexWaits::abandoned_hold(const SeenWait& seen) {
 }
 
 layout::Ring::Event FutexWaits::hold_behind(const SeenWait& seen) {
-  if (seen.awaited.type.kind == Kind::call) return holding_process(seen);
+  if (seen.awaited.type.kind == Kind::call) {
+    const auto how = static_cast<layout::Blocked>(seen.awaited.type.variety);
+    return holding_process(seen, other_calls_.holder_of(how, seen.awaited.address));
+  }
   if (seen.awaited.seen_as() < Futex::glibc_lock) return {};
   WatchedThread* const owner = holder_of(seen.awaited);
+  if (owner == nullptr && seen.awaited.type.is_process_shared())
+    return holding_process(seen,
+                           process_of_thread(roster_.kernel.pid, glibc_.owner_of(seen.awaited)));
   if (owner == nullptr || owner->is_zombie) return abandoned_hold(seen);
   // Most often, a waiter that is named has got the lock since we looked.
   if (owner->task.tid() == seen.wait.tid && !owner->is_still_in(seen)) return {};

@@ -41,7 +41,7 @@ class FutexWaits {
                                          const std::vector<WalkedFrame>& walked);
   std::optional<SeenWait> placed(SeenWait seen, pid_t tid, const Footprints::Place& place);
   std::optional<SeenWait> identify_other(WatchedThread& thread, const Stance& stance);
-  layout::Ring::Event holding_process(const SeenWait& seen);
+  layout::Ring::Event holding_process(const SeenWait& seen, pid_t pid);
   layout::Ring::Event abandoned_hold(const SeenWait& seen);
 
   bool is_attached_;

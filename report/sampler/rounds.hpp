@@ -5,8 +5,6 @@
 #include "report/sampler/own_doing.hpp"
 #include "report/sampler/time_sheet.hpp"
 
-#include <functional>
-
 namespace mutrace {
 
 /// The sampler's looks at the threads. Two looks at a thread share the time between them: each
@@ -82,11 +80,5 @@ class Rounds {
   bool has_read_ = false;
   std::map<std::uint64_t, Event> holds_;
 };
-
-/// Rests for so long, and returns whether to go on. `is_idle` is as in Sampler.
-using Rest = std::function<bool(Kernel::Length, bool is_idle)>;
-
-/// Takes rounds and looks at holders, each at its pace, and then a last look.
-void keep_looking(Kernel& kernel, Rounds& rounds, std::uint64_t rate, const Rest& rest_for);
 
 }  // namespace mutrace

@@ -26,7 +26,7 @@ constexpr auto words_for(Lock::Variety /*tag*/) {
 constexpr auto words_for(Lock::Protocol /*tag*/) { return word_list("none", "inherit", "protect"); }
 constexpr auto words_for(Lock::Naming /*tag*/) { return word_list("origin", "variable", "given"); }
 constexpr auto words_for(MisuseKind /*tag*/) {
-  return word_list("unlock_of_free", "unlock_by_other", "destroy_of_held");
+  return word_list("unlock_of_free", "unlock_by_other", "destroy_of_held", "owner_died");
 }
 constexpr auto words_for(Activity /*tag*/) {
   return word_list("unsampled", "handover", "running", "system_call", "sleep", "page_fault", "lock",

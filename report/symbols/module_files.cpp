@@ -52,10 +52,24 @@ void ModuleFiles::pin(const LoadedModules& modules, const std::string& directory
   for (const auto& [number, module] : modules) adopt(number, open(number, module, directory));
 }
 
+ModuleFiles::Pinned ModuleFiles::share(Descriptor file) {
+  static std::mutex mutex;
+  static std::map<std::pair<dev_t, ino_t>, std::weak_ptr<const Descriptor>> all;
+  struct stat status {};
+  if (fstat(file.get(), &status) != 0) return nullptr;
+  const std::lock_guard lock(mutex);
+  std::erase_if(all, [](const auto& each) { return each.second.expired(); });
+  std::weak_ptr<const Descriptor>& known = all[{status.st_dev, status.st_ino}];
+  Pinned pinned = known.lock();
+  if (!pinned && all.size() <= std::min<std::size_t>(descriptor_limit() / 4, 256))
+    known = pinned = std::make_shared<const Descriptor>(std::move(file));
+  return pinned;
+}
+
 void ModuleFiles::adopt(std::uint32_t number, Descriptor file) {
+  Pinned pinned = share(std::move(file));
   const std::lock_guard lock(mutex_);
-  if (pinned_.size() < std::min<std::size_t>(descriptor_limit() / 4, 256))
-    pinned_.emplace(number, std::move(file));
+  pinned_.emplace(number, std::move(pinned));
 }
 
 Descriptor ModuleFiles::open(std::uint32_t number, const LoadedModule& module,
@@ -63,7 +77,7 @@ Descriptor ModuleFiles::open(std::uint32_t number, const LoadedModule& module,
   // After an exec, or under `ld.so PROGRAM`, the process's executable is another file.
   if (module.is_program && is_file_of(program_, module)) return Descriptor(dup(program_.get()));
   if (const std::lock_guard lock(mutex_); pinned_.contains(number) && pinned_.at(number)) {
-    const Descriptor& file = pinned_.at(number);
+    const Descriptor& file = *pinned_.at(number);
     return is_unchanged(file, module) ? Descriptor(dup(file.get())) : Descriptor();
   }
   // The process may be in a container that we are outside of.

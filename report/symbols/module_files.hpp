@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <map>
+#include <memory>
 #include <mutex>
 #include <string>
 
@@ -37,13 +38,17 @@ class ModuleFiles {
   [[nodiscard]] std::string in_process(std::string_view name) const;
   [[nodiscard]] Descriptor open_mapped(const LoadedModule& module) const;
 
+  using Pinned = std::shared_ptr<const Descriptor>;
+  /// The workers of a server have the same files. Null if too many are open.
+  static Pinned share(Descriptor file);
+
   /// Its directory in /proc, which stays with this process whoever gets its id next.
   Descriptor process_;
   /// Unlike its path in /proc, this outlasts the process.
   Descriptor root_;
   Descriptor program_;
   mutable std::mutex mutex_;
-  std::map<std::uint32_t, Descriptor> pinned_;
+  std::map<std::uint32_t, Pinned> pinned_;
 };
 
 layout::FileVersion version_of(const Descriptor& file);

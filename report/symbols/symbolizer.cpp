@@ -59,12 +59,26 @@ std::string made_absolute(std::string_view directories, const std::filesystem::p
 
 }  // namespace
 
+struct OpenModule {
+  OpenModule(const LoadedModule& module, Descriptor file, std::shared_ptr<DebugFiles> finder)
+      : debug_files(std::move(finder)), symbols(module, std::move(file), *debug_files) {}
+
+  [[nodiscard]] bool is(const LoadedModule& module) const {
+    const LoadedModule& own = symbols.loaded();
+    return std::tie(own.bias, own.file, own.is_program, own.build_id, own.path) ==
+           std::tie(module.bias, module.file, module.is_program, module.build_id, module.path);
+  }
+
+  std::shared_ptr<DebugFiles> debug_files;
+  ModuleSymbols symbols;
+};
+
 Symbolizer::Symbolizer(std::string directory, ModuleFiles& files, SymbolOptions options)
     : directory_(std::move(directory)),
       files_(files),
       options_(std::move(options)),
-      debug_files_(made_absolute(options_.debug_directories, directory_),
-                   files.debug_directories()),
+      debug_files_(std::make_shared<DebugFiles>(
+          made_absolute(options_.debug_directories, directory_), files.debug_directories())),
       fetch_deadline_(std::chrono::steady_clock::now() + options_.debuginfod_limit) {}
 
 Symbolizer::~Symbolizer() = default;
@@ -72,22 +86,21 @@ Symbolizer::~Symbolizer() = default;
 ModuleSymbols* Symbolizer::module_of(layout::Frame frame) {
   const auto loaded = loaded_.find(frame.module());
   if (loaded == loaded_.end()) return nullptr;
-  if (!open_.empty() && open_.front().first == frame.module()) return open_.front().second.get();
-  if (options_.on_module) options_.on_module(loaded->second.path);
-  const auto open =
-      std::ranges::find(open_, frame.module(), [](const auto& each) { return each.first; });
-  if (open != open_.end()) {
-    open_.splice(open_.begin(), open_, open);
+  OpenModules& open = *options_.open;
+  const auto found =
+      std::ranges::find_if(open, [&](const auto& each) { return each->is(loaded->second); });
+  if (options_.on_module && (found != open.begin() || open.empty()))
+    options_.on_module(loaded->second.path);
+  if (found != open.end()) {
+    open.splice(open.begin(), open, found);
   } else {
     // Each has up to three descriptors: for its file, its debug file, and the file that dwz made.
-    if (open_.size() >= std::max<std::size_t>(descriptor_limit() / 8, 1)) open_.pop_back();
+    if (open.size() >= std::clamp<std::size_t>(descriptor_limit() / 8, 1, 256)) open.pop_back();
     limit_debuginfod(fetch_deadline_);
-    open_.emplace_front(
-        frame.module(),
-        std::make_unique<ModuleSymbols>(
-            loaded->second, files_.open(loaded->first, loaded->second, directory_), debug_files_));
+    open.push_front(std::make_shared<OpenModule>(
+        loaded->second, files_.open(loaded->first, loaded->second, directory_), debug_files_));
   }
-  return open_.front().second.get();
+  return &open.front()->symbols;
 }
 
 void Symbolizer::note(std::uint32_t number, const ModuleSymbols& module) {

@@ -20,6 +20,11 @@ namespace mutrace {
 
 class ModuleSymbols;
 
+/// The modules that are open, the latest used first. The workers of a server have the same ones, so
+/// their symbolizers can share this, one at a time.
+struct OpenModule;
+using OpenModules = std::list<std::shared_ptr<OpenModule>>;
+
 struct SymbolOptions {
   /// Separated by colons.
   std::string debug_directories;
@@ -29,6 +34,7 @@ struct SymbolOptions {
   std::chrono::milliseconds search_limit{10'000};
   /// Told the path of each module that is about to be searched.
   std::function<void(const std::string&)> on_module = {};
+  std::shared_ptr<OpenModules> open = std::make_shared<OpenModules>();
 };
 
 /// Opens a module when it is first asked about it, and looks each address up once.
@@ -75,10 +81,8 @@ class Symbolizer : public CodeNames {
   std::string directory_;
   ModuleFiles& files_;
   SymbolOptions options_;
-  DebugFiles debug_files_;
+  std::shared_ptr<DebugFiles> debug_files_;
   std::chrono::steady_clock::time_point fetch_deadline_;
-  /// Those that are open, the latest used first.
-  std::list<std::pair<std::uint32_t, std::unique_ptr<ModuleSymbols>>> open_;
   struct Known {
     Module description;
     std::int64_t modified_ns;

@@ -23,6 +23,7 @@ TextReport::Interval TextReport::render_interval(std::size_t width) && {
         fmt::format("Not recording: paused, or outside its window. To start now: mutrace resume {}",
                     profile_.pid));
   for (const std::string& note : loss_notes(profile_.losses)) page_.line(note);
+  for (const std::string& note : profile_.unwatched_processes) page_.line(note);
   for (const std::string& note : wording_.doubts()) page_.line(note);
   if (!profile_.queues.empty())
     page_.line("Not explained: " + wording_.title_of(profile_.queues[0]));

@@ -132,8 +132,9 @@ bool TextReport::repeats_inside(const Lock& lock, const std::vector<Place>& hold
          });
 }
 
-void TextReport::add_holding_threads(const Lock& lock, std::size_t most) {
-  page_.line("   Held by");
+void TextReport::add_holding_threads(std::string_view title, const Row& lock, std::size_t most) {
+  if (lock.holding_threads.empty()) return;
+  page_.line(fmt::format("   {}", title));
   for (const auto& [wait, who] : holding_threads_of(lock, most))
     page_.line(fmt::format("   {:>5}  {}", percent(estimated(share_of(wait, lock.wait()))), who));
 }
@@ -210,13 +211,18 @@ void TextReport::add_lock(const LockRow& lock, std::size_t rank, bool in_full) {
   if (!shows_holding_threads(profile_, lock)) {
     if (std::ranges::count(findings, "owner_ended", &Finding::kind) == 0)
       add_places(holders_title(profile_, lock), &lock, holders, detail);
+    if (!briefly && lock.wait_for_processes() > Nanoseconds{})
+      add_holding_threads("Held in", lock, 4);
   } else {
-    add_holding_threads(lock, briefly ? 1 : 4);
+    add_holding_threads("Held by", lock, briefly ? 1 : 4);
     if (!lock.is_the_kernels() && (briefly || !repeats_inside(lock, holders)))
       add_places(holders_title(profile_, lock), &lock, holders, detail);
   }
   add_places("Waited in", &lock, waiting_places(profile_, lock),
              briefly ? Detail::top_line : Detail::callers);
+  if (!briefly)
+    add_places("Kept other processes waiting in", nullptr, keeping_places(profile_, lock),
+               Detail::callers);
   if (shows_calls)
     add_places("Called in, by CPU time", nullptr, calling_places(profile_, lock), Detail::callers);
   if (!briefly) {

@@ -19,6 +19,7 @@ void TextReport::add_queues() {
                queue.sleepers, Detail::callers);
     if (!queue.wakers.empty() && !queue.wakers[0].frames.empty())
       add_places("Woken in", nullptr, queue.wakers, Detail::callers);
+    add_holding_threads("Woken by", profile_[queue.rows[0]], 4);
     page_.gap();
     rest -= queue.wait;
   }
@@ -27,6 +28,40 @@ void TextReport::add_queues() {
                          exact_count(queues.size() - shown), duration_text(rest)),
              Style::faint);
   page_.gap();
+}
+
+/// The other side of sleep that may well be idle, as no other report can show that.
+void TextReport::add_shared_sleep() {
+  constexpr std::size_t kMostRows = 3;
+  const auto across = [](const Sleep* row) {
+    Nanoseconds unranked{};
+    for (const Waiter& waiter : row->waiters) unranked += waiter.unranked();
+    return std::max(std::min(unranked, row->wait_for_processes()), total_wait(row->kept_waiting));
+  };
+  std::vector<const Sleep*> rows;
+  for (const Sleep& row : profile_.sleeps) {
+    const auto is_its = [&](const Queue& queue) { return &profile_[queue.rows[0]] == &row; };
+    if (could_matter(across(&row), profile_) && std::ranges::none_of(profile_.queues, is_its))
+      rows.push_back(&row);
+  }
+  std::ranges::stable_sort(rows, std::greater{}, across);
+  rows.resize(std::min(rows.size(), kMostRows));
+  for (const Sleep* const row : rows) {
+    page_.paragraph(fmt::format("Shared with other processes: {}: {}", wording_.title_of(*row),
+                                kind_text(*row)),
+                    0, 3, Style::heading);
+    if (row->wait_for_processes() > Nanoseconds{}) {
+      Lock wakes;
+      wakes.holders = row->wakers;
+      add_places(fmt::format("Slept on for {}, and woken in", duration_text(row->wait())), nullptr,
+                 holding_places(profile_, wakes), Detail::callers);
+      add_holding_threads("Woken by", *row, 4);
+    }
+    add_places(fmt::format("Kept other processes waiting for {}, until",
+                           duration_text(estimated(total_wait(row->kept_waiting)))),
+               nullptr, keeping_places(profile_, *row), Detail::callers);
+    page_.gap();
+  }
 }
 
 std::string TextReport::title_of_sleeper(const SleepRow& sleep) const {

@@ -125,6 +125,7 @@ std::string TextReport::render() && {
     // Time spent spinning is no wait, and ranks nowhere.
     if (lock->failed_tries >= kManyFailedTries) add_lock(*lock, 0);
   }
+  add_shared_sleep();
   add_unfinished();
   add_misuse_and_risks();
   add_threads();
@@ -143,6 +144,7 @@ std::string TextReport::render_lock(const LockRow& lock, std::size_t width) && {
 
 std::string TextReport::render_queues() && {
   add_queues();
+  add_shared_sleep();
   return std::move(page_).finish();
 }
 

@@ -50,13 +50,14 @@ class TextReport {
 
   void add_queues();
   void add_sleep();
+  void add_shared_sleep();
   [[nodiscard]] std::string title_of_sleeper(const SleepRow& sleep) const;
 
   void add_lock(const LockRow& lock, std::size_t rank, bool in_full = false);
   void add_lock_figures(const Lock& lock);
   void add_members(const Lock& lock);
   void add_origin(const LockRow& lock);
-  void add_holding_threads(const Lock& lock, std::size_t most);
+  void add_holding_threads(std::string_view title, const Row& lock, std::size_t most);
   [[nodiscard]] bool repeats_inside(const Lock& lock, const std::vector<Place>& holders) const;
   void add_places(std::string_view title, const Lock* lock, const std::vector<Place>& places,
                   Detail detail);

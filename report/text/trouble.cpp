@@ -10,12 +10,14 @@ namespace {
 constexpr std::size_t kWholeStack = 16;
 
 std::string thread_text(const Pending& pending) {
-  if (pending.is_abandoned)
-    return pending.tid != 0 ? fmt::format("Thread {}, which has ended,", pending.tid)
-                            : "A thread that has ended";
-  return pending.thread_name.empty()
-             ? fmt::format("Thread {}", pending.tid)
-             : fmt::format("Thread {} ({})", pending.tid, pending.thread_name);
+  if (pending.is_abandoned && pending.tid == 0) return "A thread that has ended";
+  const std::string who = pending.pid == 0 ? fmt::format("Thread {}", pending.tid)
+                          : pending.pid == pending.tid
+                              ? fmt::format("Process {}", pending.pid)
+                              : fmt::format("Process {}'s thread {}", pending.pid, pending.tid);
+  return pending.is_abandoned          ? who + ", which has ended,"
+         : pending.thread_name.empty() ? who
+                                       : fmt::format("{} ({})", who, pending.thread_name);
 }
 
 }  // namespace
@@ -54,7 +56,7 @@ void TextReport::add_abandoned() {
   for (const Pending& hold : profile_.open_holds) {
     if (!is_abandoned_for_good(hold)) continue;
     page_.line("A lock's owner has ended:", Style::alert);
-    add_pending("has held", hold, 0);
+    add_pending("has held", hold, hold.pid != 0 ? 4 : 0);
     const std::vector<Pending> waits = waits_behind(profile_, hold);
     for (std::size_t i = 0; i < std::min(waits.size(), kMostWaits); ++i)
       add_pending("has waited for", waits[i], kWholeStack);
@@ -82,18 +84,20 @@ void TextReport::add_unfinished() {
 }
 
 void TextReport::add_misuse_and_risks() {
-  constexpr std::array kWhat{"unlocked while it was free",
-                             "unlocked by a thread that did not hold it",
-                             "destroyed while it was held"};
+  constexpr std::array kWhat{
+      "unlocked while it was free", "unlocked by a thread that did not hold it",
+      "destroyed while it was held", "taken over from an owner that had died"};
   constexpr std::size_t kMostShown = 20;
   std::size_t count = 0;
   for (const Lock& lock : profile_.locks) {
     for (const Misuse& misuse : lock.misuse) {
       if (++count > kMostShown) continue;
-      page_.paragraph(fmt::format("Misuse: {} was {}, {}", wording_.title_of(lock),
-                                  kWhat.at(static_cast<std::size_t>(misuse.kind)),
-                                  counted(misuse.count, "time")),
-                      0, 3, Style::alert);
+      page_.paragraph(
+          fmt::format("{}: {} was {}, {}",
+                      misuse.kind == MisuseKind::owner_died ? "Dead owner" : "Misuse",
+                      wording_.title_of(lock), kWhat.at(static_cast<std::size_t>(misuse.kind)),
+                      counted(misuse.count, "time")),
+          0, 3, Style::alert);
       add_frames("          ", profile_.without_libraries(misuse.stack), 5);
     }
   }

@@ -17,6 +17,9 @@ const std::map<std::string_view, std::string_view> kSentences{
      "Its owner has ended without unlocking it, and left {threads} waiting. Look for a path that "
      "leaves a thread with the lock held: an early return, an exception, pthread_exit or a "
      "cancellation. In a forked child, the owner may be a thread of the parent."},
+    {"kept_others_waiting",
+     "It kept other processes waiting for {wait_ns}, most of that behind {held_by}. Their reports "
+     "have those waits, and --tree makes one report for all."},
     {"chain",
      "Its holder was itself waiting: for {share} of the time waited, it was blocked on {links}. "
      "The root of the chain is {root}. Fix that first, or do not hold one lock while taking the "

@@ -85,6 +85,7 @@ std::string Wording::inside_note(const Lock& lock) const {
     });
     if (profile_.is_attached && lock.kind == Kind::rwlock && lock.holding_threads.empty())
       return "An rwlock does not name its readers, and no writer was seen to hold it.";
+    if (share_of(lock.wait_for_processes(), lock.wait()) > 0.5) return "";
     if (!has_holders || sampling.state == Sampling::State::absent) return "";
     return sampling.state == Sampling::State::turned_off ||
                    sampling.state == Sampling::State::no_reporter

@@ -44,6 +44,9 @@ std::string gap_text(Gap gap, const Report& profile) {
       return "Go's own locks and channels cannot be seen: a goroutine that waits looks idle.";
     case Gap::tokio:
       return "tokio's own locks and channels cannot be seen: a task that waits looks idle.";
+    case Gap::postgres:
+      return "PostgreSQL's locks on rows and tables cannot be seen: a backend that waits for one "
+             "looks idle.";
     case Gap::java:
       return "A Java lock whose waiters do not wake each other cannot be told from an idle pool.";
     case Gap::python:
@@ -166,6 +169,13 @@ std::vector<std::string> Wording::summary() const {
         fmt::format("Lock calls that did not wait took {} of CPU time, which is {} of all.",
                     duration_text(*cpu),
                     percent(estimated(share_of(*cpu, profile_.clocks.value_or(Clocks{}).on_cpu)))));
+  }
+  Nanoseconds kept{};
+  for (const Lock& lock : profile_.locks) kept += total_wait(lock.kept_waiting);
+  if (could_matter(kept, profile_)) {
+    lines.insert(kept > profile_.wait() ? lines.begin() : lines.end(),
+                 fmt::format("It kept other processes waiting for {} in all.",
+                             duration_text(estimated(kept))));
   }
   lines.insert(lines.begin(), verdict_text(profile_));
   if (std::string busy = busy_cpus_note(); !busy.empty()) {

@@ -56,13 +56,15 @@ std::string holders_title(const Report& profile, const Lock& lock) {
              : "Held by";
 }
 
-std::vector<std::pair<Nanoseconds, std::string>> holding_threads_of(const Lock& lock,
+std::vector<std::pair<Nanoseconds, std::string>> holding_threads_of(const Row& lock,
                                                                     std::size_t most) {
-  const std::string_view noun = lock.is_the_kernels() ? "process" : "thread";
-  std::map<std::string, std::vector<HoldingThread>> by_name;
-  for (const HoldingThread& thread : lock.holding_threads) by_name[thread.name].push_back(thread);
+  std::map<std::pair<bool, std::string>, std::vector<HoldingThread>> by_name;
+  for (const HoldingThread& thread : lock.holding_threads)
+    by_name[{thread.is_process || lock.is_the_kernels(), thread.name}].push_back(thread);
   std::vector<std::pair<Nanoseconds, std::string>> entries;
-  for (const auto& [name, threads] : by_name) {
+  for (const auto& [key, threads] : by_name) {
+    const auto& [is_process, name] = key;
+    const std::string_view noun = is_process ? "process" : "thread";
     Nanoseconds rest = total_wait(threads);
     const bool stands_out = threads[0].wait > rest / 2;
     const std::size_t alone = threads.size() <= 2 ? threads.size() : stands_out ? 1 : 0;
@@ -73,7 +75,8 @@ std::vector<std::pair<Nanoseconds, std::string>> holding_threads_of(const Lock& 
     }
     if (alone < threads.size())
       entries.emplace_back(std::min(rest, lock.wait().length()),
-                           fmt::format("{} ({})", counted(threads.size() - alone, noun), name));
+                           fmt::format("{} {} ({})", exact_count(threads.size() - alone),
+                                       is_process ? "processes" : "threads", name));
   }
   std::ranges::sort(entries, std::greater{});
   entries.resize(std::min(entries.size(), most));
@@ -178,6 +181,8 @@ std::vector<std::string> Wording::scope_notes() const {
   for (const std::string& name : profile_.unmatched_as_lock) {
     notes.push_back(fmt::format("--as-lock={} matches nothing that a thread slept on.", name));
   }
+  notes.insert(notes.end(), profile_.unwatched_processes.begin(),
+               profile_.unwatched_processes.end());
   if (profile_.left_out > Nanoseconds{}) {
     const bool is_paused_now = profile_.is_paused && profile_.ending.kind == Ending::Kind::running;
     notes.insert(

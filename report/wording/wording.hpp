@@ -38,7 +38,7 @@ std::vector<std::string_view> kinds_of_finding();
 
 /// Who made others wait the most, and for how long. The threads of a pool have one name, and are
 /// one entry.
-std::vector<std::pair<Nanoseconds, std::string>> holding_threads_of(const Lock& lock,
+std::vector<std::pair<Nanoseconds, std::string>> holding_threads_of(const Row& lock,
                                                                     std::size_t most);
 
 /// A frame's short name, or failing that its module and offset.

@@ -147,7 +147,7 @@ TEST_F(Live, AnotherUserIsToldSoAndCannotOpenTheArena) {
       native(as_nobody + Command{"./mutrace", "report", "--pid", id_of(*child)});
   EXPECT_EQ(outcome.status, 1);
   EXPECT_THAT(outcome.err, HasSubstr("belongs to another user, root"));
-  const Command read_arena{"head", "-c7", arena_path_of(find_reporter(child->pid()))};
+  const Command read_arena{"head", "-c7", find_recording(child->pid()).path};
   EXPECT_EQ(native(read_arena).out, "mutrace");
   EXPECT_THAT(native(as_nobody + read_arena).err, HasSubstr("Permission denied"));
 }

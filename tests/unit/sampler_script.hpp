@@ -8,7 +8,7 @@
 #include <sys/syscall.h>
 
 #include "preload/common/populate.hpp"
-#include "report/sampler/rounds.hpp"
+#include "report/sampler/looks.hpp"
 #include "report/stages/stages.hpp"
 #include "tests/unit/scripted_kernel.hpp"
 
@@ -60,11 +60,12 @@ class SamplerScript : public ::testing::Test {
     Rounds rounds(kernel, arena_, header().process, settings_, files_);
     kernel.sleep_for({});
     if (header().process.is_attached != 0) rounds.take_census();
-    keep_looking(kernel, rounds, settings_.number(settings::Id::sample_rate),
-                 [&](Length rest, bool) {
-                   kernel.sleep_for(std::min(rest, length - kernel.elapsed()));
-                   return kernel.elapsed() < length;
-                 });
+    Looks looks(kernel, rounds, settings_.number(settings::Id::sample_rate));
+    for (Length paid = kernel.own_cpu_time(); kernel.elapsed() < length;) {
+      const Length rest = looks.step(1, paid);
+      kernel.sleep_for(std::min(rest, length - kernel.elapsed()));
+    }
+    rounds.finish();
     const ClockReading end = kernel.read_clocks();
     return take_snapshot(arena_, {end.ticks, {end, 0}});
   }

@@ -62,6 +62,7 @@ struct LockType {
   std::uint8_t traits;
   /// For a sampled futex.
   Futex seen_as;
+  [[nodiscard]] bool is_process_shared() const { return (traits & kProcessShared) != 0; }
   friend constexpr bool operator==(LockType, LockType) = default;
 };
 

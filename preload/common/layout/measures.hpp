@@ -109,8 +109,12 @@ struct Misuses {
 struct Signals {
   Heard heard;
   Kind kind;
+  /// The quick path then finds no sum, and so leaves the call to one that looks for sleepers.
+  bool is_process_shared = false;
 };
-struct Broadcasts {};
+struct Broadcasts {
+  bool is_process_shared = false;
+};
 /// Sleeps begun while another thread slept, and the spells with two or more sleepers.
 struct CrowdedWaits {};
 struct CrowdedTime {};
@@ -164,15 +168,32 @@ struct Inside {
   friend auto operator<=>(const Inside&, const Inside&) = default;
 };
 
-/// The waiting during which a lock named this thread as its holder.
+/// The waiting during which this thread was the holder. A process is listed as a thread, by the
+/// negative of its id.
 struct HeldBy {
   ThreadTag thread;
+};
+
+/// Waiting for a process-shared object, as the reporter has matched it with the holds of all
+/// processes.
+struct Across {
+  enum class Role : std::uint32_t {
+    /// This process waited behind a hold that began at `stack`.
+    held,
+    /// It slept at `stack`.
+    woke,
+    /// Another waited behind a hold of this one's, which began there.
+    kept,
+  };
+  Ref<Stack> stack;
+  Ref<Stack> released_at;
+  Role role;
 };
 
 using Any =
     std::variant<Births, Deaths, Waits, FailedTries, Holds, HoldsFrom, Blame, NestedBlame,
                  MemberWaits, Unlogged, Misuses, Signals, Broadcasts, CrowdedWaits, CrowdedTime,
-                 Woken, PassedOn, Releases, OddSleeps, Inside, HeldBy, LikeTaker, CallTime>;
+                 Woken, PassedOn, Releases, OddSleeps, Inside, HeldBy, LikeTaker, CallTime, Across>;
 
 template <typename Measure>
 inline constexpr std::uint8_t kNumber = Any(Measure{}).index();

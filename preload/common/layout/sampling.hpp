@@ -19,6 +19,11 @@ struct SampledWait {
   /// Its `tid` is zero if the lock names no holder.
   Ring::Event hold;
   std::uint32_t has_deadline;
+  /// The recorder has this wait, and so only the hold is new.
+  std::uint32_t is_recorded;
+  /// For either that is in another process.
+  std::int32_t waiting_process;
+  std::int32_t holding_process;
 };
 
 /// What the threads' lives were spent on, beside the waits and the sleep that have rows. Pauses are
@@ -72,11 +77,13 @@ constexpr std::uint64_t bit_of_semaphore(std::uint32_t set, std::uint32_t number
 struct Sampling {
   /// The sampler's own modules are numbered from here on.
   static constexpr std::uint32_t kFirstModule = 0xc000;
+  /// And those of other processes from here.
+  static constexpr std::uint32_t kFirstForeignModule = 0xf000;
 
   enum class State : std::uint32_t { working, turned_off, no_reporter, refused };
 
-  /// When the program started its second thread or ran into a lock of the kernel's, or zero.
-  /// Written by the program, as is the next.
+  /// When the program started its second thread, or met a lock of the kernel's or a shared one; or
+  /// zero. Written by the program, as is the next.
   Ticks wanted_since;
   /// The System V semaphores that a thread has posted after it had taken them.
   Shared<std::uint64_t> posted_by_takers;

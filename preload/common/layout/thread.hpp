@@ -132,7 +132,7 @@ struct WaitLog {
   std::array<Entry, kCapacity> entries;
 };
 
-/// The latest events of a timeline, written by one thread at a time. `slots` events follow it, of
+/// A thread's latest events, written by one thread at a time. `slots` events follow it, of
 /// which the next to be written is never valid: a reader checks `written` again after copying them.
 struct Ring {
   struct Event {
@@ -142,7 +142,7 @@ struct Ring {
       kStartUnknown = 4,
       kTimedOut = 8,
       kOpen = 16,
-      /// Its thread has ended, and left the lock held.
+      /// Its thread has ended, and left the lock held. Of a wait: that is how it got the lock.
       kAbandoned = 32,
     };
     Ticks start;
@@ -230,6 +230,8 @@ struct alignas(kCacheLine) Thread {
   Ref<Thread> next;
   Shared<Ref<WaitLog>> log;
   Shared<Ref<Ring>> ring;
+  /// Its waits for process-shared objects, and its releases of those that were waited for.
+  Shared<Ref<Ring>> crossings;
   Shared<Ref<Site>> sites;
   Shared<Ref<Sum>> sums;
   /// Holds whose slots were all taken: a table of 2^n, with n in the low byte and its Ref above.

@@ -17,6 +17,7 @@ enum class Id : std::uint8_t {
   view,
   save,
   compact,
+  tree,
   max,
   mutex_order,
   locked_min,
@@ -96,6 +97,9 @@ inline constexpr std::array kTable{
   Setting{.id = Id::compact, .topic = Topic::report, .kind = Kind::toggle,
           .variable = "MUTRACE_COMPACT", .flag = "compact",
           .help = "Write profiles as version 2, which leaves out what is zero or repeated."},
+  Setting{.id = Id::tree, .topic = Topic::report, .kind = Kind::toggle,
+          .variable = "MUTRACE_TREE", .flag = "tree",
+          .help = "Make one report and one profile for the process and all its descendants."},
   Setting{.id = Id::max, .topic = Topic::report, .kind = Kind::number,
           .variable = "MUTRACE_MAX", .flag = "max", .value_name = "N", .fallback = "10",
           .help = "Show N rows in each table; 0 shows all."},
@@ -255,6 +259,10 @@ inline constexpr std::array kTable{
           .least = 1, .most = 1'000'000},
 };
 // clang-format on
+
+/// The command sets this beside MUTRACE_TREE, so that a program finds its tree even when its
+/// ancestors are gone: the first process's id, and what tells it from others with that id.
+inline constexpr const char* kTreeVariable = "MUTRACE_TREE_ROOT";
 
 /// The settings that name a file for us to write.
 inline constexpr std::array kFiles{Id::output, Id::save, Id::timeline};

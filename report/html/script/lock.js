@@ -87,20 +87,15 @@ export function detailsOf(profile, lock) {
   const holds = locks.flatMap((each) => each.holds);
   const holdPanel = panel("How long it was held", histogram("hold", holds));
   const figures = lock?.figures.length ? element("pre", {}, lock.figures.join("\n")) : "";
-  const calls = lock?.calls
-    ? panel(
-        "Called in, by CPU time",
-        placeList(profile, { ...lock, wait: lock.calls.cpu }, lock.calls.places, {
-          estimated: true,
-        }),
-      )
-    : "";
+  const costs = (lock?.otherCosts ?? []).map(({ title, total, places }) =>
+    panel(title, placeList(profile, lock && { ...lock, wait: total }, places, { estimated: true })),
+  );
   if (!locks.some((each) => each.waiting))
-    return [hint("Nobody waited."), figures, calls, pair(holdPanel, ...originOf(profile, lock))];
+    return [hint("Nobody waited."), figures, ...costs, pair(holdPanel, ...originOf(profile, lock))];
   return [
     figures,
     ...(lock?.waiting ? placesOf(profile, lock, lock.waiting) : []),
-    calls,
+    ...costs,
     panel("Waiting over time", waitingOverTime(profile, locks)),
     profile.timeline ? panel("Timeline", timelineOf(profile, profile.timeline, lock)) : "",
     locks.some((each) => each.waiting?.doing.length)

@@ -1,4 +1,4 @@
-#include "preload/lifecycle/proc_files.hpp"
+#include "preload/base/proc_files.hpp"
 
 #include <algorithm>
 #include <array>
@@ -9,10 +9,13 @@
 namespace mutrace {
 namespace {
 
-long open_process_file(int pid, std::string_view name) {
+TextBuffer<64> path_in_process(int pid, std::string_view name) {
   TextBuffer<64> path;
-  (path << "/proc/").number(pid) << "/" << name;
-  return sys::call(SYS_openat, AT_FDCWD, path.data(), O_RDONLY | O_CLOEXEC);
+  return (path << "/proc/").number(pid) << "/" << name;
+}
+
+long open_to_read(const char* path) {
+  return sys::call(SYS_openat, AT_FDCWD, path, O_RDONLY | O_CLOEXEC);
 }
 
 std::string_view read_piece(long file, long from, std::span<char> buffer) {
@@ -22,16 +25,20 @@ std::string_view read_piece(long file, long from, std::span<char> buffer) {
 
 }  // namespace
 
-std::string_view read_process_file(int pid, std::string_view name, std::span<char> buffer) {
-  const long file = open_process_file(pid, name);
+std::string_view read_start_of(const char* path, std::span<char> buffer) {
+  const long file = open_to_read(path);
   if (file < 0) return {};
   const std::string_view text = read_piece(file, 0, buffer);
   sys::call(SYS_close, file);
   return text;
 }
 
+std::string_view read_process_file(int pid, std::string_view name, std::span<char> buffer) {
+  return read_start_of(path_in_process(pid, name).data(), buffer);
+}
+
 bool environment_has(int pid, std::string_view text) {
-  const long file = open_process_file(pid, "environ");
+  const long file = open_to_read(path_in_process(pid, "environ").data());
   if (file < 0) return false;
   std::array<char, 512> buffer{};
   bool has_it = false;
