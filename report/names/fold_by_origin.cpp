@@ -132,6 +132,12 @@ void fold_by_origin(Namer& namer, std::size_t refined) {
       row.instances = std::max<std::size_t>(row.instances + addresses.size(), 1);
     }
     if (row.instances < 2) row.members.clear();
+    // A timed hold that lost its CPU may stand for thousands, which cannot all have been so long.
+    if (row.holding == Certainty::estimated && row.instances == 1 && row.kind <= Kind::spinlock &&
+        !row.overflowed) {
+      Held& held = row.exclusive_hold;
+      held.total = std::min(held.total, std::max(snapshot.runtime, held.longest));
+    }
   }
   rank_rows(snapshot, snapshot.rows, was_used);
 }
