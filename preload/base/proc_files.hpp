@@ -3,7 +3,6 @@
 // The kernel's files of text, read without allocating.
 
 #include <array>
-#include <charconv>
 #include <span>
 #include <string_view>
 #include <utility>
@@ -19,13 +18,6 @@ std::string_view read_process_file(int pid, std::string_view name, std::span<cha
 
 /// Whether the environment that a process started with has `text` anywhere in it.
 bool environment_has(int pid, std::string_view text);
-
-/// The number that `text` begins with, or zero.
-inline std::uint64_t number_in(std::string_view text, int base = 10) {
-  std::uint64_t number = 0;
-  std::from_chars(text.begin(), text.end(), number, base);
-  return number;
-}
 
 /// Gives `is_last` the start of each line of a file, until that returns true.
 void for_each_line(const char* path, auto is_last) {

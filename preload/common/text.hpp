@@ -3,11 +3,19 @@
 // Taking text apart without allocating.
 
 #include <algorithm>
+#include <charconv>
 #include <cstdint>
 #include <optional>
 #include <string_view>
 
 namespace mutrace {
+
+/// The number that `text` begins with, or zero.
+inline std::uint64_t number_in(std::string_view text, int base = 10) {
+  std::uint64_t number = 0;
+  std::from_chars(text.begin(), text.end(), number, base);
+  return number;
+}
 
 /// Takes the part before the first `separator` off the front of `text`.
 constexpr std::string_view take_until(std::string_view& text, char separator) {

@@ -13,20 +13,9 @@ using layout::SharedMemory;
 SharedMemory mapping_at(std::uintptr_t address) {
   SharedMemory found{.start = address, .end = address + 1};
   for_each_line("/proc/thread-self/maps", [&](std::string_view line) {
-    const auto next = [&](char separator) { return number_in(take_until(line, separator), 16); };
-    const std::uint64_t start = next('-');
-    const std::uint64_t end = next(' ');
-    if (address < start || address >= end) return start > address;
-    const bool is_shared = take_until(line, ' ').ends_with('s');
-    const std::uint64_t offset = next(' ');
-    const std::uint64_t major = next(':');
-    const std::uint64_t device = major << 20 | next(' ');
-    const std::uint64_t inode = number_in(take_until(line, ' '));
-    // A System V segment shows its id there, which may be some memory file's inode too.
-    const std::uint64_t is_segment = line.find("/SYSV") != std::string_view::npos ? 1 : 0;
-    const std::uint64_t file = scramble(scramble(device << 1 | is_segment) + inode);
-    found = {.start = start, .end = end, .key = is_shared ? file + offset : 0};
-    return true;
+    const SharedMemory mapping = SharedMemory::of(line);
+    if (mapping.has(address)) found = mapping;
+    return mapping.end > address;
   });
   return found;
 }

@@ -197,6 +197,8 @@ StackRef note_posted(Call& call, Gate& gate) {
   const Ref<Group> group = gate.as_lock.acquire();
   if (claim == nullptr || !claim->site || !group) {
     if (gate.is_no_lock.load() != 0) return {};
+    // What went before was then chance, as the first post was another process's.
+    if (group && call.lock.type.is_process_shared()) call->tally_later(group, measure::OddSleeps{});
     gate.is_no_lock.store(1);
     gate.as_lock.store({});
     return {};

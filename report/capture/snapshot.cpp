@@ -130,10 +130,7 @@ void add_locks(Translation& to) {
     lock.id = position(to.locks.at(ref));
     lock.origin = to.stack(record.origin);
     lock.name = to.arena.read_text(record.name);
-    const auto memory = std::ranges::find_if(
-        mappings, [&](const auto& each) { return lock.process_shared && each.has(lock.address); });
-    if (memory != mappings.end() && memory->key != 0)
-      lock.shared_id = fmt::format("{:016x}", memory->key_of(lock.address));
+    if (lock.process_shared) lock.shared_id = shared_id_of(lock.address, mappings);
     // The sampler has the set's id above the semaphore's number.
     if (lock.blocked == layout::Blocked::sysv_semaphore &&
         (to.reading.header.sampling.posted_by_takers.load() &
@@ -213,6 +210,13 @@ void add_times(Translation& to) {
 }
 
 }  // namespace
+
+std::string shared_id_of(std::uint64_t address, std::span<const layout::SharedMemory> mappings) {
+  const auto memory = std::ranges::find_if(mappings, [&](auto& each) { return each.has(address); });
+  return memory != mappings.end() && memory->key != 0
+             ? fmt::format("{:016x}", memory->key_of(address))
+             : "";
+}
 
 LoadedModules read_modules(ArenaView& arena) {
   LoadedModules modules;

@@ -102,6 +102,9 @@ struct Moment {
 /// With `latest`, the figures are those since it was last passed here.
 Snapshot take_snapshot(std::span<const std::byte> bytes, Moment moment, Reading* latest = nullptr);
 
+/// Empty unless the first of `mappings` that has the address is shared.
+std::string shared_id_of(std::uint64_t address, std::span<const layout::SharedMemory> mappings);
+
 LoadedModules read_modules(ArenaView& arena);
 
 }  // namespace mutrace

@@ -50,22 +50,7 @@ Obstacles find_obstacles(const Profile& profile) {
   return obstacles;
 }
 
-}  // namespace
-
-std::vector<Pending> waits_behind(const Profile& profile, const Pending& hold) {
-  std::vector<Pending> waits;
-  std::ranges::copy_if(profile.open_waits, std::back_inserter(waits), [&](const Pending& wait) {
-    return wait.lock == hold.lock && wait.address == hold.address;
-  });
-  return waits;
-}
-
-bool is_abandoned_for_good(const Pending& hold) {
-  return hold.is_abandoned && hold.length >= 10 * kSettled;
-}
-
-std::vector<Deadlock> find_deadlocks(const Profile& profile) {
-  Obstacles obstacles = find_obstacles(profile);
+std::vector<Deadlock> cycles_among(Obstacles obstacles) {
   std::vector<Deadlock> deadlocks;
   // A depth-first search that uses up each step as it takes it.
   for (auto& [first, first_steps] : obstacles) {
@@ -94,6 +79,48 @@ std::vector<Deadlock> find_deadlocks(const Profile& profile) {
     }
   }
   return deadlocks;
+}
+
+}  // namespace
+
+std::vector<Pending> waits_behind(const Profile& profile, const Pending& hold) {
+  std::vector<Pending> waits;
+  std::ranges::copy_if(profile.open_waits, std::back_inserter(waits), [&](const Pending& wait) {
+    return wait.lock == hold.lock && wait.address == hold.address;
+  });
+  return waits;
+}
+
+bool is_abandoned_for_good(const Pending& hold) {
+  return hold.is_abandoned && hold.length >= 10 * kSettled;
+}
+
+std::vector<Deadlock> find_deadlocks(const Profile& profile) {
+  return cycles_among(find_obstacles(profile));
+}
+
+void add_open_ends(Profile& profile) {
+  // The latest looks at two processes may lie this far apart.
+  const Nanoseconds apart = 2 * (std::chrono::milliseconds(250) + profile.sampling.missed);
+  for (const auto& [tid, steps] : find_obstacles(profile)) {
+    for (const DeadlockStep& step : steps) {
+      if (step.obstacle.tid != tid && std::min(step.wait.length, step.obstacle.length) > apart)
+        profile.deadlocks.push_back({step});
+    }
+  }
+}
+
+void join_open_ends(std::vector<Deadlock>& deadlocks) {
+  Obstacles obstacles;
+  std::erase_if(deadlocks, [&](const Deadlock& steps) {
+    const bool is_open = steps.size() == 1 && steps[0].obstacle.tid != steps[0].wait.tid;
+    if (is_open) obstacles[steps[0].wait.tid].push_back(steps[0]);
+    return is_open;
+  });
+  const auto crosses = [](const DeadlockStep& step) { return step.wait.pid != step.obstacle.pid; };
+  for (Deadlock& cycle : cycles_among(std::move(obstacles))) {
+    if (std::ranges::any_of(cycle, crosses)) deadlocks.push_back(std::move(cycle));
+  }
 }
 
 }  // namespace mutrace

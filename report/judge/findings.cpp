@@ -384,6 +384,7 @@ Report judge(Profile rows) {
   for (std::size_t i = 0; i < profile.locks.size(); ++i) {
     const Lock& lock = profile.locks[i];
     Subject subject{profile, static_cast<LockId>(i), lock};
+    if (is_accept_mutex(profile, lock) && !wanted.contains(subject.id)) continue;
     // Less waiting than this is not worth advice.
     const bool matters =
         lock.wait() >= 1ms && share_of(lock.wait(), profile.runtime) >= 0.002 &&

@@ -45,6 +45,7 @@ enum class Gap {
   go,
   tokio,
   postgres,
+  apache,
   java,
   python,
   /// A reader that a lone writer keeps waiting sleeps as a consumer does. Only names tell.
@@ -76,10 +77,17 @@ struct Report : Profile {
 /// Whether so much waiting could hold a run back.
 bool could_matter(Nanoseconds time, const Run& run);
 
+/// Apache's idle workers queue for it, while its holder waits for a connection.
+bool is_accept_mutex(const Profile& profile, const Lock& lock);
+
 Report judge(Profile profile);
 
 /// The cycles among the profile's open waits and holds. A wait with a deadline is in none.
 std::vector<Deadlock> find_deadlocks(const Profile& profile);
+/// For processes that were sampled side by side, each of which shows only its own steps of a cycle.
+/// The first lists those as deadlocks, so that they come through a merge. The second joins them.
+void add_open_ends(Profile& profile);
+void join_open_ends(std::vector<Deadlock>& deadlocks);
 /// A program may have another thread unlock what an ended one took, but would do so soon.
 bool is_abandoned_for_good(const Pending& hold);
 std::vector<Pending> waits_behind(const Profile& profile, const Pending& hold);

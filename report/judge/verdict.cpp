@@ -60,10 +60,18 @@ std::optional<Gap> gap_in_sampling(const Report& report) {
   return std::nullopt;
 }
 
+Nanoseconds wait_for_connections(const Report& report) {
+  Nanoseconds total{};
+  for (const Lock& lock : report.locks)
+    total += is_accept_mutex(report, lock) ? lock.wait().length() : Nanoseconds{};
+  return total;
+}
+
 std::vector<Gap> gaps_in(const Report& report, bool seems_clear) {
   std::vector<Gap> gaps;
   if (std::ranges::any_of(report.modules, &Module::is_go)) gaps.push_back(Gap::go);
   if (report.program == "postgres") gaps.push_back(Gap::postgres);
+  if (could_matter(wait_for_connections(report), report)) gaps.push_back(Gap::apache);
   if (uses_tokio(report)) gaps.push_back(Gap::tokio);
   if (const std::optional<Gap> gap = gap_in_sampling(report)) gaps.push_back(*gap);
   if (report.is_attached) gaps.push_back(Gap::attached);
@@ -101,12 +109,25 @@ bool could_matter(Nanoseconds time, const Run& run) {
   return share >= (time >= 100ms ? 0.01 : time >= 20ms ? 0.05 : 0.25) && time >= 1ms;
 }
 
+bool is_accept_mutex(const Profile& profile, const Lock& lock) {
+  if (lock.shared_id.empty() && !lock.is_the_kernels()) return false;
+  for (const FrameId id : profile[lock.waiters.empty() ? lock.origin : lock.waiters[0].stack]) {
+    const Frame& frame = profile[id];
+    if (const std::string_view module = file_name(frame.module);
+        !module.starts_with("libapr-") && !module.starts_with("libc."))
+      return module.starts_with("mod_mpm_") || frame.function == "accept_mutex_on";
+  }
+  return false;
+}
+
 void give_verdict(Report& report) {
   using Verdict = Run::Verdict;
   const bool is_hung =
       !report.deadlocks.empty() || std::ranges::any_of(report.open_holds, is_abandoned_for_good);
   const bool is_contended =
-      could_matter(report.wall, report) ||
+      could_matter(
+          std::min<Nanoseconds>(report.wall, less(report.wait(), wait_for_connections(report))),
+          report) ||
       std::ranges::any_of(report.findings, [](const Finding& finding) {
         return finding.kind == "costly_calls" || finding.kind == "kept_others_waiting";
       });

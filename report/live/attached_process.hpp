@@ -48,6 +48,7 @@ class AttachedProcess : public WatchedProcess {
     own.sampling.wanted_since = own.process.started.ticks;
     own.timeline.is_kept = settings.asks_for_timeline() ? 1 : 0;
     own.timeline.shortest_ns = settings.number(settings::Id::timeline_min);
+    read_mappings();
     sampler_.emplace(*thread_, arena_, own.process, settings, files_);
   }
 
@@ -71,7 +72,24 @@ class AttachedProcess : public WatchedProcess {
   [[nodiscard]] const layout::Process& process() const { return header().process; }
 
  private:
+  void complete(Snapshot& snapshot) override {
+    if (!has_ended()) read_mappings();
+    for (Group& row : snapshot.rows) {
+      if (row.kind != Kind::call) row.shared_id = shared_id_of(row.address, shared_);
+    }
+  }
+
+  void read_mappings() {
+    const std::string lines = read_process_file(living_thread_of(pid()), "maps");
+    if (!lines.empty()) shared_.clear();
+    for (std::string_view rest = lines; !rest.empty();) {
+      const auto mapping = layout::SharedMemory::of(take_until(rest, '\n'));
+      if (mapping.key != 0) shared_.push_back(mapping);
+    }
+  }
+
   Descriptor memory_;
+  std::vector<layout::SharedMemory> shared_;
   std::shared_ptr<SamplerThread> thread_;
   std::optional<Sampler> sampler_;
 };

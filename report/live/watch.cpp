@@ -75,6 +75,7 @@ Snapshot Watch::snapshot_of(Member& member) const {
 void Watch::add_to_sum(Member& member) {
   Report part = member.process->profile_of(snapshot_of(member), settings_, std::nullopt);
   if (part.pid == root_) head_ = {.program = part.program, .pid = root_, .ending = part.ending};
+  if (means_ == Means::samples && part.ending.kind == Ending::Kind::running) add_open_ends(part);
   (sum_ ? *sum_ : sum_.emplace()).add(std::move(part));
 }
 
@@ -114,6 +115,7 @@ void Watch::read(bool is_last) {
   const bool is_over = members_.empty() && living_thread_of(root_) == 0;
   for (auto& [pid, member] : members_) add_to_sum(member);
   parts_ = sum_ ? std::move(*std::exchange(sum_, {})).finish() : Parts{};
+  join_open_ends(parts_.deadlocks);
   if (!is_last) parts_.events.clear();
   parts_.program = head_.program;
   parts_.pid = root_;

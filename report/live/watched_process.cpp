@@ -38,6 +38,7 @@ Snapshot WatchedProcess::snapshot(Reading* latest) {
   snapshot.pid = pid_;
   snapshot.ending = end_ ? end_->first : Ending{Ending::Kind::running, 0};
   if (!end_) refresh_thread_names(snapshot);
+  complete(snapshot);
   return snapshot;
 }
 

@@ -51,6 +51,9 @@ class WatchedProcess {
  protected:
   explicit WatchedProcess(pid_t pid);
 
+  /// Adds what is not in the arena.
+  virtual void complete(Snapshot& /*snapshot*/) {}
+
   [[nodiscard]] layout::Header& header() const {
     return *reinterpret_cast<layout::Header*>(arena_.data());
   }

@@ -213,7 +213,8 @@ struct Lock : Row {
     return is_lock() && (kind >= Kind::futex_lock || is_sampled());
   }
   [[nodiscard]] Count changes() const {
-    const bool is_known = acquired().is_known() && hold().is_known() && !is_made_of_sleep();
+    const bool is_known = acquired().is_known() && hold().is_known() && !is_made_of_sleep() &&
+                          wait_for_processes() == Nanoseconds{} && kept_waiting.empty();
     return {owner_changes, is_known ? Certainty::exact : Certainty::unknown};
   }
   [[nodiscard]] Time call_cpu() const {

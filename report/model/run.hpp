@@ -269,7 +269,7 @@ struct Sampling {
   static void fields(auto&& io, auto&... sampling) {
     io({"state"}, sampling.state...);
     io({"error", kIfSet | kAdds}, sampling.error...);
-    io({"missed_ns", kAdds}, sampling.missed...);
+    io({"missed_ns", kLargest}, sampling.missed...);
     io({"slowest_sweep_ns", kIfSet | kLargest}, sampling.slowest_sweep...);
     io({"timer_refusal"}, sampling.timer_refusal...);
     io({"stopped_ns", kIfSet | kAdds}, sampling.stopped...);

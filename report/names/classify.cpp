@@ -104,8 +104,8 @@ class Classifier {
     }
     for (Group* const each : held) {
       Group& lock = *each;
-      if ((lock.releases == 0 && lock.kept_waiting.empty()) || is_python_join(lock) ||
-          is_per_thread(lock))
+      if ((lock.releases == 0 && lock.kept_waiting.empty()) || lock.odd_sleeps > 0 ||
+          is_python_join(lock) || is_per_thread(lock))
         continue;
       lock.kind = Kind::semaphore_lock;
       const auto original = originals.find(identity(lock));

@@ -190,6 +190,19 @@ void Merger::add_series(const Span& span, const Series& series, Series& sum) con
 }
 
 void Merger::settle_shared_rows() {
+  // Only the waiting of processes that are not in the sum is still news. It goes by kind, as the
+  // two sides may have sorted many objects into rows that do not match.
+  std::map<Kind, std::array<Nanoseconds, 3>> by_kind;
+  const auto plain_kind = [](const Part& row) {
+    return row.kind == Kind::semaphore_lock ? Kind::semaphore : row.kind;
+  };
+  for (const Part& row : sum_.rows) {
+    if (!shared_rows_.contains(row.id)) continue;
+    auto& [kept, told, waited] = by_kind[plain_kind(row)];
+    kept += total_wait(row.kept_waiting);
+    told += row.wait_for_processes();
+    waited += row.wait();
+  }
   for (Part& row : sum_.rows) {
     const auto shared = shared_rows_.find(row.id);
     if (shared == shared_rows_.end()) continue;
@@ -197,9 +210,10 @@ void Merger::settle_shared_rows() {
         std::max<std::uint64_t>(shared->second.ids.size(), shared->second.most_instances);
     if (row.instances < 2) row.members.clear();
     row.addresses.reset();
-    // Only the waiting of processes that are not in the sum is still news.
+    const auto [all_kept, told, waited] = by_kind[plain_kind(row)];
     const Nanoseconds kept = total_wait(row.kept_waiting);
-    if (kept < row.wait_for_processes() + row.wait() / 2) row.kept_waiting.clear();
+    if (all_kept < told + waited / 10 || kept < row.wait_for_processes() + row.wait() / 2)
+      row.kept_waiting.clear();
     apportion(row.kept_waiting, &Holder::wait, less(kept, row.wait_for_processes()));
   }
 }

@@ -109,7 +109,12 @@ Part take_part(const Code& code, Part& sleeper, const std::set<StackId>& stacks,
     lock.members.clear();
     if (!lock.shared_id.empty()) lock.shared_id = lock.name;
   }
-  if (judgement.is_per_thread) lock.address = 0;
+  if (judgement.is_per_thread) {
+    // These are about the object that the thread sleeps on, whatever it waits for.
+    lock.address = 0;
+    lock.counting = Certainty::unknown;
+    if (!judgement.name.empty()) lock.origin = {};
+  }
   lock.waiters.clear();
   if (!threads.empty())
     std::erase_if(lock.sleeps_by_thread,

@@ -113,12 +113,8 @@ std::optional<SeenWait> FutexWaits::identify_other(WatchedThread& thread, const 
   return seen.wait.group ? std::optional(seen) : std::nullopt;
 }
 
-/// Another process is no thread to look at, and in no cycle.
 layout::Ring::Event FutexWaits::holding_process(const SeenWait& seen, pid_t pid) {
-  if (pid == 0) return {};
-  const auto [known, is_new] = holding_processes_.try_emplace(pid);
-  if (is_new) known->second = log_.add_life(-pid, 0, name_of_thread(pid, pid), seen.wait.start);
-  return {.serial = known->second};
+  return pid != 0 ? Event{.serial = log_.serial_of_process(pid, seen.wait.start)} : Event{};
 }
 
 bool FutexWaits::seems_to_be_for_lock(const Stance& stance) const {
@@ -177,9 +173,15 @@ layout::Ring::Event FutexWaits::hold_behind(const SeenWait& seen) {
   }
   if (seen.awaited.seen_as() < Futex::glibc_lock) return {};
   WatchedThread* const owner = holder_of(seen.awaited);
-  if (owner == nullptr && seen.awaited.type.is_process_shared())
-    return holding_process(seen,
-                           process_of_thread(roster_.kernel.pid, glibc_.owner_of(seen.awaited)));
+  if (owner == nullptr && seen.awaited.type.is_process_shared()) {
+    const pid_t tid = glibc_.owner_of(seen.awaited);
+    const Event held = holding_process(seen, process_of_thread(roster_.kernel.pid, tid));
+    return held.serial == 0 ? held
+                            : Event{.address = seen.wait.address,
+                                    .serial = held.serial,
+                                    .tid = tid,
+                                    .traits = Event::kHold | Event::kStartUnknown};
+  }
   if (owner == nullptr || owner->is_zombie) return abandoned_hold(seen);
   // Most often, a waiter that is named has got the lock since we looked.
   if (owner->task.tid() == seen.wait.tid && !owner->is_still_in(seen)) return {};

@@ -51,8 +51,6 @@ class FutexWaits {
   StackReader& stacks_;
   GlibcLocks glibc_;
   OtherCalls other_calls_;
-  /// The serial of each process that has held a lock of the kernel's.
-  std::unordered_map<pid_t, std::uint32_t> holding_processes_;
   CommonFootprints footprints_;
   /// The futexes on which a thread has stayed long enough for us to be sure of its stack.
   std::unordered_map<std::uint64_t, SleptOn> known_;

@@ -101,6 +101,9 @@ void Matcher::read_logs() {
   for (Crossing& release : releases) {
     std::deque<Crossing>& list = releases_[release.key];
     misses_a_side_ = misses_a_side_ || list.empty();
+    constexpr std::size_t kMostKeys = 1 << 16;
+    if (kind_of(release) == Kind::semaphore && no_locks_.size() < kMostKeys)
+      no_locks_.insert(release.key);
     const bool is_latest = list.empty() || list.back().end <= release.end;
     list.insert(
         is_latest ? list.end() : std::ranges::upper_bound(list, release.end, {}, &Crossing::end),
@@ -193,6 +196,10 @@ void Matcher::settle_ended(std::vector<Crossing> waits) {
 }
 
 Ticks Matcher::charge(const Crossing& wait, Ticks from, double weight) {
+  if (kind_of(wait) == Kind::held_semaphore && no_locks_.contains(wait.key)) {
+    if (wait.party->is_told()) wait.party->tell_of_no_lock(wait);
+    return wait.end;
+  }
   static const std::deque<Crossing> kNone;
   const auto known = releases_.find(wait.key);
   const std::deque<Crossing>& all = known != releases_.end() ? known->second : kNone;

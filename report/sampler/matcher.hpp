@@ -48,6 +48,8 @@ class Matcher {
 
   // All else belongs to whoever has the sampler's turn.
   std::vector<std::shared_ptr<Party>> parties_;
+  /// The semaphores that some process has posted without having taken them.
+  std::set<std::uint64_t> no_locks_;
   /// By key, in the order of their ends.
   std::unordered_map<std::uint64_t, std::deque<Crossing>> releases_;
   std::vector<Crossing> ended_waits_;

@@ -203,6 +203,10 @@ void Party::tell_of_holder(const Crossing& wait, const Crossing& hold, Ticks len
   add(measure::HeldBy{static_cast<measure::ThreadTag>(serial)}, length);
 }
 
+void Party::tell_of_no_lock(const Crossing& wait) {
+  writer_->add_to_sum(Sum::Key::of(wait.group, layout::measure::OddSleeps{}), {});
+}
+
 void Party::tell_of_waiter(const Crossing& hold, Ticks length) {
   const Kind kind = group(hold.group)->type.kind;
   const StackRef acquired_at =

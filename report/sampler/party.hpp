@@ -58,6 +58,7 @@ class Party : public std::enable_shared_from_this<Party> {
   void tell_of_holder(const Crossing& wait, const Crossing& hold, Ticks length);
   /// That one of its holds has kept another process waiting.
   void tell_of_waiter(const Crossing& hold, Ticks length);
+  void tell_of_no_lock(const Crossing& wait);
 
   struct Step {
     const Crossing* wait;

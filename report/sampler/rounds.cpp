@@ -56,6 +56,7 @@ bool Rounds::look_around() {
   own_doing_.begin_round();
   const bool was_quiet = is_quiet_;
   notice_quiet();
+  if (was_quiet && now_ - before > longest_gap_) dozed_until_ = now_;
   is_quiet_ ? roster_.stand_still(before, now_) : void(refusal_ = roster_.refresh(now_));
   has_runner_ = has_young_wait_ = has_read_ = false;
   look_at_all(roster_.next_turn(now_));
@@ -195,8 +196,9 @@ void Rounds::look_at(WatchedThread& thread, std::optional<Stance> glance) {
   const Ticks half = was_lively || was_behind_lock
                          ? between / 2
                          : std::min(between / 2, Ticks::about_microseconds(50'000));
-  if (!was_lively && before < stirred_at_ && between > longest_gap_)
-    header_.sampling.slowest_sweep.raise_to(between);
+  if (const Ticks unseen = now_ - std::max(before, dozed_until_);
+      !was_lively && before < stirred_at_ && unseen > longest_gap_)
+    header_.sampling.slowest_sweep.raise_to(unseen);
   if (thread.seen) {
     extend(*thread.seen, before, before + between / 2);
     end_wait(thread);

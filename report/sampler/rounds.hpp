@@ -66,6 +66,7 @@ class Rounds {
   HolderSampler::Queues queues_;
   /// What lies between two rounds beyond this counts as missed.
   Ticks longest_gap_;
+  Ticks dozed_until_{};
   Kernel::Length cpu_used_{};
   Chore cpu_reading_;
   /// The latest round before which the process had run.

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "report/capture/process_files.hpp"
+
 namespace mutrace {
 namespace {
 
@@ -108,8 +110,18 @@ bool SampleLog::lasted(const Event& wait, std::uint64_t nanoseconds) const {
          static_cast<double>(nanoseconds);
 }
 
+std::uint32_t SampleLog::serial_of_process(pid_t pid, Ticks since) {
+  const auto [known, is_new] = serials_of_processes_.try_emplace(pid);
+  if (is_new) processes_[known->second = add_life(-pid, 0, name_of_thread(pid, pid), since)] = pid;
+  return known->second;
+}
+
 void SampleLog::show_open(const Event& wait, const Event& hold, bool has_deadline) {
-  show({.wait = wait, .hold = hold, .has_deadline = has_deadline ? 1U : 0U});
+  const auto process = processes_.find(hold.serial);
+  show({.wait = wait,
+        .hold = hold,
+        .has_deadline = has_deadline ? 1U : 0U,
+        .holding_process = process != processes_.end() ? process->second : 0});
   const std::uint64_t trigger_ns = header_.timeline.trigger_ns;
   if (trigger_ns == 0 || wait.start <= triggered_by_) return;
   if (at(wait.group).standing.load() == layout::Standing::unknown) header_.wants_standings.store(1);
@@ -141,7 +153,7 @@ void SampleLog::close(const Event& wait, const Event& hold) {
       !lasted(wait, header_.timeline.shortest_ns))
     return;
   add_to_ring(wait);
-  if (hold.tid > 0) add_to_ring(hold);
+  if (hold.tid > 0 && !processes_.contains(hold.serial)) add_to_ring(hold);
 }
 
 }  // namespace mutrace

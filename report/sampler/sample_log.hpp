@@ -32,6 +32,9 @@ class SampleLog : public ArenaWriter {
     add_to_sum(layout::Sum::Key::of(group, what), waiting);
   }
 
+  /// For another process that holds a lock.
+  std::uint32_t serial_of_process(pid_t pid, Ticks since);
+
   /// For waits that have lasted from one look to another. `hold` may be empty.
   void show_open(const Event& wait, const Event& hold, bool has_deadline);
   void close(const Event& wait, const Event& hold);
@@ -48,6 +51,8 @@ class SampleLog : public ArenaWriter {
            boost::container::flat_map<std::uint32_t, GroupRef>>
       groups_;
   std::map<GroupRef, layout::Ref<layout::Series>> series_;
+  std::map<pid_t, std::uint32_t> serials_of_processes_;
+  std::map<std::uint32_t, pid_t> processes_;
   std::uint32_t sampled_stacks_ = 0;
   std::vector<layout::WaitLog::Entry> round_;
   /// The start of the latest wait that has set off the timeline's trigger.

@@ -47,6 +47,8 @@ std::string gap_text(Gap gap, const Report& profile) {
     case Gap::postgres:
       return "PostgreSQL's locks on rows and tables cannot be seen: a backend that waits for one "
              "looks idle.";
+    case Gap::apache:
+      return "Apache's idle workers wait for its accept mutex, so that waiting need be no loss.";
     case Gap::java:
       return "A Java lock whose waiters do not wake each other cannot be told from an idle pool.";
     case Gap::python:

@@ -70,7 +70,10 @@ TEST_P(ContainerInit, WaitsForItsOwnChildrenOnlyAndEachGetsItsReport) {
   for (const Command& before : {kContainer, Command{}}) {
     const Outcome run = native(before + preloading(init));
     EXPECT_EQ(run.out, native(before + init).out);
-    EXPECT_EQ(occurrences(run.err, "#1 the_mutex"), 4) << run.err;
+    // The one that exits has little to say, and may by then know that it is one of three.
+    EXPECT_EQ(occurrences(run.err, "#1 the_mutex") + occurrences(run.err, "mutrace: 1 worker of"),
+              4)
+        << run.err;
   }
 }
 

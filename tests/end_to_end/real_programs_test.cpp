@@ -138,5 +138,38 @@ TEST_F(RealPrograms, MemcachedUnderLoadEndedWithSigterm) {
   expect_full_report(outcome, "memcached");
 }
 
+/// With two addresses, the workers take turns to wait for a connection, and do so under a mutex.
+TEST_F(RealPrograms, AnIdleApacheIsNotContended) {
+  const std::string modules = "/usr/lib/apache2/modules/";
+  SKIP_WITHOUT("/usr/sbin/apache2");
+  unprivileged();
+  const std::string own = "127." + std::to_string(getpid() >> 16) + "." +
+                          std::to_string(getpid() >> 8 & 255) + "." +
+                          std::to_string(getpid() & 255);
+  write("conf",
+        "ServerName localhost\nPidFile pid\nErrorLog log\nUser #65534\nGroup #65534\n"
+        "Mutex pthread\nListen " +
+            own + ":18431\nListen " + own +
+            ":18432\n"
+            "LoadModule mpm_prefork_module " +
+            modules +
+            "mod_mpm_prefork.so\n"
+            "LoadModule authz_core_module " +
+            modules + "mod_authz_core.so\n");
+  // It signals its whole process group when it stops.
+  Child server({"setsid", kCommand, "--tree", "--save=saved", "/usr/sbin/apache2", "-DFOREGROUND",
+                "-d", path(""), "-f", path("conf")},
+               {}, path(""));
+  await("idle workers", [&] {
+    return mutrace({"report", "--tree", "--pid", std::to_string(server.pid())})
+               .out.find("accept mutex") != std::string::npos;
+  });
+  kill(server.pid(), SIGTERM);
+  EXPECT_THAT(server.finish().err, Not(HasSubstr("Long holds")));
+  const Json profile = reported({"saved"}).profile;
+  EXPECT_EQ(profile["verdict"], "unsure");
+  EXPECT_EQ(profile["locks"].at(0)["instances"], 1);
+}
+
 }  // namespace
 }  // namespace mutrace::test

@@ -69,6 +69,7 @@ TEST_P(SharedKinds, InATreeItIsOneLockWithAllOfItsHolds) {
   EXPECT_GE(lock["hold_ns"], 6 * 39e6);
   EXPECT_THAT(run.blame(lock, "expunge"), IsWithin(0.01, lock["wait_ns"].get<double>()));
   EXPECT_FALSE(lock.contains("kept_waiting"));
+  EXPECT_EQ(lock["owner_changes_unknown"], true);
 }
 
 INSTANTIATE_TEST_SUITE_P(Every, SharedKinds,
@@ -84,6 +85,13 @@ TEST_F(SharedLocks, BothSidesOfAConditionVariableAreTold) {
               ContainsRegex("Kept other processes waiting for [^,]*, until 100% expunge"));
   // A consumer that waits for work has lost nothing.
   EXPECT_NE(saved_by(run, "culprit").profile["verdict"], "contended");
+}
+
+TEST_F(SharedLocks, ASemaphoreThatOnlyWakesHasNoHolds) {
+  const Profiled run = profile({program("shared_locks"), "wakes_only"}, {{"MUTRACE_TREE", "1"}});
+  EXPECT_THAT(run.own_locks(), IsEmpty());
+  EXPECT_GE(run.profile["semaphores"].at(0)["wait_ns"], 6 * 39e6);
+  EXPECT_EQ(run.profile["verdict"], "unsure");
 }
 
 TEST_F(SharedLocks, TheProgramsMayHaveBeenStartedApart) {
@@ -137,6 +145,34 @@ TEST_F(SharedLocks, AndOnceInThatOfTheTree) {
   EXPECT_EQ(profile["cycles"].size(), 1);
   EXPECT_EQ(profile["open_waits"].size(), 2);
   EXPECT_EQ(profile["open_holds"].size(), 2);
+}
+
+TEST_F(SharedLocks, AttachingToTheTreeFindsItToo) {
+  write("state0", "");
+  Child server({program("shared_locks"), "deadlock"}, {}, path(""));
+  Json profile;
+  await("the deadlock", [&] {
+    mutrace({"attach", "--tree", "--duration=1s", "--save=saved", std::to_string(server.pid())});
+    return (profile = reported({"saved"}).profile)["verdict"] == "hung";
+  });
+  std::filesystem::remove(path("state0"));
+  const Outcome run = server.finish();
+  ASSERT_EQ(profile["cycles"].size(), 1);
+  EXPECT_EQ(profile["cycles"][0].size(), 2);
+  EXPECT_THAT(on_one_line(mutrace({"report", "saved"}).out),
+              ContainsRegex("Process " + id_of(run, "culprit") + " [^ ]* has held"));
+}
+
+TEST_F(SharedLocks, ButNoneWhereWorkersTakeTurnsWithOneLock) {
+  write("state0", "");
+  Child server({program("shared_locks"), "take_turns"}, {}, path(""));
+  await("the workers", [&] { return std::filesystem::exists(path("victim")); });
+  mutrace({"attach", "--tree", "--duration=2s", "--save=saved", std::to_string(server.pid())});
+  std::filesystem::remove(path("state0"));
+  server.finish();
+  const Profiled all = reported({"saved"});
+  EXPECT_EQ(all.profile["verdict"], "contended");
+  EXPECT_EQ(all.profile["locks"].at(0)["instances"], 1);
 }
 
 }  // namespace

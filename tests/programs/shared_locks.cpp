@@ -194,3 +194,44 @@ SCENARIO(deadlock) {
   std::ofstream("victim") << second << '\n';
   kill_when_seen({first, second});
 }
+
+SCENARIO(take_turns) {
+  make_locks();
+  for (std::size_t i = 1; i <= 3; ++i) {
+    in_child([i] {
+      for (Locks& locks = map_locks(i); is_kept_in(); poll(nullptr, 0, 1)) {
+        pthread_mutex_lock(&locks.mutex);
+        poll(nullptr, 0, 50);
+        pthread_mutex_unlock(&locks.mutex);
+      }
+    });
+  }
+  std::ofstream("victim") << '\n';
+  await_children();
+}
+
+/// As in nginx, where the lock is a word: whoever lets go of that posts, if anybody sleeps.
+SCENARIO(wakes_only) {
+  make_locks();
+  sem_init(&map_locks(0).semaphore, 1, 0);
+  auto& ids = in_shared_memory<std::array<std::atomic<pid_t>, 2>>();
+  for (const int own : {0, 1}) {
+    in_child([&] {
+      Locks& locks = map_locks(own + 1);
+      ids.at(own) = getpid();
+      for (int round = 0; round < kRounds; ++round) {
+        if (round % 2 == own) {
+          sem_wait(&locks.semaphore);
+          ++locks.served;
+          continue;
+        }
+        await_value(ids.at(1 - own), 1);
+        await_sleep_of(ids.at(1 - own));
+        poll(nullptr, 0, 40);
+        sem_post(&locks.semaphore);
+        await_value(locks.served, round + 1);
+      }
+    });
+  }
+  await_children();
+}

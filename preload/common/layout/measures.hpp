@@ -144,7 +144,8 @@ struct PassedOn {
 /// Timed posts by the thread that took the semaphore, and wakes by one that was itself just woken
 /// from the futex.
 struct Releases {};
-/// Sleeps on a futex with another value than a mutex would have.
+/// Sleeps on a futex with another value than a mutex would have; or signs that a shared semaphore
+/// has been no lock all along.
 struct OddSleeps {};
 /// A sample of a holder, weighted by the waiting that it stands for.
 struct Inside {
