@@ -51,13 +51,26 @@ class Footprint:
                 seconds, memory = min(self.run_scale(self.ours, kind, count) for _ in range(3))
                 cells = [f"{native:.2f} s", f"{seconds:.2f} s", f"{memory[0]:,} KiB"]
                 print_row(f"{count:,} {kind}", cells)
+        self.workers()
         for title, kind in (("start and exit, 1 thread", "lone"), ("the same, 2 threads", "pair")):
-            workload = partial(self.seconds_of_scale, kind)
+            workload = partial(self.seconds_of_scale, kind, 0)
             times = in_turns(workload, [NATIVE, self.ours], 101)
             print_row(title, [f"{statistics.median(own) * 1e3:.2f} ms" for own in times])
 
-    def seconds_of_scale(self, kind: str, tool: Tool) -> float:
-        return self.run_scale(tool, kind, 0)[0]
+    def workers(self) -> None:
+        tools = [NATIVE, self.ours, preload("tree", self.library, MUTRACE_TREE="1")]
+        for title, kind, count in (
+            ("workers", "workers", 100),
+            ("brief workers", "brief", 100),
+            ("brief workers", "brief", 1000),
+        ):
+            times = in_turns(partial(self.seconds_of_scale, kind, count), tools, 11)
+            native, apart, together = (f"{statistics.median(own):.3f} s" for own in times)
+            print_row(f"{count:,} {title}", [native, apart])
+            print_row("  with --tree", [native, together])
+
+    def seconds_of_scale(self, kind: str, count: int, tool: Tool) -> float:
+        return self.run_scale(tool, kind, count)[0]
 
     def reporter(self) -> None:
         print()

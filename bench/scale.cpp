@@ -1,6 +1,6 @@
-// Programs that are large in one way: `scale locks|threads|stacks|waits|names|idle N`, or `scale
-// soak SECONDS`. Each prints the memory that the recorder uses, in KiB; the soak does so once a
-// second.
+// Programs that are large in one way: `scale locks|threads|workers|stacks|waits|names|idle N`, or
+// `scale soak SECONDS`. Each prints the memory that the recorder uses, in KiB; the soak does so
+// once a second.
 
 #include <pthread.h>
 #include <sys/wait.h>
@@ -106,6 +106,22 @@ void churn_once() {
   waitpid(child, nullptr, 0);
 }
 
+/// A server that forks. Each worker has two threads, which share a lock.
+void many_workers(long count, int requests) {
+  for (long i = 0; i < count; ++i) {
+    if (fork() != 0) continue;
+    in_threads(2, [=] {
+      for (int request = 0; request < requests; ++request) {
+        for (int step = 0; step < 10'000; ++step) asm volatile("");
+        const std::lock_guard lock(shared_mutex);
+      }
+    });
+    std::exit(0);
+  }
+  while (wait(nullptr) > 0) {
+  }
+}
+
 void soak(long seconds) {
   for (long second = 0; second < seconds; ++second) {
     const auto end = std::chrono::steady_clock::now() + std::chrono::seconds(1);
@@ -123,6 +139,8 @@ int main(int argc, char** argv) {
     many_locks(count);
   } else if (kind == "threads" || kind == "idle") {
     many_threads(count, kind == "idle" ? 1 : 10'000);
+  } else if (kind == "workers" || kind == "brief") {
+    many_workers(count, kind == "brief" ? 1000 : 10'000);
   } else if (kind == "names") {
     in_threads(1, [&] { many_names(count); });
   } else if (kind == "rows") {
@@ -149,8 +167,10 @@ int main(int argc, char** argv) {
     const std::lock_guard lock(shared_mutex);
     return 0;
   } else {
-    std::fputs("usage: scale locks|threads|idle|stacks|waits|names|rows|sleep|soak|lone|pair N\n",
-               stderr);
+    std::fputs(
+        "usage: scale locks|threads|workers|brief|idle|stacks|waits|names|rows|sleep|soak|"
+        "lone|pair N\n",
+        stderr);
     return 2;
   }
   std::printf("%ld\n", recorder_kib());

@@ -59,6 +59,10 @@ class StaticWatch {
     process.settle();
     Snapshot snapshot = process.snapshot();
     snapshot.run_started_ms = delivery.run_started_ms();
+    if (settings_.enabled(Id::tree)) {
+      snapshot.unwatched_processes.emplace_back(
+          "This is the first process alone. attach --tree takes in those of a static program.");
+    }
     Ending& ending = snapshot.ending;
     if (int status = 0; ending.kind == Ending::Kind::unknown && has_status(1s) &&
                         read(ending_, &status, sizeof status) == sizeof status)

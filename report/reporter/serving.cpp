@@ -69,8 +69,8 @@ class Server {
     // The kernel marks the handshakes of at most 2,048 when we die.
     const std::size_t most = std::clamp<std::size_t>(descriptor_limit() / 32, 2, 2000);
     // A tree must have one reporter, so its further processes stay in the queue until there is
-    // room.
-    while (commons_.company < most || !commons_.tree) {
+    // room. Others start another, but those that have knocked already get our last descriptors.
+    while (commons_.company < (commons_.tree ? most : std::min<std::size_t>(4 * most, 2048))) {
       if (commons_.company >= most) entrance_.shut();
       std::optional<Guest> guest = entrance_.next();
       if (!guest) return;

@@ -54,6 +54,13 @@ std::optional<SeenWait> FutexWaits::identify(WatchedThread& thread, const Stance
   const std::optional<FutexCall> call = FutexCall::of(stance);
   if (stance == thread.passed_over) return std::nullopt;
   if (!call) return identify_other(thread, stance);
+  // A join sleeps on the thread's id. Many a process thus needs no walk, of which the first is
+  // dear.
+  if (!is_attached_ && !call->is_private && !call->is_plain &&
+      roster_.find_by_own_id(static_cast<pid_t>(call->expected)) != nullptr) {
+    thread.passed_over = stance;
+    return std::nullopt;
+  }
   const std::vector<WalkedFrame> walked =
       stacks_.walk(registers_of(stance), most_frames_ + kGlibcFrames);
   SeenWait seen{.has_deadline = call->has_deadline, .stance = stance, .runs = thread.task.runs()};

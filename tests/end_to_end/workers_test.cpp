@@ -1,6 +1,7 @@
 // Servers that fork: one reporter for all, and with --tree one report.
 
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <csignal>
@@ -147,6 +148,22 @@ TEST_F(WorkersUnderLimits, NorInACgroup) {
   EXPECT_THAT(on_one_line(run.err), HasSubstr("near its limit on processes and threads"));
 }
 
+TEST_F(WorkersUnderLimits, AFilterThatKillsForSocketsLeavesEachItsOwnReporter) {
+  const Command sandbox{program("refusing"), "kill", std::to_string(SYS_socket), "--"};
+  const Outcome run = native(sandbox + Command{kCommand, program("workers"), "crowd", "4", "2"});
+  EXPECT_EQ(run.told("failed"), 0);
+  EXPECT_EQ(reporters_in(run).size(), 4);
+  EXPECT_EQ(occurrences(run.err, "#1 busy_mutex"), 2) << run.err;
+}
+
+TEST_F(WorkersUnderLimits, NoneIsLostWhenAReporterHasTooFewFilesForAll) {
+  const Command limited{"prlimit", "--nofile=128", kCommand};
+  const Outcome run = native(limited + Command{program("workers"), "crowd", "12", "12"});
+  EXPECT_EQ(occurrences(run.err, "#1 busy_mutex"), 12);
+  native(limited + Command{"--tree", "--save=saved", program("workers"), "all_lose_time"});
+  EXPECT_EQ(reported({"saved"}).lock("busy_mutex")["contended"], 12);
+}
+
 TEST_F(Tree, HasOneReportAndOneProfileBeforeTheProgramEnds) {
   const Outcome run = native({"sh", "-c", R"("$0" "$@"; cp saved copy)", kCommand, "--tree",
                               "--save=saved", program("workers"), "crowd", "12", "3"});
@@ -256,6 +273,11 @@ TEST_F(Tree, AWatchFollowsWorkersThatComeAndGo) {
   const Profiled all = reported({"saved"});
   EXPECT_GT(all.profile["processes"], 2);
   EXPECT_GT(all.lock("busy_mutex")["wait_ns"], 0);
+}
+
+TEST_F(Tree, OfAStaticProgramTheReportSaysWhatItLeavesOut) {
+  EXPECT_THAT(on_one_line(mutrace({"--tree", program("unwatched_static"), "briefly", "0"}).err),
+              HasSubstr("attach --tree takes in"));
 }
 
 TEST_F(Tree, SavedProfilesNeedNoFlag) {

@@ -63,6 +63,11 @@ SCENARIO(crowd) {
   tell("failed", await_children());
 }
 
+SCENARIO(all_lose_time) {
+  for (int i = 0; i < 12; ++i) in_child(lose_time);
+  await_children();
+}
+
 SCENARIO(one_after_another) {
   for (int i = 0; i < 5; ++i) {
     in_child([] {
