@@ -132,6 +132,7 @@ class PageData {
     add_cost("Kept other processes waiting in", total_wait(lock.kept_waiting),
              keeping_places(profile_, lock));
     json.add("otherCosts", costs);
+    if (profile_.call_cpu && !lock.callers.empty()) json.add("callCpu", lock.call_cpu());
     if (lock.wait() > Nanoseconds{}) json.add("waiting", waiting(lock));
     return json;
   }

@@ -55,6 +55,8 @@ interface LockRow {
   seen: number[];
   holds: Bin[];
   waiting?: Waiting;
+  /** The CPU time in its calls, where that of all locks matters. */
+  callCpu?: number;
   /** What is not its own waiting: the CPU time in its calls, and the waits of other processes. */
   otherCosts: { title: string; total: number; places: Place[] }[];
 }

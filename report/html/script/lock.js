@@ -87,9 +87,11 @@ export function detailsOf(profile, lock) {
   const holds = locks.flatMap((each) => each.holds);
   const holdPanel = panel("How long it was held", histogram("hold", holds));
   const figures = lock?.figures.length ? element("pre", {}, lock.figures.join("\n")) : "";
-  const costs = (lock?.otherCosts ?? []).map(({ title, total, places }) =>
-    panel(title, placeList(profile, lock && { ...lock, wait: total }, places, { estimated: true })),
-  );
+  const costs = lock
+    ? lock.otherCosts.map(({ title, total, places }) =>
+        panel(title, placeList(profile, { ...lock, wait: total }, places, { estimated: true })),
+      )
+    : [];
   if (!locks.some((each) => each.waiting))
     return [hint("Nobody waited."), figures, ...costs, pair(holdPanel, ...originOf(profile, lock))];
   return [

@@ -21,7 +21,7 @@ const tables = [];
 
 const inCalls = times(
   "In calls",
-  (/** @type {LockRow} */ lock) => lock.calls?.cpu ?? null,
+  (/** @type {LockRow} */ lock) => lock.callCpu ?? null,
   () => true,
   "CPU time in the calls that did not wait",
 );
@@ -38,7 +38,7 @@ const lockTable = new Table(
       (lock) => lock.waitEstimated,
       "Time lost, summed over threads",
     ),
-    ...(profile.locks.some((lock) => lock.calls) ? [inCalls] : []),
+    ...(profile.locks.some((lock) => lock.callCpu) ? [inCalls] : []),
     {
       title: "Share",
       help: "Its part of all waiting",
