@@ -228,7 +228,7 @@ void Merger::drop_second_views() {
     return crosses && !cycles.insert(threads).second;
   });
   for (std::vector<Pending>* const list : {&sum_.open_waits, &sum_.open_holds}) {
-    std::ranges::stable_partition(*list, &Pending::is_abandoned);
+    std::ranges::stable_sort(*list, std::greater{}, &Pending::is_abandoned);
     std::set<std::tuple<std::int32_t, LockId, std::uint64_t>> seen;
     std::erase_if(*list, [&](const Pending& pending) {
       const Row& row = sum_[pending.lock];

@@ -85,7 +85,7 @@ bool Matcher::pass(bool is_last) {
     read_logs();
     if (is_last) std::ranges::move(std::exchange(ended_waits_, {}), std::back_inserter(waits));
   }
-  settle_ended(std::move(waits));
+  settle_ended(waits);
   if (is_last || now_ >= open_waits_due_) {
     open_waits_due_ = now_ + kOpenPeriod;
     look_at_open_waits();
@@ -171,7 +171,7 @@ const Crossing* Matcher::hold_behind(const Crossing& wait) {
 }
 
 /// Where they are many, it takes a sample in which each stands for the same amount of waiting.
-void Matcher::settle_ended(std::vector<Crossing> waits) {
+void Matcher::settle_ended(const std::vector<Crossing>& waits) {
   constexpr std::int64_t kMostWaits = 256;
   const auto start_of = [&](const Crossing& wait) {
     const auto known = charged_until_.find(identity_of(wait));

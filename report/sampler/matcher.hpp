@@ -34,7 +34,7 @@ class Matcher {
   bool find_others(bool at_once);
   const Open& open();
   [[nodiscard]] const Crossing* hold_behind(const Crossing& wait);
-  void settle_ended(std::vector<Crossing> waits);
+  void settle_ended(const std::vector<Crossing>& waits);
   /// Returns up to when the wait has been charged.
   Ticks charge(const Crossing& wait, Ticks from, double weight);
   void look_at_open_waits();
