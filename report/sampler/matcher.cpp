@@ -100,7 +100,12 @@ void Matcher::read_logs() {
   std::ranges::sort(releases, {}, &Crossing::end);
   for (Crossing& release : releases) {
     std::deque<Crossing>& list = releases_[release.key];
-    misses_a_side_ = misses_a_side_ || list.empty();
+    const auto may_have_waited = [&](const auto& party) {
+      return party != release.party && party->shares(release.key);
+    };
+    // Its waiter's reporter may not have been there yet at the first search.
+    misses_a_side_ =
+        misses_a_side_ || list.empty() || std::ranges::none_of(parties_, may_have_waited);
     constexpr std::size_t kMostKeys = 1 << 16;
     if (kind_of(release) == Kind::semaphore && no_locks_.size() < kMostKeys)
       no_locks_.insert(release.key);
@@ -115,7 +120,7 @@ void Matcher::read_logs() {
 bool Matcher::find_others(bool at_once) {
   using Clock = std::chrono::steady_clock;
   constexpr int kRest = 250;
-  constexpr std::chrono::milliseconds kAhead{500};
+  constexpr std::chrono::milliseconds kAhead{5000};
   const auto now = Clock::now();
   // A last pass may be one of hundreds.
   if (search_due_ > now + (at_once ? 2 * kAhead : kAhead)) return false;
@@ -214,7 +219,9 @@ Ticks Matcher::charge(const Crossing& wait, Ticks from, double weight) {
   if (still_held == nullptr && wait.has(Crossing::kTimedOut) && last != all.end() &&
       is_for_lock(wait) && last->start < wait.end)
     still_held = &*last;
-  if (first >= last && still_held == nullptr) return from;
+  // A part of it may have been charged after that release, while its thread was waking.
+  const bool was_ended = !outlasts && last != all.begin() && (last - 1)->end >= wait.start;
+  if (first >= last && still_held == nullptr && !was_ended) return from;
 
   const Ticks until = still_held != nullptr || !outlasts ? wait.end : (last - 1)->end;
   constexpr std::int64_t kMostParts = 8;

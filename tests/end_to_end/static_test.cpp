@@ -32,6 +32,11 @@ class StaticProgram : public EndToEnd {
   const std::string program_ = program("unwatched_static");
 };
 
+TEST_F(StaticProgram, ItsReportSaysThatItIsNoTree) {
+  EXPECT_THAT(on_one_line(watched({kCommand, "--tree", program_, "briefly", "0"}).err),
+              HasSubstr("attach --tree takes in"));
+}
+
 TEST_F(StaticProgram, HasItsReportAndItsOwnEnding) {
   for (const auto& [how, status, words] : {std::tuple{"0", 0, "then exited,"},
                                            {"5", 5, "then exited with status 5"},

@@ -275,11 +275,6 @@ TEST_F(Tree, AWatchFollowsWorkersThatComeAndGo) {
   EXPECT_GT(all.lock("busy_mutex")["wait_ns"], 0);
 }
 
-TEST_F(Tree, OfAStaticProgramTheReportSaysWhatItLeavesOut) {
-  EXPECT_THAT(on_one_line(mutrace({"--tree", program("unwatched_static"), "briefly", "0"}).err),
-              HasSubstr("attach --tree takes in"));
-}
-
 TEST_F(Tree, SavedProfilesNeedNoFlag) {
   EXPECT_THAT(mutrace({"report", "--tree", kSample}).err, HasSubstr("--tree needs --pid"));
 }
