@@ -1,9 +1,11 @@
 #pragma once
 
 #include <fcntl.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <cstddef>
+#include <optional>
 #include <utility>
 
 namespace mutrace {
@@ -11,6 +13,9 @@ namespace mutrace {
 /// An open file, closed with its owner.
 class Descriptor {
  public:
+  /// Equal for all descriptors of one file. Empty if there is none.
+  using Identity = std::optional<std::pair<dev_t, ino_t>>;
+
   Descriptor() = default;
   explicit Descriptor(int number) : number_(number) {}
   Descriptor(Descriptor&& other) noexcept : number_(other.release()) {}
@@ -24,6 +29,11 @@ class Descriptor {
 
   explicit operator bool() const { return number_ >= 0; }
   [[nodiscard]] int get() const { return number_; }
+  [[nodiscard]] Identity identity() const {
+    struct stat status {};
+    if (fstat(number_, &status) != 0) return std::nullopt;
+    return std::pair(status.st_dev, status.st_ino);
+  }
   int release() { return std::exchange(number_, -1); }
 
  private:

@@ -84,6 +84,11 @@ std::string name_of_thread(pid_t pid, pid_t tid) {
   return name_in(read_process_file(pid, fmt::format("task/{}/comm", tid)));
 }
 
+pid_t process_of_thread(pid_t tid) {
+  const std::string process = status_field(read_process_file(tid, "status"), "Tgid");
+  return static_cast<pid_t>(std::strtol(process.c_str(), nullptr, 10));
+}
+
 pid_t own_id_of(pid_t pid, pid_t tid) {
   const std::vector<pid_t> ids = ids_in(read_process_file(pid, fmt::format("task/{}/status", tid)));
   return ids.empty() ? 0 : ids.back();

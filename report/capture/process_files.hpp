@@ -56,6 +56,8 @@ std::string name_of_thread(pid_t pid, pid_t tid);
 
 /// The id that a thread has in its own pid namespace. Zero if it has ended.
 pid_t own_id_of(pid_t pid, pid_t tid);
+/// Zero if there is no such thread.
+pid_t process_of_thread(pid_t tid);
 /// Ours. glibc has gettid() only from 2.30 on.
 pid_t own_thread_id();
 

@@ -130,7 +130,7 @@ class PageData {
     if (profile_.call_cpu)
       add_cost("Called in, by CPU time", lock.call_cpu().length(), calling_places(profile_, lock));
     add_cost("Kept other processes waiting in", total_wait(lock.kept_waiting),
-             keeping_places(profile_, lock));
+             holding_places(profile_, lock.kept_waiting));
     json.add("otherCosts", costs);
     if (profile_.call_cpu && !lock.callers.empty()) json.add("callCpu", lock.call_cpu());
     if (lock.wait() > Nanoseconds{}) json.add("waiting", waiting(lock));

@@ -60,9 +60,10 @@ Found owner_ended(const Subject& subject) {
 Found kept_others_waiting(const Subject& subject) {
   const Nanoseconds wait = total_wait(subject.lock.kept_waiting);
   if (!could_matter(wait, subject.profile)) return {};
-  return Finding{"kept_others_waiting",
-                 {{"wait_ns", estimated(wait)},
-                  {"held_by", subject.line_of(keeping_places(subject.profile, subject.lock))}}};
+  return Finding{
+      "kept_others_waiting",
+      {{"wait_ns", estimated(wait)},
+       {"held_by", subject.line_of(holding_places(subject.profile, subject.lock.kept_waiting))}}};
 }
 
 /// The lock's holders waited for the second lock, its holders for the third, and so on.

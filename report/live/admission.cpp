@@ -67,8 +67,7 @@ std::string process_text(pid_t pid) {
 }
 
 pid_t process_meant_by(pid_t id) {
-  const std::string process = status_field(read_process_file(id, "status"), "Tgid");
-  if (!process.empty() && process != std::to_string(id))
+  if (const pid_t process = process_of_thread(id); process != 0 && process != id)
     throw std::runtime_error(fmt::format("{} is a thread of process {}; give that", id, process));
   if (name_of_thread(id, id) != kStandInName) return id;
   // Its other children are the watcher, and younger orphans.

@@ -112,10 +112,10 @@ constexpr std::array kKnownFrames{
   KnownFrames{"_PyParkingLot_*", kLockOrEvent, kPythonLock, kUnlessOuter, "threading.Lock"},
   KnownFrames{"_PyRecursiveMutex_* _thread_RLock_* PyMutex_* _PyCriticalSection*", kLock, kPythonLock},
   KnownFrames{"PyEvent_Wait* ThreadHandle_join _queue_SimpleQueue_get*", kRendezvous},
-    // A process of PostgreSQL's has one semaphore for all LWLocks. It sleeps there too while another
+  // A process of PostgreSQL's has one semaphore for all LWLocks. It sleeps there too while another
   // takes one on its behalf.
   KnownFrames{"PGSemaphore* LWLock*", kLock, "PostgreSQL's LWLock", kPerThread | kByCaller, "LWLock"},
-// Erlang's idle schedulers. Its locks use the same events, but without a time limit.
+  // Erlang's idle schedulers. Its locks use the same events, but without a time limit.
   KnownFrames{"ethr_event_twait", kRendezvous},
   KnownFrames{"ethr_event_wait", kSleep},
 };

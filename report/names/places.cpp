@@ -145,9 +145,9 @@ std::vector<Place> holding_places(const Code& code, const Lock& lock) {
   return std::move(places).ranked();
 }
 
-std::vector<Place> keeping_places(const Code& code, const Row& row) {
+std::vector<Place> holding_places(const Code& code, const std::vector<Holder>& holders) {
   Lock holds;
-  holds.holders = row.kept_waiting;
+  holds.holders = holders;
   return holding_places(code, holds);
 }
 

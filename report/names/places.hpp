@@ -32,8 +32,8 @@ struct Place {
 /// tail call, and the holder's own frame is missing from the stack at release.
 std::vector<Place> holding_places(const Code& code, const Lock& lock);
 
-/// The same for the holds or wakes that other processes waited for.
-std::vector<Place> keeping_places(const Code& code, const Row& row);
+/// The same for other holds or wakes, such as those that other processes waited for.
+std::vector<Place> holding_places(const Code& code, const std::vector<Holder>& holders);
 
 std::vector<Place> waiting_places(const Code& code, const Row& lock);
 

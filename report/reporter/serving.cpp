@@ -83,7 +83,7 @@ class Server {
   void admit(Guest guest) {
     const layout::Process& process = guest.process;
     std::erase_if(streams_, [](const auto& each) { return each.second.expired(); });
-    std::weak_ptr<Stream>& known = streams_[Stream::identity_of(guest.stream)];
+    std::weak_ptr<Stream>& known = streams_[guest.stream.identity()];
     std::shared_ptr<Stream> stream = commons_.tree ? commons_.tree->stream : known.lock();
     if (stream) {
       stream->add_user(std::move(guest.stream), process.pid, process.destination);
@@ -152,7 +152,7 @@ class Server {
   layout::Process first_;
   Commons commons_;
   Entrance entrance_;
-  std::map<Stream::Identity, std::weak_ptr<Stream>> streams_;
+  std::map<Descriptor::Identity, std::weak_ptr<Stream>> streams_;
   std::list<Watcher> watchers_;
   Lane::Clock::time_point last_ran_ = Lane::Clock::now();
   Lane::Clock::time_point last_busy_;

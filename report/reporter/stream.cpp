@@ -59,21 +59,15 @@ Descriptor unless_last_writer(Descriptor pipe) {
 
 }  // namespace
 
-Stream::Identity Stream::identity_of(const Descriptor& file) {
-  struct stat status {};
-  fstat(file.get(), &status);
-  return {status.st_dev, status.st_ino};
-}
-
 Stream::Stream(Descriptor copy, pid_t pid, int number)
     : copy_(std::move(copy)),
       users_{{pid, number}},
-      identity_(identity_of(copy_)),
+      identity_(copy_.identity()),
       terminal_(isatty(copy_.get()) != 0 ? copy_.get() : -1),
       has_reader_(is_pipe_or_socket(copy_.get())) {}
 
 void Stream::add_user(Descriptor copy, pid_t pid, int number) {
-  if (!copy || identity_of(copy) != identity_) return;
+  if (!copy || copy.identity() != identity_) return;
   // To close any copy would end our turn at the stream, so that too is for the lane.
   lane_.post([this, pid, number, given = copy.release()] {
     if (Descriptor own(given); !copy_) copy_ = std::move(own);

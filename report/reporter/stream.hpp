@@ -18,9 +18,6 @@ namespace mutrace {
 /// workers have the same. No call here waits for it.
 class Stream {
  public:
-  using Identity = std::pair<dev_t, ino_t>;
-  static Identity identity_of(const Descriptor& file);
-
   /// `copy` is of descriptor `number` in process `pid`.
   Stream(Descriptor copy, pid_t pid, int number);
 
@@ -54,7 +51,7 @@ class Stream {
   bool is_kept_ = false;
   std::optional<Lane::Clock::time_point> moved_on_;
 
-  Identity identity_;
+  Descriptor::Identity identity_;
   int terminal_;
   bool has_reader_;
   Lane::Clock::time_point follow_due_;

@@ -10,9 +10,8 @@ namespace mutrace {
 constexpr std::size_t kGlibcFrames = 4;
 
 /// Of a thread that is in another process than `pid`, and in our pid namespace. Else zero.
-static pid_t process_of_thread(pid_t pid, pid_t tid) {
-  const std::string process = status_field(read_process_file(tid, "status"), "Tgid");
-  const auto other = static_cast<pid_t>(std::strtol(process.c_str(), nullptr, 10));
+static pid_t other_process_of(pid_t pid, pid_t tid) {
+  const pid_t other = process_of_thread(tid);
   return other != pid && other != 0 && own_id_of(pid, pid) == pid ? other : 0;
 }
 
@@ -182,7 +181,7 @@ layout::Ring::Event FutexWaits::hold_behind(const SeenWait& seen) {
   WatchedThread* const owner = holder_of(seen.awaited);
   if (owner == nullptr && seen.awaited.type.is_process_shared()) {
     const pid_t tid = glibc_.owner_of(seen.awaited);
-    const Event held = holding_process(seen, process_of_thread(roster_.kernel.pid, tid));
+    const Event held = holding_process(seen, other_process_of(roster_.kernel.pid, tid));
     return held.serial == 0 ? held
                             : Event{.address = seen.wait.address,
                                     .serial = held.serial,

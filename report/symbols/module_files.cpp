@@ -54,12 +54,12 @@ void ModuleFiles::pin(const LoadedModules& modules, const std::string& directory
 
 ModuleFiles::Pinned ModuleFiles::share(Descriptor file) {
   static std::mutex mutex;
-  static std::map<std::pair<dev_t, ino_t>, std::weak_ptr<const Descriptor>> all;
-  struct stat status {};
-  if (fstat(file.get(), &status) != 0) return nullptr;
+  static std::map<Descriptor::Identity, std::weak_ptr<const Descriptor>> all;
+  const Descriptor::Identity identity = file.identity();
+  if (!identity) return nullptr;
   const std::lock_guard lock(mutex);
   std::erase_if(all, [](const auto& each) { return each.second.expired(); });
-  std::weak_ptr<const Descriptor>& known = all[{status.st_dev, status.st_ino}];
+  std::weak_ptr<const Descriptor>& known = all[identity];
   Pinned pinned = known.lock();
   if (!pinned && all.size() <= std::min<std::size_t>(descriptor_limit() / 4, 256))
     known = pinned = std::make_shared<const Descriptor>(std::move(file));

@@ -221,8 +221,8 @@ void TextReport::add_lock(const LockRow& lock, std::size_t rank, bool in_full) {
   add_places("Waited in", &lock, waiting_places(profile_, lock),
              briefly ? Detail::top_line : Detail::callers);
   if (!briefly)
-    add_places("Kept other processes waiting in", nullptr, keeping_places(profile_, lock),
-               Detail::callers);
+    add_places("Kept other processes waiting in", nullptr,
+               holding_places(profile_, lock.kept_waiting), Detail::callers);
   if (shows_calls)
     add_places("Called in, by CPU time", nullptr, calling_places(profile_, lock), Detail::callers);
   if (!briefly) {

@@ -51,15 +51,13 @@ void TextReport::add_shared_sleep() {
                                 kind_text(*row)),
                     0, 3, Style::heading);
     if (row->wait_for_processes() > Nanoseconds{}) {
-      Lock wakes;
-      wakes.holders = row->wakers;
       add_places(fmt::format("Slept on for {}, and woken in", duration_text(row->wait())), nullptr,
-                 holding_places(profile_, wakes), Detail::callers);
+                 holding_places(profile_, row->wakers), Detail::callers);
       add_holding_threads("Woken by", *row, 4);
     }
     add_places(fmt::format("Kept other processes waiting for {}, until",
                            duration_text(estimated(total_wait(row->kept_waiting)))),
-               nullptr, keeping_places(profile_, *row), Detail::callers);
+               nullptr, holding_places(profile_, row->kept_waiting), Detail::callers);
     page_.gap();
   }
 }
