@@ -4,6 +4,7 @@
 #include <chrono>
 #include <map>
 
+#include "report/base/glibc_files.hpp"
 #include "report/judge/report.hpp"
 #include "report/names/function_names.hpp"
 #include "report/names/known_frames.hpp"
@@ -114,7 +115,7 @@ bool is_accept_mutex(const Profile& profile, const Lock& lock) {
   for (const FrameId id : profile[lock.waiters.empty() ? lock.origin : lock.waiters[0].stack]) {
     const Frame& frame = profile[id];
     if (const std::string_view module = file_name(frame.module);
-        !module.starts_with("libapr-") && !module.starts_with("libc."))
+        !module.starts_with("libapr-") && !is_file_of_glibc(module))
       return module.starts_with("mod_mpm_") || frame.function == "accept_mutex_on";
   }
   return false;
