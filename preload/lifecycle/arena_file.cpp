@@ -122,7 +122,7 @@ void remove_needless_recording() {
   bool has_waited = false;
   for_each_ledger([&](const Ledger& ledger) {
     has_waited =
-        has_waited || ledger.life.waits > 0 || ledger.ended_waits != 0 || ledger.latest_sleep.group;
+        has_waited || ledger.life.waits > 0 || ledger.ended_waits != 0 || ledger.slept[0].group;
   });
   if (header.keeping.is_kept != 0 && has_second_choice && !header.sampling.wanted_since &&
       !has_waited && sys::FileIdentity::of(kept_path.data()) == recording.arena_file)

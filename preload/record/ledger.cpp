@@ -24,7 +24,7 @@ void close_life(Ledger& ledger) {
   layout::ThreadLife& life = ledger.life;
   life.ended = now();
   const bool has_waited = std::exchange(ledger.has_events, false) || life.waits > 0;
-  if (has_waited || ledger.latest_sleep.group || ledger.retries.has_repeated) {
+  if (has_waited || ledger.slept[0].group || ledger.retries.has_repeated) {
     ledger.read_name();
     auto& listed = has_waited ? recording.listed_lives : recording.listed_sleepers;
     const auto copy = listed.load() < kMostListedLives ? ledger.slab.make<layout::ThreadLife>()
@@ -43,7 +43,6 @@ void close_life(Ledger& ledger) {
   }
   life = {};
   ledger.slept = {};
-  ledger.latest_sleep = {};
   ledger.sampling.woke.store({});
   ledger.sampling.stack.store({});
   ledger.sampling.mutex_word.store(0);

@@ -55,13 +55,12 @@ struct Ledger : layout::Thread {
     bool has_outlived_owner = false;
   };
   std::array<Awaited, kWaitSlots> awaited{};
-  /// Where the present thread has slept: on each of a few groups, and last of all.
   struct Slept {
     Ref<Group> group;
     StackRef stack;
   };
+  /// Where the present thread has last slept on each of a few groups, the latest first.
   std::array<Slept, 8> slept{};
-  Slept latest_sleep{};
   Ticks slept_until{};
   /// The origins of its latest new locks.
   struct Birthplace {

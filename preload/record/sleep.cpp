@@ -24,8 +24,18 @@ Placed<Gate> gate_for(Call& call) {
 
 std::uint64_t bit_of(const ThreadState& thread) { return std::uint64_t{1} << thread.serial % 64; }
 
-Ledger::Slept& slept_on(Ledger& ledger, Ref<Group> group) {
-  return ledger.slept[scramble(group.granules) % ledger.slept.size()];
+/// Empty if the thread has not slept on that group of late.
+Ledger::Slept slept_on(const Ledger& ledger, Ref<Group> group) {
+  const auto* const known = std::ranges::find(ledger.slept, group, &Ledger::Slept::group);
+  return known != ledger.slept.end() ? *known : Ledger::Slept{};
+}
+
+void note_slept(Ledger& ledger, Ledger::Slept slept) {
+  const Ref<Group> group = slept.group;
+  for (Ledger::Slept& each : ledger.slept) {
+    std::swap(each, slept);
+    if (!slept.group || slept.group == group) break;
+  }
 }
 
 /// The group that a semaphore is counted in as well, for as long as it may be a lock.
@@ -154,7 +164,7 @@ class Sleep {
     }
     if (outcome != Phase::none) {
       if (is_inside_lock_wait_) call_->slept_inside_waits.add(elapsed(start_, end));
-      call_->latest_sleep = slept_on(*call_, group()) = {group(), stack_};
+      note_slept(*call_, {group(), stack_});
       call_->slept_until = end;
     }
     if (wait_as_lock_ != nullptr)
@@ -263,7 +273,7 @@ void blame_waker(Call& call, Gate& gate, StackRef acquired_at, Ticks at) {
   ledger.tally_later(group, measure::Blame{acquired_at, stack}, 1, own);
 
   const Ledger::Slept here = slept_on(ledger, group);
-  gate.waker_slept_at.store(here.group == group ? here.stack : ledger.latest_sleep.stack);
+  gate.waker_slept_at.store(here.group ? here.stack : ledger.slept[0].stack);
   gate.waker_was_up_for.store(elapsed(ledger.slept_until, at));
   gate.waker.store(stack);
   gate.waker_bit.store(bit_of(call.thread));
@@ -273,7 +283,7 @@ void blame_waker(Call& call, Gate& gate, StackRef acquired_at, Ticks at) {
 
   if (sleepers == 0) return;
   ledger.retries.has_woken_another = true;
-  if (here.group == group && arena[group].has_peers.load() == 0) arena[group].has_peers.store(1);
+  if (here.group && arena[group].has_peers.load() == 0) arena[group].has_peers.store(1);
   note_wake_for_sampler(call, gate, stack, sleepers, previous, start, at);
   if (trace::keeps_timeline() && is_on_timeline(arena[group])) {
     using Event = layout::Ring::Event;
@@ -292,10 +302,9 @@ void blame_waker(Call& call, Gate& gate, StackRef acquired_at, Ticks at) {
 void log_wake(Call& call, const Gate* gate, Ref<Group> group) {
   using Event = layout::Ring::Event;
   const Hold* const claim = call->claimed.find(call.lock.address);
-  const Ledger::Slept slept = slept_on(*call, group);
   Event event{.address = call.lock.address,
               .group = group,
-              .stack = slept.group == group ? slept.stack : StackRef{},
+              .stack = slept_on(*call, group).stack,
               .traits = Event::kHold | Event::kStartUnknown};
   if (gate != nullptr && gate->as_lock.load() && claim != nullptr && claim->site)
     event = Event::of(*claim, arena[claim->site].key, claim->start, {});

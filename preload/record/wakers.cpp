@@ -43,7 +43,7 @@ void note_wake_for_sampler(Call& call, const Gate& gate, StackRef stack, std::ui
   // Only a mutex's word tells what a sample from before `start` was of.
   if (gate.is_like_mutex.load() == 0) previous = start;
   if (sampling.sampled_at.load() <= previous) return;
-  log_wake(ledger, {previous, start, held_since, end, ledger.slept_until, ledger.latest_sleep.group,
+  log_wake(ledger, {previous, start, held_since, end, ledger.slept_until, ledger.slept[0].group,
                     group->self, sleepers, call.lock.address});
 }
 

@@ -32,6 +32,13 @@ TEST_F(Sleep, ThreadsThatPeersWakeComeUnderTheTableWithBothStacks) {
               ContainsRegex("go_in;.gate_opened. [0-9]{10}"));
 }
 
+TEST_F(Sleep, PeersAreKnownThoughTheySleepElsewhereBeforeTheyWakeTheNext) {
+  const Profiled run = profile({program("sleep"), "gate_and_dozes"});
+  const Json& woken_by = run.lock("gate_opened", "conditions")["woken_by"];
+  ASSERT_FALSE(woken_by.empty());
+  for (const Json& woken : woken_by) EXPECT_EQ(woken["waker_slept_at"], woken["stack"]);
+}
+
 TEST_F(Sleep, AsLockRanksItInARunAndAfterwards) {
   const Profiled plain = save("plain", {program("sleep"), "gate"});
   const Profiled told =

@@ -155,8 +155,10 @@ SCENARIO(semaphore_lock) {
 std::mutex gate_mutex;
 std::condition_variable gate_opened;
 bool is_closed;
+thread_local bool has_queued;
 FRAME static void go_in() {
   std::unique_lock lock(gate_mutex);
+  has_queued |= is_closed;
   gate_opened.wait(lock, [] { return !is_closed; });
   is_closed = true;
 }
@@ -166,6 +168,19 @@ FRAME static void go_out() {
   gate_opened.notify_one();
 }
 SCENARIO(gate) { take_turns(go_in, go_out); }
+
+/// A thread that has queued at the gate dozes on six of these before it goes out.
+std::array<std::condition_variable, 36> alarms;
+SCENARIO(gate_and_dozes) {
+  take_turns(go_in, [] {
+    static std::atomic<std::size_t> threads;
+    thread_local const std::size_t first = 6 * threads++;
+    std::mutex mutex;
+    std::unique_lock lock(mutex);
+    for (std::size_t i = 0; has_queued && i < 6; ++i) alarms.at(first + i).wait_for(lock, 100us);
+    go_out();
+  });
+}
 
 std::atomic<int> word;
 FRAME static void puzzling_sleeper() {
