@@ -4,6 +4,7 @@
 #include <sys/mman.h>
 #include <sys/stat.h>
 
+#include <algorithm>
 #include <cerrno>
 
 #include "report/capture/process_files.hpp"
@@ -19,8 +20,10 @@ void add_recordings_of(pid_t reporter, std::vector<RecordingPlace>& places) {
   descriptors.push_back(layout::kArenaDescriptor);
   for (const int descriptor : descriptors) {
     const std::string path = fmt::format("/proc/{}/fd/{}", reporter, descriptor);
-    // Anyone can take a reporter's name, and have a FIFO or a device there.
+    // It has those of other reporters only to read, and only for a moment.
     struct stat status {};
+    if (lstat(path.c_str(), &status) != 0 || (status.st_mode & S_IWUSR) == 0) continue;
+    // Anyone can take a reporter's name, and have a FIFO or a device there.
     if (stat(path.c_str(), &status) != 0 || !S_ISREG(status.st_mode) ||
         static_cast<std::size_t>(status.st_size) < sizeof(layout::Header) ||
         (status.st_mode & S_IXUSR) != 0)
@@ -47,6 +50,24 @@ std::vector<RecordingPlace> find_recordings() {
       add_recordings_of(pid, places);
   }
   return places;
+}
+
+Descriptor RecordingPlace::open(int flags) const {
+  const auto open_at = [&](const std::string& where) {
+    Descriptor file(::open(where.c_str(), flags | O_NONBLOCK | O_CLOEXEC));
+    struct stat status {};
+    if (!file || (fstat(file.get(), &status) == 0 && status.st_ino == inode)) return file;
+    file = {};
+    errno = ENOENT;
+    return file;
+  };
+  if (Descriptor file = open_at(path); file || errno != ENOENT) return file;
+  // A reporter moves its first to another descriptor as it starts.
+  std::vector<RecordingPlace> places;
+  add_recordings_of(reporter, places);
+  const auto moved = std::ranges::find(places, inode, &RecordingPlace::inode);
+  errno = ENOENT;
+  return moved != places.end() ? open_at(moved->path) : Descriptor();
 }
 
 std::shared_ptr<MappedArena> MappedArena::of(const Descriptor& file, Access access) {

@@ -23,6 +23,9 @@ struct RecordingPlace {
   std::uint64_t inode;
   /// In its own pid namespace.
   pid_t program;
+
+  /// On failure errno is set, to ENOENT if the reporter has let go of it.
+  [[nodiscard]] Descriptor open(int flags) const;
 };
 
 /// Those of all other reporters that we may read.

@@ -26,17 +26,14 @@ class LiveProcess : public WatchedProcess {
       : LiveProcess(pid, find_recording(pid), access) {}
   LiveProcess(pid_t pid, const RecordingPlace& place, Access access = Access::read)
       : WatchedProcess(pid), reporter_(place.reporter) {
-    const auto fail = [&] {
+    environment_ = read_process_file(reporter_, "environ");
+    file_ = place.open(access == Access::read ? O_RDONLY : O_RDWR);
+    if (!file_ && errno == ENOENT) throw NoRecording(fmt::format("process {} has ended", pid));
+    if (file_) mapping_ = MappedArena::of(file_, access);
+    if (!mapping_) {
       throw std::runtime_error(
           fmt::format("cannot open the figures of process {}: {}", pid, std::strerror(errno)));
-    };
-    environment_ = read_process_file(reporter_, "environ");
-    file_ = Descriptor(open(place.path.c_str(),
-                            (access == Access::read ? O_RDONLY : O_RDWR) | O_NONBLOCK | O_CLOEXEC));
-    mapping_ = MappedArena::of(file_, access);
-    if (!mapping_) fail();
-    // The reporter has given that descriptor to another.
-    if (mapping_->inode != place.inode) throw NoRecording(fmt::format("process {} has ended", pid));
+    }
     if (!mapping_->header().tag.is_ours()) {
       std::error_code error;
       throw std::runtime_error(fmt::format(

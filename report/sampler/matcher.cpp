@@ -131,7 +131,7 @@ bool Matcher::find_others(bool at_once) {
     if (std::ranges::any_of(parties_,
                             [&](const auto& each) { return each->arena().inode == place.inode; }))
       continue;
-    const Descriptor file(::open(place.path.c_str(), O_RDONLY | O_NONBLOCK | O_CLOEXEC));
+    const Descriptor file = place.open(O_RDONLY);
     // A file that its owner cuts short would kill us.
     const int seals = fcntl(file.get(), F_GET_SEALS);
     const auto arena = MappedArena::of(file, MappedArena::Access::read);

@@ -7,7 +7,7 @@
 #include <csignal>
 
 #include "preload/common/ticks.hpp"
-#include "report/live/find_reporter.hpp"
+#include "report/live/live_process.hpp"
 #include "tests/end_to_end/fixture.hpp"
 
 namespace mutrace::test {
@@ -158,6 +158,15 @@ TEST_F(Live, AServiceThatIsStoppedTogetherWithItsReporterStillGetsItsReport) {
   kill(reporter, SIGTERM);
   kill(child->pid(), SIGTERM);
   EXPECT_THAT(child->finish().err, HasSubstr("#1 early_mutex"));
+}
+
+TEST_F(Live, ARecordingIsOpenedThoughItsReporterHasJustMovedIt) {
+  const auto child = start_stepped({"phases"});
+  RecordingPlace place = find_recording(child->pid());
+  place.path = "/proc/" + std::to_string(place.reporter) + "/fd/0";
+  EXPECT_EQ(LiveProcess(child->pid(), place).snapshot().pid, child->pid());
+  ++place.inode;
+  EXPECT_THROW(LiveProcess(child->pid(), place), NoRecording);
 }
 
 class Terminal : public Live {
