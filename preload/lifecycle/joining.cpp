@@ -91,11 +91,16 @@ bool is_answered(int socket) {
          sys::call(SYS_read, socket, &greeting, sizeof greeting) > 0;
 }
 
+/// Its `pid` is zero if it is not known.
+ucred peer_of(int socket) {
+  ucred peer{};
+  socklen_t size = sizeof peer;
+  sys::call(SYS_getsockopt, socket, SOL_SOCKET, SO_PEERCRED, &peer, &size);
+  return peer;
+}
+
 /// Anybody can take a name, so it matters who has.
-int greet(int socket, int arena_file, int destination) {
-  ucred reporter{};
-  socklen_t size = sizeof reporter;
-  if (sys::call(SYS_getsockopt, socket, SOL_SOCKET, SO_PEERCRED, &reporter, &size) != 0) return 0;
+int greet(int socket, const ucred& reporter, int arena_file, int destination) {
   const bool is_own = reporter.uid == sys::call(SYS_geteuid);
   if (reporter.pid <= 0 || (!is_own && (image.tree_root == 0 || reporter.uid != 0))) return 0;
   const auto process = static_cast<int>(sys::call(sys::kPidfdOpen, recording.pid, 0));
@@ -133,15 +138,23 @@ void Door::close() {
 int Door::join(int arena_file, int destination) {
   if (!may_use_sockets()) return 0;
   const Address address;
-  socket_ = static_cast<int>(std::max(
-      sys::call(SYS_socket, AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0), -1L));
   int reporter = 0;
   // Between these two, another process is about to start the reporter, or that is about to end.
   constexpr int kPatienceMs = 500;
-  for (int i = 0; i < kPatienceMs && socket_ >= 0; ++i, sys::sleep_ms(1)) {
+  for (int i = 0; i < kPatienceMs; ++i, sys::sleep_ms(1)) {
+    close();
+    socket_ = static_cast<int>(std::max(
+        sys::call(SYS_socket, AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0), -1L));
+    if (socket_ < 0) break;
     const long result = sys::call(SYS_connect, socket_, &address.name, address.size);
-    // One that adopts orphans may wait until it has no child, and another's reporter would be one.
-    if (result == 0 && !adopts_orphans()) reporter = greet(socket_, arena_file, destination);
+    if (result == 0) {
+      const ucred peer = peer_of(socket_);
+      // Ours has been killed, and keeps its door until the last of its threads has gone.
+      if (peer.pid != 0 && peer.pid == recording.reporter_pid) continue;
+      // One that adopts orphans may wait until it has no child, and another's reporter would be
+      // one.
+      if (!adopts_orphans()) reporter = greet(socket_, peer, arena_file, destination);
+    }
     if (result != -ECONNREFUSED && result != -EAGAIN) break;
     const long bound = sys::call(SYS_bind, socket_, &address.name, address.size);
     if (bound == 0) return 0;
