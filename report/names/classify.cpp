@@ -80,11 +80,15 @@ class Classifier {
   }
 
   /// A Python thread holds a lock all its life, and join() waits for the interpreter to release it.
+  /// Several joiners then hand it to each other, which takes a moment.
   bool is_python_join(const Group& lock) {
-    return passes_through(lock.origin, "PyThread_allocate_lock") &&
-           std::ranges::none_of(lock.blame, [&](const auto& blame) {
-             return passes_through(blame.first.second, "_PyEval_EvalFrame");
-           });
+    if (!passes_through(lock.origin, "PyThread_allocate_lock")) return false;
+    Nanoseconds behind_code{};
+    Nanoseconds behind_ends{};
+    for (const auto& [stacks, blame] : lock.blame)
+      (passes_through(stacks.second, "_PyEval_EvalFrame") ? behind_code : behind_ends) +=
+          blame.total;
+    return behind_code <= behind_ends;
   }
 
   /// PostgreSQL posts its own semaphore where it has taken a wake that was meant for another wait.

@@ -45,6 +45,11 @@ TEST_F(Python, SoIsAThreadingLockButNoJoin) {
   EXPECT_LT(in_threads(2, " time.sleep(0.4)").profile["wait_ns"], 100'000'000);
 }
 
+TEST_F(Python, NorAThreadThatSeveralJoin) {
+  expect_no_suspicion(in_threads(
+      4, " time.sleep(0.5) if threading.current_thread() is threads[0] else threads[0].join()"));
+}
+
 TEST_F(Python, APoolThatIsFedIsIdle) {
   expect_no_suspicion(in_threads(1,
                                  " from concurrent.futures import ThreadPoolExecutor\n"
