@@ -1,5 +1,6 @@
 // mutrace report FILE... | --pid PID, and mutrace attach PID
 
+#include <fmt/format.h>
 #include <csignal>
 
 #include "report/cli/gates.hpp"
