@@ -55,8 +55,8 @@ std::vector<RecordingPlace> find_recordings() {
 Descriptor RecordingPlace::open(int flags) const {
   const auto open_at = [&](const std::string& where) {
     Descriptor file(::open(where.c_str(), flags | O_NONBLOCK | O_CLOEXEC));
-    struct stat status {};
-    if (!file || (fstat(file.get(), &status) == 0 && status.st_ino == inode)) return file;
+    if (!file) return file;
+    if (const auto identity = file.identity(); identity && identity->second == inode) return file;
     file = {};
     errno = ENOENT;
     return file;
