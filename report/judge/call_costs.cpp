@@ -8,7 +8,7 @@
 namespace mutrace {
 namespace {
 
-constexpr double kTellingPartOfCpu = 0.1;
+constexpr double kTellingPart = 0.1;
 
 Nanoseconds mean_call(const Lock& lock) {
   std::uint64_t calls = 0;
@@ -33,15 +33,12 @@ void judge_calls(Report& report) {
     all += lock.call_cpu();
     if (is_passed_between_cpus(lock)) shared += lock.call_cpu();
   }
+  if (calls_could_matter(all, report)) report.call_cpu = estimated(all);
+  if (!calls_could_matter(shared, report)) return;
   const Nanoseconds on_cpu = report.clocks.value_or(Clocks{}).on_cpu;
-  const auto matters = [&](Nanoseconds time) {
-    return share_of(time, on_cpu) >= kTellingPartOfCpu && could_matter(time, report);
-  };
-  if (matters(all)) report.call_cpu = estimated(all);
-  if (!matters(shared)) return;
   for (const LockRow& lock : report.locks) {
     if (!is_passed_between_cpus(lock) || lock.call_cpu() <= lock.wait() ||
-        share_of(lock.call_cpu(), shared) < kTellingPartOfCpu)
+        share_of(lock.call_cpu(), shared) < kTellingPart)
       continue;
     report.findings.push_back(
         {"costly_calls",

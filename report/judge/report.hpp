@@ -74,9 +74,6 @@ struct Report : Profile {
   std::optional<Time> call_cpu;
 };
 
-/// Whether so much waiting could hold a run back.
-bool could_matter(Nanoseconds time, const Run& run);
-
 /// Apache's idle workers queue for it, while its holder waits for a connection.
 bool is_accept_mutex(const Profile& profile, const Lock& lock);
 

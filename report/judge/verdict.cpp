@@ -104,12 +104,6 @@ std::vector<Gap> gaps_in(const Report& report, bool seems_clear) {
 
 }  // namespace
 
-bool could_matter(Nanoseconds time, const Run& run) {
-  // Any program meets a few locks as its threads start.
-  const double share = share_of(time, run.runtime);
-  return share >= (time >= 100ms ? 0.01 : time >= 20ms ? 0.05 : 0.25) && time >= 1ms;
-}
-
 bool is_accept_mutex(const Profile& profile, const Lock& lock) {
   if (lock.shared_id.empty() && !lock.is_the_kernels()) return false;
   for (const FrameId id : profile[lock.waiters.empty() ? lock.origin : lock.waiters[0].stack]) {

@@ -71,6 +71,9 @@ void renumber(Run& run, auto& rows, const NewIds<Id>& ids) {
 
 template <typename IsKept = decltype(kAll)>
 void rank_rows(Run& run, auto& rows, IsKept is_kept = kAll) {
+  Nanoseconds in_calls{};
+  for (const Lock& row : rows) in_calls += row.call_cpu();
+  for (Lock& row : rows) row.is_ranked_by_calls = calls_could_matter(in_calls, run);
   renumber(run, rows, rank<LockId>(rows, is_kept, importance));
 }
 

@@ -207,6 +207,8 @@ struct Lock : Row {
   std::vector<Caller> callers;
   /// The most threads that have often made one of those calls on its instances.
   std::uint64_t calling_threads = 0;
+  /// Only where the report shows the time in calls: an order by a hidden figure looks wrong.
+  bool is_ranked_by_calls = false;
 
   /// Only the sleep was seen, and its frames or the user have said that it is a lock.
   [[nodiscard]] bool is_made_of_sleep() const {
@@ -224,7 +226,8 @@ struct Lock : Row {
   }
   /// What it is ranked by.
   [[nodiscard]] Nanoseconds cost() const {
-    return std::max({wait().length(), call_cpu().length(), total_wait(kept_waiting)});
+    return std::max({wait().length(), total_wait(kept_waiting),
+                     is_ranked_by_calls ? call_cpu().length() : Nanoseconds{}});
   }
   [[nodiscard]] Time hold() const { return {exclusive_hold.total + shared_hold.total, holding}; }
   [[nodiscard]] Time hold_max() const {

@@ -434,4 +434,17 @@ struct Run {
   }
 };
 
+/// Whether so much waiting could hold a run back.
+inline bool could_matter(Nanoseconds time, const Run& run) {
+  using namespace std::chrono_literals;
+  // Any program meets a few locks as its threads start.
+  const double share = share_of(time, run.runtime);
+  return share >= (time >= 100ms ? 0.01 : time >= 20ms ? 0.05 : 0.25) && time >= 1ms;
+}
+
+/// The same of CPU time in lock calls.
+inline bool calls_could_matter(Nanoseconds cpu, const Run& run) {
+  return share_of(cpu, run.clocks.value_or(Clocks{}).on_cpu) >= 0.1 && could_matter(cpu, run);
+}
+
 }  // namespace mutrace

@@ -32,8 +32,10 @@ TEST_P(EveryEnding, GivesOneReportAndTheProgramsOwnStatus) {
   command.insert(command.end(), GetParam().how.begin(), GetParam().how.end());
   const Outcome outcome = expect_same_as_native(command);
   EXPECT_EQ(occurrences(outcome.err, kFirstLine), 1) << outcome.err;
-  EXPECT_THAT(outcome.err,
-              ContainsRegex("^[^\n]*\\), (" + GetParam().first_line + ") after .*#1 the_mutex"));
+  // A thread that locks until the very end may get enough CPU time to rank its own mutex first.
+  const std::string rank = GetParam().how[0] == "locking" ? "\n  [12]  " : "#1 ";
+  EXPECT_THAT(outcome.err, ContainsRegex("^[^\n]*\\), (" + GetParam().first_line + ") after .*" +
+                                         rank + "the_mutex"));
 }
 
 // The fixture reaps only after the report, so the signal can be learned on any kernel.

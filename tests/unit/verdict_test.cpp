@@ -29,6 +29,17 @@ Profile run_with(Nanoseconds wait) {
   return profile;
 }
 
+TEST(Ranks, GoByTheTimeInCallsOnlyWhereThatIsShown) {
+  for (const Nanoseconds in_calls : {900ms, 1100ms}) {
+    Profile profile = run_with(1ms);
+    profile.locks.emplace_back().callers = {{StackId::unknown, 1'000'000, in_calls}};
+    const Report report = judge(profile_of(parts_of(std::move(profile))));
+    const bool is_shown = report.call_cpu.has_value();
+    EXPECT_EQ(is_shown, in_calls > 1s);
+    EXPECT_EQ(report.locks.at(is_shown ? 1 : 0).wait().length(), 1ms);
+  }
+}
+
 TEST(ThreadTime, AddsUpToTheLivesWhateverWasMeasured) {
   std::mt19937_64 random(1);
   for (int i = 0; i < 5000; ++i) {
