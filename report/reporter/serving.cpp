@@ -129,7 +129,12 @@ class Server {
     Watcher::Length rest = 1s;
     watchers_.remove_if([&](Watcher& watcher) {
       if (watcher.is_running()) return false;
-      const auto soon = watcher.see_out(now, expects_more || commons_.company > 1);
+      // We are killed when the first process of a container ends, so the others' reports go first.
+      const bool must_wait =
+          watcher.pid() == 1 && std::ranges::any_of(watchers_, [](const Watcher& other) {
+            return other.pid() != 1 && other.is_owed_a_report();
+          });
+      const auto soon = watcher.see_out(now, expects_more || commons_.company > 1, must_wait);
       if (soon) rest = std::min(rest, *soon);
       return !soon;
     });

@@ -150,7 +150,8 @@ void Watcher::answer(bool stays) {
 
 /// The program waits for its report as long as our pulse goes on. A reader that waits for the
 /// program's end before it reads must get that end.
-std::optional<Watcher::Length> Watcher::see_out(Lane::Clock::time_point now, bool stays) {
+std::optional<Watcher::Length> Watcher::see_out(Lane::Clock::time_point now, bool stays,
+                                                bool must_wait) {
   constexpr std::size_t kLongestQueue = 64;
   const Length soon = std::clamp<Length>((now - *ended_at_) / 64, 200us, 20ms);
   header_.handshake.pulse.add(1);
@@ -158,7 +159,8 @@ std::optional<Watcher::Length> Watcher::see_out(Lane::Clock::time_point now, boo
   const bool is_root = tree && process_.pid == tree->root;
   // The others of a tree have no report to wait for, unless they come faster than we can add them.
   if (tree && !is_root && commons_.company < kLongestQueue) answer(true);
-  if (!errands_.is_idle() || !maker_.has_settled() || (is_root && !tree->lets_root_go()))
+  if (must_wait || !errands_.is_idle() || !maker_.has_settled() ||
+      (is_root && !tree->lets_root_go()))
     return soon;
   // A file that fails has something to say.
   const bool is_done = maker_.is_done();

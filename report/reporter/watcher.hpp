@@ -24,7 +24,7 @@ class Watcher {
   /// While the process runs. Returns how soon it should be called again.
   Length watch(Lane::Clock::time_point now);
   /// Once it has ended. `stays` if we will not end with it. Empty when all is done.
-  std::optional<Length> see_out(Lane::Clock::time_point now, bool stays);
+  std::optional<Length> see_out(Lane::Clock::time_point now, bool stays, bool must_wait);
 
   /// Has the next watch() see whether it is still there.
   void look_now() { chores_due_ = {}; }
@@ -35,6 +35,9 @@ class Watcher {
   [[nodiscard]] bool is_dozing() const { return is_dozing_; }
   /// It has ended, and its report is made or has its place in the lane.
   [[nodiscard]] bool is_handed_in() const { return ended_at_ && errands_.is_idle(); }
+  [[nodiscard]] bool is_owed_a_report() const {
+    return is_running() ? program_is_gone() : !is_answered_;
+  }
   [[nodiscard]] pid_t pid() const { return process_.pid; }
   [[nodiscard]] int pidfd() const { return own_.pidfd.get(); }
   [[nodiscard]] const auto& stage() const { return header_.handshake.stage; }
