@@ -38,7 +38,7 @@ Ticks work_until(const Retries& retries, Ticks at) {
   if (gap < kLongestTry) return {};
   if (retries.how == Blocked::yield) return gap;
   const ThreadUsage use = usage_so_far();
-  if (use.sleeps > retries.sleeps) return gap;
+  if (use.sleeps > retries.sleeps && !retries.waited) return gap;
   const std::int64_t cpu_us = use.cpu_us - retries.cpu_us;
   return cpu_us < kLongestTryUs ? Ticks{} : std::min(gap, Ticks::about_microseconds(cpu_us));
 }
