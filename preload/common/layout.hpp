@@ -6,6 +6,7 @@
 // This file has the header, and layout/ the records that it leads to.
 
 #include <linux/futex.h>
+#include <sched.h>
 
 #include <array>
 #include <cstddef>
@@ -202,6 +203,10 @@ struct Header {
 /// Our processes, as /proc/PID/comm has them: see lifecycle/spawn.cpp for the keeper.
 inline constexpr const char* kReporterName = "mutrace";
 inline constexpr const char* kKeeperName = "mutrace-keeper";
+
+/// Those of the clone in which a thread waits for the reporter's start. The sampler knows it by
+/// them: posix_spawn and vfork also ask for a signal.
+inline constexpr int kLaunchFlags = CLONE_VM | CLONE_VFORK;
 
 /// The command has the reporter's name too, but no session of its own unless it was given one.
 bool is_our_process(std::string_view name, const auto& leads_session) {

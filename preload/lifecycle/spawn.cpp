@@ -251,7 +251,7 @@ void spawn_reporter(Launch& launch) {
     return;
   }
   const int child =
-      run_child(be_intermediate, ChildStack::intermediate, CLONE_VM | CLONE_VFORK, &launch);
+      run_child(be_intermediate, ChildStack::intermediate, layout::kLaunchFlags, &launch);
   if (child < 0) launch.failure = {"no process could be started", -child};
   if (child > 0) sys::call(SYS_wait4, child, nullptr, __WALL, nullptr);
 }

@@ -73,7 +73,8 @@ template <typename IsKept = decltype(kAll)>
 void rank_rows(Run& run, auto& rows, IsKept is_kept = kAll) {
   Nanoseconds in_calls{};
   for (const Lock& row : rows) in_calls += row.call_cpu();
-  for (Lock& row : rows) row.is_ranked_by_calls = calls_could_matter(in_calls, run);
+  const bool are_calls_shown = calls_could_matter(in_calls, run);
+  for (Lock& row : rows) row.is_ranked_by_calls = are_calls_shown;
   renumber(run, rows, rank<LockId>(rows, is_kept, importance));
 }
 

@@ -2,7 +2,6 @@
 
 #include <fcntl.h>
 #include <fmt/format.h>
-#include <sched.h>
 #include <sys/sem.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
@@ -103,8 +102,7 @@ std::optional<OtherCall> OtherCalls::blocked_in(Task& task, const Stance& stance
   if (call == "flock" || (call == "fcntl" && (command == F_SETLKW || command == F_OFD_SETLKW)))
     return file_lock(task, stance.arguments[0]);
   if (call == "semop" || call == "semtimedop") return semaphore(stance);
-  // That is how the library starts us, and it can be slow to return. posix_spawn asks for a signal.
-  if (call == "clone" && stance.arguments[0] == (CLONE_VM | CLONE_VFORK)) return std::nullopt;
+  if (call == "clone" && stance.arguments[0] == layout::kLaunchFlags) return std::nullopt;
   if (position_in(kRestingCalls, call)) return brief_timer(call, stance);
   return OtherCall{Blocked::in_kernel, call, static_cast<std::uint64_t>(stance.number) + 2};
 }
