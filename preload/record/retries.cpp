@@ -43,15 +43,16 @@ Ticks work_until(const Retries& retries, Ticks at) {
   return cpu_us < kLongestTryUs ? Ticks{} : std::min(gap, Ticks::about_microseconds(cpu_us));
 }
 
-/// A timer that once has a little to do must not look like a lock for that.
+/// A timer that once has a little to do must not look like a lock for that. The first time counts
+/// for less still, as an interrupt or a virtual machine's host can make any thread seem to work.
 void end_spell(Ledger& ledger, Ticks work) {
-  constexpr std::uint64_t kMostSleepForWork = 100;
   Retries& retries = ledger.retries;
   if (retries.spell && work && retries.how == Blocked::timer) {
+    const std::uint64_t most_sleep_for_work = std::exchange(retries.has_worked, true) ? 100 : 10;
     const bool has_backed_off = retries.request_ns > 8 * retries.first_request_ns;
     ledger.tally(
         retries.group, measure::LikeTaker{retries.stack, ledger.tag()}, 1,
-        has_backed_off ? retries.spell : std::min(retries.spell, work * kMostSleepForWork));
+        has_backed_off ? retries.spell : std::min(retries.spell, work * most_sleep_for_work));
   }
   retries.group = {};
   retries.owed = retries.spell = {};

@@ -48,6 +48,8 @@ struct Retries {
   /// Since this one, no request has been shorter than the one before it.
   std::int64_t first_request_ns;
   bool has_repeated;
+  /// An earlier spell has ended in work.
+  bool has_worked;
 };
 
 void note_failed_try(Ledger& ledger, std::uintptr_t lock, const layout::Site& site);
