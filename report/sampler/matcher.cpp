@@ -78,8 +78,13 @@ bool Matcher::pass(bool is_last) {
     misses_a_side_ = is_for_lock(*wait)
                          ? !releases_.contains(wait->key)
                          : !releases_.contains(wait->key) && !wait->has(Crossing::kTimedOut);
-  std::vector<Crossing> waits(ended_waits_.begin(), later);
-  ended_waits_.erase(ended_waits_.begin(), later);
+  // The process that has ended a wait may only just have joined us.
+  const auto deferred = std::partition(ended_waits_.begin(), later, [&](const Crossing& wait) {
+    return is_last || releases_.contains(wait.key) || wait.has(Crossing::kTimedOut) ||
+           now_ - wait.end > kOpenPeriod;
+  });
+  std::vector<Crossing> waits(ended_waits_.begin(), deferred);
+  ended_waits_.erase(ended_waits_.begin(), deferred);
   std::erase_if(ended_waits_, [&](const Crossing& wait) { return wait.end > now_ + kOpenPeriod; });
   if (misses_a_side_ && find_others(is_last)) {
     read_logs();
