@@ -57,7 +57,7 @@ class Workloads:
             "digests": str(self.programs / "digests"),
             "memcached": "memcached",
             "mariadb": "sysbench",
-            "apache": "apache2",
+            "apache": "ab",
         }
         program = needs.get(workload.split("_")[0])
         return program if program and not shutil.which(program) else None

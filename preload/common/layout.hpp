@@ -15,6 +15,7 @@
 
 #include "layout_digest.hpp"
 #include "preload/common/layout/joining.hpp"
+#include "preload/common/layout/order.hpp"
 #include "preload/common/layout/sampling.hpp"
 #include "preload/common/layout/sharing.hpp"
 #include "preload/common/layout/thread.hpp"
@@ -182,6 +183,8 @@ struct Header {
   Shared<Ref<ThreadLife>> ended_threads;
   Shared<Ref<Module>> modules;
   Shared<Ref<SharedMemory>> shared_memory;
+  Shared<Ref<Nesting>> nestings;
+  Shared<Ref<LeftHolds>> left_holds;
   alignas(kCacheLine) Losses losses;
   Timeline timeline;
   /// Set when a probe, the timeline or the sampler has met a group whose Standing is unknown.

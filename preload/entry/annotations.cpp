@@ -26,19 +26,21 @@ struct AnnotatedShared : Annotated {
 };
 
 [[gnu::noinline]] void announce(int event, const volatile void* lock, Mode mode,
-                                std::uintptr_t caller) {
+                                std::uintptr_t caller, Patience patience = Patience::endless) {
   Call call = call_to<Annotated>(Act::acquire, lock, caller);
   if (event == MUTRACE_EVENT_WAIT_BEGIN) announce_wait(call, mode);
   if (event == MUTRACE_EVENT_WAIT_ABANDONED) end_announced_wait(call, mode, Wait::Phase::timed_out);
-  if (event == MUTRACE_EVENT_ACQUIRED) record_acquired(call, mode);
+  if (event == MUTRACE_EVENT_ACQUIRED) record_acquired(call, mode, patience);
   if (event == MUTRACE_EVENT_TRY_FAILED) record_failed_try(call, mode);
 }
 
+template <Patience kPatience>
 [[gnu::noinline]] void acquired(const volatile void* lock, Mode mode, std::uintptr_t caller) {
-  const bool is_done = quick::is_open(this_thread) && this_thread.ledgers[0]->open_waits == 0 &&
-                       (mode == Mode::shared ? is_taken_quickly<AnnotatedShared>(lock, caller)
-                                             : is_taken_quickly<Annotated>(lock, caller));
-  if (!is_done) announce(MUTRACE_EVENT_ACQUIRED, lock, mode, caller);
+  const bool is_done =
+      quick::is_open(this_thread) && this_thread.ledgers[0]->open_waits == 0 &&
+      (mode == Mode::shared ? is_taken_quickly<AnnotatedShared, kPatience>(lock, caller)
+                            : is_taken_quickly<Annotated, kPatience>(lock, caller));
+  if (!is_done) announce(MUTRACE_EVENT_ACQUIRED, lock, mode, caller, kPatience);
 }
 
 [[gnu::noinline]] void give_name(const volatile void* lock, const char* name,
@@ -56,7 +58,8 @@ struct AnnotatedShared : Annotated {
 MUTRACE_EXPORT void mutrace_annotate(int event, const volatile void* lock, int mode_number,
                                      const char* name) {
   if (lock == nullptr) return;
-  const Mode mode = mode_number == MUTRACE_SHARED ? Mode::shared : Mode::exclusive;
+  const Mode mode =
+      (mode_number & ~MUTRACE_TRIED) == MUTRACE_SHARED ? Mode::shared : Mode::exclusive;
   const std::uintptr_t caller = MUTRACE_CALLER();
   switch (event) {
     case MUTRACE_EVENT_NAME:
@@ -73,7 +76,9 @@ MUTRACE_EXPORT void mutrace_annotate(int event, const volatile void* lock, int m
     case MUTRACE_EVENT_TRY_FAILED:
       return announce(event, lock, mode, caller);
     case MUTRACE_EVENT_ACQUIRED:
-      return acquired(lock, mode, caller);
+      return (mode_number & MUTRACE_TRIED) != 0
+                 ? acquired<Patience::until_deadline>(lock, mode, caller)
+                 : acquired<Patience::endless>(lock, mode, caller);
     case MUTRACE_EVENT_RELEASING:
       unlock<Annotated>(lock, caller);
       break;

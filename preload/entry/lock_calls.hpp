@@ -37,7 +37,7 @@ template <typename Family, Patience kPatience>
   Call call = call_to<Family>(Act::acquire, lock, caller);
   if constexpr (kPatience == Patience::none) {
     tried == quick::Tried::busy ? record_failed_try(call, Family::kMode)
-                                : record_acquired(call, Family::kMode);
+                                : record_acquired(call, Family::kMode, kPatience);
     return tried == quick::Tried::busy ? EBUSY : 0;
   }
   return wait_for(call, Family::kMode, kPatience, since, [&] {
@@ -99,9 +99,9 @@ template <typename Family, Patience kPatience, typename Block>
 }
 
 /// For a lock that the thread has got by other means, with no wait that is open.
-template <typename Family>
+template <typename Family, Patience kPatience = Patience::endless>
 [[gnu::always_inline]] inline bool is_taken_quickly(ObjectOf<Family>* lock, std::uintptr_t caller) {
-  return quick::acquire<Taken<Family>, Patience::until_deadline>(this_thread, lock, caller) ==
+  return quick::acquire<Taken<Family>, kPatience>(this_thread, lock, caller) ==
          quick::Tried::acquired;
 }
 

@@ -53,7 +53,7 @@ struct OnceCall {
     {
       Call call = call_to<Once>(Act::acquire, control, caller);
       if (!call) return;
-      record_acquired(call, Mode::exclusive, time_before(length));
+      record_acquired(call, Mode::exclusive, Patience::endless, time_before(length));
     }
     Call call = call_to<Once>(Act::release, control, caller);
     release(call, [] { return 0; });

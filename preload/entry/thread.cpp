@@ -1,9 +1,12 @@
 // Thread creation: the last moment at which the arena can move unseen, and the only way to learn
-// when a thread began and how large its stack is without allocating.
+// when a thread began and how large its stack is without allocating. A join can be a step of a
+// deadlock, and it sets what comes after it apart from what the thread has done.
 
 #include <pthread.h>
 #include <threads.h>
 
+#include "preload/base/callback.hpp"
+#include "preload/base/cancellation.hpp"
 #include "preload/entry/export.hpp"
 #include "preload/lifecycle/image.hpp"
 #include "preload/lifecycle/launch.hpp"
@@ -15,6 +18,8 @@ namespace {
 
 MUTRACE_REAL(pthread_create);
 MUTRACE_REAL(thrd_create);
+MUTRACE_REAL(pthread_join);
+MUTRACE_REAL(thrd_join);
 
 /// The call is a tail call, so the thread's stack looks as it would have.
 template <typename Result>
@@ -67,13 +72,19 @@ std::size_t stack_size_in(const pthread_attr_t* attributes) {
 
 Ledger* prepare_for_thread(const pthread_attr_t* attributes) {
   note_second_thread();
+  Ledger::Descent descent{};
   {
     const Visit visit(this_thread, admit_thread);
     if (!visit) return nullptr;
     on_occasion(Occasion::unseen_waits);
+    descent = {visit->descent.depth + 1, now(), visit->descent.joined};
+    // From now on they can meet the new thread's, which has to be noted.
+    visit->nestings.clear();
   }
   Ledger* const ledger = claim_ledger();
-  if (ledger != nullptr) ledger->stack_size = stack_size_in(attributes);
+  if (ledger == nullptr) return nullptr;
+  ledger->stack_size = stack_size_in(attributes);
+  ledger->descent = descent;
   return ledger;
 }
 
@@ -89,7 +100,35 @@ int create_thread(const pthread_attr_t* attributes, Result (*routine)(void*), vo
   return result;
 }
 
+/// The thread is in no visit meanwhile, as that would cost its signal handlers a level.
+[[gnu::always_inline]] inline int join(pthread_t thread, std::uintptr_t caller,
+                                       Callback real_call) {
+  if (const Visit visit(this_thread); visit) {
+    visit->join.start = now();
+    visit->join.stack = visit.stack_from(caller);
+    visit->refresh_name(visit->join.start);
+    visit->join.joined.release(thread);
+  }
+  const auto end = [] {
+    if (const Visit visit(this_thread); visit) {
+      visit->join.joined.store(0);
+      visit->descent.joined = now();
+    }
+  };
+  const int result = unless_unwound(real_call, end);
+  end();
+  return result;
+}
+
 }  // namespace
+
+MUTRACE_EXPORT int pthread_join(pthread_t thread, void** result) {
+  return join(thread, MUTRACE_CALLER(), [&] { return real_pthread_join(thread, result); });
+}
+
+MUTRACE_EXPORT int thrd_join(thrd_t thread, int* result) {
+  return join(thread, MUTRACE_CALLER(), [&] { return real_thrd_join(thread, result); });
+}
 
 MUTRACE_EXPORT int pthread_create(pthread_t* thread, const pthread_attr_t* attributes,
                                   void* (*routine)(void*), void* argument) noexcept {

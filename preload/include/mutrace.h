@@ -24,7 +24,9 @@
 extern "C" {
 #endif
 
-enum { MUTRACE_EXCLUSIVE = 0, MUTRACE_SHARED = 1 };
+/* Add MUTRACE_TRIED to the mode of mutrace_acquired if the call would have given up. It can then be
+ * in no deadlock, and its order does not count. */
+enum { MUTRACE_EXCLUSIVE = 0, MUTRACE_SHARED = 1, MUTRACE_TRIED = 2 };
 
 /* The events of mutrace_annotate. Their numbers do not change. */
 enum {

@@ -14,7 +14,7 @@
 #include "preload/lifecycle/recording.hpp"
 #include "preload/lifecycle/short_report.hpp"
 #include "preload/lifecycle/workers.hpp"
-#include "preload/record/ledger.hpp"
+#include "preload/record/lock_order.hpp"
 
 extern "C" void __cxa_finalize(void* library);  // NOLINT(bugprone-reserved-identifier)
 
@@ -208,7 +208,11 @@ void end_process(int status) {
   if (reporter_state() == ReporterState::not_needed_yet && !header.sampling.wanted_since &&
       header.losses.calls.load() == 0) {
     constexpr std::int64_t kBriefNs = 100'000'000;
-    if (!image.settings.asks_for_full_report()) return keep_quiet() ? void() : print_first_line();
+    if (!image.settings.asks_for_full_report()) {
+      if (!image.may_start_reporter || !may_have_order_cycle())
+        return keep_quiet() ? void() : print_first_line();
+      header.handshake.may_keep_quiet = 1;
+    }
     if (read_nanoseconds(CLOCK_MONOTONIC) - header.process.started.monotonic_ns < kBriefNs &&
         are_files_answered_by_others())
       return;

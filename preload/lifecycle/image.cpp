@@ -86,6 +86,7 @@ void apply_settings() {
   if (image.may_stamp && PlainMutex::is_glibcs() && LoneReader::is_glibcs()) {
     image.has_unknown_locks = !PlainMutex::passes_self_test() || !LoneReader::passes_self_test();
     image.may_inline = image.may_stamp = !image.has_unknown_locks;
+    if (image.may_inline) image.inspectors = {Mutex::inspect, Rwlock::inspect};
   }
   image.condition_flags_word = Condition::find_flags_word();
   image.may_start_reporter = values.text(Id::reporter) != "none";

@@ -1,4 +1,5 @@
 #include "preload/lifecycle/recording.hpp"
+#include "preload/unwind/heritage.hpp"
 
 #include <sys/mman.h>
 #include <sys/resource.h>
@@ -60,6 +61,7 @@ void start(std::int32_t pid) {
   std::ranges::transform(
       std::array{&_IO_2_1_stdin_, &_IO_2_1_stdout_, &_IO_2_1_stderr_}, process.stream_locks.begin(),
       [](const FILE* stream) { return reinterpret_cast<std::uintptr_t>(stream->_lock); });
+  begin_heritage();
   begin_epoch();
 }
 

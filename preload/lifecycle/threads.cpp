@@ -25,7 +25,8 @@ void end_thread(void* round) {
   if (this_thread.epoch != recording.epoch.load()) return;
   recording.first_threads_depth.replace_if(&this_thread.depth, nullptr);
   const auto rounds = reinterpret_cast<std::uintptr_t>(round);
-  const Ledger* const main = this_thread.ledgers[0];
+  Ledger* const main = this_thread.ledgers[0];
+  if (main != nullptr) main->held.recount();
   // Another destructor may be about to unlock.
   if (main != nullptr && !main->held.empty() && rounds < PTHREAD_DESTRUCTOR_ITERATIONS) {
     return watch_for_end(rounds + 1);
@@ -114,8 +115,11 @@ Ledger* admit_thread(std::size_t level) {
     if (this_thread.epoch != recording.epoch.load()) started = enrol_this_thread();
   }
   if (level < ThreadState::kLevels && this_thread.ledgers[level] == nullptr) {
-    if (Ledger* const ledger = claim_ledger())
+    if (Ledger* const ledger = claim_ledger()) {
       assign_ledger(this_thread, level, *ledger, started ? started : now());
+      ledger->descent = {.depth = this_thread.tid == recording.pid ? 0U : 1U,
+                         .born = ledger->life.started};
+    }
   }
   Ledger* const ledger = level < ThreadState::kLevels ? this_thread.ledgers[level] : nullptr;
   if (ledger == nullptr) arena.header().losses.calls.fetch_add(1);

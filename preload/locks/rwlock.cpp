@@ -10,14 +10,15 @@ MUTRACE_REAL(pthread_rwlock_tryrdlock);
 MUTRACE_REAL(pthread_rwlock_trywrlock);
 MUTRACE_REAL(pthread_rwlock_unlock);
 
+Occupancy Rwlock::inspect(std::uintptr_t address) {
+  const auto* const object = reinterpret_cast<const Object*>(address);
+  const auto& data = object->__data;
+  const std::int32_t writer = as_thread(peek(data.__cur_writer));
+  const std::uint32_t readers = peek(data.__readers) / kOneReader;
+  return Occupancy{writer == 0 && readers == 0, writer, readers, false, is_awaited(object)};
+}
+
 LockView Rwlock::describe(Object* rwlock) {
-  const auto inspect = [](std::uintptr_t address) {
-    const auto* const object = reinterpret_cast<const Object*>(address);
-    const auto& data = object->__data;
-    const std::int32_t writer = as_thread(peek(data.__cur_writer));
-    const std::uint32_t readers = peek(data.__readers) / kOneReader;
-    return Occupancy{writer == 0 && readers == 0, writer, readers, false, is_awaited(object)};
-  };
   return {reinterpret_cast<std::uintptr_t>(rwlock), type_of(rwlock), 0,
           has_notes(rwlock) ? notes_in(rwlock) : Notes{}, inspect};
 }

@@ -55,6 +55,7 @@ struct Rwlock : Family<pthread_rwlock_t, Kind::rwlock> {
   }
   static int unlock(Object* rwlock) { return real_pthread_rwlock_unlock(rwlock); }
 
+  static Occupancy inspect(std::uintptr_t address);
   static LockView describe(Object* rwlock);
 };
 

@@ -4,6 +4,7 @@
 #include "preload/record/failed_tries.hpp"
 #include "preload/record/groups.hpp"
 #include "preload/record/hold_timing.hpp"
+#include "preload/record/lock_order.hpp"
 #include "preload/record/release.hpp"
 #include "preload/record/waits.hpp"
 
@@ -60,8 +61,14 @@ Hold* take_hold(Call& call, Site& site, StackRef acquired_at) {
     arena.header().losses.figures.fetch_add(1);
   } else {
     begin_hold(*call, *hold, site.self, acquired_at, call.stack_pointer);
+    if (hold != call->holds.data()) call->held.recount();
   }
   return hold;
+}
+
+/// Only a call that would wait for good can be in a deadlock.
+void note_order(Call& call, Site& site, Patience patience, StackRef stack = {}) {
+  if (patience == Patience::endless && !call->held.empty()) note_nesting(call, site, stack);
 }
 
 /// What is looked up before a try, so that little is left to do inside the critical section.
@@ -70,10 +77,12 @@ struct Plan {
   StackRef stack{};
   Sample sample{};
 
-  Plan(Call& call, Site& site) {
-    if (call.is_in_pause || !sample_is_due(site)) return;
-    sample = plan_sample(*call, site);
-    stack = stack_of(call, site);
+  Plan(Call& call, Site& site, Patience patience) {
+    if (!call.is_in_pause && sample_is_due(site)) {
+      sample = plan_sample(*call, site);
+      stack = stack_of(call, site);
+    }
+    note_order(call, site, patience, stack);
   }
 };
 
@@ -108,8 +117,11 @@ void acquired_after(Call& call, Site& site, Wait& wait, Ticks charged = {}) {
 /// `stack` may have been taken already.
 Wait* begin_wait(Call& call, const Site& site, Patience patience, Ticks start,
                  StackRef stack = {}) {
-  return open_wait(call, site.key, stack ? stack : stack_of(call, site), start,
-                   patience == Patience::until_deadline);
+  Wait* const wait = open_wait(call, site.key, stack ? stack : stack_of(call, site), start,
+                               patience == Patience::until_deadline);
+  if (patience == Patience::until_deadline && wait != nullptr)
+    note_try(*call, *wait, site.acquisitions.own());
+  return wait;
 }
 
 /// For a wait that is found out only when it is over.
@@ -200,7 +212,7 @@ int record_polling(Call& call, Site& site, Ticks length, int result) {
 int acquire(Call& call, Mode mode, Patience patience, Callback try_lock, Callback block) {
   Site* const site = site_of(call, mode);
   if (site == nullptr) return pass_on(call, patience == Patience::none ? try_lock : block);
-  const Plan plan(call, *site);
+  const Plan plan(call, *site, patience);
   if (patience != Patience::none && call.lock.has(LockView::kMayNotBeTried)) {
     const int result = peek_and_block(call, *site, patience, plan, block);
     if (result == EOWNERDEAD) record_owners_death(call);
@@ -224,14 +236,15 @@ int wait_for(Call& call, Mode mode, Patience patience, Ticks since, Callback blo
   return site != nullptr ? wait_at(call, *site, patience, since, block) : pass_on(call, block);
 }
 
-void record_acquired(Call& call, Mode mode, Ticks since) {
+void record_acquired(Call& call, Mode mode, Patience patience, Ticks since) {
   Site* const site = site_of(call, mode);
   if (site == nullptr) {
     pass_on(call, [] { return 0; });
   } else if (Wait* const wait = open_wait_for(*call, call.lock.address)) {
+    note_order(call, *site, patience, wait->stack);
     acquired_after(call, *site, *wait);
   } else if (!since) {
-    acquired_at_once(call, *site, Plan(call, *site));
+    acquired_at_once(call, *site, Plan(call, *site, patience));
   } else if (Hold* const hold = take_hold(call, *site, stack_of(call, *site))) {
     time_outside_sample(*hold, *site, since);
   }
@@ -258,7 +271,8 @@ void end_announced_wait(Call& call, Mode mode, Phase outcome) {
 
 void record_retake(Call& call, Ticks length, Ticks charged) {
   Site* const site = length ? site_of(call, Mode::exclusive) : nullptr;
-  if (site == nullptr) return record_acquired(call, Mode::exclusive);
+  if (site == nullptr) return record_acquired(call, Mode::exclusive, Patience::endless);
+  note_order(call, *site, Patience::endless);
   conclude(call, *site, begin_late_wait(call, *site, Patience::endless, now() - length), 0,
            charged);
 }

@@ -23,7 +23,7 @@ int wait_for(Call& call, Mode mode, Patience patience, Ticks since, Callback blo
 
 /// The rest are for what has happened already, or is up to the program. This one ends the thread's
 /// open wait for the lock, if it has one. With `since`, the hold is timed from then.
-void record_acquired(Call& call, Mode mode, Ticks since = {});
+void record_acquired(Call& call, Mode mode, Patience patience, Ticks since = {});
 void record_failed_try(Call& call, Mode mode);
 
 /// The wait stays open after the call. A spin loop may announce the same one on each turn.

@@ -29,7 +29,7 @@ struct alignas(layout::kCacheLine) AddressRecord {
   Shared<Ref<Gate>> gate;
   Shared<Ref<Retakers>> retakers;
   /// Counts the locks that have lain here.
-  Shared<std::uint16_t> generation;
+  Shared<std::uint32_t> generation;
 
   Notes notes_for(Kind kind) {
     return {is_lock(kind) ? &stamp : &sleepers_stamp, &waiters, &holder, &turns};

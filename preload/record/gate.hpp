@@ -2,6 +2,7 @@
 
 #include "preload/record/addresses.hpp"
 #include "preload/record/handovers.hpp"
+#include "preload/record/left_holds.hpp"
 
 namespace mutrace {
 
@@ -46,6 +47,7 @@ inline void renew(AddressRecord& record) {
     arena[gate].is_no_lock.store(0);
   }
   record.generation.add(1);
+  if (recording.header->left_holds.load()) forget_left_hold(record.place.address());
   record.next_name.store({});
 }
 

@@ -70,6 +70,7 @@ Ref<Group> stamp_anew(Call& call, bool initialized) {
   // Bytes inherited by fork or memcpy may count waiters that are not there. Nobody joins before the
   // stamp is valid, so a word read ahead of an invalid stamp is safe to clear.
   const std::uint64_t inherited_waiters = lock.notes.waiters->raw();
+  const StackRef inherited_holder = lock.notes.holder->load();
   Stamp seen = lock.notes.stamp->acquire();
   if (!initialized) {
     if (const Ref<Group> group = stamped_group(lock)) return group;
@@ -92,6 +93,8 @@ Ref<Group> stamp_anew(Call& call, bool initialized) {
 
   if (is_lock(lock.type.kind)) lock.notes.holder->store({});
   if (record != nullptr) renew(*record);
+  if (recording.pid != image.pid && !initialized && is_lock(lock.type.kind))
+    note_if_held_at_fork(call, group, seen, inherited_holder);
   const Ticks address = Ticks::wrap(lock.address);
   Sum* const births = call->tally(group, measure::Births{}, 1, address, address);
   if (births != nullptr && !name && place_of(lock.address, call->slab).module() == 0)

@@ -67,6 +67,7 @@ void Holds::remove(Hold& hold) {
   // Not by its address, which another thread may have cleared.
   if (&hold >= thread_.holds.begin() && &hold < thread_.holds.end()) {
     clear(hold);
+    if (nested != 0) recount();
     return;
   }
   // Close the gap with each later hold whose search passes through it.
@@ -80,13 +81,15 @@ void Holds::remove(Hold& hold) {
   }
   clear(more_[gap]);
   --overflowed_;
+  recount();
 }
 
-bool Holds::empty() const {
-  std::uint64_t any = overflowed_;
+void Holds::recount() {
+  std::uint64_t sum = overflowed_;
 #pragma GCC unroll 16
-  for (const Hold& hold : thread_.holds) any |= hold.address.own();
-  return any == 0;
+  for (const Hold& hold : std::span(thread_.holds).subspan<1>())
+    sum += is_used(hold) ? term_of(hold.address.own(), hold.site) : 0;
+  nested = sum;
 }
 
 Hold* Holds::any() {

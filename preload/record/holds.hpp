@@ -16,6 +16,17 @@ class Holds {
  public:
   explicit Holds(layout::Thread& thread) : thread_(thread) {}
 
+  /// The sum of term_of() over all holds but that in the first slot. The quick path keeps it up to
+  /// date. If another thread has ended one of them, it is off until the next recount().
+  std::uint64_t nested = 0;
+
+  /// The high half stands for the lock, and the low one for its group and the call.
+  [[gnu::always_inline]] static std::uint64_t term_of(std::uint64_t address,
+                                                      Ref<layout::Site> site) {
+    return address << 32 | site.granules;
+  }
+  void recount();
+
   [[nodiscard]] Hold* find(std::uintptr_t address) const {
     Hold* const near = thread_.hold_near_home(address);
     return near != nullptr || overflowed_ == 0 ? near : find_overflowed(address);
@@ -26,9 +37,10 @@ class Holds {
 
   [[nodiscard]] bool has_overflowed() const { return overflowed_ != 0; }
 
-  /// A zeroed hold for an address that has none. Null if memory has run out.
+  /// A zeroed hold for an address that has none. Null if memory has run out. Once it has its
+  /// site, recount() must follow unless it is the first.
   Hold* add(std::uintptr_t address, Slab& slab) {
-    Hold* hold = thread_.free_slot_near_home(address);
+    Hold* hold = empty() ? thread_.holds.data() : thread_.free_slot_near_home(address);
     if (hold == nullptr) hold = add_overflowed(address, slab);
     if (hold != nullptr) hold->address.store(address);
     return hold;
@@ -37,7 +49,7 @@ class Holds {
   /// Pointers to other holds do not survive this.
   void remove(Hold& hold);
 
-  [[nodiscard]] bool empty() const;
+  [[nodiscard]] bool empty() const { return (thread_.holds[0].address.own() | nested) == 0; }
 
   /// The second table, free slots included. Empty if it has no hold.
   [[nodiscard]] std::span<Hold> overflow() const {

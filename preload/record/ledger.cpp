@@ -7,6 +7,8 @@
 #include <utility>
 
 #include <pthread.h>
+#include "preload/base/glibc.hpp"
+#include "preload/record/lock_order.hpp"
 #include "preload/record/release.hpp"
 #include "preload/record/waits.hpp"
 #include "preload/trace/timeline.hpp"
@@ -41,7 +43,10 @@ void close_life(Ledger& ledger) {
       earlier.waits += life.waits;
     }
   }
+  end_nestings(ledger);
   life = {};
+  ledger.handle = 0;
+  ledger.retrying = {};
   ledger.slept = {};
   ledger.sampling.woke.store({});
   ledger.sampling.stack.store({});
@@ -134,6 +139,7 @@ void enrol(ThreadState& thread, std::int32_t tid) {
 void assign_ledger(ThreadState& thread, std::size_t level, Ledger& ledger, Ticks started) {
   ledger.sampling.stack_pointer.store(callers_stack_pointer());
   ledger.life.tid = thread.tid;
+  ledger.handle = glibc_pthread_self();
   ledger.life.started = started;
   ledger.life.serial = thread.serial;
   ledger.name_read = {};

@@ -7,6 +7,7 @@
 #include "preload/record/claims.hpp"
 #include "preload/record/handovers.hpp"
 #include "preload/record/holds.hpp"
+#include "preload/record/known_nestings.hpp"
 #include "preload/record/lock_view.hpp"
 #include "preload/record/retries.hpp"
 #include "preload/record/tally_table.hpp"
@@ -37,9 +38,10 @@ struct Ledger : layout::Thread {
   std::uint8_t ended_waits = 0;
   /// The present thread has events, and so its name is wanted even if it never waited.
   bool has_events = false;
+  Holds held{*this};
+  KnownNestings nestings;
   TallyTable<Sum> sum_table;
   Slab slab;
-  Holds held{*this};
   Claims claimed{*this};
   Records records;
   /// Runs ahead of the clock by the cost of recent samples: see hold_timing.hpp.
@@ -90,6 +92,13 @@ struct Ledger : layout::Thread {
   bool has_answered = false;
   Retries retries{};
   TimedCalls timed_calls{};
+  /// What its nestings must come after: see Nesting::Witness.
+  struct Descent {
+    std::uint32_t depth;
+    Ticks born;
+    Ticks joined;
+  } descent{};
+  layout::Nesting::Witness* latest_witness = nullptr;
   Ref<Ledger> self;
   Shared<Ref<Ledger>> next_spare{};
   /// Handed from pthread_create to the new thread.
@@ -98,9 +107,20 @@ struct Ledger : layout::Thread {
   std::size_t stack_size = 0;
   StackTaker stack_taker;
 
+  /// Like held.empty(), for the quick path.
+  [[gnu::always_inline]] [[nodiscard]] bool holds_none() const {
+    return (holds[0].address.own() | held.nested) == 0;
+  }
+
   /// Like held.find(), but makes no call, and may be wrong only in saying yes.
   [[gnu::always_inline]] bool may_hold(std::uintptr_t address) {
-    return hold_near_home(address) != nullptr || held.has_overflowed();
+    return !holds_none() && (hold_near_home(address) != nullptr || held.has_overflowed());
+  }
+
+  /// For a thread that holds a lock, and is about to take that at `address`.
+  [[gnu::always_inline]] [[nodiscard]] std::uint64_t hash_of_nesting(std::uintptr_t address,
+                                                                     const Site& site) const {
+    return nestings.hash_of(holds[0], held.nested, address, site);
   }
 
   using SumKey = TallyTable<Sum>::Words;

@@ -1,8 +1,9 @@
 #pragma once
 
 // The one quick path for locks, inlined into the exported functions. It applies to a lock with a
-// valid stamp, at a call that this thread has made before, for a hold that is not to be timed. It
-// reads no clock, and writes only the lock's notes and two cache lines of the thread's.
+// valid stamp, at a call that this thread has made before and inside the same locks, for a hold
+// that is not to be timed. It reads no clock, and writes only the lock's notes and a few cache
+// lines of the thread's.
 //
 // Each call gets two goes at it. The `kFirstGo` is in the exported function itself. It looks in one
 // slot of each table, and so needs no loop and no saved register.
@@ -133,6 +134,30 @@ template <typename Family, Patience kPatience>
   return Tried::refused;
 }
 
+template <typename Family, Patience kPatience>
+[[gnu::always_inline]] inline Tried take(const ThreadState& thread, typename Family::Object* lock,
+                                         Notes notes, Site& site, Hold& slot) {
+  if (const int result = try_or_mark<Family, kPatience>(lock); result != 0) [[unlikely]] {
+    if (result != EBUSY) return Tried::not_yet;
+    return kPatience == Patience::none && FailedTries::count_at(site) ? Tried::refused
+                                                                      : kBusy<Family, kPatience>;
+  }
+  // Readers run side by side, and the note may lie in a cache line that they need not write.
+  if (Family::kMode == Mode::exclusive || notes.holder->own() != site.call)
+    notes.holder->store(site.call);
+  begin_hold(slot, reinterpret_cast<std::uintptr_t>(lock), site, *recording.header);
+  if (Family::kMode == Mode::exclusive) note_owner(thread, *notes.stamp, site);
+  return Tried::acquired;
+}
+
+/// For a thread that holds some lock. Null if there is no slot at hand.
+template <bool kFirstGo>
+[[gnu::always_inline]] inline Hold* slot_inside_others(Ledger& ledger, std::uintptr_t address) {
+  if (!kFirstGo) return ledger.free_slot_near_home(address);
+  Hold& home = ledger.holds[layout::Thread::home_of(address)];
+  return ledger.holds[0].address.own() != address && home.address.own() == 0 ? &home : nullptr;
+}
+
 template <typename Family, Patience kPatience = Patience::none, bool kFirstGo = false>
 [[gnu::always_inline]] inline Tried acquire(const ThreadState& thread,
                                             typename Family::Object* lock, std::uintptr_t caller) {
@@ -141,8 +166,7 @@ template <typename Family, Patience kPatience = Patience::none, bool kFirstGo = 
   }
   const auto address = reinterpret_cast<std::uintptr_t>(lock);
   Ledger& ledger = *thread.ledgers[0];
-  const layout::Header& header = *recording.header;
-  if (header.window.is_paused_or_dozing()) [[unlikely]] {
+  if (recording.header->window.is_paused_or_dozing()) [[unlikely]] {
     return is_paused() ? acquire_in_pause<Family, kPatience, kFirstGo>(ledger, lock)
                        : Tried::not_yet;
   }
@@ -155,27 +179,43 @@ template <typename Family, Patience kPatience = Patience::none, bool kFirstGo = 
   if (site == nullptr) [[unlikely]] {
     return Tried::not_yet;
   }
-  Hold* hold = &ledger.holds[layout::Thread::home_of(address)];
-  if (hold->address.own() != 0 || sample_is_due(*site) || Family::has_waiters(notes)) [[unlikely]] {
-    if (kFirstGo) return try_only<Family, kPatience>(lock, *site);
-    if (Hold* const own = ledger.hold_near_home(address))
-      return relock<Family>(thread, lock, *site, *own) ? Tried::acquired
-                                                       : try_only<Family, kPatience>(lock, *site);
-    hold = ledger.free_slot_near_home(address);
-    if (hold == nullptr || sample_is_due(*site) || Family::has_waiters(notes))
-      return try_only<Family, kPatience>(lock, *site);
+  const auto is_usual = [&] { return !sample_is_due(*site) && !Family::has_waiters(notes); };
+  if (ledger.holds_none()) [[likely]] {
+    if (is_usual()) [[likely]] {
+      return take<Family, kPatience>(thread, lock, notes, *site, ledger.holds[0]);
+    }
+  } else if (Hold* const own = kFirstGo ? nullptr : ledger.hold_near_home(address)) {
+    if (relock<Family>(thread, lock, *site, *own)) return Tried::acquired;
+  } else if (Hold* const hold = slot_inside_others<kFirstGo>(ledger, address);
+             hold != nullptr && is_usual() &&
+             (kPatience != Patience::endless ||
+              ledger.nestings.has<kFirstGo>(ledger.hash_of_nesting(address, *site)))) [[likely]] {
+    const Tried tried = take<Family, kPatience>(thread, lock, notes, *site, *hold);
+    if (tried == Tried::acquired) ledger.held.nested += Holds::term_of(address, site->self);
+    return tried;
   }
-  if (const int result = try_or_mark<Family, kPatience>(lock); result != 0) [[unlikely]] {
-    if (result != EBUSY) return Tried::not_yet;
-    return kPatience == Patience::none && FailedTries::count_at(*site) ? Tried::refused
-                                                                       : kBusy<Family, kPatience>;
+  return try_only<Family, kPatience>(lock, *site);
+}
+
+template <typename Family, bool kIsNested>
+[[gnu::always_inline]] inline bool end_hold(Ledger& ledger, typename Family::Object* lock,
+                                            Notes notes, Hold& hold) {
+  if (Family::kMayBeRetaken && hold.relocks != 0) [[unlikely]] {
+    --hold.relocks;
+    return true;
   }
-  // Readers run side by side, and the note may lie in a cache line that they need not write.
-  if (Family::kMode == Mode::exclusive || notes.holder->own() != site->call)
-    notes.holder->store(site->call);
-  begin_hold(*hold, address, *site, header);
-  if (Family::kMode == Mode::exclusive) note_owner(thread, *notes.stamp, *site);
-  return Tried::acquired;
+  if (hold.beat != recording.header->beat.latest.load()) [[unlikely]] {
+    return false;
+  }
+  // The next holder may be in another process, where we cannot see it.
+  if (!Family::kIsInlined && notes.stamp != nullptr && Family::is_process_shared(lock)) {
+    if (Family::is_awaited(lock)) return false;
+    notes.holder->store({});
+  }
+  if (kIsNested)
+    ledger.held.nested -= Holds::term_of(reinterpret_cast<std::uintptr_t>(lock), hold.site);
+  hold.address.store(0);
+  return true;
 }
 
 /// Ends a hold that has nothing to record, or finds that a pause has left it unrecorded. If this is
@@ -193,29 +233,19 @@ template <typename Family, bool kFirstGo = false>
   if (has_notes ? Family::has_sleepers(lock, notes) : kFirstGo) [[unlikely]] {
     return false;
   }
+  if (ledger.holds[0].address.own() == address) [[likely]] {
+    return end_hold<Family, false>(ledger, lock, notes, ledger.holds[0]);
+  }
   Hold* hold = &ledger.holds[layout::Thread::home_of(address)];
   if (hold->address.own() != address) [[unlikely]] {
     if (kFirstGo && !is_paused()) return false;
-    hold = ledger.hold_near_home(address);
+    hold = ledger.holds_none() ? nullptr : ledger.hold_near_home(address);
     if (hold == nullptr) {
       return is_paused() && !ledger.held.has_overflowed() &&
              (!has_notes || Family::may_be_held_by(lock, notes, thread.tid));
     }
   }
-  if (Family::kMayBeRetaken && hold->relocks != 0) [[unlikely]] {
-    --hold->relocks;
-    return true;
-  }
-  if (hold->beat != recording.header->beat.latest.load()) [[unlikely]] {
-    return false;
-  }
-  // The next holder may be in another process, where we cannot see it.
-  if (!Family::kIsInlined && has_notes && Family::is_process_shared(lock)) {
-    if (Family::is_awaited(lock)) return false;
-    notes.holder->store({});
-  }
-  hold->address.store(0);
-  return true;
+  return end_hold<Family, true>(ledger, lock, notes, *hold);
 }
 
 [[gnu::noinline]] int call_and_settle(ThreadState& thread, auto real_call) {

@@ -7,6 +7,7 @@
 #include "preload/record/crossings.hpp"
 #include "preload/record/groups.hpp"
 #include "preload/record/hold_timing.hpp"
+#include "preload/record/left_holds.hpp"
 #include "preload/record/retakes.hpp"
 #include "preload/record/waits.hpp"
 #include "preload/trace/probes.hpp"
@@ -143,7 +144,10 @@ bool end_hold(Call& call, EndedHold& ended) {
   if (!find_notes(call)) return false;
   const HoldElsewhere elsewhere = own != nullptr ? HoldElsewhere() : find_unmatched_hold(call);
   Hold* const hold = own != nullptr ? own : elsewhere.get();
-  if (hold == nullptr) return false;
+  if (hold == nullptr) {
+    forget_left_hold(lock.address);
+    return false;
+  }
   if (hold->relocks > 0) {
     --hold->relocks;
     return false;
@@ -270,7 +274,11 @@ std::int32_t thread_holding(const LockView& lock) {
 }
 
 void end_all_holds(Ledger& ledger) {
-  while (Hold* const hold = ledger.held.any()) end_without_unlock(ledger, *hold);
+  while (Hold* const hold = ledger.held.any()) {
+    if (hold->site && hold->is_open()) leave_hold(ledger, *hold);
+    end_without_unlock(ledger, *hold);
+  }
+  ledger.held.recount();
 }
 
 }  // namespace mutrace

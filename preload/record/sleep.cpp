@@ -124,6 +124,7 @@ class Sleep {
     is_inside_lock_wait_ = is_waiting_for_a_lock(call_.thread);
     wait_ = open_wait(call_, site_.key, stack_, start_, request_.has_deadline);
     if (wait_ == nullptr) return;
+    if (request_.has_deadline) note_try(*call_, *wait_, gate_.woken_at.load().bits());
     // A shared one may have been taken by a process that we do not see.
     const Ref<Group> as_lock = kind() != Kind::semaphore             ? Ref<Group>{}
                                : call_.lock.type.is_process_shared() ? twin_for(call_, gate_, site_)

@@ -186,7 +186,22 @@ Wait* open_wait(Call& call, Site::Key site, StackRef stack, Ticks start, bool ha
   return &wait;
 }
 
+void note_try(Ledger& ledger, const Wait& wait, std::uint64_t progress) {
+  layout::Retrying& tries = ledger.retrying;
+  const Ticks start = wait.start.load();
+  if (tries.wait.address == wait.address && tries.wait.stack == wait.stack &&
+      tries.progress == progress && tries.wait.end &&
+      start - tries.wait.end < layout::Retrying::kLongestGap) {
+    ++tries.timeouts;
+    tries.wait.end = {};
+  } else {
+    tries = {layout::Ring::Event::of(wait, {}), 0, progress};
+  }
+}
+
 void end_wait(Ledger& ledger, Wait& wait, Phase outcome, Ticks end, std::uintptr_t caller) {
+  if (outcome == Phase::timed_out && wait.address == ledger.retrying.wait.address)
+    ledger.retrying.wait.end = end;
   const Role role = wait.role.load();
   const Ledger::Awaited& awaited = awaited_in(ledger, wait);
   Group& group = arena[wait.group.load()];

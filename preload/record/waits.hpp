@@ -19,6 +19,9 @@ Wait* open_wait_for(Ledger& ledger, std::uintptr_t address);
 /// loss, if too many waits are open.
 Wait* open_wait(Call& call, Site::Key site, StackRef stack, Ticks start, bool has_deadline);
 
+/// For a wait with a deadline that has just begun: see layout::Retrying.
+void note_try(Ledger& ledger, const Wait& wait, std::uint64_t progress);
+
 /// `outcome` is `none` for what turned out to be no wait. `caller` is for tracers.
 void end_wait(Ledger& ledger, Wait& wait, Wait::Phase outcome, Ticks end, std::uintptr_t caller);
 

@@ -18,7 +18,8 @@ void wake_reporter() {
 bool create_recording(std::uint64_t capacity, std::int32_t pid, ClockReading started) {
   if (!arena.create(capacity) || !recording.groups.create() || !recording.addresses.create() ||
       !recording.names.create() || !recording.stacks.create() || !recording.code.create() ||
-      !recording.modules.create()) {
+      !recording.modules.create() || !recording.nestings.create() ||
+      !recording.nesting_classes.create()) {
     return false;
   }
   layout::Header& header = arena.header();
@@ -41,6 +42,7 @@ bool create_recording(std::uint64_t capacity, std::int32_t pid, ClockReading sta
 void begin_epoch() {
   // A stamp has room for the low 16 bits, and those differ along any chain of 64 forks.
   constexpr std::uint64_t kFirstEpoch = std::uint64_t{1} << 32;
+  this_process.lineage.parents_epoch = this_process.lineage.latest_epoch;
   const std::uint64_t epoch =
       kFirstEpoch + (this_process.lineage.latest_epoch += 1 + recording.pid % 1021);
   recording.open_epoch.store(epoch);

@@ -23,6 +23,8 @@ struct KnownCode;
 struct KnownModule;
 struct KnownName;
 struct LogCursor;
+struct NestingClass;
+struct Occupancy;
 struct Workers;
 
 #if defined(__x86_64__)
@@ -55,6 +57,8 @@ struct Image {
   bool may_inline;
   /// glibc has failed our test of its locks.
   bool has_unknown_locks;
+  /// LockView::inspect of a mutex and of an rwlock, if their bytes are as we know them.
+  std::array<Occupancy (*)(std::uintptr_t), 2> inspectors;
   /// See locks/sleepers.hpp.
   std::uint8_t condition_flags_word;
   bool may_start_reporter;
@@ -120,6 +124,9 @@ struct alignas(kLargestPage) Recording {
   InternTable<layout::Stack> stacks;
   InternTable<KnownCode> code;
   InternTable<KnownModule> modules;
+  InternTable<layout::Nesting> nestings;
+  InternTable<NestingClass> nesting_classes;
+  Shared<std::uint32_t> nesting_count;
   Shared<std::uint32_t> module_count;
   Shared<std::uint32_t> ledger_count;
 
@@ -165,6 +172,7 @@ struct alignas(kLargestPage) Recording {
 /// around a fork.
 struct Lineage {
   std::uint64_t latest_epoch;
+  std::uint64_t parents_epoch;
   bool took_lock;
   bool adopts_orphans;
   /// The window at the fork, so that the workers of a server share it.

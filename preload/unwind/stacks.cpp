@@ -7,6 +7,7 @@
 
 #include "preload/base/glibc.hpp"
 #include "preload/base/libraries.hpp"
+#include "preload/unwind/heritage.hpp"
 #include "preload/unwind/modules.hpp"
 #include "preload/unwind/rule.hpp"
 
@@ -258,6 +259,7 @@ StackRef intern_stack(std::span<const Frame> frames, Slab& slab) {
     if (stack) {
       stack->depth = frames.size();
       std::ranges::copy(frames, reinterpret_cast<Frame*>(stack.pointer + 1));
+      bequeath_stack(stack.ref, frames);
     }
     return stack;
   };

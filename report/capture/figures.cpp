@@ -96,6 +96,7 @@ struct Figures {
     to.snapshot.add_member(lock, to.frame(*place), total, count);
   }
 
+  void add(measure::Nestings /*the recorder's own*/) {}
   void add(measure::Unlogged /*unused*/) { lock.unlogged += total; }
   void add(measure::Misuses misuses) {
     if (!to.arena.check(misuses.kind <= MisuseKind::owner_died) || !lock.is_lock()) return;
@@ -185,11 +186,14 @@ Pending pending(Translation& to, const Reading::Open& open) {
           event.mode() == Mode::shared,
           open.has_deadline,
           to.stack(event.stack),
-          to.time(event.end - event.start),
+          to.time(event.end - (open.first_try ? open.first_try : event.start)),
           to.row(event.group).is_sampled() && event.has(layout::Ring::Event::kStartUnknown),
           event.has(layout::Ring::Event::kAbandoned),
           0,
-          open.pid};
+          open.pid,
+          event.has(layout::Ring::Event::kInherited),
+          static_cast<bool>(open.first_try),
+          event.has(layout::Ring::Event::kHold) && event.has(layout::Ring::Event::kLikely)};
 }
 
 void add_open_holds_and_waits(Translation& to) {
@@ -222,6 +226,10 @@ void add_open_holds_and_waits(Translation& to) {
     run.open_waits.push_back(pending(to, wait));
     if (wait.role == Wait::Role::nested) continue;
     Figures figures = figures_of(to, wait.event);
+    if (wait.first_try && !to.reading.since) {
+      figures.longest =
+          std::min(run.open_waits.back().length, figures.lock.wait().length() + figures.total);
+    }
     figures.add(wait.measure, true);
     const auto hold = hold_on.find(wait.event.address);
     const bool is_held = hold != hold_on.end();
@@ -241,6 +249,11 @@ void add_open_holds_and_waits(Translation& to) {
     if (hold.pid == 0) run.open_holds.push_back(pending(to, hold));
   }
   std::ranges::stable_sort(run.open_waits, std::greater{}, &Pending::length);
+  for (const Reading::Join& join : to.reading.joins) {
+    run.joins.push_back({join.tid, to.reading.name_of(join.serial),
+                         static_cast<std::int32_t>(join.address), to.stack(join.stack),
+                         to.time(join.end - join.start)});
+  }
 }
 
 void add_sites(Translation& to) {

@@ -37,6 +37,13 @@ class Reader {
     read_samples();
     add_claimed_holds();
     add_open_retakes();
+    add_left_holds();
+    for (auto& [handle, join] : joins_) {
+      if (const auto joined = ids_.find(handle); joined != ids_.end()) {
+        join.address = joined->second;
+        reading_.joins.push_back(join);
+      }
+    }
     merge_wall_times();
     return std::move(reading_);
   }
@@ -177,7 +184,14 @@ class Reader {
     unlisted.waited = unlisted.waited + thread.predecessors.waited;
     unlisted.waits += thread.predecessors.waits;
 
+    const std::size_t first_wait = reading_.open_waits.size();
     for (const Wait& wait : thread.waits) add_wait(thread, wait);
+    add_retries(thread, std::span(reading_.open_waits).subspan(first_wait));
+    if (thread.handle != 0) ids_[thread.handle] = thread.life.tid;
+    if (const layout::Join& join = thread.join; join.joined.load() != 0) {
+      joins_.emplace(join.joined.load(),
+                     by(thread, {.start = join.start, .end = reading_.at, .stack = join.stack}));
+    }
     if (copy.log) add_wait_log(*copy.log);
     read_ring(thread.ring.load());
     for (const layout::Hold& hold : thread.holds) add_hold(thread, hold);
@@ -195,6 +209,47 @@ class Reader {
     }
   }
 
+  void add_retries(const layout::Thread& thread, std::span<Reading::Open> its_waits) {
+    const layout::Retrying& tries = thread.retrying;
+    if (tries.timeouts == 0 || tries.wait.start < started()) return;
+    if (!tries.wait.end) {
+      for (Reading::Open& wait : its_waits) {
+        if (wait.event.address == tries.wait.address && wait.event.stack == tries.wait.stack)
+          wait.first_try = tries.wait.start;
+      }
+      return;
+    }
+    // It is between two of them, unless it has just given up after all those.
+    constexpr std::uint64_t kMany = 16;
+    Ring::Event wait = by(thread, tries.wait);
+    if (tries.timeouts >= kMany && reading_.header.handshake.ending != layout::Ending::exited &&
+        reading_.at - std::exchange(wait.end, reading_.at) < layout::Retrying::kLongestGap &&
+        find_row(wait.group))
+      reading_.sampled_waits.push_back(
+          {.event = wait, .has_deadline = true, .first_try = wait.start});
+  }
+
+  /// Only one that a thread waits for, and for as long as that does.
+  void add_left_holds() {
+    const auto left = arena_.read(reading_.header.left_holds.load());
+    for (Ring::Event hold : left ? std::span(left->events) : std::span<const Ring::Event>()) {
+      if (hold.address == 0 || !find_row(hold.group)) continue;
+      const auto is_exclusive = [&](const Reading::Open& other) {
+        return other.event.address == hold.address &&
+               !(other.event.has(Ring::Event::kShared) && hold.has(Ring::Event::kShared));
+      };
+      Ticks awaited = hold.end = reading_.at;
+      for (const Reading::Open& wait : reading_.open_waits) {
+        if (is_exclusive(wait) && wait.event.group == hold.group &&
+            (!wait.has_deadline || wait.first_try))
+          awaited = std::min(awaited, wait.first_try ? wait.first_try : wait.event.start);
+      }
+      constexpr Ticks kSettled = Ticks::about_microseconds(100'000);
+      if (hold.end - awaited > kSettled && std::ranges::none_of(reading_.open_holds, is_exclusive))
+        reading_.sampled_holds.push_back({hold});
+    }
+  }
+
   void read_samples() {
     const layout::Sampling& sampling = reading_.header.sampling;
     arena_.for_each(sampling.sums.load(), [&](auto ref, const auto& sum) {
@@ -204,13 +259,20 @@ class Reader {
     read_ring(sampling.ring.load());
     std::map<std::uint64_t, Reading::Open> oldest_holds;
     arena_.for_each(sampling.waits.load(), [&](auto, layout::SampledWait open) {
+      if (open.joined != 0 && open.tid.load() != 0) {
+        open.wait.address = open.joined;
+        open.wait.end = reading_.at;
+        return reading_.joins.push_back(open.wait);
+      }
       const bool has_hold = open.hold.tid != 0 && open.hold.group == open.wait.group;
       if (open.tid.load() == 0 || open.tid.load() != open.wait.tid || !find_row(open.wait.group))
         return;
       if (open.is_recorded == 0) {
-        reading_.sampled_waits.push_back({.event = open.wait,
-                                          .has_deadline = open.has_deadline != 0,
-                                          .pid = open.waiting_process});
+        reading_.sampled_waits.push_back(
+            {.event = open.wait,
+             .has_deadline = open.has_deadline != 0,
+             .pid = open.waiting_process,
+             .first_try = open.wait.has(Ring::Event::kRetried) ? open.wait.start : Ticks{}});
       } else if (std::ranges::none_of(reading_.open_waits, [&](const Reading::Open& own) {
                    return own.event.tid == open.wait.tid && own.event.address == open.wait.address;
                  })) {
@@ -411,6 +473,9 @@ class Reader {
   std::vector<layout::WaitLog::Entry> unmerged_;
   /// By serial.
   std::map<std::uint64_t, Ticks> living_;
+  /// By pthread_t.
+  std::map<std::uint64_t, std::int32_t> ids_;
+  std::multimap<std::uint64_t, Reading::Join> joins_;
   /// By address.
   std::multimap<std::uint64_t, Ring::Event> claims_;
   /// Positions among the open waits, the oldest first.

@@ -63,7 +63,11 @@ struct Reading {
     bool has_deadline;
     /// Zero unless it is in another process.
     std::int32_t pid;
+    /// For a wait that has timed out before: when the first of those began.
+    Ticks first_try;
   };
+  /// Its `address` is the id of the thread that is joined.
+  using Join = layout::Ring::Event;
 
   /// What a thread's ring no longer has: so many events, of which none ended after `until`.
   struct Overwritten {
@@ -87,7 +91,9 @@ struct Reading {
   std::vector<Open> open_holds;
   /// Those that the sampler saw at its latest look. Their time is in the sums.
   std::vector<Open> sampled_waits;
+  /// Also those that no thread is left to end.
   std::vector<Open> sampled_holds;
+  std::vector<Join> joins;
   /// Those of the rings, and the waits that have ended but are not there yet.
   std::vector<layout::Ring::Event> events;
   std::vector<layout::Ring::Event> unlogged_events;

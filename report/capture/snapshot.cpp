@@ -71,13 +71,18 @@ void add_sampling(Translation& to) {
   // A lone thread waits for none of glibc's locks.
   if (!from.wanted_since || !to.arena.check(from.state.load() <= layout::Sampling::State::refused))
     return;
+  const auto since = [&](const Shared<Ticks>& time) {
+    return time.load() ? to.time(to.reading.at - time.load()) : Nanoseconds{};
+  };
   sampling = {
       static_cast<Sampling::State>(from.state.load()),
       from.error.load() != 0 ? std::strerror(from.error.load()) : "",
       to.time(to.reading.at - std::max(from.wanted_since, to.reading.since) - from.covered.load()),
       to.time(from.slowest_sweep.load()),
       std::min(from.timer_refusal.load(), TimerRefusal::refused),
-      to.time(from.stopped.load())};
+      to.time(from.stopped.load()),
+      since(from.calm_since),
+      since(from.halted_since)};
 }
 
 void add_threads(Translation& to) {
@@ -270,6 +275,7 @@ Snapshot take_snapshot(std::span<const std::byte> bytes, Moment moment, Reading*
   add_clocks(to);
   add_figures(to);
   add_call_times(to);
+  if (!reading.since) add_lock_orders(to);
   add_times(to);
   add_timeline(to, moment.seen.clock);
   Losses& losses = to.snapshot.losses;

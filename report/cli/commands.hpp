@@ -51,7 +51,7 @@ inline constexpr Command kRun{
 inline constexpr std::array kCommands{
     Command{"report", "FILE... | --pid=PID",
             "Reports on a saved profile, on several merged, or on a running process, to stdout.",
-            "output format view save compact wrappers as-lock debug-dir debuginfod duration "
+            "output format view save compact wrappers as-lock excuse debug-dir debuginfod duration "
             "timeline tree",
             true, report_command},
     Command{

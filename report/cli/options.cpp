@@ -99,7 +99,9 @@ void take_setting(const Setting& setting, const std::string& value, Options& opt
   if (!settings::parse(setting, value))
     throw UsageError(fmt::format("--{}={} is not {}", setting.flag, value, valid_values(setting)));
   std::string& taken = options.settings[setting.id];
-  taken = setting.id == Id::as_lock && !taken.empty() ? taken + "," + value : value;
+  taken = (setting.id == Id::as_lock || setting.id == Id::excuse) && !taken.empty()
+              ? taken + "," + value
+              : value;
 }
 
 void take_flag(const Flag& flag, const std::string& value, Options& options) {

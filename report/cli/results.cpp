@@ -92,6 +92,7 @@ Report read_profile(const std::string& path, const Options& options) {
     return report_on(std::move(*kept), symbolizer, settings, std::nullopt);
   }
   Profile saved = load_profile(path);
+  excuse_orders(saved, settings.text(Id::excuse));
   const bool seeks_symbols = settings.given(Id::debug_dir) || settings.enabled(Id::debuginfod);
   if (!settings.given(Id::wrappers) && !settings.given(Id::as_lock) && !seeks_symbols)
     return judge(std::move(saved));

@@ -46,8 +46,10 @@ class PageData {
         {"trouble", TextReport(profile_, {table_.settings}).render_trouble()},
         {"queues", TextReport(profile_, {table_.settings}).render_queues()},
         {"symbols", printable_lines(wording_.symbol_notes(waited_for))},
-        {"hasDeadlock", !profile_.deadlocks.empty() ||
-                            std::ranges::any_of(profile_.open_holds, is_abandoned_for_good)},
+        {"alarm", !profile_.deadlocks.empty()        ? "Deadlock"
+                  : profile_.hang                    ? "Hung"
+                  : profile_.could_have_deadlocked() ? "Lock order"
+                                                     : ""},
         {"runtime", profile_.runtime},
         {"step", profile_.step},
         {"wait", profile_.wait()},

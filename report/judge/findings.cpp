@@ -48,15 +48,6 @@ constexpr double kLeastPart = 0.05;
 /// With less of running, a hold is long only for want of a CPU.
 constexpr double kLeastOwnWork = 0.1;
 
-Found owner_ended(const Subject& subject) {
-  for (const Pending& hold : subject.profile.open_holds) {
-    if (hold.lock == subject.id && is_abandoned_for_good(hold))
-      return Finding{"owner_ended",
-                     {{"threads", std::uint64_t{waits_behind(subject.profile, hold).size()}}}};
-  }
-  return {};
-}
-
 Found kept_others_waiting(const Subject& subject) {
   const Nanoseconds wait = total_wait(subject.lock.kept_waiting);
   if (!could_matter(wait, subject.profile)) return {};
@@ -357,43 +348,36 @@ struct Rule {
 };
 
 constexpr std::array kRules{
-    Rule{owner_ended, Applies::as_the_cause},  Rule{holder_without_cpu, Applies::if_waited_for},
-    Rule{chain, Applies::as_the_cause},        Rule{work_under_lock, Applies::as_a_cause},
-    Rule{known_lock, Applies::as_the_cause},   Rule{starved_writers, Applies::as_the_cause},
-    Rule{long_holds, Applies::as_the_cause},   Rule{many_short_holds, Applies::as_a_cause},
-    Rule{too_few_cpus, Applies::as_a_cause},   Rule{rare_long_waits, Applies::if_nothing_else_does},
-    Rule{hot_shard, Applies::if_waited_for},   Rule{spinning_tries, Applies::always},
-    Rule{priority_inversion, Applies::always}, Rule{kept_others_waiting, Applies::always},
+    Rule{holder_without_cpu, Applies::if_waited_for},
+    Rule{chain, Applies::as_the_cause},
+    Rule{work_under_lock, Applies::as_a_cause},
+    Rule{known_lock, Applies::as_the_cause},
+    Rule{starved_writers, Applies::as_the_cause},
+    Rule{long_holds, Applies::as_the_cause},
+    Rule{many_short_holds, Applies::as_a_cause},
+    Rule{too_few_cpus, Applies::as_a_cause},
+    Rule{rare_long_waits, Applies::if_nothing_else_does},
+    Rule{hot_shard, Applies::if_waited_for},
+    Rule{spinning_tries, Applies::always},
+    Rule{priority_inversion, Applies::always},
+    Rule{kept_others_waiting, Applies::always},
 };
 
-}  // namespace
-
-Report judge(Profile rows) {
-  Report profile{std::move(rows)};
-  mark_wrappers(profile, profile.locks);
-  // The cycle is their cause, and the report begins with it.
-  std::set<LockId> deadlocked;
-  for (const Deadlock& deadlock : profile.deadlocks) {
-    for (const DeadlockStep& step : deadlock) deadlocked.insert(step.wait.lock);
-  }
-  // These matter however small their share: a hang, and the way to the root of a chain.
+void judge_locks(Report& profile) {
+  // The way to the root of a chain matters, however small its share.
   std::set<LockId> wanted;
-  for (const Pending& hold : profile.open_holds) {
-    if (is_abandoned_for_good(hold)) wanted.insert(hold.lock);
-  }
   const Nanoseconds all_waiting = profile.wait();
   for (std::size_t i = 0; i < profile.locks.size(); ++i) {
     const Lock& lock = profile.locks[i];
     Subject subject{profile, static_cast<LockId>(i), lock};
-    if (is_accept_mutex(profile, lock) && !wanted.contains(subject.id)) continue;
+    if (is_accept_mutex(profile, lock)) continue;
     // Less waiting than this is not worth advice.
     const bool matters =
         lock.wait() >= 1ms && share_of(lock.wait(), profile.runtime) >= 0.002 &&
         (share_of(lock.wait(), all_waiting) >= 0.03 || wanted.contains(subject.id)) &&
         share_of(profile.sampling.stopped, profile.runtime) < 0.5;
     if (matters) subject.holders = holding_places(profile, lock);
-    Applies least = matters && !deadlocked.contains(subject.id) ? Applies::if_nothing_else_does
-                                                                : Applies::always;
+    Applies least = matters ? Applies::if_nothing_else_does : Applies::always;
     for (const auto& [rule, applies] : kRules) {
       Found finding = applies >= least ? rule(subject) : Found();
       if (!finding) continue;
@@ -405,13 +389,37 @@ Report judge(Profile rows) {
       profile.findings.push_back(std::move(*finding));
     }
   }
-  judge_calls(profile);
+}
 
+void judge_hang(Report& report, const Hang& hang) {
+  for (const Pending& hold : hang.abandoned) {
+    report.findings.push_back({hold.is_inherited ? "held_at_fork" : "owner_ended",
+                               {{"threads", std::uint64_t{waits_behind(report, hold).size()}},
+                                {"held_by", line_of(report, report.best_frames(hold.stack))}},
+                               {hold.lock},
+                               {report[hold.lock].name}});
+  }
+}
+
+}  // namespace
+
+Report judge(Profile rows) {
+  Report profile{std::move(rows)};
+  mark_wrappers(profile, profile.locks);
   std::vector<Queue> queues = find_queues(profile);
   // What it has been narrowed to is no whole.
   if (profile.narrowed_to.empty()) profile.thread_time = account_for_time(profile, queues);
-  list_queues(profile, std::move(queues));
-  profile.idle_cpus = idle_cpus_while_waiting(profile);
+  profile.hang = hang_in(profile);
+  profile.verdict = {};
+  if (profile.hang) {
+    judge_hang(profile, *profile.hang);
+  } else {
+    judge_locks(profile);
+    judge_calls(profile);
+    list_queues(profile, std::move(queues));
+    profile.idle_cpus = idle_cpus_while_waiting(profile);
+  }
+  judge_orders(profile);
   std::ranges::stable_sort(profile.findings, {}, [](const Finding& each) { return each.locks[0]; });
   give_verdict(profile);
   return profile;

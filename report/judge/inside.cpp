@@ -176,7 +176,7 @@ std::optional<Fullness> fullness_of(const Profile& profile, const Lock& lock) {
     return &profile[hold.lock] == &lock && share_of(hold.length, profile.runtime) > 0.9;
   });
   if (lock.kind == Kind::once || is_stuck || has_unseen_processes(profile, lock) ||
-      !profile.deadlocks.empty() || profile.sampling.stopped > Nanoseconds{} ||
+      profile.verdict == Run::Verdict::hung || profile.sampling.stopped > Nanoseconds{} ||
       profile.runtime == Nanoseconds{} || (!lock.hold().is_known() && with_holder == 0))
     return std::nullopt;
   // Only the holds that were sampled are known.

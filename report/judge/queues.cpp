@@ -204,8 +204,6 @@ std::vector<Queue> find_queues(const Profile& profile) {
 }
 
 void list_queues(Report& report, std::vector<Queue> queues) {
-  // Whoever else pauses is most likely waiting for the threads of the cycle.
-  if (!report.deadlocks.empty()) return;
   const auto poller = std::ranges::find(queues, Queue::Doubt::lone_poller, &Queue::doubt);
   if (poller != queues.end() && could_matter(poller->wait, report)) report.lone_poller = *poller;
   // Any run takes a few page faults, and one sample of those may stand for much of a short one.

@@ -60,7 +60,23 @@ enum class Gap {
   attached,
 };
 
+/// What keeps threads stuck for good, beside the profile's deadlocks.
+struct Hang {
+  /// The holds that no thread is left to end.
+  std::vector<Pending> abandoned;
+  /// No cause is known, but no thread is left that could wake another.
+  bool is_standstill = false;
+  /// Those that are stuck behind all that.
+  std::vector<Pending> other_waits;
+  std::vector<Join> other_joins;
+  std::size_t threads = 0;
+};
+
 struct Report : Profile {
+  /// A hung program gets no advice on its speed.
+  std::optional<Hang> hang;
+  /// Each of `lock_orders` that is not excused, once; the surest first.
+  std::vector<LockOrder> orders;
   /// In the order of their locks.
   std::vector<Finding> findings;
   /// Those with enough sleep to matter, the longest first.
@@ -72,6 +88,10 @@ struct Report : Profile {
   std::optional<double> idle_cpus;
   /// The CPU time in lock calls, if that is enough to matter.
   std::optional<Time> call_cpu;
+
+  [[nodiscard]] bool could_have_deadlocked() const {
+    return !orders.empty() && orders[0].doubt == LockOrder::Doubt::none;
+  }
 };
 
 /// Apache's idle workers queue for it, while its holder waits for a connection.
@@ -79,15 +99,20 @@ bool is_accept_mutex(const Profile& profile, const Lock& lock);
 
 Report judge(Profile profile);
 
-/// The cycles among the profile's open waits and holds. A wait with a deadline is in none.
-std::vector<Deadlock> find_deadlocks(const Profile& profile);
+/// Gives a profile the cycles among its open waits, holds and joins, and drops the joins that do
+/// not matter. A wait with a deadline is in no cycle, unless it only begins again.
+void find_hangs(Profile& profile);
+std::optional<Hang> hang_in(const Profile& profile);
 /// For processes that were sampled side by side, each of which shows only its own steps of a cycle.
 /// The first lists those as deadlocks, so that they come through a merge. The second joins them.
 void add_open_ends(Profile& profile);
 void join_open_ends(std::vector<Deadlock>& deadlocks);
-/// A program may have another thread unlock what an ended one took, but would do so soon.
-bool is_abandoned_for_good(const Pending& hold);
 std::vector<Pending> waits_behind(const Profile& profile, const Pending& hold);
+
+/// Marks the cycles in the order of locks that the user's `patterns` name.
+void excuse_orders(Profile& profile, std::string_view patterns);
+/// Gives a report its `orders`, each with its finding.
+void judge_orders(Report& report);
 
 /// All of them, however small.
 std::vector<Queue> find_queues(const Profile& profile);

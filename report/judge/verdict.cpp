@@ -117,8 +117,7 @@ bool is_accept_mutex(const Profile& profile, const Lock& lock) {
 
 void give_verdict(Report& report) {
   using Verdict = Run::Verdict;
-  const bool is_hung =
-      !report.deadlocks.empty() || std::ranges::any_of(report.open_holds, is_abandoned_for_good);
+  const bool is_hung = report.hang.has_value();
   const bool is_contended =
       could_matter(
           std::min<Nanoseconds>(report.wall, less(report.wait(), wait_for_connections(report))),

@@ -48,7 +48,7 @@ Report WatchedProcess::profile_of(Snapshot snapshot, settings::Values settings,
   for (std::string_view rest = environment_; !rest.empty();) {
     std::string_view entry = take_until(rest, '\0');
     const std::string_view name = take_until(entry, '=');
-    for (const Id id : {Id::wrappers, Id::as_lock, Id::debug_dir, Id::track_rt}) {
+    for (const Id id : {Id::wrappers, Id::as_lock, Id::excuse, Id::debug_dir, Id::track_rt}) {
       if (name == settings::describe(id).variable && !settings.given(id)) settings.set(id, entry);
     }
   }

@@ -58,9 +58,15 @@ struct Pending {
   std::uint32_t path = 0;
   /// Zero for the one process of a profile.
   std::int32_t pid = 0;
+  /// An abandoned hold whose thread is the parent's, and had the lock at the fork.
+  bool is_inherited = false;
+  /// A wait that has only timed out and begun again, for all of its length.
+  bool is_retried = false;
+  /// A hold of a lock that names no holder.
+  bool is_likely = false;
 
   [[nodiscard]] Time so_far() const {
-    return {length, is_sampled ? Certainty::at_least : Certainty::exact};
+    return {length, is_sampled || is_abandoned ? Certainty::at_least : Certainty::exact};
   }
 
   static void fields(auto&& io, auto&... pending) {
@@ -75,7 +81,27 @@ struct Pending {
     io({"length_ns"}, pending.length...);
     io({"sampled", kIfSet}, pending.is_sampled...);
     io({"abandoned", kIfSet}, pending.is_abandoned...);
+    io({"at_fork", kIfSet}, pending.is_inherited...);
+    io({"retried", kIfSet}, pending.is_retried...);
+    io({"likely", kIfSet}, pending.is_likely...);
     io({"path", kIfSet}, pending.path...);
+  }
+};
+
+/// A thread's wait for the end of another.
+struct Join {
+  std::int32_t tid = 0;
+  std::string thread_name;
+  std::int32_t joined = 0;
+  StackId stack{};
+  Nanoseconds length{};
+
+  static void fields(auto&& io, auto&... join) {
+    io({"tid"}, join.tid...);
+    io({"thread_name"}, join.thread_name...);
+    io({"joined"}, join.joined...);
+    io({"stack", kRequired}, join.stack...);
+    io({"length_ns"}, join.length...);
   }
 };
 
@@ -84,16 +110,48 @@ struct DeadlockStep {
   /// A hold, or for a reader queued behind a writer, that writer's wait.
   Pending obstacle;
   bool obstacle_is_wait = false;
+  /// The obstacle's thread waits for the end of another, and that perhaps for a third's.
+  std::vector<Join> joins = {};
+
+  [[nodiscard]] std::int32_t next_thread() const {
+    return joins.empty() ? obstacle.tid : joins.back().joined;
+  }
 
   static void fields(auto&& io, auto&... step) {
     io({"wait", kRequired}, step.wait...);
     io({"obstacle", kRequired}, step.obstacle...);
     io({"obstacle_is_wait"}, step.obstacle_is_wait...);
+    io({"joins", kIfSet}, step.joins...);
   }
 };
 
 /// Each step's thread waits for what the next step's thread holds, and the last for the first.
 using Deadlock = std::vector<DeadlockStep>;
+
+/// Locks that were taken in a circle: each step's thread took the one that the next step's held.
+struct LockOrder {
+  /// Why this run's threads may not have been able to deadlock on these very locks.
+  enum class Doubt { none, readers, not_at_once, one_thread, other_instances };
+  struct Step {
+    Pending held;
+    Pending taken;
+
+    static void fields(auto&& io, auto&... step) {
+      io({"held", kRequired}, step.held...);
+      io({"taken", kRequired}, step.taken...);
+    }
+  };
+
+  std::vector<Step> steps;
+  Doubt doubt{};
+  bool is_excused = false;
+
+  static void fields(auto&& io, auto&... order) {
+    io({"doubt"}, order.doubt...);
+    io({"excused", kIfSet}, order.is_excused...);
+    io({"steps", kRequired}, order.steps...);
+  }
+};
 
 /// What is known of a timeline beside its tracks and events.
 struct Timeline {
@@ -265,6 +323,10 @@ struct Sampling {
   TimerRefusal timer_refusal{};
   /// For which a signal or a debugger kept an attached process stopped.
   Nanoseconds stopped{};
+  /// At the end: for how long no thread had kept running, and for how long each had been in a wait
+  /// that only another of them could end.
+  Nanoseconds calm{};
+  Nanoseconds halted{};
 
   static void fields(auto&& io, auto&... sampling) {
     io({"state"}, sampling.state...);
@@ -273,6 +335,7 @@ struct Sampling {
     io({"slowest_sweep_ns", kIfSet | kLargest}, sampling.slowest_sweep...);
     io({"timer_refusal"}, sampling.timer_refusal...);
     io({"stopped_ns", kIfSet | kAdds}, sampling.stopped...);
+    io({"halted_ns", kIfSet | kLargest}, sampling.halted...);
   }
 };
 
@@ -375,7 +438,10 @@ struct Run {
   std::vector<Thread> threads;
   std::vector<Pending> open_waits;
   std::vector<Pending> open_holds;
+  /// Those that lead to a thread which waits for a lock.
+  std::vector<Join> joins;
   std::vector<Deadlock> deadlocks;
+  std::vector<LockOrder> lock_orders;
   std::optional<Timeline> timeline;
   std::vector<Track> tracks;
   std::vector<Event> events;
@@ -427,7 +493,9 @@ struct Run {
     io({"threads", kLong | kAdds}, run.threads...);
     io({"open_waits", kLong | kAdds}, run.open_waits...);
     io({"open_holds", kLong | kAdds}, run.open_holds...);
+    io({"joins", kIfSet | kLong | kAdds}, run.joins...);
     io({"cycles", kLong | kAdds}, run.deadlocks...);
+    io({"lock_orders", kIfSet | kLong | kAdds}, run.lock_orders...);
     io({"modules", kLong}, run.modules...);
     io({"tracks", kLong | kAdds}, run.tracks...);
     io({"events", kLong | kAdds}, run.events...);

@@ -95,6 +95,7 @@ class Describer {
       if (Group& row = rows[position(reference.lock)]; row.is_lock()) describe(row);
     };
     std::ranges::for_each(snapshot_.open_waits, describe_lock);
+    for_each_member<Pending>(snapshot_.lock_orders, describe_lock);
     std::ranges::for_each(snapshot_.events, describe_lock);
     // The locks that a chain of holders leads to.
     while (!chains_.empty()) {

@@ -193,12 +193,15 @@ pid_t GlibcLocks::owner_of(const SleptOn& lock) {
 }
 
 bool GlibcLocks::is_free(const SleptOn& lock) {
+  if (kind_of(lock.seen_as()) == Kind::rwlock) return readers_of(lock) == 0;
   const std::uint32_t word = space_.read<std::uint32_t>(lock.address).value_or(UINT32_MAX);
-  if (kind_of(lock.seen_as()) != Kind::rwlock)
-    return (lock.type.traits & LockType::kProtects) != 0 ? word % 4 == 0 : word == 0;
+  return (lock.type.traits & LockType::kProtects) != 0 ? word % 4 == 0 : word == 0;
+}
+
+std::uint32_t GlibcLocks::readers_of(const SleptOn& rwlock) {
+  const std::uint32_t word = space_.read<std::uint32_t>(rwlock.address).value_or(UINT32_MAX);
   // The lowest bit says that it is the writers' turn, and a count of readers begins at the fourth.
-  constexpr std::uint32_t kOneReader = 8;
-  return (word & 1) != 0 || word < kOneReader;
+  return (word & 1) != 0 ? 0 : word >> 3;
 }
 
 GlibcLocks::Futex GlibcLocks::class_of_own_lock(std::uint64_t address) {

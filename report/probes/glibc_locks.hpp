@@ -54,6 +54,7 @@ class GlibcLocks {
   pid_t owner_of(const SleptOn& lock);
   /// Whether nobody holds it. Readers hold without a name.
   bool is_free(const SleptOn& lock);
+  std::uint32_t readers_of(const SleptOn& rwlock);
 
  private:
   struct Names {

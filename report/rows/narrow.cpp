@@ -273,17 +273,18 @@ class Narrower {
   }
 
   void finish(Nanoseconds whole) {
-    // A deadlock needs all of its locks, though not their waiting.
-    for (const Deadlock& deadlock : parts_.deadlocks) {
-      const auto is_kept = [&](const DeadlockStep& step) {
-        return kept_[position(step.wait.lock)];
-      };
-      if (std::ranges::none_of(deadlock, is_kept)) continue;
-      for (const DeadlockStep& step : deadlock) {
-        if (!is_kept(step)) cut_down_to(parts_[step.wait.lock], std::vector<ThreadWaits>{});
-        kept_[position(step.wait.lock)] = true;
+    // A cycle needs all of its locks, though not their waiting.
+    const auto keep_whole = [&](const auto& cycle) {
+      std::vector<LockId> locks;
+      for_each_member<LockId>(cycle, [&](LockId id) { locks.push_back(id); });
+      if (std::ranges::none_of(locks, [&](LockId id) { return kept_[position(id)]; })) return;
+      for (const LockId id : locks) {
+        if (!kept_[position(id)]) cut_down_to(parts_[id], std::vector<ThreadWaits>{});
+        kept_[position(id)] = true;
       }
-    }
+    };
+    std::ranges::for_each(parts_.deadlocks, keep_whole);
+    std::ranges::for_each(parts_.lock_orders, keep_whole);
     rank_rows(parts_, parts_.rows,
               [&](const Part& row) { return kept_[&row - parts_.rows.data()]; });
     if (waiting_in(parts_.rows) == whole) return;
@@ -310,6 +311,11 @@ class Narrower {
   void keep_pending(Test test) {
     std::erase_if(parts_.open_waits, std::not_fn(test));
     std::erase_if(parts_.open_holds, std::not_fn(test));
+    std::erase_if(parts_.lock_orders, [&](const LockOrder& order) {
+      return std::ranges::none_of(order.steps, [&](const LockOrder::Step& step) {
+        return test(step.held) || test(step.taken);
+      });
+    });
     std::erase_if(parts_.deadlocks, [&](const Deadlock& deadlock) {
       return std::ranges::none_of(deadlock, [&](const DeadlockStep& step) {
         return test(step.wait) || test(step.obstacle);

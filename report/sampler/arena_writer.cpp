@@ -105,7 +105,7 @@ void ArenaWriter::add_to_sum(layout::Sum::Key key, Ticks length) {
 }
 
 void ArenaWriter::show(layout::SampledWait open) {
-  Ref<layout::SampledWait>& ref = open_[open.wait.tid];
+  Ref<layout::SampledWait>& ref = open_[open.joined != 0 ? -open.wait.tid : open.wait.tid];
   if (!ref && !spare_.empty()) {
     ref = spare_.back();
     spare_.pop_back();

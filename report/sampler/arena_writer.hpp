@@ -48,7 +48,11 @@ class ArenaWriter {
   /// A thread's open wait. hide() returns whether it had one.
   void show(layout::SampledWait open);
   bool hide(pid_t tid);
-  [[nodiscard]] bool has_open_waits() const { return !open_.empty(); }
+  /// A thread's join, which does not count as an open wait.
+  void show_join(const Event& wait, pid_t joined) { show({.wait = wait, .joined = joined}); }
+  void hide_join(pid_t tid) { hide(-tid); }
+  [[nodiscard]] std::span<const std::byte> bytes() const { return arena_; }
+  [[nodiscard]] bool has_open_waits() const { return open_.upper_bound(0) != open_.end(); }
 
   template <typename T>
   T& at(layout::Ref<T> ref) {

@@ -1,4 +1,5 @@
 #include "report/sampler/futex_waits.hpp"
+#include "report/symbols/lock_calls.hpp"
 
 #include <algorithm>
 
@@ -123,6 +124,18 @@ layout::Ring::Event FutexWaits::holding_process(const SeenWait& seen, pid_t pid)
   return pid != 0 ? Event{.serial = log_.serial_of_process(pid, seen.wait.start)} : Event{};
 }
 
+std::optional<bool> FutexWaits::seems_to_read(WatchedThread& thread) {
+  const Stance stance = thread.task.stance();
+  if (stance.kind != Stance::Kind::blocked) return std::nullopt;
+  const std::vector<WalkedFrame> frames = stacks_.walk(registers_of(stance), 4 * most_frames_);
+  if (thread.task.stance() != stance || frames.size() < 3) return std::nullopt;
+  return std::ranges::any_of(frames, [](const WalkedFrame& frame) {
+    return GlibcLocks::is_outside(frame) && frame.module != nullptr &&
+           is_after_read_lock(frame.module->image, frame.module->tables,
+                              frame.address - frame.module->loaded.bias);
+  });
+}
+
 bool FutexWaits::seems_to_be_for_lock(const Stance& stance) const {
   const std::optional<FutexCall> call = FutexCall::of(stance);
   if (!call) return false;
@@ -166,10 +179,15 @@ layout::Ring::Event FutexWaits::abandoned_hold(const SeenWait& seen) {
       (owner != GlibcLocks::kEnded && !roster_.has_ended(owner)) ||
       glibc_.owner_of(seen.awaited) != owner)
     return {};
-  return {.address = seen.wait.address,
-          .group = seen.wait.group,
-          .tid = owner,
-          .traits = Event::kHold | Event::kStartUnknown | Event::kAbandoned};
+  const auto status = status_of(roster_.kernel.pid);
+  const bool is_parents =
+      status && status->parent != 0 && process_of_thread(owner) == status->parent;
+  return {
+      .address = seen.wait.address,
+      .group = seen.wait.group,
+      .tid = owner,
+      .traits = static_cast<std::uint8_t>(Event::kHold | Event::kStartUnknown | Event::kAbandoned |
+                                          (is_parents ? Event::kInherited : 0))};
 }
 
 layout::Ring::Event FutexWaits::hold_behind(const SeenWait& seen) {
@@ -179,6 +197,12 @@ layout::Ring::Event FutexWaits::hold_behind(const SeenWait& seen) {
   }
   if (seen.awaited.seen_as() < Futex::glibc_lock) return {};
   WatchedThread* const owner = holder_of(seen.awaited);
+  if (owner == nullptr && seen.likely_reader != 0) {
+    return {.start = seen.wait.start,
+            .address = seen.wait.address,
+            .tid = seen.likely_reader,
+            .traits = Event::kHold | Event::kShared | Event::kStartUnknown | Event::kLikely};
+  }
   if (owner == nullptr && seen.awaited.type.is_process_shared()) {
     const pid_t tid = glibc_.owner_of(seen.awaited);
     const Event held = holding_process(seen, other_process_of(roster_.kernel.pid, tid));

@@ -28,6 +28,9 @@ class FutexWaits {
   WatchedThread* holder_of(const SleptOn& lock) {
     return roster_.find_by_own_id(glibc_.owner_of(lock));
   }
+  std::uint32_t readers_of(const SleptOn& rwlock) { return glibc_.readers_of(rwlock); }
+  /// Whether its stack is inside a read lock, as far as the code tells. Empty if it is running.
+  std::optional<bool> seems_to_read(WatchedThread& thread);
   bool is_free(const SleptOn& lock) { return glibc_.is_free(lock); }
 
   /// With no `tid` if the lock names no holder. `start` is zero if it is not known.

@@ -30,7 +30,7 @@ Awaited awaited_by(const Wait& wait, Kind kind, const layout::Wakeups* wakeups, 
 
 std::optional<Grip> hold_on(std::span<const std::byte> arena, const layout::Thread& thread,
                             std::uint64_t address) {
-  const layout::Hold* hold = layout::Thread::near_home(thread.holds, address, address);
+  const layout::Hold* hold = layout::Thread::hold_among(thread.holds, address);
   if (hold == nullptr) {
     // Of a thread that holds thousands of locks, a search would take too long.
     constexpr std::uint8_t kLargestShift = 10;

@@ -100,7 +100,8 @@ void Party::read_open(Ticks now, std::vector<Crossing>& waits, std::vector<Cross
           wait.role.load() != layout::Wait::Role::nested)
         add(waits, Event::of(wait, {}), wait.has_deadline != 0);
     }
-    const auto add_hold = [&](const layout::Hold hold, bool is_claim) {
+    const auto add_hold = [&](const layout::Hold& slot, bool is_claim) {
+      const layout::Hold hold = slot;
       const layout::Site* const site = hold.is_open() ? peek(arena_->bytes, hold.site) : nullptr;
       const layout::Group* const lock = site != nullptr ? group(site->key.group()) : nullptr;
       if (lock == nullptr || recovered_.contains(hold.address.load()) ||

@@ -21,6 +21,8 @@ struct SeenWait {
   bool is_shown = false;
   /// It was never seen asleep, only without a CPU afterwards.
   bool is_woken = false;
+  /// For a writer: a thread that is stuck behind it, and seems to hold the lock.
+  pid_t likely_reader = 0;
   /// These tell whether it is still the same wait.
   Stance stance;
   std::uint64_t runs = 0;
@@ -51,6 +53,10 @@ struct WatchedThread {
   layout::Thread* record = nullptr;
   std::uint32_t serial = 0;
   std::optional<SeenWait> seen;
+  /// The first of the waits with a deadline that it has been in since.
+  std::optional<SeenWait> first_try;
+  /// The thread whose end it waits for, where there is no recorder.
+  pid_t joined = 0;
   /// Its latest join, which is not worth a second walk.
   Stance passed_over;
   /// A wait that we may have caused. The next look decides for the time since then.

@@ -68,6 +68,7 @@ bool Rounds::look_around() {
   }
   end_round();
   sheet_.note_process(is_quiet_);
+  if (refusal_ == 0) stuck_.survey(is_stopped_ ? now_ : stirred_at_, now_);
 
   layout::Sampling& sampling = header_.sampling;
   if (is_stopped_) sampling.stopped.add(now_ - before);
@@ -183,7 +184,7 @@ void Rounds::look_at(WatchedThread& thread, std::optional<Stance> glance) {
   const bool is_still = is_unchanged || (thread.seen && thread.is_still_in(*thread.seen));
   sheet_.note_thread(thread, before, !is_still && !thread.is_in_recorded_wait(before));
   if (thread.seen && is_still) {
-    go_on(*thread.seen, before, is_unchanged);
+    go_on(thread, before, is_unchanged);
     return;
   }
   if (is_unchanged) return;
@@ -204,7 +205,8 @@ void Rounds::look_at(WatchedThread& thread, std::optional<Stance> glance) {
     end_wait(thread);
   }
 
-  thread.was_running = thread.is_resting = false;
+  const bool had_run = std::exchange(thread.was_running, false);
+  thread.is_resting = false;
   if (thread.is_in_recorded_wait()) return;
   has_read_ = true;
   const Stance stance = glance ? *glance : thread.task.stance();
@@ -233,6 +235,7 @@ void Rounds::look_at(WatchedThread& thread, std::optional<Stance> glance) {
       thread.was_running = true;
     }
   }
+  stuck_.note_look(thread, stance, had_run, now_);
   has_runner_ = has_runner_ || thread.was_running;
   if (thread.was_running || thread.seen) thread.stirred_at = now_;
 }
@@ -260,13 +263,15 @@ void Rounds::begin_wait(WatchedThread& thread, SeenWait& seen, Ticks since) {
   has_young_wait_ = true;
 }
 
-void Rounds::go_on(SeenWait& seen, Ticks before, bool is_unchanged) {
+void Rounds::go_on(WatchedThread& thread, Ticks before, bool is_unchanged) {
+  SeenWait& seen = *thread.seen;
+  const bool is_retried = thread.first_try && thread.first_try->is_shown;
   const Ticks middle = before + (now_ - before) / 2;
   extend(seen, before, middle);
-  if (!is_unchanged) note_holder(seen);
+  if (!is_unchanged || seen.likely_reader != 0) note_holder(seen);
   extend(seen, middle, now_);
   seen.is_shown = !seen.is_woken;
-  if (seen.is_shown) log_.show_open(seen.wait, seen.hold, seen.has_deadline);
+  if (seen.is_shown && !is_retried) log_.show_open(seen.wait, seen.hold, seen.has_deadline);
   has_young_wait_ = has_young_wait_ || now_ - seen.wait.start < Roster::kLately;
 }
 

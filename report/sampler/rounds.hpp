@@ -3,6 +3,7 @@
 #include "preload/common/settings/values.hpp"
 #include "report/sampler/holder_sampler.hpp"
 #include "report/sampler/own_doing.hpp"
+#include "report/sampler/stuck_threads.hpp"
 #include "report/sampler/time_sheet.hpp"
 
 namespace mutrace {
@@ -47,7 +48,7 @@ class Rounds {
   void look_at(WatchedThread& thread, std::optional<Stance> glance = std::nullopt);
   void give_life(WatchedThread& thread);
   void begin_wait(WatchedThread& thread, SeenWait& seen, Ticks since);
-  void go_on(SeenWait& seen, Ticks before, bool is_unchanged);
+  void go_on(WatchedThread& thread, Ticks before, bool is_unchanged);
   void end_wait(WatchedThread& thread);
   void note_holder(SeenWait& seen);
   void extend(SeenWait& seen, Ticks from, Ticks until);
@@ -61,6 +62,7 @@ class Rounds {
   StackReader stacks_;
   FutexWaits waits_;
   OwnDoing own_doing_;
+  StuckThreads stuck_{header_, roster_, stacks_, waits_, log_};
   TimeSheet sheet_{kernel_, header_, process_};
   HolderSampler holders_;
   HolderSampler::Queues queues_;

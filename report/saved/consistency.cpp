@@ -31,6 +31,8 @@ class Checker {
     check_references(profile_.open_holds);
     subject_ = "a cycle";
     check_references(profile_.deadlocks);
+    check_references(profile_.joins);
+    check_references(profile_.lock_orders);
     subject_ = "an event";
     check_references(profile_.events);
     for (const Event& event : profile_.events) {

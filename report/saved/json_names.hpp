@@ -49,6 +49,9 @@ constexpr auto words_for(Event::Kind /*tag*/) { return word_list("wait", "hold")
 constexpr auto words_for(Sampling::State /*tag*/) {
   return word_list("working", "turned_off", "no_reporter", "refused", "absent");
 }
+constexpr auto words_for(LockOrder::Doubt /*tag*/) {
+  return word_list("none", "readers", "not_at_once", "one_thread", "other_instances");
+}
 constexpr auto words_for(Run::Verdict /*tag*/) {
   return word_list("unsure", "clear", "contended", "hung");
 }

@@ -48,7 +48,8 @@ Report report_on(Snapshot snapshot, CodeNames& names, const settings::Values& se
                  std::optional<Defaults> only_for) {
   Profile profile = finish_rows(rows_of(std::move(snapshot), names, settings, only_for));
   settle_hold_starts(profile);
-  profile.deadlocks = find_deadlocks(profile);
+  find_hangs(profile);
+  excuse_orders(profile, settings.text(Id::excuse));
   Report report = judge(std::move(profile));
   quote_holders(report, names,
                 {only_for ? settings : kNoSettings, only_for.value_or(Defaults::unlimited)});

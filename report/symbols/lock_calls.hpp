@@ -18,4 +18,8 @@ LockCall lock_call_named(std::string_view symbol);
 /// that both takes and releases has a critical section of its own.
 bool only_wraps_a_lock(ElfImage& image, const UnwindTables& tables, std::uint64_t start);
 
+/// Whether the latest call before `address` in its function that takes or releases an rwlock takes
+/// one for reading, by itself or through a wrapper.
+bool is_after_read_lock(ElfImage& image, const UnwindTables& tables, std::uint64_t address);
+
 }  // namespace mutrace

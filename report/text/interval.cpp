@@ -32,14 +32,20 @@ TextReport::Interval TextReport::render_interval(std::size_t width) && {
     for (const DeadlockStep& step : deadlock) {
       line += fmt::format(" thread {} waits for {};", step.wait.tid,
                           wording_.title_of(profile_[step.wait.lock]));
+      for (const Join& join : step.joins)
+        line += fmt::format(" thread {} joins thread {};", join.tid, join.joined);
     }
     line.back() = '.';
     page_.line(line);
   }
 
-  for (const Pending& hold : profile_.open_holds) {
-    if (is_abandoned_for_good(hold))
-      page_.line(fmt::format("The owner of {} has ended.", wording_.title_of(profile_[hold.lock])));
+  if (const std::optional<Hang>& hang = profile_.hang) {
+    for (const Pending& hold : hang->abandoned) {
+      const std::string lock = wording_.title_of(profile_[hold.lock]);
+      page_.line(hold.is_inherited ? lock + " was held at the fork."
+                                   : "The owner of " + lock + " has ended.");
+    }
+    if (hang->is_standstill) page_.line("Hung: no thread is left to wake another.");
   }
 
   const TableRows selection = table_.locks(profile_.locks);

@@ -209,7 +209,7 @@ void TextReport::add_lock(const LockRow& lock, std::size_t rank, bool in_full) {
   if (!briefly && lock.wait() > Nanoseconds{}) add_inside(lock);
   const Detail detail = briefly ? Detail::top_line : Detail::with_source;
   if (!shows_holding_threads(profile_, lock)) {
-    if (std::ranges::count(findings, "owner_ended", &Finding::kind) == 0)
+    if (!profile_.hang || std::ranges::count(profile_.hang->abandoned, id, &Pending::lock) == 0)
       add_places(holders_title(profile_, lock), &lock, holders, detail);
     if (!briefly && lock.wait_for_processes() > Nanoseconds{})
       add_holding_threads("Held in", lock, 4);

@@ -20,7 +20,9 @@ void TextReport::add_first_line() {
 
 void TextReport::add_summary() {
   std::vector<std::string> lines = wording_.summary();
-  if (!lines.empty() && lines.back().ends_with("none contended.")) lines.back() += " The busiest:";
+  if (!lines.empty() && lines.back().ends_with("none contended.") &&
+      !profile_.could_have_deadlocked())
+    lines.back() += " The busiest:";
   for (const std::string& line : lines) page_.paragraph(line);
   page_.gap();
 }
@@ -115,17 +117,22 @@ void TextReport::add_threads() {
 
 std::string TextReport::render() && {
   add_first_line();
-  add_deadlocks();
   add_summary();
+  add_hang();
+  add_orders();
   const TableRows selection = table_.locks(profile_.locks);
   add_lock_table(selection);
   add_queues();
-  for (std::size_t i = 0; i < selection.shown.size(); ++i) add_lock(*selection.shown[i], i + 1);
+  // What is said of a hang's locks above is all that helps.
+  const bool has_details = !profile_.hang || settings_.number(settings::Id::max) == 0;
+  for (std::size_t i = 0; has_details && i < selection.shown.size(); ++i)
+    add_lock(*selection.shown[i], i + 1);
   for (const LockRow* const lock : selection.beyond) {
     // Time spent spinning is no wait, and ranks nowhere.
     if (lock->failed_tries >= kManyFailedTries) add_lock(*lock, 0);
   }
   add_shared_sleep();
+  add_possible_orders();
   add_unfinished();
   add_misuse_and_risks();
   add_threads();
@@ -149,7 +156,9 @@ std::string TextReport::render_queues() && {
 }
 
 std::string TextReport::render_trouble() && {
-  add_deadlocks();
+  add_hang();
+  add_orders();
+  add_possible_orders();
   add_unfinished();
   add_misuse_and_risks();
   return std::move(page_).finish();

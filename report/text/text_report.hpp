@@ -66,8 +66,14 @@ class TextReport {
                  std::string_view remark = "");
   void add_frames(std::string_view lead, const Stack& frames, std::size_t most);
 
-  void add_deadlocks();
-  void add_abandoned();
+  void add_hang();
+  void add_deadlock(const Deadlock& deadlock);
+  void add_abandoned(const Pending& hold);
+  void add_join(const Join& join);
+  void add_orders();
+  void add_possible_orders();
+  void add_order(const LockOrder& order);
+  [[nodiscard]] std::string lock_text(const Pending& pending) const;
   void add_unfinished();
   void add_pending(std::string_view verb, const Pending& pending, std::size_t frames);
   void add_misuse_and_risks();

@@ -102,8 +102,10 @@ std::vector<std::string> DiffWording::warnings() const {
     const bool is_after = run >= comparison_.runs_before;
     const std::string busy = wordings_[run].busy_cpus_note();
     const std::array kinds{
-        profile.deadlocks.empty() ? std::vector<std::string>()
-                                  : std::vector<std::string>{"A run has a deadlock."},
+        !profile.hang
+            ? std::vector<std::string>()
+            : std::vector<std::string>{profile.deadlocks.empty() ? "A run is hung."
+                                                                 : "A run has a deadlock."},
         loss_notes(profile.losses), wordings_[run].scope_notes(), wordings_[run].doubts(),
         is_after || busy.empty() ? std::vector<std::string>() : std::vector{busy}};
     for (std::size_t kind = 0; kind < kinds.size(); ++kind) {

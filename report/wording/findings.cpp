@@ -16,7 +16,16 @@ const std::map<std::string_view, std::string_view> kSentences{
     {"owner_ended",
      "Its owner has ended without unlocking it, and left {threads} waiting. Look for a path that "
      "leaves a thread with the lock held: an early return, an exception, pthread_exit or a "
-     "cancellation. In a forked child, the owner may be a thread of the parent."},
+     "cancellation. {or_the_parents}"},
+    {"held_at_fork",
+     "It was held when this process was forked, and a child has no thread that could unlock it. "
+     "Take it in a pthread_atfork handler, or leave it alone between the fork and an exec."},
+    {"lock_order",
+     "Threads that ran at the same time took these locks in opposite orders, in {taken_in}. Take "
+     "them in one order everywhere, or let go of one before taking the next."},
+    {"possible_lock_order",
+     "These locks were taken in opposite orders, in {taken_in}. Other threads or instances could "
+     "deadlock on that."},
     {"kept_others_waiting",
      "It kept other processes waiting for {wait_ns}, most of that behind {held_by}. Their reports "
      "have those waits, and --tree makes one report for all."},
@@ -185,6 +194,10 @@ std::string Wording::sentence(const Finding& finding, bool only_facts) const {
       fmt::arg("advice", names_work ? ""
                                     : "Move slow work (I/O, allocation, computation) out of the "
                                       "critical section, or prepare a copy and swap it in."));
+  parts.push_back(fmt::arg(
+      "or_the_parents", profile_.is_attached
+                            ? "In a forked child, the owner may have been a thread of the parent."
+                            : ""));
   std::string_view pattern = kSentences.at(finding.kind);
   if (only_facts) pattern = pattern.substr(0, pattern.find(". ") + 1);
   const std::string sentences = fmt::vformat(pattern, parts);
@@ -233,7 +246,11 @@ std::vector<Finding> Wording::findings_on(LockId id) const {
   const auto lock_of = [](const Finding& finding) { return finding.locks[0]; };
   std::vector<Finding> findings(std::ranges::lower_bound(profile_.findings, id, {}, lock_of),
                                 std::ranges::upper_bound(profile_.findings, id, {}, lock_of));
-  std::erase_if(findings, [](const Finding& each) { return each.kind == "priority_inversion"; });
+  // These have places of their own.
+  std::erase_if(findings, [](const Finding& each) {
+    return each.kind == "priority_inversion" || each.kind.ends_with("lock_order") ||
+           each.kind == "owner_ended" || each.kind == "held_at_fork";
+  });
   return findings;
 }
 

@@ -93,6 +93,11 @@ std::string gap_text(Gap gap, const Report& profile) {
 std::string verdict_text(const Report& profile) {
   constexpr std::array kWords{"unsure", "clear", "contended", "hung"};
   std::string text = fmt::format("Verdict: {}.", kWords.at(position(profile.verdict)));
+  if (profile.hang) {
+    const std::size_t threads = profile.hang->threads;
+    return fmt::format("{} {} {} stuck for good.", text, counted(threads, "thread"),
+                       threads == 1 ? "is" : "are");
+  }
   if (!profile.thread_time || !profile.narrowed_to.empty()) return text;
   const ThreadTime& time = *profile.thread_time;
   return fmt::format("{} The threads' {} were about {}.", text, duration_text(time.lives()),
@@ -146,6 +151,7 @@ std::string Wording::busy_cpus_note() const {
 
 std::vector<std::string> Wording::summary() const {
   if (profile_.runtime == Nanoseconds{} && profile_.left_out > Nanoseconds{}) return {};
+  if (profile_.hang) return {verdict_text(profile_)};
   std::vector<std::string> lines = doubts();
   const bool is_whole = profile_.narrowed_to.empty();
   const bool is_clear = profile_.verdict == Run::Verdict::clear;
@@ -179,6 +185,9 @@ std::vector<std::string> Wording::summary() const {
                  fmt::format("It kept other processes waiting for {} in all.",
                              duration_text(estimated(kept))));
   }
+  if (profile_.could_have_deadlocked())
+    lines.insert(lines.begin(),
+                 "This run could have deadlocked: it took locks in opposite orders.");
   lines.insert(lines.begin(), verdict_text(profile_));
   if (std::string busy = busy_cpus_note(); !busy.empty()) {
     lines.push_back(std::move(busy));

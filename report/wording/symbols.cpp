@@ -102,6 +102,8 @@ std::vector<std::string> Wording::symbol_notes(const std::vector<const LockRow*>
   }
   for (const Queue& queue : profile_.queues) look_at_first(queue.sleepers);
   for (const Pending& wait : profile_.open_waits) look_at(profile_.best_frames(wait.stack));
+  for (const LockOrder& order : profile_.orders)
+    look_at(profile_.best_frames(order.steps[0].taken.stack));
 
   std::vector<std::string> notes;
   for (const auto& [place, frame] : folded) {

@@ -159,21 +159,23 @@ std::vector<std::string> loss_notes(const Losses& losses) {
 }
 
 std::string Wording::headline() const {
+  const std::string_view state = profile_.hang ? ": hung" : "";
   const double seconds =
       std::chrono::duration<double>(profile_.runtime + profile_.left_out).count();
   if (profile_.is_attached && profile_.processes == 1) {
-    return fmt::format("{} (pid {}), watched for {:.2f} s, {}, {}, {}", profile_.program,
-                       profile_.pid, seconds,
-                       (profile_.ending.kind == Ending::Kind::running ? "" : "then ") +
-                           ending_text(profile_.ending),
-                       counted(profile_.thread_count, "thread"), counted(profile_.cpus, "CPU"));
+    return fmt::format(
+        "{} (pid {}), watched for {:.2f} s, {}, {}, {}{}", profile_.program, profile_.pid, seconds,
+        (profile_.ending.kind == Ending::Kind::running ? "" : "then ") +
+            ending_text(profile_.ending),
+        counted(profile_.thread_count, "thread"), counted(profile_.cpus, "CPU"), state);
   }
   const std::string course =
       profile_.processes > 1 ? fmt::format("and {} more, over", exact_count(profile_.processes - 1))
                              : ending_text(profile_.ending) + " after";
-  return fmt::format("{} (pid {}){} {} {:.2f} s, {}, {}", profile_.program, profile_.pid,
+  return fmt::format("{} (pid {}){} {} {:.2f} s, {}, {}{}", profile_.program, profile_.pid,
                      profile_.processes > 1 ? "" : ",", course, seconds,
-                     counted(profile_.thread_count, "thread"), counted(profile_.cpus, "CPU"));
+                     counted(profile_.thread_count, "thread"), counted(profile_.cpus, "CPU"),
+                     state);
 }
 
 std::vector<std::string> Wording::scope_notes() const {

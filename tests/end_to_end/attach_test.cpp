@@ -117,7 +117,8 @@ TEST_P(AttachTo, ADeadlockHasItsCycleAndEachThreadsStack) {
   EXPECT_EQ(
       waits_for,
       (Variables{{"forward", "sideways"}, {"sideways", "backward"}, {"backward", "forward"}}));
-  EXPECT_THAT(run.out, ContainsRegex("^[^\n]*\n\n3 threads are in a deadlock"));
+  EXPECT_THAT(run.out,
+              ContainsRegex("^[^\n]*: hung\n\nVerdict[^\n]*\n\n3 threads are in a deadlock"));
   EXPECT_THAT(run.out, HasSubstr("(sideways) has waited for stdout (stdio)"));
 }
 
@@ -284,7 +285,7 @@ TEST_F(Attach, AHungProcessThatIsKilledKeepsItsCycle) {
   await_looks(watcher->pid());
   kill(pid_, SIGKILL);
   EXPECT_THAT(result_of(watcher->finish()).out,
-              ContainsRegex("then killed by SIGKILL[^\n]*\n\n3 threads are in a deadlock"));
+              ContainsRegex("then killed by SIGKILL[^\n]*: hung\n.*3 threads are in a deadlock"));
 }
 
 TEST_F(Attach, ADurationEndsTheWatchAsCtrlCDoes) {

@@ -125,7 +125,8 @@ TEST_F(Blame, AKilledDeadlockIsReportedWithItsCycle) {
   const Profiled run = profile({program("blame"), "crossed_locks"});
   EXPECT_EQ(run.status, -SIGKILL);
   EXPECT_EQ(run.profile["cycles"].size(), 1);
-  EXPECT_THAT(run.profile["findings"], IsEmpty());
+  ASSERT_EQ(run.profile["findings"].size(), 1);
+  EXPECT_EQ(run.profile["findings"][0]["kind"], "lock_order");
   EXPECT_THAT(report({"reader_that_wants_to_write"}), HasSubstr("deadlock with itself"));
 }
 

@@ -89,6 +89,21 @@ FRAME static void named_waiter() {
 }
 SCENARIO(named) { long_hold(named_holder, named_waiter); }
 
+SCENARIO(omp_both_orders) {
+  std::atomic<int> turn = 0;
+#pragma omp parallel num_threads(2)
+  {
+    while (turn != omp_get_thread_num()) pause_for(100us);
+    if (turn == 0) omp_set_lock(&plain_lock);
+#pragma omp critical(tally)
+    {
+      if (turn == 1) omp_set_lock(&plain_lock);
+      omp_unset_lock(&plain_lock);
+    }
+    ++turn;
+  }
+}
+
 SCENARIO(omp_idle) {
   for (int round = 0; round < 2; ++round) {
 #pragma omp parallel num_threads(3)

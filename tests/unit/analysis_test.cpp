@@ -243,12 +243,17 @@ TEST(Deadlocks, AreCyclesOfSettledWaitsWithoutDeadlines) {
     profile.open_waits.push_back({.tid = tid, .address = std::uint64_t(tid % 3 + 1), .length = 1s});
   }
   profile.open_waits.push_back({.tid = 0, .address = 1, .length = 1s});
-  ASSERT_EQ(find_deadlocks(profile).size(), 1);
-  EXPECT_EQ(find_deadlocks(profile)[0].size(), 3);
+  const auto cycles = [&] { return find_hangs(profile), profile.deadlocks; };
+  ASSERT_EQ(cycles().size(), 1);
+  EXPECT_EQ(cycles()[0].size(), 3);
   profile.open_waits[1].has_deadline = true;
-  EXPECT_TRUE(find_deadlocks(profile).empty());
+  EXPECT_TRUE(cycles().empty());
+  profile.open_waits[1].is_retried = true;
+  EXPECT_TRUE(cycles().empty()) << "it may have let go between its tries";
+  profile.open_holds[1].length = 1s;
+  EXPECT_EQ(cycles().size(), 1);
   profile.open_waits[1] = {.tid = 2, .address = 3, .length = 5us};
-  EXPECT_TRUE(find_deadlocks(profile).empty());
+  EXPECT_TRUE(cycles().empty());
 }
 
 TEST(Histogram, GivesQuantilesAsTheMeansOfItsBins) {

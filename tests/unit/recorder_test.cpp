@@ -39,7 +39,7 @@ TEST_F(Recorder, AHoldThatAnotherThreadEndsInAPauseIsNotLeftOpen) {
   const auto address = reinterpret_cast<std::uintptr_t>(outer);
   {
     Call call = call_by<Mute>(*first, Act::acquire, *outer);
-    record_acquired(call, Mode::exclusive);
+    record_acquired(call, Mode::exclusive, Patience::endless);
   }
   ASSERT_NE(first->ledgers[0]->held.find(address), nullptr);
   pause();

@@ -145,7 +145,7 @@ class Script : public ::testing::Test {
   static void announce_taken(ThreadState& thread, ToyLock& lock) {
     ASSERT_EQ(Writer::try_lock(&lock), 0);
     Call call = call_by<Writer>(thread, Act::acquire, lock);
-    record_acquired(call, Mode::exclusive);
+    record_acquired(call, Mode::exclusive, Patience::endless);
   }
   static void give_up(ThreadState& thread, ToyLock& lock) {
     Call call = call_by<Writer>(thread, Act::acquire, lock);

@@ -236,6 +236,9 @@ struct alignas(kCacheLine) Group {
     std::uint64_t contended;
     Ticks waited;
   } totals;
+  /// Likewise for may_have_order_cycle().
+  std::uint8_t order_rank;
+  std::uint8_t order_directions;
 };
 
 /// For the probes and the timeline's trigger.

@@ -46,6 +46,8 @@ struct alignas(kCacheLine) Site {
   /// Whether a thread has met another at this call, and whether its latest timed hold was brief.
   bool is_contended : 1;
   bool is_brief : 1;
+  /// It has nested so many different locks that the quick path no longer tells them apart.
+  bool has_many_nestings : 1;
   Shared<std::uint8_t> skips_holds;
   /// In steps of a few microseconds. It may wrap.
   std::uint32_t last_sample;
@@ -97,6 +99,10 @@ struct NestedBlame {
 struct MemberWaits {
   Ref<Frame> place;
   std::uint32_t generation;
+};
+/// The different nestings that the quick path knows at one call.
+struct Nestings {
+  Ref<Site> site;
 };
 /// Waits that found the wait log full, and are missing from the wall time.
 struct Unlogged {};
@@ -191,10 +197,10 @@ struct Across {
   Role role;
 };
 
-using Any =
-    std::variant<Births, Deaths, Waits, FailedTries, Holds, HoldsFrom, Blame, NestedBlame,
-                 MemberWaits, Unlogged, Misuses, Signals, Broadcasts, CrowdedWaits, CrowdedTime,
-                 Woken, PassedOn, Releases, OddSleeps, Inside, HeldBy, LikeTaker, CallTime, Across>;
+using Any = std::variant<Births, Deaths, Waits, FailedTries, Holds, HoldsFrom, Blame, NestedBlame,
+                         MemberWaits, Unlogged, Misuses, Signals, Broadcasts, CrowdedWaits,
+                         CrowdedTime, Woken, PassedOn, Releases, OddSleeps, Inside, HeldBy,
+                         LikeTaker, CallTime, Across, Nestings>;
 
 template <typename Measure>
 inline constexpr std::uint8_t kNumber = Any(Measure{}).index();

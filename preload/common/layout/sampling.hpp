@@ -24,6 +24,8 @@ struct SampledWait {
   /// For either that is in another process.
   std::int32_t waiting_process;
   std::int32_t holding_process;
+  /// It is no wait for a lock, but for the end of this thread.
+  std::int32_t joined;
 };
 
 /// What the threads' lives were spent on, beside the waits and the sleep that have rows. Pauses are
@@ -97,6 +99,10 @@ struct Sampling {
   Shared<Ticks> slowest_sweep;
   /// For how long a signal or a debugger has kept an attached process stopped.
   Shared<Ticks> stopped;
+  /// Since when no thread has kept running, and since when none has been left that could wake
+  /// another. Zero if that is not so.
+  Shared<Ticks> calm_since;
+  Shared<Ticks> halted_since;
 
   Shared<Ref<Sum>> sums;
   Shared<Ref<SampledWait>> waits;

@@ -144,6 +144,12 @@ struct Ring {
       kOpen = 16,
       /// Its thread has ended, and left the lock held. Of a wait: that is how it got the lock.
       kAbandoned = 32,
+      /// With that: its thread is the parent's, and held the lock at the fork.
+      kInherited = 64,
+      /// A wait that has timed out and begun again, or a hold that is only likely to be that
+      /// thread's.
+      kRetried = 128,
+      kLikely = 128,
     };
     Ticks start;
     Ticks end;
@@ -194,6 +200,33 @@ struct Ring {
 };
 static_assert(sizeof(Ring::Event) == 48);
 
+/// The latest holds that no thread is left to end. One that is ended all the same loses its
+/// address.
+struct LeftHolds {
+  Shared<std::uint64_t> written;
+  std::array<Ring::Event, 64> events;
+};
+
+/// A thread's wait for the end of another. `joined` is zero if there is none.
+struct Join {
+  /// A pthread_t, or from the sampler an id.
+  Shared<std::uint64_t> joined;
+  Ticks start;
+  Ref<Stack> stack;
+};
+
+/// A thread's latest waits with a deadline, for as long as each timed out and the next began at
+/// once.
+struct Retrying {
+  static constexpr Ticks kLongestGap = Ticks::about_microseconds(50'000);
+
+  /// The latest, but with the start of the first. Its `end` is zero until it has timed out.
+  Ring::Event wait;
+  std::uint64_t timeouts;
+  /// Changes if the thread or another has got on in between.
+  std::uint64_t progress;
+};
+
 /// Zero unless a timeline is kept.
 struct Timeline {
   std::uint64_t is_kept;
@@ -219,9 +252,10 @@ struct ThreadLife {
 
 /// One thread's records. When it ends, the next new thread adds to the same sites and sums.
 struct alignas(kCacheLine) Thread {
-  static constexpr std::size_t kHoldSlots = 16;
+  static constexpr std::size_t kHoldSlots = 1 + 16;
   static constexpr std::size_t kWaitSlots = 8;
 
+  /// The first is for a lock that is taken while no other is held.
   std::array<Hold, kHoldSlots> holds;
   /// What it has taken that is not known to be a lock: see record/claims.hpp. The oldest is first.
   std::array<Hold, 8> claims;
@@ -242,6 +276,10 @@ struct alignas(kCacheLine) Thread {
   /// Sleep that is also a part of a wait for a lock.
   Shared<Ticks> slept_inside_waits;
   HolderSampling sampling;
+  /// Its pthread_t.
+  std::uint64_t handle;
+  Join join;
+  Retrying retrying;
 
   /// The second table and the log2 of its size, from one reading of `more_holds`.
   [[nodiscard]] std::pair<Ref<Hold>, std::uint8_t> overflow() const {
@@ -249,28 +287,31 @@ struct alignas(kCacheLine) Thread {
     return {{static_cast<std::uint32_t>(more >> 8)}, static_cast<std::uint8_t>(more)};
   }
 
-  /// The slot where a hold is looked for first. Neighbours in an array of locks, or
-  /// of small structures, get different ones.
+  /// The slot where any other hold is looked for first. Neighbours in an array of locks, or of
+  /// small structures, get different ones.
   [[gnu::always_inline]] static std::size_t home_of(std::uint64_t address) {
-    static_assert(kHoldSlots == 16);
-    return static_cast<std::uint32_t>(address) * 0x13c6'ef37U >> 28;
+    static_assert(kHoldSlots == 1 + 16);
+    return 1 + (static_cast<std::uint32_t>(address) * 0x13c6'ef37U >> 28);
   }
 
   /// Among that slot and the three beside it, the first that has `wanted` for its address; or null.
   [[gnu::always_inline]] static auto* near_home(auto& holds, std::uint64_t address,
                                                 std::uint64_t wanted) {
     using Slot = decltype(holds.data());
-    const std::size_t home = home_of(address) * sizeof(Hold);
+    const std::size_t home = (home_of(address) - 1) * sizeof(Hold);
 #pragma GCC unroll 4
     for (std::size_t step = 0; step < 4 * sizeof(Hold); step += sizeof(Hold)) {
       auto* const slot =
-          reinterpret_cast<Slot>(reinterpret_cast<std::uintptr_t>(&holds) + (home ^ step));
+          reinterpret_cast<Slot>(reinterpret_cast<std::uintptr_t>(&holds[1]) + (home ^ step));
       if (slot->address.load() == wanted) return slot;
     }
     return Slot{};
   }
+  [[gnu::always_inline]] static auto* hold_among(auto& holds, std::uint64_t address) {
+    return holds[0].address.load() == address ? holds.data() : near_home(holds, address, address);
+  }
   [[gnu::always_inline]] Hold* hold_near_home(std::uint64_t address) {
-    return near_home(holds, address, address);
+    return hold_among(holds, address);
   }
   [[gnu::always_inline]] Hold* free_slot_near_home(std::uint64_t address) {
     return near_home(holds, address, 0);

@@ -28,6 +28,7 @@ enum class Id : std::uint8_t {
   cond_order,
   wait_min,
   as_lock,
+  excuse,
   wrappers,
   debug_dir,
   debuginfod,
@@ -147,6 +148,10 @@ inline constexpr std::array kTable{
           .variable = "MUTRACE_AS_LOCK", .flag = "as-lock", .value_name = "NAMES",
           .help = "Rank these condition variables, semaphores or futexes as locks: their names, or "
                   "functions that sleep on them, with * and ?, separated by commas."},
+  Setting{.id = Id::excuse, .topic = Topic::report, .kind = Kind::text,
+          .variable = "MUTRACE_EXCUSE", .flag = "excuse", .value_name = "CYCLES",
+          .help = "Raise no alarm for these cycles in the order of locks, separated by commas. Each "
+                  "is names of its locks or functions, joined by /, with * and ?."},
 
   Setting{.id = Id::wrappers, .topic = Topic::names, .kind = Kind::text,
           .variable = "MUTRACE_WRAPPERS", .flag = "wrappers", .value_name = "PATTERNS",

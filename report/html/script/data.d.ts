@@ -118,7 +118,8 @@ interface Profile {
   queues: string;
   /** What is missing for names. A line that begins with a space is a command. */
   symbols: string[];
-  hasDeadlock: boolean;
+  /** The title of trouble that comes first, or nothing. */
+  alarm: string;
   runtime: number;
   step: number;
   wait: number;

@@ -201,8 +201,8 @@ function sleepers() {
 const trouble = profile.trouble
   ? section(
       "trouble",
-      profile.hasDeadlock ? "Deadlock" : "Unfinished or misused",
-      element("pre", { class: profile.hasDeadlock ? "alert" : "" }, profile.trouble),
+      profile.alarm || "Unfinished or misused",
+      element("pre", { class: profile.alarm ? "alert" : "" }, profile.trouble),
     )
   : "";
 
@@ -211,7 +211,7 @@ document
   .getElementById("report")
   ?.append(
     heading(),
-    profile.hasDeadlock ? trouble : "",
+    profile.alarm ? trouble : "",
     findings(),
     section("locks", "Locks", lockTable.root),
     profile.queues
@@ -219,7 +219,7 @@ document
       : "",
     details,
     symbols(),
-    profile.hasDeadlock ? "" : trouble,
+    profile.alarm ? "" : trouble,
     profile.threads.length > 0 ? threads() : "",
     profile.sleepers.length > 0 ? sleepers() : "",
   );
