@@ -275,7 +275,7 @@ Snapshot take_snapshot(std::span<const std::byte> bytes, Moment moment, Reading*
   add_clocks(to);
   add_figures(to);
   add_call_times(to);
-  if (!reading.since) add_lock_orders(to);
+  if (!reading.since) add_nestings(to);
   add_times(to);
   add_timeline(to, moment.seen.clock);
   Losses& losses = to.snapshot.losses;

@@ -9,6 +9,7 @@
 #include <utility>
 #include <vector>
 
+#include "report/capture/nestings.hpp"
 #include "report/capture/reading.hpp"
 #include "report/model/loaded_module.hpp"
 #include "report/model/profile.hpp"
@@ -74,6 +75,7 @@ struct Group : Part {
 struct Snapshot : Run {
   std::vector<Group> rows;
   std::vector<std::vector<layout::Frame>> addresses{{}};
+  std::vector<SeenNesting> nestings;
   LoadedModules loaded;
   /// Those of the rows' members that are static, by address.
   std::map<std::uint64_t, layout::Frame> static_members;

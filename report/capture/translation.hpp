@@ -52,7 +52,7 @@ struct Translation {
 /// The steps that fill in a snapshot once it has its locks and threads.
 void add_figures(Translation& to);
 void add_call_times(Translation& to);
-void add_lock_orders(Translation& to);
+void add_nestings(Translation& to);
 void add_timeline(Translation& to, ClockReading now);
 
 }  // namespace mutrace

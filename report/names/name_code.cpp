@@ -43,6 +43,7 @@ Parts name_code(Snapshot snapshot, CodeNames& names, const settings::Values& set
   const std::uint64_t rows = settings.number(Id::max);
   constexpr std::uint64_t kManyRows = 1'000'000;
   fold_by_origin(namer, only_for && rows != 0 ? 3 * std::min(rows, kManyRows) : SIZE_MAX);
+  find_lock_orders(namer.snapshot);
   for (Group& row : namer.snapshot.rows) {
     settle_blame(namer.snapshot, row);
     if (row.is_sampled()) drop_sample_counts(row);

@@ -33,6 +33,9 @@ void classify_sleep(Namer& namer);
 /// is looked into for the `refined` busiest families of similar origins, since it needs DWARF.
 void fold_by_origin(Namer& namer, std::size_t refined);
 
+/// Turns the nestings into `lock_orders`. Only a folded row has all the instances of its class.
+void find_lock_orders(Snapshot& snapshot);
+
 /// Gives a row its holders, most blamed first and summing exactly to its waiting, and corrects its
 /// looks by them.
 void settle_blame(const Snapshot& snapshot, Group& row);

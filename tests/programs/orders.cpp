@@ -3,6 +3,7 @@
 
 #include <condition_variable>
 #include <functional>
+#include <memory>
 #include <mutex>
 #include <shared_mutex>
 
@@ -209,8 +210,9 @@ SCENARIO(after_a_join) {
 }
 
 SCENARIO(other_instances) {
-  std::vector<Pair> pairs(2);
-  take_turns({[&] { go_down(pairs[0]); }, [&] { go_up(pairs[1]); }});
+  // One line makes both, at two addresses, as in a loop that the compiler has unrolled.
+  const std::array pairs{std::make_unique<Pair>(), std::make_unique<Pair>()};
+  take_turns({[&] { go_down(*pairs[0]); }, [&] { go_up(*pairs[1]); }});
 }
 
 SCENARIO(guarded) {

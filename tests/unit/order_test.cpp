@@ -1,4 +1,4 @@
-#include "report/capture/order_cycles.hpp"
+#include "report/names/order_cycles.hpp"
 
 #include <gtest/gtest.h>
 

@@ -6,26 +6,10 @@
 #include <span>
 #include <vector>
 
-#include "preload/common/layout/order.hpp"
+#include "report/capture/nestings.hpp"
 #include "report/model/run.hpp"
 
 namespace mutrace {
-
-struct SeenNesting {
-  struct Lock : layout::Nesting::Lock {
-    /// The same for all locks that may be of one class.
-    std::uint32_t family;
-    /// It is a variable, so no other instance can take its place.
-    bool is_static;
-    /// Nothing would have shown a new lock at its address.
-    bool may_be_several;
-    /// A reader may have to wait for a reader, as writers go first.
-    bool prefers_writers;
-  };
-  Lock taken;
-  std::vector<Lock> held;
-  std::vector<layout::Nesting::Witness> witnesses;
-};
 
 struct OrderCycle {
   struct Step {
