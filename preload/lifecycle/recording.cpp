@@ -1,5 +1,4 @@
 #include "preload/lifecycle/recording.hpp"
-#include "preload/unwind/heritage.hpp"
 
 #include <sys/mman.h>
 #include <sys/resource.h>
@@ -11,6 +10,7 @@
 #include <numeric>
 
 #include "preload/lifecycle/image.hpp"
+#include "preload/unwind/heritage.hpp"
 
 // The streams themselves: a program may point `stdout` at another, and close that.
 // NOLINTNEXTLINE(bugprone-reserved-identifier,misc-non-copyable-objects)

@@ -49,7 +49,11 @@ class Holds {
   /// Pointers to other holds do not survive this.
   void remove(Hold& hold);
 
-  [[nodiscard]] bool empty() const { return (thread_.holds[0].address.own() | nested) == 0; }
+  [[nodiscard]] bool empty() const { return empty(thread_); }
+  /// The quick path has the thread at hand, and so saves a load.
+  [[gnu::always_inline]] [[nodiscard]] bool empty(const layout::Thread& thread) const {
+    return (thread.holds[0].address.own() | nested) == 0;
+  }
 
   /// The second table, free slots included. Empty if it has no hold.
   [[nodiscard]] std::span<Hold> overflow() const {

@@ -107,10 +107,7 @@ struct Ledger : layout::Thread {
   std::size_t stack_size = 0;
   StackTaker stack_taker;
 
-  /// Like held.empty(), for the quick path.
-  [[gnu::always_inline]] [[nodiscard]] bool holds_none() const {
-    return (holds[0].address.own() | held.nested) == 0;
-  }
+  [[gnu::always_inline]] [[nodiscard]] bool holds_none() const { return held.empty(*this); }
 
   /// Like held.find(), but makes no call, and may be wrong only in saying yes.
   [[gnu::always_inline]] bool may_hold(std::uintptr_t address) {

@@ -251,6 +251,16 @@ std::optional<Hang> hang_in(const Profile& profile) {
   return hang;
 }
 
+void judge_hang(Report& report, const Hang& hang) {
+  for (const Pending& hold : hang.abandoned) {
+    report.findings.push_back({hold.is_inherited ? "held_at_fork" : "owner_ended",
+                               {{"threads", std::uint64_t{waits_behind(report, hold).size()}},
+                                {"held_by", line_of(report, report.best_frames(hold.stack))}},
+                               {hold.lock},
+                               {report[hold.lock].name}});
+  }
+}
+
 void add_open_ends(Profile& profile) {
   // The latest looks at two processes may lie this far apart.
   const Nanoseconds apart = 2 * (std::chrono::milliseconds(250) + profile.sampling.missed);

@@ -391,16 +391,6 @@ void judge_locks(Report& profile) {
   }
 }
 
-void judge_hang(Report& report, const Hang& hang) {
-  for (const Pending& hold : hang.abandoned) {
-    report.findings.push_back({hold.is_inherited ? "held_at_fork" : "owner_ended",
-                               {{"threads", std::uint64_t{waits_behind(report, hold).size()}},
-                                {"held_by", line_of(report, report.best_frames(hold.stack))}},
-                               {hold.lock},
-                               {report[hold.lock].name}});
-  }
-}
-
 }  // namespace
 
 Report judge(Profile rows) {

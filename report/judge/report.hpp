@@ -103,6 +103,7 @@ Report judge(Profile profile);
 /// not matter. A wait with a deadline is in no cycle, unless it only begins again.
 void find_hangs(Profile& profile);
 std::optional<Hang> hang_in(const Profile& profile);
+void judge_hang(Report& report, const Hang& hang);
 /// For processes that were sampled side by side, each of which shows only its own steps of a cycle.
 /// The first lists those as deadlocks, so that they come through a merge. The second joins them.
 void add_open_ends(Profile& profile);

@@ -1,9 +1,9 @@
 #include "report/sampler/futex_waits.hpp"
-#include "report/symbols/lock_calls.hpp"
 
 #include <algorithm>
 
 #include "report/capture/process_files.hpp"
+#include "report/symbols/lock_calls.hpp"
 
 namespace mutrace {
 
