@@ -8,7 +8,7 @@ target_link_options(bare_wrapper PRIVATE -Wl,--as-needed)
 target_link_libraries(bare_wrapper PRIVATE
   -Wl,--push-state,--no-as-needed -l:libpthread.so.0 -l:libdl.so.2 -Wl,--pop-state)
 
-foreach(program known_holds memcached_client one_lock readers rhythm sampled scale)
+foreach(program ailments known_holds memcached_client one_lock readers rhythm sampled scale)
   add_executable(${program} ${program}.cpp)
   target_link_libraries(${program} PRIVATE mutrace_options)
   target_compile_options(${program} PRIVATE -g)

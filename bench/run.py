@@ -8,10 +8,11 @@ from accuracy import Accuracy
 from footprint import Footprint
 from measure import adopt_orphans
 from overhead import Overhead
+from remedies import Remedies
 
 OF_OVERHEAD = ("programs", "contended", "distortion", "calls", "settings", "starts", "peers", "instructions")
 OF_FOOTPRINT = ("sampler", "scale", "reporter", "soak")
-PARTS = (*OF_OVERHEAD, *OF_FOOTPRINT, "accuracy")
+PARTS = (*OF_OVERHEAD, *OF_FOOTPRINT, "accuracy", "remedies")
 
 
 def main() -> None:
@@ -33,6 +34,8 @@ def main() -> None:
         for part in arguments.only or PARTS:
             if part == "accuracy":
                 Accuracy(footprint.command, footprint.ours, footprint.programs, scratch, arguments.runs).run()
+            elif part == "remedies":
+                Remedies(footprint.command, footprint.programs, scratch).run()
             else:
                 getattr(overhead if part in OF_OVERHEAD else footprint, part)()
 
