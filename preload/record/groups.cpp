@@ -143,11 +143,25 @@ Ref<layout::Text> intern_name(std::string_view name, Slab& slab) {
   return known ? known->text : Ref<layout::Text>{};
 }
 
-void note_scheduling(Group& group) {
-  const long policy = sys::call(SYS_sched_getscheduler, 0) & ~SCHED_RESET_ON_FORK;
-  auto& used =
-      policy == SCHED_FIFO || policy == SCHED_RR ? group.used_in_real_time : group.used_normally;
-  if (used.load() == 0) used.store(1);
+template <typename Measure>
+void tally_member(Ledger& ledger, Ref<Group> group, std::uintptr_t address, Ticks length) {
+  static_assert(offsetof(AddressRecord, place) == 0);
+  // Past this many, only a long time earns a lock an entry.
+  constexpr std::uint32_t kMostMemberSums = 4096;
+  constexpr Ticks kLong = Ticks::about_microseconds(2000);
+  const bool may_add = ledger.member_sums < kMostMemberSums || length > kLong;
+  const Placed<AddressRecord> record = may_add && std::is_same_v<Measure, measure::MemberWaits>
+                                           ? record_at(address, ledger.slab)
+                                           : record_if_any(address);
+  if (!record) return;
+  Measure member{};
+  member.place = {record.ref.granules};
+  member.generation = record->generation.load();
+  if (ledger.sum_of(group, member) == nullptr) {
+    if (!may_add) return;
+    ++ledger.member_sums;
+  }
+  ledger.tally(group, member, 1, length);
 }
 
 }  // namespace
@@ -237,12 +251,21 @@ void record_name(Call& call, std::string_view name, std::span<Shared<Stamp>* con
     record->next_name.store(text);
 }
 
-measure::MemberWaits member_at(Ledger& ledger, std::uintptr_t address, bool may_add) {
-  static_assert(offsetof(AddressRecord, place) == 0);
-  const Placed<AddressRecord> record =
-      may_add ? record_at(address, ledger.slab) : record_if_any(address);
-  if (!record) return {};
-  return {{record.ref.granules}, record->generation.load()};
+void record_member_wait(Ledger& ledger, Ref<Group> group, std::uintptr_t address, Ticks length) {
+  tally_member<measure::MemberWaits>(ledger, group, address, length);
+}
+
+void record_member_hold(Ledger& ledger, Ref<Group> group, std::uintptr_t address, Ticks length) {
+  if (arena[group].place.bits == 0)
+    tally_member<measure::MemberHolds>(ledger, group, address, length);
+}
+
+void note_scheduling(Group& group) {
+  const long policy = sys::call(SYS_sched_getscheduler, 0) & ~SCHED_RESET_ON_FORK;
+  const bool is_real_time = policy == SCHED_FIFO || policy == SCHED_RR;
+  if (!is_real_time && !image.tracks_real_time) return;
+  auto& used = is_real_time ? group.used_in_real_time : group.used_normally;
+  if (used.load() == 0) used.store(1);
 }
 
 }  // namespace mutrace

@@ -64,7 +64,11 @@ void forget_holder(LockView& lock);
 /// places where it would have its stamp if it were of each family that has room for one.
 void record_name(Call& call, std::string_view name, std::span<Shared<Stamp>* const> stamps);
 
-/// Which one of its group the lock at `address` is. Empty if it is new, unless `may_add`.
-measure::MemberWaits member_at(Ledger& ledger, std::uintptr_t address, bool may_add);
+/// These let the report say when one lock of many takes most of their waiting, and how full it is.
+void record_member_wait(Ledger& ledger, Ref<Group> group, std::uintptr_t address, Ticks length);
+void record_member_hold(Ledger& ledger, Ref<Group> group, std::uintptr_t address, Ticks length);
+
+/// Marks the group if the calling thread is a real-time one.
+void note_scheduling(Group& group);
 
 }  // namespace mutrace

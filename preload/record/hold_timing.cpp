@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "preload/record/groups.hpp"
+
 namespace mutrace {
 namespace {
 
@@ -132,6 +134,8 @@ Ticks record_hold(Ledger& ledger, const Hold& hold, Ticks end, std::uint64_t bea
   ledger.tally_later(key.group(), measure::Holds{key.mode(), bucket_of(length.expected)}, weight,
                      total, length.safe);
   ledger.tally_later(key.group(), measure::HoldsFrom{hold.acquired_at}, weight, total, length.safe);
+  if (key.mode() == Mode::exclusive && (site.is_contended || length.safe > kBrief))
+    record_member_hold(ledger, key.group(), hold.address.own(), total);
   return length.expected;
 }
 

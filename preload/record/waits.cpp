@@ -93,21 +93,6 @@ void note_wait_in_holds(Ledger& ledger, const Wait& wait, Ticks length) {
   if (length > kPerSlot * more.size()) note_wait_in(more, wait);
 }
 
-/// Lets the report say when one lock of many takes most of their waiting.
-void record_member_wait(Ledger& ledger, Ref<Group> group, std::uintptr_t address, Ticks length) {
-  // Past this many, only a long wait earns a lock an entry.
-  constexpr std::uint32_t kMostMemberSums = 4096;
-  constexpr Ticks kLong = Ticks::about_microseconds(2000);
-  const bool may_add = ledger.member_sums < kMostMemberSums || length > kLong;
-  const measure::MemberWaits member = member_at(ledger, address, may_add);
-  if (!member.place) return;
-  if (ledger.sum_of(group, member) == nullptr) {
-    if (!may_add) return;
-    ++ledger.member_sums;
-  }
-  ledger.tally(group, member, 1, length);
-}
-
 void add_to_sums(Ledger& ledger, Wait& wait) {
   const Ref<Group> group = wait.group.load();
   const Ticks end = wait.end.load();
@@ -130,6 +115,8 @@ void add_to_sums(Ledger& ledger, Wait& wait) {
 
   if ((is_contention || may_be_lock(arena[group])) && arena[group].place.bits == 0)
     record_member_wait(ledger, group, wait.address, length);
+  // A real-time thread that waits so long may be the victim of a priority inversion.
+  if (is_contention && length > Ticks::about_microseconds(1000)) note_scheduling(arena[group]);
 }
 
 }  // namespace

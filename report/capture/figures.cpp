@@ -96,6 +96,13 @@ struct Figures {
     to.snapshot.add_member(lock, to.frame(*place), total, count);
   }
 
+  void add(measure::MemberHolds member) {
+    if (const auto place = to.arena.read(member.place)) {
+      Nanoseconds& held = lock.member_holds[to.frame(*place).address()];
+      held = std::max(held, total);
+    }
+  }
+
   void add(measure::Nestings /*the recorder's own*/) {}
   void add(measure::Unlogged /*unused*/) { lock.unlogged += total; }
   void add(measure::Misuses misuses) {
@@ -330,8 +337,11 @@ void add_figures(Translation& to) {
     // In an interval, the sleep itself may have been earlier.
     std::erase_if(lock.waiters, [](const Waiter& waiter) { return waiter.count == 0; });
     std::erase_if(lock.sleeps_by_thread, [](const ThreadSleeps& part) { return part.count == 0; });
-    for (Lock::Member& member : lock.members)
+    for (Lock::Member& member : lock.members) {
       member.wait = std::min(member.wait, lock.wait().length());
+      member.held = std::min(lock.member_holds[member.address], lock.exclusive_hold.total);
+    }
+    lock.member_holds = {};
     // A running thread is read at several instants, and recording can begin during a sleep.
     for (Usage* const usage : {&lock.exclusive, &lock.shared}) {
       usage->acquired = std::max(usage->acquired, usage->contended);

@@ -57,6 +57,8 @@ struct Group : Part {
   std::uint64_t odd_sleeps = 0;
   /// Of the members that were slept on, which `instances` do not count.
   boost::container::small_vector<std::uint64_t, 1> slept_on;
+  /// By address. It is only on its way to `members`.
+  boost::container::flat_map<std::uint64_t, Nanoseconds> member_holds;
 
   static void fields(auto&& io, auto&... group) {
     Part::fields(io, group...);

@@ -147,7 +147,9 @@ Key Thinning::key_for(Key key) const {
   if (key.is<measure::NestedBlame>())
     return Key::of(key.group,
                    measure::NestedBlame{row_of(key.as<measure::NestedBlame>().waited_for)});
-  if (key.is<measure::MemberWaits>() && rests.contains(key.group)) key.members = {};
+  if ((key.is<measure::MemberWaits>() || key.is<measure::MemberHolds>()) &&
+      rests.contains(key.group))
+    key.members = {};
   for_each_stack(key, [&](StackRef& stack) {
     if (const auto shorter = stacks_.find(stack.granules); shorter != stacks_.end())
       stack = shorter->second;

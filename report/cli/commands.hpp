@@ -111,7 +111,7 @@ struct Flag {
 // clang-format off
 inline constexpr std::array kFlags{
   Flag{FlagId::all, 'a', "all", "", "run report attach diff top",
-       "Show every lock: --max and the first three filters at 0."},
+       "Show everything: --max and the first three filters at 0."},
   Flag{FlagId::debug_info, 'd', "debug-info", "", "run",
        "Accepted for the original's sake; files and lines are always shown."},
   Flag{FlagId::help, 'h', "help", "", "", "Print this help."},

@@ -60,7 +60,8 @@ void add_sites(const Comparison& comparison, const Change& change, View view,
     Site& site = each.second;
     site.change.cost = comparison.figure(
         [&](std::size_t run) { return as_number(site.waits[run]) * change.scales[run]; });
-    if (site.change.cost.trend(least_part(comparison, change)) != Trend::flat)
+    if (std::abs(site.change.cost.growth()) >=
+        std::max(least_part(comparison, change), 0.1 * site.change.cost.larger_mean()))
       found.push_back(std::move(site.change));
   }
 }

@@ -30,8 +30,9 @@ struct InsideChange {
   Sides load;
 };
 
-/// These two give the changes by a tenth of the lock's cost or more, the largest first. Sites are
-/// left out where much of the code has no name that all the runs share.
+/// These two give the changes by a tenth of the lock's cost or more, the largest first. Sites may
+/// be within the noise. They are left out where much of the code has no name that all the runs
+/// share.
 std::vector<SiteChange> changed_sites(const Comparison& comparison, const Change& change);
 std::vector<InsideChange> changes_inside(const Comparison& comparison, const Change& change);
 

@@ -90,28 +90,48 @@ Unit unit_for(const Comparison& comparison, const Change& change) {
                                                                                  : Unit::second;
 }
 
-void measure_lock(const Comparison& comparison, Change& change) {
-  change.unit = unit_for(comparison, change);
+/// Gives a change that has its unit the figures that follow from its waiting in each run.
+void measure(const Comparison& comparison, Change& change,
+             const std::function<Time(std::size_t run)>& wait_in) {
   const auto work_in = [&](std::size_t run) -> std::optional<double> {
-    const Lock* const lock = comparison.lock_in(run, change);
     if (change.unit == Unit::given) return comparison.runs[run].work;
     if (change.unit == Unit::second) return as_number(comparison.runs[run].profile.runtime) / 1e9;
-    return lock != nullptr ? std::optional(static_cast<double>(lock->acquired())) : std::nullopt;
-  };
-  const auto wait_in = [&](std::size_t run) {
     const Lock* const lock = comparison.lock_in(run, change);
-    return lock != nullptr ? lock->wait() : Nanoseconds{};
+    return lock != nullptr ? std::optional(static_cast<double>(lock->acquired())) : std::nullopt;
   };
   change.work = comparison.figure(work_in);
   for (std::size_t run = 0; run < comparison.runs.size(); ++run) {
     const double work = work_in(run).value_or(0);
     change.scales.push_back(work > 0 ? change.work.mean_before() / work : 0);
+    change.certainty = std::max(change.certainty, wait_in(run).certainty);
   }
   change.wait = comparison.figure([&](std::size_t run) { return as_number(wait_in(run)); });
   change.cost = comparison.figure(
       [&](std::size_t run) { return as_number(wait_in(run)) * change.scales[run]; });
   change.load = comparison.figure(
       [&](std::size_t run) { return load_of(wait_in(run), comparison.runs[run].profile); });
+}
+
+Time unexplained_in(const Report& report) {
+  Time all;
+  for (const Queue& queue : report.queues) all += queue.wait;
+  return all;
+}
+
+Change unexplained_of(const Comparison& comparison) {
+  Change change{.unit = comparison.runs[0].work > 0 ? Unit::given : Unit::second};
+  measure(comparison, change,
+          [&](std::size_t run) { return unexplained_in(comparison.runs[run].profile); });
+  judge(comparison, change);
+  return change;
+}
+
+void measure_lock(const Comparison& comparison, Change& change) {
+  change.unit = unit_for(comparison, change);
+  measure(comparison, change, [&](std::size_t run) {
+    const Lock* const lock = comparison.lock_in(run, change);
+    return lock != nullptr ? lock->wait() : Time();
+  });
   change.waits = comparison.figure([&](std::size_t run) -> std::optional<double> {
     const Lock* const lock = comparison.lock_in(run, change);
     if (lock == nullptr || lock->is_sampled()) return std::nullopt;
@@ -132,37 +152,43 @@ void measure_lock(const Comparison& comparison, Change& change) {
 }
 
 Change total_of(const Comparison& comparison) {
-  Change total;
-  std::vector<double> costs(comparison.runs.size());
-  std::map<Unit, double> by_unit{{comparison.runs[0].work > 0 ? Unit::given : Unit::second, 0}};
-  double heaviest = -1;
-  double most = 0;
+  const Change& unexplained = comparison.unexplained;
+  Change total{.unit = unexplained.unit};
+  measure(comparison, total, [&](std::size_t run) {
+    Time wait = comparison.runs[run].profile.wait();
+    wait += unexplained_in(comparison.runs[run].profile);
+    return wait;
+  });
+  std::map<Unit, double> by_unit{{unexplained.unit, unexplained.wait.larger_mean()}};
+  double most = unexplained.wait.larger_mean();
+  const Change* heaviest = nullptr;
   for (const Change& change : comparison.changes) {
-    for (std::size_t run = 0; run < costs.size(); ++run) {
-      if (const Lock* const lock = comparison.lock_in(run, change))
-        costs[run] += as_number(lock->wait()) * change.scales[run];
-    }
     by_unit[change.unit] += change.wait.larger_mean();
     if (change.wait.larger_mean() > most) {
       most = change.wait.larger_mean();
       total.waits = change.waits;
     }
-    if (change.unit == Unit::acquisition && change.wait.mean_after() > heaviest) {
-      heaviest = change.wait.mean_after();
-      total.work = change.work;
-      total.locks = change.locks;
-    }
+    if (change.unit == Unit::acquisition &&
+        (heaviest == nullptr || change.wait.mean_after() > heaviest->wait.mean_after()))
+      heaviest = &change;
   }
-  total.unit =
-      std::ranges::max_element(by_unit, {}, [](const auto& each) { return each.second; })->first;
-  const auto& runs = comparison.runs;
-  if (total.unit == Unit::given)
-    total.work = comparison.figure([&](std::size_t run) { return runs[run].work; });
-  total.cost = comparison.figure([&](std::size_t run) { return costs[run]; });
-  total.wait =
-      comparison.figure([&](std::size_t run) { return as_number(runs[run].profile.wait()); });
-  total.load = comparison.figure(
-      [&](std::size_t run) { return load_of(runs[run].profile.wait(), runs[run].profile); });
+  // The acquisitions of a lock with a sliver of the waiting say nothing of the work.
+  if (heaviest != nullptr && by_unit[Unit::acquisition] < total.wait.larger_mean() / 4)
+    heaviest = nullptr;
+  if (total.unit == Unit::second) total.work = heaviest != nullptr ? heaviest->work : Sides();
+  if (heaviest != nullptr) total.locks = heaviest->locks;
+  if (by_unit[Unit::acquisition] >= by_unit[total.unit] && heaviest != nullptr) {
+    total.unit = Unit::acquisition;
+    total.cost = comparison.figure([&](std::size_t run) {
+      double cost =
+          as_number(unexplained_in(comparison.runs[run].profile)) * unexplained.scales[run];
+      for (const Change& change : comparison.changes) {
+        if (const Lock* const lock = comparison.lock_in(run, change))
+          cost += as_number(lock->wait()) * change.scales[run];
+      }
+      return cost;
+    });
+  }
   judge(comparison, total);
   return total;
 }
@@ -179,6 +205,7 @@ Comparison::Comparison(std::vector<Trial> all, std::size_t before)
   std::ranges::stable_sort(changes, std::greater{}, [](const Change& change) {
     return std::abs((change.verdict == Verdict::unclear ? change.wait : change.cost).growth());
   });
+  unexplained = unexplained_of(*this);
   total = total_of(*this);
 }
 
@@ -228,6 +255,10 @@ std::size_t Comparison::latest_run(const Change& change) const {
 bool Comparison::is_worse(const Change& change) const {
   // New locks are what sharding makes.
   if (change.verdict == Verdict::appeared && total.verdict == Verdict::better) return false;
+  // It may be the same waiting, which now shows as a lock's.
+  if (&change != &total && change.wait.growth() > 0 &&
+      change.wait.growth() < -unexplained.wait.growth())
+    return false;
   if (change.verdict == Verdict::unclear)
     return change.wait.trend(total.wait.larger_mean() / 20) == Trend::up;
   return change.is_real && change.cost.growth() >= total.cost.larger_mean() / 20;

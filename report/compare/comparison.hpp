@@ -29,7 +29,8 @@ inline std::uint64_t whole(double number) {
   return scaled(Nanoseconds(1), std::round(number)).count();
 }
 
-/// One lock in all the runs, or all locks together. Times are in nanoseconds.
+/// One lock in all the runs, their sleep that is not explained, or all that together. Times are in
+/// nanoseconds.
 struct Change {
   /// It is `unclear` where the verdict hangs on how much work was done, which nobody has told us,
   /// or on figures that were lost.
@@ -45,6 +46,8 @@ struct Change {
   Pairing pairing{};
   Verdict verdict{};
   Unit unit{};
+  /// Of the waiting, in the least sure run.
+  Certainty certainty{};
   Sides work = {};
   Sides cost = {};
   Sides wait = {};
@@ -65,6 +68,8 @@ struct Comparison {
   std::vector<Trial> runs;
   std::size_t runs_before;
   Sides lengths;
+  /// It may be for locks, and a change can move waiting into it or out of it.
+  Change unexplained;
   /// Its `work` is the user's count, or else that of the counted lock with the most waiting after.
   Change total;
   /// The largest change of cost first.

@@ -24,11 +24,19 @@ JsonObject with_figures(JsonObject json, const Change& change, bool after) {
 
 Json json_of_side(const Comparison& comparison, bool after) {
   const Run& first = comparison.runs[after ? comparison.runs_before : 0].profile;
+  // These two keys are of the known locks.
+  Change whole_run = comparison.total;
+  whole_run.wait = comparison.figure(
+      [&](std::size_t run) { return as_number(comparison.runs[run].profile.wait()); });
+  whole_run.load = comparison.figure([&](std::size_t run) {
+    return load_of(comparison.runs[run].profile.wait(), comparison.runs[run].profile);
+  });
   return with_figures({{"program", first.program},
                        {"pid", first.pid},
                        {"runs", after ? comparison.runs_after() : comparison.runs_before},
-                       {"runtime_ns", whole(comparison.lengths.mean(after))}},
-                      comparison.total, after);
+                       {"runtime_ns", whole(comparison.lengths.mean(after))},
+                       {"unexplained_ns", whole(comparison.unexplained.wait.mean(after))}},
+                      whole_run, after);
 }
 
 Json json_of_lock(const Comparison& comparison, const Change& change, bool after) {
@@ -75,13 +83,15 @@ std::string render_diff_json(const Comparison& comparison, const RenderOptions& 
   JsonList changes;
   for (const Change& change : comparison.changes) {
     const bool is_paired = comparison.best_run(change, false) && comparison.best_run(change, true);
+    std::vector<SiteChange> sites = changed_sites(comparison, change);
+    std::erase_if(sites, [](const SiteChange& site) { return !site.cost.exceeds_noise(); });
     changes.add(
         JsonObject{{"verdict", verdict_text(change.verdict)},
                    {"unit", unit_word(change.unit)},
                    {"paired_by", is_paired ? Json(kPairings.at(position(change.pairing))) : Json()},
                    {"before", json_of_lock(comparison, change, false)},
                    {"after", json_of_lock(comparison, change, true)},
-                   {"sites", list_of(changed_sites(comparison, change), json_of_any)},
+                   {"sites", list_of(sites, json_of_any)},
                    {"inside", list_of(changes_inside(comparison, change), json_of_any)}});
   }
   const JsonObject json{{"verdict", verdict_text(comparison.total.verdict)},

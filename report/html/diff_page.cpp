@@ -9,12 +9,6 @@
 namespace mutrace {
 namespace {
 
-Json json_of(const DiffWording::Table& table) {
-  return JsonObject{{"titles", list_of(table.columns, &Page::Column::title)},
-                    {"rows", list_of(table.rows, printable_lines)},
-                    {"footnote", table.footnote}};
-}
-
 /// Each run's stacks, with their part of its side's mean cost.
 Json costs_by_stack(const Comparison& comparison, const Change& change, View view,
                     PageFrames& frames) {
@@ -41,20 +35,34 @@ std::string render_diff_html(const Comparison& comparison, const RenderOptions& 
 
   PageFrames frames;
   JsonList locks;
+  std::map<const Change*, std::ptrdiff_t> numbers;
   for (const Change& change : comparison.changes) {
     if (change.cost.larger_mean() <= comparison.total.cost.larger_mean() / 10'000) continue;
+    numbers.emplace(&change, numbers.size());
     locks.add(JsonObject{{"name", printable(wording.title_of(change))},
                          {"isUnclear", change.verdict == Change::Verdict::unclear},
                          {"holders", costs_by_stack(comparison, change, View::holders, frames)},
                          {"waiters", costs_by_stack(comparison, change, View::waiters, frames)}});
   }
+  const auto json_of = [&](const DiffWording::Table& table) {
+    const auto number_of = [&](const Change* lock) {
+      return numbers.contains(lock) ? numbers.at(lock) : -1;
+    };
+    return JsonObject{{"titles", list_of(table.columns, &Page::Column::title)},
+                      {"rows", list_of(table.rows, printable_lines)},
+                      {"locks", list_of(table.locks, number_of)},
+                      {"footnote", table.footnote}};
+  };
+  std::set<std::string> starts;
+  for (const Trial& run : comparison.runs) add_starts(run.profile, starts);
   const JsonObject data{{"sides", printable_lines(wording.sides())},
                         {"warnings", printable_lines(wording.warnings())},
                         {"verdict", wording.verdict()},
                         {"remarks", printable_lines(wording.remarks())},
                         {"tables", list_of(wording.tables(), json_of)},
                         {"locks", locks},
-                        {"frames", frames.all()}};
+                        {"frames", frames.all()},
+                        {"starts", list_of(starts)}};
   return html_page("comparison of " + comparison.runs.back().profile.program,
                    render_diff_text(comparison, {options.settings}), data, html::kDiffScript);
 }

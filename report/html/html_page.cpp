@@ -9,6 +9,7 @@
 #include "preload/common/text.hpp"
 #include "report/base/gzip.hpp"
 #include "report/names/function_names.hpp"
+#include "report/names/known_frames.hpp"
 
 namespace mutrace {
 namespace {
@@ -49,6 +50,16 @@ std::string html_page(std::string_view title, std::string_view text, const Json&
 }
 
 Json printable_lines(const std::vector<std::string>& lines) { return list_of(lines, printable); }
+
+void add_starts(const Code& code, std::set<std::string>& starts) {
+  for (std::size_t i = 0; i < code.stacks.size(); ++i) {
+    const Stack own = code.without_libraries(static_cast<StackId>(i));
+    if (own.empty()) continue;
+    const Frame& last = code[code.stacks[i].back()];
+    if (is_in_glibc(last) || last.function == "_start" || code[own.back()].function == "main")
+      starts.insert(printable(function_text(code[own.back()])));
+  }
+}
 
 std::size_t PageFrames::number_of(const Frame& frame) {
   const auto [known, is_new] = numbers_.try_emplace(&frame, numbers_.size());

@@ -4,6 +4,7 @@
 // describes.
 
 #include <map>
+#include <set>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -22,6 +23,9 @@ std::string html_page(std::string_view title, std::string_view text, const Json&
                       std::string_view script);
 
 Json printable_lines(const std::vector<std::string>& lines);
+
+/// Adds the outermost functions of the stacks that reach the start of their threads.
+void add_starts(const Code& code, std::set<std::string>& starts);
 
 /// The frames that a page's data refers to by number.
 class PageFrames {

@@ -37,6 +37,8 @@ class PageData {
     std::vector<std::string> notes = wording_.scope_notes();
     if (const std::size_t hidden = selection.filtered.size() + selection.beyond.size())
       notes.push_back(fmt::format("Filters hide {}.", counted(hidden, "row")));
+    std::set<std::string> starts;
+    add_starts(profile_, starts);
     return JsonObject{
         {"headline", printable(wording_.headline())},
         {"started", profile_.started_ms},
@@ -44,8 +46,9 @@ class PageData {
         {"notes", printable_lines(notes)},
         {"summary", printable_lines(wording_.summary())},
         {"trouble", TextReport(profile_, {table_.settings}).render_trouble()},
-        {"queues", TextReport(profile_, {table_.settings}).render_queues()},
-        {"symbols", printable_lines(wording_.symbol_notes(waited_for))},
+        {"sleepParts",
+         list_of(wording_.sleep_parts(), [&](auto& part) { return sleep_part(part); })},
+        {"symbols", printable_lines(wording_.symbol_notes(waited_for, profile_.queues, false))},
         {"alarm", !profile_.deadlocks.empty()        ? "Deadlock"
                   : profile_.hang                    ? "Hung"
                   : profile_.could_have_deadlocked() ? "Lock order"
@@ -58,7 +61,8 @@ class PageData {
         {"threads", list_of(profile_.threads, thread)},
         {"sleepers", list_of(table_.sleep(profile_.sleeps), [&](auto row) { return sleep(*row); })},
         {"timeline", profile_.timeline ? timeline(*profile_.timeline) : Json()},
-        {"frames", frames_.all()}};
+        {"frames", frames_.all()},
+        {"starts", list_of(starts)}};
   }
 
  private:
@@ -72,12 +76,38 @@ class PageData {
   }
 
   Json places(const Lock& lock, const std::vector<Place>& all) {
-    return list_of(all, [&](const Place& place) {
-      std::vector<std::string> notes = wording_.notes_on_callers(place, true);
-      if (const std::string hold = wording_.hold_text(lock, place); !hold.empty())
-        notes.push_back(hold);
-      return JsonList{frames(place.frames), place.wait, "", printable_lines(notes)};
-    });
+    return list_of(all, [&](const Place& place) { return place_in(&lock, place); });
+  }
+
+  Json place_in(const Lock* lock, const Place& place) {
+    std::vector<std::string> notes;
+    for (const auto& [depth, share] : shares_of_callers(place)) {
+      notes.push_back(fmt::format("{} has {} of this", function_text(profile_[place.frames[depth]]),
+                                  percent(share)));
+    }
+    for (const std::string& note : wording_.notes_on(lock, place)) notes.push_back(note);
+    return JsonList{frames(place.frames), place.wait, "", printable_lines(notes)};
+  }
+
+  Json sleep_part(const SleepPart& part) {
+    JsonList lists;
+    for (const auto& [title, all] : part.lists) {
+      lists.add(JsonObject{
+          {"title", title},
+          {"total", total_wait(all)},
+          {"places", list_of(all, [&](const Place& place) { return place_in(nullptr, place); })}});
+    }
+    if (const auto threads = holding_threads_of(*part.row, SIZE_MAX); !threads.empty()) {
+      lists.add(JsonObject{{"title", "Woken by"},
+                           {"total", part.row->wait()},
+                           {"places", list_of(threads, [](auto& each) {
+                              return labelled(each.second, each.first);
+                            })}});
+    }
+    return JsonObject{
+        {"title", printable(part.title)},
+        {"advice", part.queue != nullptr ? printable(wording_.advice_on(*part.queue, said_)) : ""},
+        {"lists", lists}};
   }
 
   Json frames_on_any_stack(const LockRow& lock) {

@@ -34,6 +34,7 @@ void judge_calls(Report& report) {
     if (is_passed_between_cpus(lock)) shared += lock.call_cpu();
   }
   if (calls_could_matter(all, report)) report.call_cpu = estimated(all);
+  for (Lock& lock : report.locks) lock.is_ranked_by_calls = report.call_cpu.has_value();
   if (!calls_could_matter(shared, report)) return;
   const Nanoseconds on_cpu = report.clocks.value_or(Clocks{}).on_cpu;
   for (const LockRow& lock : report.locks) {

@@ -37,6 +37,9 @@ struct Subject {
   [[nodiscard]] double share_of_activity(Activity activity) const {
     return share_inside(lock, [&](const Inside& each) { return each.activity == activity; });
   }
+  [[nodiscard]] std::string_view runtime_at(const Stack& frames) const {
+    return frames.empty() ? "" : runtime_of(profile[frames[0]]);
+  }
   [[nodiscard]] double share_without_cpu() const {
     return share_of_activity(Activity::preempted) + share_of_activity(Activity::throttled);
   }
@@ -113,10 +116,17 @@ Found starved_writers(const Subject& subject) {
                   {"mean_read_hold_ns", lock.timed(mean_read)}}};
 }
 
+/// A real-time thread uses it, and a holder does not inherit a waiter's priority.
+bool may_invert_priorities(const Lock& lock) {
+  return lock.real_time_use && lock.protocol == Lock::Protocol::none;
+}
+
 Found holder_without_cpu(const Subject& subject) {
   const double throttled = subject.share_of_activity(Activity::throttled);
   const double preempted = subject.share_of_activity(Activity::preempted);
   if (throttled + preempted < kTellingShare) return {};
+  if (preempted > throttled && may_invert_priorities(subject.lock))
+    return Finding{"priority_inversion", {{"share", estimated(preempted)}}};
   Finding finding{throttled >= preempted ? "throttled_holder" : "preempted_holder",
                   {{"share", estimated(std::max(throttled, preempted))}}};
   if (const Profile& profile = subject.profile; profile.usable_millicpus > 0) {
@@ -136,10 +146,13 @@ Found work_of_kind(const Subject& subject, const Lock& lock, const char* kind,
     parts = parts_inside(subject.profile, lock, kLeastPart, test);
   if (parts.empty() || share_of(parts[0].wait, subject.lock.wait()) < kTellingShare) return {};
   const InsidePart& part = parts[0];
-  if (part.frames.empty() && part.activity == Activity::running) return {};
+  if ((part.frames.empty() && part.activity == Activity::running) ||
+      !subject.runtime_at(part.frames).empty())
+    return {};
   // Unless we have seen the hold begin, it is not known which of the calls are under the lock.
   const bool knows_start = subject.profile.knows_lock_calls() && !subject.holders.empty() &&
-                           !subject.holders[0].frames.empty();
+                           !subject.holders[0].frames.empty() &&
+                           subject.runtime_at(subject.holders[0].frames).empty();
   const std::size_t calls = knows_start ? part.frames.size() : 0;
   Finding finding{kind,
                   {{"share", estimated(share_of(part.wait, subject.lock.wait()))},
@@ -202,11 +215,20 @@ Found work_under_lock(const Subject& subject) {
   return work_of_kind(subject, as_if_running, "computing_under_lock", is_running);
 }
 
+/// Its lines are not the user's to change, and the user's own have no names here.
+Found in_a_runtime(const Subject& subject) {
+  const std::string_view runtime = runtime_that_takes(subject.profile, subject.lock);
+  if (runtime.empty()) return {};
+  return Finding{"in_a_runtime", {{"runtime", std::string(runtime)}}};
+}
+
 Found long_holds(const Subject& subject) {
   std::vector<Place> places = subject.holders;
-  std::erase_if(places, [own = std::max(0.0, 1 - subject.share_without_cpu())](const Place& place) {
-    return place.frames.empty() || scaled(place.mean_hold, own) < kHoldWorthShortening;
-  });
+  std::erase_if(places,
+                [&, own = std::max(0.0, 1 - subject.share_without_cpu())](const Place& place) {
+                  return place.frames.empty() || !subject.runtime_at(place.frames).empty() ||
+                         scaled(place.mean_hold, own) < kHoldWorthShortening;
+                });
   if (share_of(total_wait(places), subject.lock.wait()) < 0.5) return {};
   return Finding{"long_holds",
                  {{"held_by", subject.line_of(places[0].frames)},
@@ -214,66 +236,34 @@ Found long_holds(const Subject& subject) {
                   {"share", Share{share_of(places[0].wait, subject.lock.wait())}}}};
 }
 
-/// The share of the waiting that is in waits of 1 ms or more, if that is most of it and the blamed
-/// holds are far shorter.
-std::optional<double> share_outlasting_holds(const Subject& subject) {
-  const auto& [profile, id, lock, holders] = subject;
-  Nanoseconds in_long_waits{};
-  for (const auto& [number, bin] : lock.waits.bins()) {
-    if (mean_of(bin.total, bin.count) >= 1ms) in_long_waits += bin.total;
-  }
-  const double share = share_of(in_long_waits, lock.wait());
-  if (!knows_all_holds(profile, lock) || share < 0.6 || holders.empty() || lock.open_waits > 0 ||
-      scaled(holders[0].mean_hold, 1 - subject.share_without_cpu()) > 10us)
-    return std::nullopt;
-  return share;
-}
-
-bool is_mostly_free(const Subject& subject) {
-  const Lock& lock = subject.lock;
-  return share_of(lock.hold() / std::max<std::uint64_t>(lock.instances, 1),
-                  subject.profile.runtime) < 0.25;
-}
-
-/// The lock is mostly free and seldom met, and yet costs much when it is: its traffic is no cause.
-Found rare_long_waits(const Subject& subject) {
-  const Lock& lock = subject.lock;
-  const std::optional<double> share = share_outlasting_holds(subject);
-  const double contended =
-      share_of(Nanoseconds(lock.contended().value), Nanoseconds(lock.acquired().value));
-  if (!share || !lock.acquired().is_known() || contended > 0.01 || !is_mostly_free(subject))
-    return {};
-  return Finding{"rare_long_waits", {{"share", Share{*share}}, {"contended", Share{contended}}}};
-}
-
 Found many_short_holds(const Subject& subject) {
   const Lock& lock = subject.lock;
   const double per_second =
       share_of(Nanoseconds(lock.acquired().value), subject.profile.runtime) * 1e9;
   const Nanoseconds median = lock.holds.quantile(0.5);
+  const double contended =
+      share_of(Nanoseconds(lock.contended().value), Nanoseconds(lock.acquired().value));
+  Nanoseconds in_long_waits{};
+  for (const auto& [number, bin] : lock.waits.bins()) {
+    if (mean_of(bin.total, bin.count) >= 1ms) in_long_waits += bin.total;
+  }
+  // Where a mostly free lock is seldom met, or its holders lose their CPUs, traffic is no cause.
+  const bool is_chance = fullness_of(subject.profile, lock).value_or(Fullness{}).held < 0.25 &&
+                         (subject.share_without_cpu() > 0.5 ||
+                          (contended <= 0.01 && share_of(in_long_waits, lock.wait()) >= 0.6));
   if (!knows_all_holds(subject.profile, lock) || lock.acquired() < 10'000 || per_second < 20'000 ||
-      median > 5us || lock.contended() < 20 || rare_long_waits(subject) ||
-      (subject.share_without_cpu() > 0.5 && is_mostly_free(subject)))
+      median > 5us || lock.contended() < 20 || is_chance || in_a_runtime(subject))
     return {};
   return Finding{"many_short_holds",
                  {{"per_second", static_cast<std::uint64_t>(std::min(per_second, 1e19))},
                   {"median_hold_ns", lock.timed(median)}}};
 }
 
-/// Where samples show the holders, this is left for woken waiters that get no CPU.
-Found too_few_cpus(const Subject& subject) {
-  const auto& [profile, id, lock, holders] = subject;
-  const std::optional<double> share = share_outlasting_holds(subject);
-  const double cpus = profile.usable_millicpus / 1000.0;
-  if (lock.knows_inside() && (subject.share_without_cpu() >= kTellingShare ||
-                              subject.share_of_activity(Activity::handover) < kTellingShare))
-    return {};
-  if (!share || cpus == 0 || profile.had_cpu_for_each_thread() || holders[0].frames.empty())
-    return {};
-  return Finding{"too_few_cpus",
-                 {{"share", Share{*share}},
-                  {"threads", std::uint64_t{profile.runnable_threads}},
-                  {"cpus", Share{cpus}}}};
+/// Less work inside would not shorten these waits.
+Found handovers(const Subject& subject) {
+  const double share = subject.share_of_activity(Activity::handover);
+  if (share < 0.5) return {};
+  return Finding{"handovers", {{"share", estimated(share)}}};
 }
 
 /// The rows of a static array's elements. Those that a report does not show go by `symbol+offset`.
@@ -291,6 +281,21 @@ std::vector<const Lock*> rows_of_same_array(const Profile& profile, const Lock& 
   return rows;
 }
 
+/// A row has all that one line makes, such as the shards of unrelated caches. Only a member of an
+/// array has a name, and only that array's locks share out one load.
+std::vector<const Lock*> array_of_hottest(const LockRow& row) {
+  const Lock::Member& hottest = row.members[0];
+  if (!hottest.name.ends_with(']') && hottest.name.find("].") == std::string::npos &&
+      !hottest.static_place)
+    return {};
+  for (const Lock& path : row.paths) {
+    if (path.instances > 1 &&
+        std::ranges::count(path.members, hottest.address, &Lock::Member::address) > 0)
+      return {&path};
+  }
+  return {&row};
+}
+
 /// With even keys too, a holder that loses its CPU gives one shard most of the time waited. So a
 /// hot one must also be met most often, and more often than chance would have it.
 Found hot_shard(const Subject& subject) {
@@ -299,8 +304,8 @@ Found hot_shard(const Subject& subject) {
       Lock::Member{lock.name, lock.address, lock.wait(), lock.wait_count()});
   std::uint64_t shards = 0;
   Lock::Member all;
-  for (const Lock* const row :
-       lock.hottest() ? std::vector{&lock} : rows_of_same_array(subject.profile, lock)) {
+  for (const Lock* const row : lock.hottest() ? array_of_hottest(subject.profile[subject.id])
+                                              : rows_of_same_array(subject.profile, lock)) {
     shards += std::max<std::uint64_t>(row->instances, 1);
     all.wait += row->wait();
     all.waits += row->wait_count();
@@ -326,10 +331,13 @@ Found spinning_tries(const Subject& subject) {
                   {"succeeded", tries.succeeded}}};
 }
 
-/// Real-time and normal threads share it, and a normal holder does not inherit a waiter's priority.
+/// It has not been seen to happen.
 Found priority_inversion(const Subject& subject) {
   const Lock& lock = subject.lock;
-  if (!lock.real_time_use || !lock.normal_use || lock.protocol != Lock::Protocol::none) return {};
+  if (!may_invert_priorities(lock) || !lock.normal_use ||
+      (!subject.holders.empty() &&
+       holder_without_cpu(subject).value_or(Finding{}).kind == "priority_inversion"))
+    return {};
   return Finding{"priority_inversion"};
 }
 
@@ -355,8 +363,8 @@ constexpr std::array kRules{
     Rule{starved_writers, Applies::as_the_cause},
     Rule{long_holds, Applies::as_the_cause},
     Rule{many_short_holds, Applies::as_a_cause},
-    Rule{too_few_cpus, Applies::as_a_cause},
-    Rule{rare_long_waits, Applies::if_nothing_else_does},
+    Rule{in_a_runtime, Applies::if_nothing_else_does},
+    Rule{handovers, Applies::if_nothing_else_does},
     Rule{hot_shard, Applies::if_waited_for},
     Rule{spinning_tries, Applies::always},
     Rule{priority_inversion, Applies::always},

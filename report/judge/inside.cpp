@@ -183,15 +183,23 @@ std::optional<Fullness> fullness_of(const Profile& profile, const Lock& lock) {
   const Time held = lock.hold().is_known()
                         ? lock.timed(lock.exclusive_hold.total)
                         : Time(scaled(lock.wall, with_holder), Certainty::at_least);
-  Fullness fullness{
-      {std::min(1.0, share_of(held / std::max<std::uint64_t>(lock.instances, 1), profile.runtime)),
-       held.certainty}};
+  const Nanoseconds mean = held / std::max<std::uint64_t>(lock.instances, 1);
+  Time fullest(mean, lock.instances > 1 ? Certainty::at_least : held.certainty);
+  for (const Lock::Member& member : lock.members) {
+    if (member.held > fullest) fullest = estimated(member.held);
+  }
+  // An instance is held, or on its way to the next holder, while a thread waits for it.
+  if (const auto hottest = lock.hottest(); hottest && hottest->held == Nanoseconds{}) {
+    const Nanoseconds awaited = less(lock.wall, less(lock.wait(), hottest->wait));
+    fullest.length() =
+        std::max(fullest.length(), std::min(held.length(), scaled(awaited, with_holder)));
+  }
+  Fullness fullness{{std::min(1.0, share_of(fullest, profile.runtime)), fullest.certainty}};
   // A semaphore may let in several. More CPUs would shorten the holds that had to wait for one.
   const double without_cpu = share_inside(
       lock, [](const Inside& each) { return each.state() == Inside::State::preempted; });
   const double needed = fullness.held * (1 - (with_holder > 0 ? without_cpu / with_holder : 0));
-  if (lock.instances <= 1 && lock.kind != Kind::semaphore_lock && needed > 0.1)
-    fullness.headroom = 1 / needed;
+  if (lock.kind != Kind::semaphore_lock && needed > 0.1) fullness.headroom = 1 / needed;
   return fullness;
 }
 

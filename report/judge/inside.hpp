@@ -39,6 +39,7 @@ std::vector<InsidePart> parts_inside(const Profile& profile, const Lock& lock, d
 
 /// How much of the run a lock was held exclusively, if that can be told.
 struct Fullness {
+  /// Of several instances, by the fullest that we know of.
   Share held;
   /// By what factor the same work could grow with any number of CPUs. Zero if nothing follows.
   double headroom = 0;

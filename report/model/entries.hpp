@@ -229,10 +229,9 @@ struct Misuse {
   }
 };
 
-template <typename T>
-Nanoseconds total_wait(const std::vector<T>& items) {
+Nanoseconds total_wait(const auto& items) {
   Nanoseconds total{};
-  for (const T& item : items) total += item.wait;
+  for (const auto& item : items) total += item.wait;
   return total;
 }
 

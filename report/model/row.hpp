@@ -55,6 +55,8 @@ struct Row {
     /// Zero if unknown.
     std::uint64_t waits = 0;
     std::optional<StaticPlace> static_place = {};
+    /// Exclusively. Zero if unknown.
+    Nanoseconds held{};
 
     static void fields(auto&& io, auto&... member) {
       io({"name"}, member.name...);
@@ -62,6 +64,7 @@ struct Row {
       io({"wait_ns"}, member.wait...);
       io({"waits", kIfSet}, member.waits...);
       io({"static_place", kIfSet}, member.static_place...);
+      io({"hold_ns", kIfSet}, member.held...);
     }
   };
 

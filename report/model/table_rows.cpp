@@ -51,7 +51,8 @@ bool Table::is_as_we_have_it() const {
   return defaults == Defaults::ours &&
          std::ranges::none_of(
              std::array{Id::max, Id::mutex_order, Id::locked_min, Id::owner_changed_min,
-                        Id::contended_min, Id::read_locked_min, Id::read_contended_min},
+                        Id::contended_min, Id::read_locked_min, Id::read_contended_min,
+                        Id::cond_order, Id::wait_min},
              [&](Id id) { return settings.given(id); });
 }
 

@@ -78,6 +78,9 @@ struct Table {
     return rows;
   }
 
+  /// The user has given no limit, order or filter.
+  [[nodiscard]] bool is_as_we_have_it() const;
+
  private:
   static bool may_reach(Count count, std::uint64_t least) {
     return !count.is_known() || count >= least;
@@ -85,7 +88,6 @@ struct Table {
   [[nodiscard]] bool is_classic(Id id) const {
     return defaults == Defaults::classic && !settings.given(id);
   }
-  [[nodiscard]] bool is_as_we_have_it() const;
   [[nodiscard]] std::function<bool(const Lock&)> lock_filter() const;
 
   /// Ties keep their order.

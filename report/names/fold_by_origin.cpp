@@ -95,6 +95,7 @@ void fold_by_origin(Namer& namer, std::size_t refined) {
     if (row.place.bits == 0 || (row.is_sampled() && !row.members.empty())) continue;
     row.members.clear();
     snapshot.add_member(row, row.place, row.wait(), row.wait_count());
+    row.members[0].held = row.exclusive_hold.total;
   }
   Origins origins(namer, refined);
   const auto keys_of = [&](const Group& row) -> Keys {

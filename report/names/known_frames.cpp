@@ -156,12 +156,15 @@ const KnownFrames* find_in(const Frame& frame, const std::string& name) {
   return found != patterns.end() ? found->second : nullptr;
 }
 
-bool starts_with_any(std::string_view text, std::initializer_list<std::string_view> prefixes) {
-  return std::ranges::any_of(prefixes, [&](auto prefix) { return text.starts_with(prefix); });
+bool is_one_of(std::string_view patterns, const std::string& name) {
+  while (!patterns.empty()) {
+    if (fnmatch(std::string(take_until(patterns, ' ')).c_str(), name.c_str(), 0) == 0) return true;
+  }
+  return false;
 }
 
-bool is_in_glibc(const Frame& frame) {
-  return frame.in_static_libc || is_file_of_glibc(frame.module);
+bool starts_with_any(std::string_view text, std::initializer_list<std::string_view> prefixes) {
+  return std::ranges::any_of(prefixes, [&](auto prefix) { return text.starts_with(prefix); });
 }
 
 bool is_standard(const Frame& frame, std::string_view name) {
@@ -177,6 +180,24 @@ bool is_standard(const Frame& frame, std::string_view name) {
 }
 
 }  // namespace
+
+bool is_in_glibc(const Frame& frame) {
+  return frame.in_static_libc || is_file_of_glibc(frame.module);
+}
+
+std::string_view runtime_of(const Frame& frame) {
+  constexpr std::array<std::pair<std::string_view, const char*>, 6> kRuntimes{
+      {{"the JVM", "libjvm.so"},
+       {"Python", "python[0-9]* libpython[0-9]*"},
+       {"Erlang", "beam.smp"},
+       {"Node.js", "node libnode.so*"},
+       {"Ruby", "ruby ruby[0-9]* libruby*"},
+       {"Perl", "perl perl[0-9]* libperl.so*"}}};
+  for (const auto& [runtime, files] : kRuntimes) {
+    if (is_one_of(files, std::string(file_name(frame.module)))) return runtime;
+  }
+  return {};
+}
 
 Judgement judge_sleep(std::span<const Frame> frames, bool trusts_names) {
   Judgement judgement;

@@ -71,6 +71,11 @@ bool is_part_of(const Frame& frame, std::string_view implementation);
 /// Whether it is a function of malloc's family or of an allocator that replaces it.
 bool allocates(const Frame& frame);
 
+bool is_in_glibc(const Frame& frame);
+
+/// The language whose interpreter or virtual machine it is part of, if any.
+std::string_view runtime_of(const Frame& frame);
+
 /// Whether the user has nothing to change in it. `name` is its bare name.
 bool is_library(const Frame& frame, const std::string& name);
 

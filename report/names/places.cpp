@@ -6,6 +6,7 @@
 
 #include "report/model/adding.hpp"
 #include "report/names/function_names.hpp"
+#include "report/names/known_frames.hpp"
 
 namespace mutrace {
 namespace {
@@ -22,9 +23,13 @@ class PlaceList {
     const auto [known, is_new] = positions_.try_emplace(key, places_.size());
     Place& place = is_new ? places_.emplace_back() : places_[known->second];
     if (place.frames.size() < 2 && frames.size() > place.frames.size()) place.frames = frames;
-    if (frames.size() > 1 || is_whole) place.under_any_caller += wait;
-    if (frames.size() > 1 && code_[frames[1]].function == code_[place.frames[1]].function)
-      place.under_caller += wait;
+    place.under.resize(place.frames.size());
+    const std::size_t known_depth =
+        frames.size() > 1 || is_whole ? std::min(frames.size(), place.frames.size()) : 0;
+    for (std::size_t i = 0;
+         i < known_depth && identity_of(code_[frames[i]]) == identity_of(code_[place.frames[i]]);
+         ++i)
+      place.under[i] += wait;
     place.wait += wait;
     place.count += count;
     return place;
@@ -174,6 +179,24 @@ std::vector<Place> waiting_places(const Code& code, const Row& lock) {
     if (!place.through) place.through = code.likely_wrapper_in(waiter.stack);
   }
   return std::move(places).ranked();
+}
+
+std::map<std::size_t, double> shares_of_callers(const Place& place) {
+  constexpr double kNearlyAll = 0.9;
+  std::map<std::size_t, double> shares;
+  double latest = 1;
+  for (std::size_t i = 1; i < place.under.size(); ++i) {
+    const double share = share_of(place.under[i], place.under[0]);
+    if (share > 0 && share < kNearlyAll * latest) shares[i] = latest = share;
+  }
+  return shares;
+}
+
+std::string_view runtime_that_takes(const Code& code, const Lock& lock) {
+  for (const auto& places : {holding_places(code, lock), waiting_places(code, lock)}) {
+    if (!places.empty() && !places[0].frames.empty()) return runtime_of(code[places[0].frames[0]]);
+  }
+  return {};
 }
 
 std::vector<Place> calling_places(const Code& code, const Lock& lock) {

@@ -3,6 +3,7 @@
 // A lock's holders and waiters, gathered by the line that a person would look at.
 
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <set>
 #include <vector>
@@ -21,9 +22,9 @@ struct Place {
   /// For holders: where most of the holds ended, and their mean length weighted by blame.
   std::optional<FrameId> released;
   Nanoseconds mean_hold{};
-  /// The waiting under the first caller in `frames`, and under any that is known.
-  Nanoseconds under_caller{};
-  Nanoseconds under_any_caller{};
+  /// For each of `frames`, the waiting that came through all up to that one. The first has all
+  /// whose callers are known.
+  std::vector<Nanoseconds> under;
   /// In the view of that name.
   const Inside* inside = nullptr;
 };
@@ -36,6 +37,13 @@ std::vector<Place> holding_places(const Code& code, const Lock& lock);
 std::vector<Place> holding_places(const Code& code, const std::vector<Holder>& holders);
 
 std::vector<Place> waiting_places(const Code& code, const Row& lock);
+
+/// The positions in its frames at which a tenth or more goes other ways, and the share that is
+/// left.
+std::map<std::size_t, double> shares_of_callers(const Place& place);
+
+/// The interpreter or virtual machine that has its main holder's line, or else its main waiter's.
+std::string_view runtime_that_takes(const Code& code, const Lock& lock);
 
 /// Their `wait` is the CPU time in their lock calls.
 std::vector<Place> calling_places(const Code& code, const Lock& lock);

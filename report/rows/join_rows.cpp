@@ -47,7 +47,8 @@ void join_rows(Parts& parts) {
             })->origin;
         for (const Part& path : row.paths) {
           if (path.members.empty() && path.instances == 1 && path.address != 0)
-            row.members.push_back({"", path.address, path.wait(), path.wait_count()});
+            row.members.push_back(
+                {"", path.address, path.wait(), path.wait_count(), {}, path.exclusive_hold.total});
         }
         row.taken_at.clear();
       });

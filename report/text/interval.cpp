@@ -25,8 +25,7 @@ TextReport::Interval TextReport::render_interval(std::size_t width) && {
   for (const std::string& note : loss_notes(profile_.losses)) page_.line(note);
   for (const std::string& note : profile_.unwatched_processes) page_.line(note);
   for (const std::string& note : wording_.doubts()) page_.line(note);
-  if (!profile_.queues.empty())
-    page_.line("Not explained: " + wording_.title_of(profile_.queues[0]));
+  if (!profile_.queues.empty()) page_.line(wording_.sleep_parts()[0].title);
   for (const Deadlock& deadlock : profile_.deadlocks) {
     std::string line = "Deadlock:";
     for (const DeadlockStep& step : deadlock) {

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <utility>
 
 #include "report/judge/inside.hpp"
 #include "report/names/function_names.hpp"
@@ -25,33 +26,38 @@ void TextReport::add_frame(const std::string& lead, FrameId id, std::size_t plac
       fmt::format("{:<{}}  {}{}", lead + function, place_column - 2, place_of(frame), remark));
 }
 
-void TextReport::add_frames(std::string_view lead, const Stack& frames, std::size_t most) {
+void TextReport::add_frames(std::string_view lead, const Stack& frames, std::size_t most,
+                            const std::map<std::size_t, double>& shares) {
   const std::size_t shown = std::min(frames.size(), most);
+  const auto remark_on = [&](auto share) {
+    return share != shares.end() ? fmt::format("  ({} of this)", percent(share->second)) : "";
+  };
   for (std::size_t i = 0; i < shown; ++i)
     add_frame(i == 0 ? std::string(lead) : std::string(lead.size() + 2, ' '), frames[i],
-              kPlaceColumn);
+              kPlaceColumn, remark_on(shares.find(i)));
   // Below a library, the line that the user can change may be far down.
   const auto program = std::ranges::find_if(profile_.modules, &Module::is_program);
   if (most < 2 || program == profile_.modules.end()) return;
   const auto own = std::ranges::find_if(frames, [&](FrameId id) {
     return profile_[id].module == program->path && profile_[id].line != 0;
   });
-  if (own != frames.end() && static_cast<std::size_t>(own - frames.begin()) >= shown)
-    add_frame(std::string(lead.size() + 2, ' ') + "... ", *own, kPlaceColumn);
+  const std::size_t depth = own - frames.begin();
+  if (own == frames.end() || depth < shown) return;
+  const auto beyond = shares.upper_bound(depth);
+  add_frame(std::string(lead.size() + 2, ' ') + "... ", *own, kPlaceColumn,
+            remark_on(beyond != shares.begin() ? std::prev(beyond) : shares.end()));
 }
 
 /// Without a `lock`, they are of sleep.
 void TextReport::add_places(std::string_view title, const Lock* lock,
                             const std::vector<Place>& places, Detail detail) {
   const bool briefly = detail == Detail::top_line;
-  constexpr std::size_t kMostPlaces = 4;
-  constexpr double kLeastShare = 0.03;
   if (places.empty()) return;
   page_.line(fmt::format("   {}", title));
-  for (std::size_t i = 0; i < std::min(places.size(), briefly ? 1 : kMostPlaces); ++i) {
+  for (std::size_t i = 0; i < std::min(places.size(), briefly ? 1 : extent_.places); ++i) {
     const Place& place = places[i];
     const double share = share_of(place.wait, lock != nullptr ? lock->wait() : total_wait(places));
-    if (i > 0 && share < kLeastShare) break;
+    if (i > 0 && share < extent_.least_share) break;
     const std::string lead = fmt::format("   {:>5}  ", percent(Share{share, profile_.certainty()}));
     if (place.frames.empty()) {
       page_.line(lead + (lock != nullptr && lock->process_shared
@@ -63,37 +69,44 @@ void TextReport::add_places(std::string_view title, const Lock* lock,
                              : "(not placed: no stack is known)"));
       continue;
     }
-    add_frames(lead, place.frames, briefly ? 1 : i == 0 ? 4 : 2);
-    const std::string indent(lead.size(), ' ');
-    for (const std::string& note : wording_.notes_on_callers(place, !briefly))
-      page_.line(indent + note, Style::faint);
-    if (detail != Detail::with_source) continue;
-
     const Frame& frame = profile_[place.frames[0]];
-    if (!frame.source.empty()) {
+    const bool is_repeat = is_short_ && !told_stacks_.insert(place.frames).second;
+    const auto named = std::ranges::find_if(
+        place.frames, [&](FrameId id) { return !profile_[id].function.empty(); });
+    const bool goes_deep =
+        i == 0 &&
+        (!is_short_ || (named != place.frames.end() &&
+                        std::cmp_less(named - place.frames.begin(), extent_.first_frames)));
+    add_frames(lead, place.frames,
+               briefly || is_repeat ? 1
+               : goes_deep          ? extent_.first_frames
+                                    : extent_.other_frames,
+               shares_of_callers(place));
+    const std::string indent(lead.size(), ' ');
+    if (detail == Detail::with_source && !frame.source.empty())
       page_.line(cut_end(fmt::format("{}{} | {}", indent, frame.line, frame.source), Page::kWidth));
-    }
-    if (const std::string hold = wording_.hold_text(*lock, place); !hold.empty())
-      page_.line(indent + hold, Style::faint);
+    for (const std::string& note :
+         wording_.notes_on(detail == Detail::with_source ? lock : nullptr, place))
+      page_.line(indent + note, Style::faint);
   }
 }
 
 void TextReport::add_inside(const Lock& lock) {
-  constexpr std::size_t kMostParts = 7;
-  constexpr double kLeastShare = 0.025;
   constexpr std::size_t kActivityWidth = 24;
   const std::vector<InsidePart> parts = parts_inside(profile_, lock);
   if (!parts.empty())
     page_.line(fmt::format("   While others waited, the holder was ({})",
                            counted(lock.inside_samples, "sample")));
   double rest = 0;
+  std::vector<InsidePart> shown;
   for (std::size_t i = 0; i < parts.size(); ++i) {
     const InsidePart& part = parts[i];
     const double share = share_of(part.wait, lock.wait());
-    if (i >= kMostParts || share < kLeastShare) {
+    if (i >= extent_.parts_inside || share < extent_.least_share) {
       rest += share;
       continue;
     }
+    shown.push_back(part);
     const std::string activity = activity_text(part);
     std::string lead =
         fmt::format("   {:>5}  {:<{}} ", percent(estimated(share)), activity, kActivityWidth);
@@ -103,7 +116,7 @@ void TextReport::add_inside(const Lock& lock) {
       lead = indent;
     }
     // The ends matter most: the work, and the call to move.
-    const std::size_t each_end = i == 0 ? 4 : 2;
+    const std::size_t each_end = i == 0 ? extent_.first_frames : extent_.other_frames;
     const std::size_t skipped =
         part.frames.size() > 2 * each_end + 1 ? part.frames.size() - 2 * each_end : 0;
     for (std::size_t depth = 0; depth < part.frames.size(); ++depth) {
@@ -115,9 +128,10 @@ void TextReport::add_inside(const Lock& lock) {
                 depth == 0 && part.is_spread ? " and other lines" : "");
     }
   }
-  if (rest >= kLeastShare)
+  if (rest >= extent_.least_share)
     page_.line(fmt::format("   {:>5}  in smaller parts", percent(estimated(rest))));
-  if (const std::string note = wording_.inside_note(lock); !note.empty())
+  if (const std::string note = wording_.inside_note(lock, is_short_ ? &shown : nullptr);
+      !note.empty())
     page_.paragraph(note, parts.empty() ? 3 : 10, 0, Style::faint);
 }
 
@@ -147,10 +161,15 @@ void TextReport::add_lock_figures(const Lock& lock) {
 
 void TextReport::add_members(const Lock& lock) {
   constexpr std::size_t kMostMembers = 3;
-  if (lock.members.empty()) return;
+  constexpr double kStandsOut = 0.25;
+  if (lock.members.empty() ||
+      (is_short_ &&
+       (extent_.places == 1 || share_of(lock.members[0].wait, lock.wait()) < kStandsOut)))
+    return;
   page_.line(fmt::format("   The hottest of the {}", exact_count(lock.instances)));
   for (std::size_t i = 0; i < std::min(lock.members.size(), kMostMembers); ++i) {
     const double share = std::min(1.0, share_of(lock.members[i].wait, lock.wait()));
+    if (is_short_ && share < kStandsOut) break;
     page_.line(fmt::format("   {:>5}  {}", percent(share), label_of(lock.members[i])));
   }
 }
@@ -158,7 +177,9 @@ void TextReport::add_members(const Lock& lock) {
 void TextReport::add_origin(const LockRow& lock) {
   constexpr std::size_t kMostPaths = 4;
   const Stack origin = profile_.best_frames(lock.origin);
-  if (origin.empty() || !lock.acquired().is_known()) return;
+  // A variable's name tells which lock it is, and another's has the first of these lines.
+  const bool adds_little = lock.naming != Lock::Naming::origin || extent_.places == 1;
+  if (origin.empty() || !lock.acquired().is_known() || (is_short_ && adds_little)) return;
   const std::string_view title = lock.origin_is_init ? "Initialized" : "First used";
   if (lock.paths.empty()) {
     page_.line(fmt::format("   {} in", title));
@@ -171,12 +192,15 @@ void TextReport::add_origin(const LockRow& lock) {
   std::size_t shown = 0;
   for (; shown < std::min(lock.paths.size(), kMostPaths); ++shown) {
     const Lock& path = lock.paths[shown];
-    if (path.wait() == Nanoseconds{} && lock.wait() > Nanoseconds{}) break;
+    if (lock.wait() > Nanoseconds{} &&
+        (path.wait() == Nanoseconds{} ||
+         (is_short_ && share_of(path.wait(), lock.wait()) < extent_.least_share)))
+      break;
     const std::string name = wording_.title_of(path);
     page_.line(fmt::format("   {:>5}  {}", percent(share_of(path.wait(), lock.wait())),
                            name.substr(name.starts_with(common) ? common.size() - 1 : 0)));
   }
-  if (shown < lock.paths.size())
+  if (shown < lock.paths.size() && !is_short_)
     page_.line(fmt::format("          and {} more", exact_count(lock.paths.size() - shown)),
                Style::faint);
 }
@@ -194,15 +218,14 @@ void TextReport::add_lock(const LockRow& lock, std::size_t rank, bool in_full) {
   const bool briefly = !in_full && findings.empty() && !shows_calls &&
                        share_of(lock.wait(), profile_.wait()) < kMinor;
 
+  const bool shows_address = lock.address != 0 && !(is_short_ && lock.instances > 1) &&
+                             (lock.acquired().is_known() || lock.naming != Lock::Naming::given);
   const std::string address =
       fmt::format("{} at {:#x}", lock.instances > 1 ? ", the first" : "", lock.address);
-  page_.paragraph(fmt::format("{}{}: {}{}", rank > 0 ? fmt::format("#{} ", rank) : "",
-                              wording_.title_of(lock), kind_text(lock),
-                              lock.address != 0 && !(!lock.acquired().is_known() &&
-                                                     lock.naming == Lock::Naming::given)
-                                  ? address
-                                  : ""),
-                  0, 3, Style::heading);
+  page_.paragraph(
+      fmt::format("{}{}: {}{}", rank > 0 ? fmt::format("#{} ", rank) : "", wording_.title_of(lock),
+                  kind_text(lock), shows_address ? address : ""),
+      0, 3, Style::heading);
   if (!briefly) add_lock_figures(lock);
   for (const std::string& sentence : wording_.sentences_on(id, said_))
     page_.paragraph("=> " + sentence, 3, 3, Style::alert);
@@ -226,7 +249,8 @@ void TextReport::add_lock(const LockRow& lock, std::size_t rank, bool in_full) {
   if (shows_calls)
     add_places("Called in, by CPU time", nullptr, calling_places(profile_, lock), Detail::callers);
   if (!briefly) {
-    add_members(lock);
+    if (!is_short_ || std::ranges::count(findings, "hot_shard", &Finding::kind) == 0)
+      add_members(lock);
     add_origin(lock);
   }
   page_.gap();

@@ -4,62 +4,27 @@
 
 namespace mutrace {
 
-void TextReport::add_queues() {
-  constexpr std::size_t kMostQueues = 5;
-  const std::vector<Queue>& queues = profile_.queues;
-  const std::uint64_t most =
-      settings_.given(settings::Id::max) ? settings_.number(settings::Id::max) : kMostQueues;
-  const std::size_t shown = most == 0 ? queues.size() : std::min<std::size_t>(most, queues.size());
-  Nanoseconds rest = total_wait(queues);
-  for (std::size_t i = 0; i < shown; ++i) {
-    const Queue& queue = queues[i];
-    page_.paragraph("Not explained: " + wording_.title_of(queue), 0, 3, Style::heading);
-    page_.paragraph("=> " + wording_.advice_on(queue, said_), 3, 3, Style::alert);
-    add_places(queue.doubt == Queue::Doubt::kernel ? "Blocked in" : "Slept in", nullptr,
-               queue.sleepers, Detail::callers);
-    if (!queue.wakers.empty() && !queue.wakers[0].frames.empty())
-      add_places("Woken in", nullptr, queue.wakers, Detail::callers);
-    add_holding_threads("Woken by", profile_[queue.rows[0]], 4);
-    page_.gap();
-    rest -= queue.wait;
-  }
-  if (shown == queues.size()) return;
-  page_.line(fmt::format("Not explained: {} more, slept on for {} in all (MUTRACE_MAX=0 shows all)",
-                         exact_count(queues.size() - shown), duration_text(rest)),
-             Style::faint);
+void TextReport::add_sleep_part(const SleepPart& part) {
+  page_.paragraph(part.title, 0, 3, Style::heading);
+  if (part.queue != nullptr)
+    page_.paragraph("=> " + wording_.advice_on(*part.queue, said_), 3, 3, Style::alert);
+  for (const auto& [title, places] : part.lists)
+    add_places(title, nullptr, places, Detail::callers);
+  add_holding_threads("Woken by", *part.row, extent_.places);
   page_.gap();
 }
 
-/// The other side of sleep that may well be idle, as no other report can show that.
-void TextReport::add_shared_sleep() {
-  constexpr std::size_t kMostRows = 3;
-  const auto across = [](const Sleep* row) {
-    Nanoseconds unranked{};
-    for (const Waiter& waiter : row->waiters) unranked += waiter.unranked();
-    return std::max(std::min(unranked, row->wait_for_processes()), total_wait(row->kept_waiting));
-  };
-  std::vector<const Sleep*> rows;
-  for (const Sleep& row : profile_.sleeps) {
-    const auto is_its = [&](const Queue& queue) { return &profile_[queue.rows[0]] == &row; };
-    if (could_matter(across(&row), profile_) && std::ranges::none_of(profile_.queues, is_its))
-      rows.push_back(&row);
-  }
-  std::ranges::stable_sort(rows, std::greater{}, across);
-  rows.resize(std::min(rows.size(), kMostRows));
-  for (const Sleep* const row : rows) {
-    page_.paragraph(fmt::format("Shared with other processes: {}: {}", wording_.title_of(*row),
-                                kind_text(*row)),
-                    0, 3, Style::heading);
-    if (row->wait_for_processes() > Nanoseconds{}) {
-      add_places(fmt::format("Slept on for {}, and woken in", duration_text(row->wait())), nullptr,
-                 holding_places(profile_, row->wakers), Detail::callers);
-      add_holding_threads("Woken by", *row, 4);
-    }
-    add_places(fmt::format("Kept other processes waiting for {}, until",
-                           duration_text(estimated(total_wait(row->kept_waiting)))),
-               nullptr, holding_places(profile_, row->kept_waiting), Detail::callers);
-    page_.gap();
-  }
+void TextReport::add_sleep_parts() {
+  const std::vector<SleepPart> parts = wording_.sleep_parts();
+  const std::uint64_t most = settings_.number(settings::Id::max);
+  const std::size_t shown = most == 0 ? parts.size() : std::min<std::size_t>(most, parts.size());
+  for (const SleepPart& part : std::span(parts).first(shown)) add_sleep_part(part);
+  if (shown == parts.size()) return;
+  page_.line(fmt::format("Not explained: {} more, slept on for {} in all (MUTRACE_MAX=0 shows all)",
+                         exact_count(parts.size() - shown),
+                         duration_text(total_wait(std::span(parts).subspan(shown)))),
+             Style::faint);
+  page_.gap();
 }
 
 std::string TextReport::title_of_sleeper(const SleepRow& sleep) const {

@@ -19,11 +19,7 @@ void TextReport::add_first_line() {
 }
 
 void TextReport::add_summary() {
-  std::vector<std::string> lines = wording_.summary();
-  if (!lines.empty() && lines.back().ends_with("none contended.") &&
-      !profile_.could_have_deadlocked())
-    lines.back() += " The busiest:";
-  for (const std::string& line : lines) page_.paragraph(line);
+  for (const std::string& line : wording_.summary()) page_.paragraph(line);
   page_.gap();
 }
 
@@ -65,7 +61,7 @@ void TextReport::add_lock_table(const TableRows<LockRow>& selection) {
   }
   add_rows_left_out(selection.beyond);
   add_rows_left_out(selection.filtered, "hidden by filters");
-  if (!rows.empty()) {
+  if (!rows.empty() && !is_short_) {
     page_.gap();
     page_.paragraph(
         fmt::format(
@@ -115,31 +111,41 @@ void TextReport::add_threads() {
   page_.gap();
 }
 
-std::string TextReport::render() && {
-  add_first_line();
-  add_summary();
-  add_hang();
-  add_orders();
+void TextReport::add_troubles() {
+  add_possible_orders();
+  add_unfinished();
+  add_misuse_and_risks();
+}
+
+void TextReport::add_symbol_notes(const std::vector<const LockRow*>& rows,
+                                  std::span<const Queue> queues) {
+  if (profile_.timeline) page_.paragraph(timeline_note(*profile_.timeline), 0, 0, Style::faint);
+  for (const std::string& note : wording_.symbol_notes(rows, queues, is_short_))
+    note.starts_with(' ') ? page_.line(note) : page_.paragraph(note);
+}
+
+void TextReport::add_whole_report() {
   const TableRows selection = table_.locks(profile_.locks);
   add_lock_table(selection);
-  add_queues();
-  // What is said of a hang's locks above is all that helps.
-  const bool has_details = !profile_.hang || settings_.number(settings::Id::max) == 0;
-  for (std::size_t i = 0; has_details && i < selection.shown.size(); ++i)
-    add_lock(*selection.shown[i], i + 1);
+  for (std::size_t i = 0; i < selection.shown.size(); ++i) add_lock(*selection.shown[i], i + 1);
   for (const LockRow* const lock : selection.beyond) {
     // Time spent spinning is no wait, and ranks nowhere.
     if (lock->failed_tries >= kManyFailedTries) add_lock(*lock, 0);
   }
-  add_shared_sleep();
-  add_possible_orders();
-  add_unfinished();
-  add_misuse_and_risks();
+  add_sleep_parts();
+  add_troubles();
   add_threads();
   add_sleep();
-  if (profile_.timeline) page_.paragraph(timeline_note(*profile_.timeline), 0, 0, Style::faint);
-  for (const std::string& note : wording_.symbol_notes(selection.shown))
-    note.starts_with(' ') ? page_.line(note) : page_.paragraph(note);
+  add_symbol_notes(selection.shown, profile_.queues);
+}
+
+std::string TextReport::render() && {
+  is_short_ = table_.is_as_we_have_it();
+  add_first_line();
+  add_summary();
+  add_hang();
+  add_orders();
+  is_short_ ? add_short_report() : add_whole_report();
   return std::move(page_).finish();
 }
 
@@ -149,18 +155,10 @@ std::string TextReport::render_lock(const LockRow& lock, std::size_t width) && {
   return std::move(page_).finish();
 }
 
-std::string TextReport::render_queues() && {
-  add_queues();
-  add_shared_sleep();
-  return std::move(page_).finish();
-}
-
 std::string TextReport::render_trouble() && {
   add_hang();
   add_orders();
-  add_possible_orders();
-  add_unfinished();
-  add_misuse_and_risks();
+  add_troubles();
   return std::move(page_).finish();
 }
 

@@ -13,8 +13,8 @@ std::string render_classic(const Report& profile, const RenderOptions& options);
 std::string render_diff_text(const Comparison& comparison, const RenderOptions& options);
 
 /// The default report. text.cpp has its outline and tables, locks.cpp the part on each lock,
-/// sleep.cpp what is no known lock, trouble.cpp what was stuck or misused, and interval.cpp the
-/// short form for `top`.
+/// short.cpp what of that is shown by default, sleep.cpp what is no known lock, trouble.cpp what
+/// was stuck or misused, and interval.cpp the short form for `top`.
 class TextReport {
  public:
   TextReport(const Report& profile, const RenderOptions& options);
@@ -22,7 +22,6 @@ class TextReport {
 
   /// Parts of it, for the live view and the HTML report.
   std::string render_lock(const LockRow& lock, std::size_t width) &&;
-  std::string render_queues() &&;
   std::string render_trouble() &&;
 
   /// A few lines of summary, and a table with titles and a line for each of `rows`.
@@ -36,6 +35,24 @@ class TextReport {
  private:
   using Style = Page::Style;
   enum class Detail { top_line, callers, with_source };
+  /// How much a part on a lock shows.
+  struct Extent {
+    std::size_t places;
+    std::size_t first_frames;
+    std::size_t other_frames;
+    std::size_t parts_inside;
+    double least_share;
+  };
+  static constexpr Extent kWhole{4, 4, 2, 7, 0.025};
+  static constexpr Extent kShort{3, 4, 2, 4, 0.05};
+  static constexpr Extent kShortest{1, 2, 1, 2, 0.1};
+
+  struct Details;
+
+  void add_short_report();
+  void add_whole_report();
+  void add_troubles();
+  void add_symbol_notes(const std::vector<const LockRow*>& rows, std::span<const Queue> queues);
 
   void add_first_line();
   void add_summary();
@@ -48,9 +65,9 @@ class TextReport {
   void add_rows_left_out(std::size_t count, Time wait, std::string_view why);
   void add_threads();
 
-  void add_queues();
+  void add_sleep_parts();
+  void add_sleep_part(const SleepPart& part);
   void add_sleep();
-  void add_shared_sleep();
   [[nodiscard]] std::string title_of_sleeper(const SleepRow& sleep) const;
 
   void add_lock(const LockRow& lock, std::size_t rank, bool in_full = false);
@@ -64,7 +81,8 @@ class TextReport {
   void add_inside(const Lock& lock);
   void add_frame(const std::string& lead, FrameId id, std::size_t place_column,
                  std::string_view remark = "");
-  void add_frames(std::string_view lead, const Stack& frames, std::size_t most);
+  void add_frames(std::string_view lead, const Stack& frames, std::size_t most,
+                  const std::map<std::size_t, double>& shares = {});
 
   void add_hang();
   void add_deadlock(const Deadlock& deadlock);
@@ -81,9 +99,12 @@ class TextReport {
   const Report& profile_;
   const settings::Values& settings_;
   Table table_{settings_, Defaults::ours};
+  bool is_short_ = false;
+  Extent extent_ = kWhole;
   Wording wording_;
   Page page_;
   std::set<std::string> said_;
+  std::set<Stack> told_stacks_;
 };
 
 }  // namespace mutrace

@@ -154,7 +154,7 @@ void TextReport::add_misuse_and_risks() {
   }
   page_.gap();
   for (const Finding& finding : profile_.findings) {
-    if (finding.kind == "priority_inversion")
+    if (finding.kind == "priority_inversion" && finding.evidence.empty())
       page_.paragraph(wording_.sentence(finding), 0, 3, Style::alert);
   }
   page_.gap();

@@ -24,6 +24,12 @@ std::string time_text(double time) {
 
 std::string count_text(double count) { return short_count(whole(count)); }
 
+Spelling marking(const Change& change, const Spelling& spell) {
+  return [=, certainty = change.certainty](double value) {
+    return value > 0 ? marked(spell(value), certainty) : spell(value);
+  };
+}
+
 std::string change_text(const Sides& figure) {
   if (figure.mean_before() == 0) return figure.mean_after() == 0 ? "0%" : "from 0";
   const double ratio = figure.mean_after() / figure.mean_before();
@@ -121,34 +127,37 @@ std::string DiffWording::verdict() const {
   const Change& total = comparison_.total;
   const std::string_view basis =
       total.unit == Unit::second ? "in each second" : "for the same work";
+  const std::string_view waiting = comparison_.unexplained.wait.larger_mean() > 0
+                                       ? "the waiting for locks, with sleep that may be one,"
+                                       : "the waiting for locks";
   if (comparison_.lacks_figures())
     return "Unclear: a run has lost figures, and may have waited any amount more than it shows.";
   if (total.verdict == Verdict::unclear && total.wait.trend() == total.cost.trend())
     return "Unclear: a lock that is always taken makes threads wait the same, whatever work is "
            "done.";
   if (total.verdict == Verdict::unclear) {
-    return fmt::format("Unclear: the waiting for locks changed by {} in all, but by {} {}.",
+    return fmt::format("Unclear: {} changed by {} in all, but by {} {}.", waiting,
                        change_text(total.wait), change_text(total.cost),
                        total.unit == Unit::second ? basis : "for each acquisition");
   }
-  const auto spell = [&](double cost) {
+  const Spelling spell = marking(total, [&](double cost) {
     return total.unit == Unit::second ? load_text(cost / comparison_.lengths.mean_before())
                                       : time_text(cost);
-  };
+  });
   const std::string figures = fmt::format(
       "from {} to {}{}", spell(total.cost.mean_before()), spell(total.cost.mean_after()),
       total.cost.mean_before() > 0 ? " (" + change_text(total.cost) + ")" : "");
   const bool knows_noise = comparison_.runs.size() > 2;
   if (total.verdict == Verdict::same) {
-    return fmt::format("{}: {}, the waiting for locks went {}.",
+    return fmt::format("{}: {}, {} went {}.",
                        knows_noise && !total.cost.exceeds_noise() ? "No change beyond the noise"
                                                                   : "About the same",
-                       basis, figures);
+                       basis, waiting, figures);
   }
   const bool is_worse = total.verdict == Verdict::worse;
-  return fmt::format("{}{}: {}, the waiting for locks {} {}.", is_worse ? "Worse" : "Better",
-                     knows_noise ? "" : ", unless it is noise", basis, is_worse ? "rose" : "fell",
-                     figures);
+  return fmt::format("{}{}: {}, {} {} {}.", is_worse ? "Worse" : "Better",
+                     knows_noise ? "" : ", unless it is noise", basis, waiting,
+                     is_worse ? "rose" : "fell", figures);
 }
 
 void DiffWording::add_remarks_on_work(std::vector<std::string>& remarks) const {
@@ -218,12 +227,18 @@ DiffWording::Table DiffWording::totals() const {
                           spread_text(figure.after, spell), change_text(figure)});
   };
   const Change& total = comparison_.total;
-  if (total.unit != Unit::second) add("Waiting for the same work", total.cost, time_text);
-  add("Waiting in all", total.wait, time_text);
-  add("Waiting in each second", total.load, load_text);
-  add("Share of the run with a waiter", comparison_.figure([&](std::size_t run) {
-    return load_of(comparison_.runs[run].profile.wall, comparison_.runs[run].profile);
-  }),
+  const Change& unexplained = comparison_.unexplained;
+  if (total.unit != Unit::second)
+    add("Waiting for the same work", total.cost, marking(total, time_text));
+  add("Waiting in all", total.wait, marking(total, time_text));
+  if (unexplained.wait.larger_mean() > 0)
+    add("Of that, not explained", unexplained.wait, marking(unexplained, time_text));
+  add("Waiting in each second", total.load, marking(total, load_text));
+  add(unexplained.wait.larger_mean() > 0 ? "Run with a known lock's waiter"
+                                         : "Share of the run with a waiter",
+      comparison_.figure([&](std::size_t run) {
+        return load_of(comparison_.runs[run].profile.wall, comparison_.runs[run].profile);
+      }),
       [](double share) { return percent(share); });
   add("Length of the run", comparison_.lengths, time_text);
   if (total.unit == Unit::given) add("Work done", total.work, count_text);
@@ -235,24 +250,24 @@ Page::Row DiffWording::side_of_lock(const Change& change, bool after) const {
   Page::Row row{"", "", after ? "after" : "before", "-", "", "", "", ""};
   if (!run) return row;
   const Lock& lock = *comparison_.lock_in(*run, change);
-  const Spelling per_unit = [&](double cost) {
-    return time_text(cost / change.work.mean_before());
-  };
-  row[3] = fmt::format("{}/{}", marked(per_unit(change.cost.mean(after)), lock.waiting),
-                       std::array{"unit", "acq.", "s"}.at(position(change.unit)));
+  const Spelling per_unit =
+      marking(change, [&](double cost) { return time_text(cost / change.work.mean_before()); });
+  const std::string unit = std::array{"/unit", "/acq.", "/s"}.at(position(change.unit));
+  row[3] = per_unit(change.cost.mean(after)) + unit;
   row[4] = spread_text(change.cost.side(after), per_unit);
-  row[5] = time_text(change.wait.mean(after));
-  row[6] = load_text(change.load.mean(after));
+  if (!row[4].empty()) row[4] += unit;
+  row[5] = marking(change, time_text)(change.wait.mean(after));
+  row[6] = marking(change, load_text)(change.load.mean(after));
   row[7] = marked(count_text(change.acquired.mean(after)), lock.acquired().certainty);
   return row;
 }
 
 DiffWording::Table DiffWording::locks() const {
-  Table table{{{"Lock", comparison_.runs.size() > 2 ? -20 : -38},
+  Table table{{{"Lock", comparison_.runs.size() > 2 ? -16 : -38},
                {"Verdict", -14},
                {"", 6},
                {"Waiting", 11},
-               {"Spread", 17},
+               {"Spread", 21},
                {"Total", 7},
                {"Rate", 9},
                {"Locked", 6}}};
@@ -260,9 +275,12 @@ DiffWording::Table DiffWording::locks() const {
     Page::Row& first = table.rows.emplace_back(side_of_lock(*change, false));
     first[0] = title_of(*change) + (change->pairing == Pairing::guess ? " ?" : "");
     first[1] = verdict_text(change->verdict);
-    if (change->verdict == Verdict::worse || change->verdict == Verdict::better ||
-        change->verdict == Verdict::same)
+    if (change->verdict == Verdict::worse || change->verdict == Verdict::better)
       first[1] += " " + change_text(change->cost);
+    if (change->verdict == Verdict::same && !change->cost.exceeds_noise() &&
+        comparison_.runs.size() > 2)
+      first[1] = "within noise";
+    table.locks.insert(table.locks.end(), 2, change);
     table.rows.push_back(side_of_lock(*change, true));
   }
   if (const std::size_t rest = comparison_.changes.size() - shown_.size(); rest > 0) {
@@ -281,18 +299,23 @@ void DiffWording::keep_most(Table& table) const {
 }
 
 DiffWording::Table DiffWording::sites() const {
-  Table table{{{"Waiting for the same work, by call site", -66},
+  Table table{{{"Waiting for the same work, by call site", -59},
                {"Before", 9},
                {"After", 9},
-               {"Change", 8}}};
+               {"Change", 8},
+               {"Noise", 7}}};
   for (const Change* const change : shown_) {
     if (!is_large(*change) || change->verdict == Verdict::unclear) continue;
+    const Spelling spell = marking(*change, time_text);
     for (const SiteChange& site : changed_sites(comparison_, *change)) {
       table.rows.push_back({fmt::format("{}: {} {}", title_of(*change),
                                         site.view == View::holders ? "held by" : "waited in",
                                         label_of(comparison_.runs[site.run].profile[site.frame])),
-                            time_text(site.cost.mean_before()), time_text(site.cost.mean_after()),
-                            change_text(site.cost)});
+                            spell(site.cost.mean_before()), spell(site.cost.mean_after()),
+                            change_text(site.cost),
+                            comparison_.runs.size() == 2 ? "unknown"
+                            : site.cost.exceeds_noise()  ? "beyond"
+                                                         : "within"});
     }
   }
   keep_most(table);

@@ -23,6 +23,8 @@ class DiffWording {
     std::vector<Page::Column> columns;
     std::vector<Page::Row> rows = {};
     std::string footnote = {};
+    /// For each row, if the rows are locks.
+    std::vector<const Change*> locks = {};
   };
 
   /// A table has at most `most` locks or places; with zero it has all, the unchanged too.

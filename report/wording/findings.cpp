@@ -39,7 +39,7 @@ const std::map<std::string_view, std::string_view> kSentences{
     {"starved_writers",
      "Writers starved by readers: a writer waits {mean_wait_ns} on average, though a reader holds "
      "for only {mean_read_hold_ns}, because new readers keep getting in. Make the lock "
-     "PTHREAD_RWLOCK_PREFER_WRITER_NONRECURSIVE_NP, or let readers work on a snapshot."},
+     "PTHREAD_RWLOCK_PREFER_WRITER_NONRECURSIVE_NP."},
     {"long_holds",
      "Long holds: {held_by} keeps the lock for {mean_hold_ns} on average, and causes {share} of "
      "the waiting. {advice}"},
@@ -57,20 +57,18 @@ const std::map<std::string_view, std::string_view> kSentences{
      "{lack_of_cpus}"},
     {"throttled_holder",
      "Throttled holder: for {share} of the waiting, the holder was stopped because its cgroup had "
-     "used up its CPU quota. {crowding}Raise the container's CPU limit, or run fewer threads."},
+     "used up its CPU quota. {crowding}Raise the container's CPU limit."},
     {"many_short_holds",
      "Many short holds: {per_second} acquisitions a second, with a median hold of "
-     "{median_hold_ns}. The cost is in passing the lock around, so take it less often: batch the "
-     "work, keep it per thread, shard the data, or use an atomic."},
-    {"too_few_cpus",
-     "Waits far outlast the usual hold: {share} of the waiting is in waits of 1 ms or more. With "
-     "{threads} ready to run at once and {cpus} to run on, holders and woken waiters have to queue "
-     "for a CPU. Try fewer threads, or allow more CPUs."},
-    {"rare_long_waits",
-     "Rare but long waits: only {contended} of the acquisitions wait, yet {share} of the waiting "
-     "is "
-     "in waits of 1 ms or more, far beyond the usual hold. More shards would not help. Most often "
-     "the threads are queueing for a CPU, so try fewer; otherwise look for a rare slow hold."},
+     "{median_hold_ns}. The time goes to handing the lock over, so take it less often: batch the "
+     "work, keep it per thread, {shard_it}or use an atomic."},
+    {"handovers",
+     "Hand-overs: for {share} of the waiting the lock was free, and the next thread had yet to "
+     "wake and get a CPU. Shorter holds do not help with that: take the lock less often, for more "
+     "work each time."},
+    {"in_a_runtime",
+     "It is taken inside {runtime}, which is not yours to change. If your code leads there, a dump "
+     "of the program's threads shows where."},
     {"hot_shard",
      "One hot shard: of {shards} such locks, {shard} takes {share} of the waiting. More shards "
      "will not help. See what chooses among them: a hot key, a weak hash, or a class that most of "
@@ -80,10 +78,9 @@ const std::map<std::string_view, std::string_view> kSentences{
      "in no figure here. Block on the lock instead of polling it."},
     {"costly_calls",
      "Costly without a wait: its calls take {cpu_ns}, {share} of the CPU time, at {mean_call_ns} "
-     "for a lock "
-     "and an unlock, most at {called_in}. Even a reader writes to the lock, and so takes its cache "
-     "line from "
-     "the other CPUs. Take it less often, keep what it protects for each thread, or give each "
+     "for a lock and an unlock, most at {called_in}. Even a reader writes to the lock, and so "
+     "takes its cache line from the other CPUs. Take it less often, keep what it protects for each "
+     "thread, or give each "
      "thread a lock."},
     {"malloc_arenas",
      "Threads queue inside malloc, most at {waited_in}. Allocate less there or reuse the memory, "
@@ -94,12 +91,10 @@ const std::map<std::string_view, std::string_view> kSentences{
      "thread a generator: random_r(), rand_r() or a thread_local engine."},
     {"time_zone",
      "Every conversion of a time takes glibc's time zone lock, even localtime_r() and gmtime_r(), "
-     "and {waited_in} makes them. Keep the result for as long as the second lasts, or compute UTC "
-     "without glibc."},
+     "and {waited_in} makes them. Keep the result for as long as the second lasts."},
     {"shared_stream",
-     "Threads share one stdio stream, which is locked for each call, most at {waited_in}. Format "
-     "into a buffer of the thread's own and write that in one call, or hand the output to one "
-     "thread."},
+     "Threads share one stdio stream, which is locked for each call, most at {waited_in}. Gather "
+     "many lines in a buffer of the thread's own, and write them in one call."},
     {"loader",
      "Threads queue for the dynamic loader's lock, most at {waited_in}. Keep the results of "
      "dlopen(), dlsym() and dladdr(), and keep dl_iterate_phdr() callbacks and library "
@@ -111,9 +106,7 @@ const std::map<std::string_view, std::string_view> kSentences{
     {"slow_initializer",
      "A one-time initialization is slow, and {waited_in} has to wait for it. Run it before the "
      "threads start, or make it do less."},
-    {"priority_inversion",
-     "Priority inversion is possible: real-time and normal threads share {lock}, which has no "
-     "priority inheritance. Use a PTHREAD_PRIO_INHERIT mutex."},
+    {"priority_inversion", "Priority inversion{inversion}. Use a PTHREAD_PRIO_INHERIT mutex."},
 };
 
 std::string text_of(const std::string& key, const Finding::Value& value) {
@@ -131,7 +124,7 @@ std::string text_of(const std::string& key, const Finding::Value& value) {
 
 /// The same for the kinds that have one cause in the whole process. Empty for others.
 std::string_view common_cause_of(const Finding& finding) {
-  if (finding.kind == "preempted_holder" || finding.kind == "too_few_cpus") return "few CPUs";
+  if (finding.kind == "preempted_holder") return "few CPUs";
   return finding.kind == "throttled_holder" ? "quota" : "";
 }
 
@@ -182,14 +175,26 @@ std::string Wording::sentence(const Finding& finding, bool only_facts) const {
   parts.push_back(fmt::arg(
       "lack_of_cpus",
       finding.evidence.contains("cpus") && profile_.had_cpu_for_each_thread()
-          ? fmt::format("The program seldom had more threads ready than its {}, so fewer threads "
-                        "may not help. Look for other work on the machine, or for threads that "
-                        "are pinned to one CPU.",
-                        text("cpus"))
-          : crowding + "Try fewer threads or more CPUs, or keep other work off these."));
-  const bool names_work =
-      std::ranges::any_of(findings_on(finding.locks[0]),
-                          [](const Finding& each) { return each.kind.ends_with("_under_lock"); });
+          ? fmt::format(
+                "The program seldom had more threads ready than its {}. Look for other work "
+                "on the machine, or for threads that are pinned to one CPU.",
+                text("cpus"))
+          : crowding + "Keep other work off these CPUs, or allow more."));
+  const auto has_finding = [&](std::string_view ending) {
+    return std::ranges::any_of(findings_on(finding.locks[0]),
+                               [&](const Finding& each) { return each.kind.ends_with(ending); });
+  };
+  const bool names_work = has_finding("_under_lock");
+  parts.push_back(fmt::arg("shard_it", has_finding("hot_shard") ? "" : "shard the data, "));
+  parts.push_back(fmt::arg(
+      "inversion",
+      finding.evidence.contains("share")
+          ? fmt::format(": a real-time thread waits for it, and for {} of the waiting the holder "
+                        "had no CPU",
+                        text("share"))
+          : fmt::format(" is possible: real-time and normal threads share {}, which has no "
+                        "priority inheritance",
+                        title_of(lock))));
   parts.push_back(
       fmt::arg("advice", names_work ? ""
                                     : "Move slow work (I/O, allocation, computation) out of the "
@@ -248,8 +253,9 @@ std::vector<Finding> Wording::findings_on(LockId id) const {
                                 std::ranges::upper_bound(profile_.findings, id, {}, lock_of));
   // These have places of their own.
   std::erase_if(findings, [](const Finding& each) {
-    return each.kind == "priority_inversion" || each.kind.ends_with("lock_order") ||
-           each.kind == "owner_ended" || each.kind == "held_at_fork";
+    return (each.kind == "priority_inversion" && each.evidence.empty()) ||
+           each.kind.ends_with("lock_order") || each.kind == "owner_ended" ||
+           each.kind == "held_at_fork";
   });
   return findings;
 }

@@ -6,12 +6,16 @@
 namespace mutrace {
 namespace {
 
+bool has_perf(const Sampling& sampling) {
+  return sampling.timer_refusal == TimerRefusal::none ||
+         sampling.timer_refusal == TimerRefusal::attached;
+}
+
 std::string why_no_whole_stacks(const Sampling& sampling) {
   if (sampling.timer_refusal == TimerRefusal::turned_off)
     return "Whole stacks need perf events, which MUTRACE_NO_TIMERS turns off.";
   if (sampling.state == Sampling::State::refused) return "The sampler may not read this process.";
-  if (sampling.timer_refusal == TimerRefusal::none ||
-      sampling.timer_refusal == TimerRefusal::attached)
+  if (has_perf(sampling))
     return "Perf events miss the briefest holds, and without privileges, time in the kernel.";
   return "Whole stacks need perf events, which were refused. To allow them, set "
          "kernel.perf_event_paranoid to 2 or less, or give CAP_PERFMON. Under a seccomp filter, as "
@@ -31,7 +35,7 @@ std::string activity_text(const InsidePart& part) {
                             (is_plain ? " " + callee : "");
   switch (part.activity) {
     case Activity::handover:
-      return "gone, and a waiter was waking";
+      return "handing the lock over to a waiter that had to wake";
     case Activity::running:
       return "running" + place;
     case Activity::system_call:
@@ -65,19 +69,21 @@ std::string Wording::fullness(const Lock& lock) const {
   const std::optional<Fullness> full = fullness_of(profile_, lock);
   // A lower bound of next to nothing tells nothing.
   if (!full || (full->held.certainty == Certainty::at_least && full->held < 0.001)) return "";
-  std::string held = fmt::format(
-      "{}held {}{} of the run{}", lock.instances > 1 ? "each " : "",
-      lock.shared.acquired > 0 || (lock.kind == Kind::rwlock && !lock.acquired().is_known())
-          ? "by writers "
-          : "",
-      percent(full->held), lock.instances > 1 ? " on average" : "");
-  if (full->headroom == 0) return held;
-  return fmt::format("{}: this work can grow {} at most, however many cores are added", held,
-                     full->headroom < 2 ? "by " + percent(full->headroom - 1)
-                                        : fmt::format("{:.1f} times", full->headroom));
+  const bool has_readers =
+      lock.shared.acquired > 0 || (lock.kind == Kind::rwlock && !lock.acquired().is_known());
+  std::string held =
+      fmt::format("{}held {}{} of the run", lock.instances > 1 ? "the hottest was " : "",
+                  has_readers ? "by writers " : "", percent(full->held));
+  // Long before a distant limit is reached, the waiting will have set a nearer one.
+  if (full->headroom == 0 || full->headroom > 4) return held;
+  return fmt::format("{}: until that changes, more cores can {} at most", held,
+                     full->headroom < 2
+                         ? "add " + percent(full->headroom - 1)
+                         : fmt::format("give {:.1f} times the work", full->headroom));
 }
 
-std::string Wording::inside_note(const Lock& lock) const {
+std::string Wording::inside_note(const Lock& lock, const std::vector<InsidePart>* shown) const {
+  const bool is_short = shown != nullptr;
   const Sampling& sampling = profile_.sampling;
   if (!lock.knows_inside()) {
     const bool has_holders = std::ranges::any_of(lock.holders, [](const Holder& holder) {
@@ -86,7 +92,7 @@ std::string Wording::inside_note(const Lock& lock) const {
     if (profile_.is_attached && lock.kind == Kind::rwlock && lock.holding_threads.empty())
       return "An rwlock does not name its readers, and no writer was seen to hold it.";
     if (share_of(lock.wait_for_processes(), lock.wait()) > 0.5) return "";
-    if (!has_holders || sampling.state == Sampling::State::absent) return "";
+    if (is_short || !has_holders || sampling.state == Sampling::State::absent) return "";
     return sampling.state == Sampling::State::turned_off ||
                    sampling.state == Sampling::State::no_reporter
                ? "What the holder was doing was not sampled."
@@ -94,18 +100,29 @@ std::string Wording::inside_note(const Lock& lock) const {
                              lock.inside_samples);
   }
   constexpr double kNotable = 0.1;
-  const bool has_unplaced = share_inside(lock, [](const Inside& each) {
-                              return each.activity == Activity::running && each.unplaced;
-                            }) >= kNotable;
-  const bool has_latest_calls = share_inside(lock, &Inside::in_or_after) >= kNotable;
+  const auto is_shown = [&](const auto& test) {
+    return !is_short || std::ranges::any_of(*shown, test);
+  };
+  const bool has_unplaced =
+      share_inside(lock,
+                   [](const Inside& each) {
+                     return each.activity == Activity::running && each.unplaced;
+                   }) >= kNotable &&
+      is_shown([](const InsidePart& part) {
+        return part.activity == Activity::running && part.frames.empty();
+      });
+  const bool has_latest_calls =
+      share_inside(lock, &Inside::in_or_after) >= kNotable && is_shown(&InsidePart::in_or_after);
   if (!has_unplaced && !has_latest_calls) return "";
+  const bool lacks_remedy = sampling.state != Sampling::State::refused && has_perf(sampling);
   return fmt::format(
       "{}{}{}",
       has_latest_calls ? "\"In or after\" is the holder's latest call: the time is in that, or in "
                          "the lines before its next. "
                        : "",
-      has_unplaced ? "Where it was only \"running\", its stack did not tell where. " : "",
-      why_no_whole_stacks(sampling));
+      has_unplaced && !is_short ? "Where it was only \"running\", its stack did not tell where. "
+                                : "",
+      is_short && lacks_remedy ? "" : why_no_whole_stacks(sampling));
 }
 
 }  // namespace mutrace

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <array>
 #include <cstddef>
 #include <string>
@@ -80,6 +81,8 @@ class Page {
   void gap() {
     if (!text_.empty() && !text_.ends_with("\n\n")) text_ += '\n';
   }
+
+  [[nodiscard]] std::size_t lines() const { return std::ranges::count(text_, '\n'); }
 
   std::string finish() && {
     if (text_.ends_with("\n\n")) text_.pop_back();

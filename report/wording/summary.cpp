@@ -195,13 +195,23 @@ std::vector<std::string> Wording::summary() const {
     lines.push_back(fmt::format("While threads waited, {:.1f} of {} stood idle.",
                                 *profile_.idle_cpus, counted(profile_.cpus, "CPU")));
   }
-  if (is_clear && profile_.thread_time &&
-      share_of(profile_.thread_time->running, profile_.runtime) > 1.25)
+  const bool was_busy =
+      profile_.thread_time && share_of(profile_.thread_time->running, profile_.runtime) > 1.25;
+  if (is_clear && was_busy)
     lines.emplace_back("A home-made lock that only spins would count as running.");
   if (std::string totals = acquisitions_text(profile_); !totals.empty())
     lines.push_back(std::move(totals));
-  if (has_waited && is_clear && !profile_.call_cpu)
-    lines.emplace_back("That is little: these locks did not hold this run back.");
+  if (has_waited && is_clear && !profile_.call_cpu) {
+    // Two threads that print to one stream sleep for 5% of the run, and are five times as fast
+    // apart.
+    const Lock& first = profile_.locks[0];
+    lines.push_back(
+        was_busy && first.is_made_of_sleep() && first.wait() >= profile_.runtime / 100
+            ? fmt::format(
+                  "That is little, but of {} only the sleep is seen. Its calls may cost far more.",
+                  title_of(first))
+            : "That is little: these locks did not hold this run back.");
+  }
   return lines;
 }
 

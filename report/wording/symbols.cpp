@@ -46,6 +46,18 @@ std::string hindrance_note(const Module& module, const Module::Hindrance& hindra
       hindrance.file);
 }
 
+std::string note_on(const std::vector<const Module*>& modules, bool were_sought) {
+  const Module& first = *modules[0];
+  return fmt::format(
+      "No debug symbols for {}{}: {}.", file_name(first.path),
+      modules.size() > 2   ? fmt::format(" and {} more", modules.size() - 1)
+      : modules.size() > 1 ? fmt::format(", {}", file_name(modules[1]->path))
+                           : "",
+      first.build_id.empty() ? "build with -g; it has no build id by which to add them later"
+      : were_sought          ? "no file with them and the right build id was found"
+                    : "build with -g, or give --debug-dir=DIR to the report of a saved run");
+}
+
 void add_remedies(const std::vector<const Module*>& modules, bool were_sought,
                   std::vector<std::string>& notes) {
   std::vector<std::string_view> names;
@@ -78,7 +90,8 @@ void add_remedies(const std::vector<const Module*>& modules, bool were_sought,
 
 }  // namespace
 
-std::vector<std::string> Wording::symbol_notes(const std::vector<const LockRow*>& rows) const {
+std::vector<std::string> Wording::symbol_notes(const std::vector<const LockRow*>& rows,
+                                               std::span<const Queue> queues, bool is_short) const {
   std::set<std::string> wanted;
   std::map<std::string, const Frame*> folded;
   const auto look_at = [&](const Stack& frames) {
@@ -100,7 +113,7 @@ std::vector<std::string> Wording::symbol_notes(const std::vector<const LockRow*>
     look_at_first(holding_places(profile_, lock));
     look_at_first(waiting_places(profile_, lock));
   }
-  for (const Queue& queue : profile_.queues) look_at_first(queue.sleepers);
+  for (const Queue& queue : queues) look_at_first(queue.sleepers);
   for (const Pending& wait : profile_.open_waits) look_at(profile_.best_frames(wait.stack));
   for (const LockOrder& order : profile_.orders)
     look_at(profile_.best_frames(order.steps[0].taken.stack));
@@ -130,7 +143,11 @@ std::vector<std::string> Wording::symbol_notes(const std::vector<const LockRow*>
         (!module.hindrance || module.hindrance->kind == Module::Hindrance::Kind::file_gone))
       bare.push_back(&module);
   }
-  if (!bare.empty()) add_remedies(bare, profile_.symbols_were_sought, notes);
+  if (bare.empty()) return notes;
+  if (is_short)
+    notes.push_back(note_on(bare, profile_.symbols_were_sought));
+  else
+    add_remedies(bare, profile_.symbols_were_sought, notes);
   return notes;
 }
 

@@ -203,14 +203,6 @@ std::string Wording::title_of(const Row& row) const {
   return row.instances > 1 ? fmt::format("{} (x{})", title, exact_count(row.instances)) : title;
 }
 
-std::string Wording::title_of(const Queue& queue) const {
-  const Sleep& first = profile_[queue.rows[0]];
-  return fmt::format(
-      "{}{}: {}, for {}", title_of(first),
-      queue.rows.size() > 1 ? fmt::format(" and {} more", queue.rows.size() - 1) : "",
-      kind_text(first), duration_text(queue.wait));
-}
-
 std::vector<std::string> Wording::figures(const Lock& lock) {
   std::vector<std::string> lines;
   if (lock.wait() > Nanoseconds{} && !lock.is_sampled()) {
@@ -252,14 +244,15 @@ std::vector<std::string> Wording::figures(const Lock& lock) {
   return lines;
 }
 
-std::vector<std::string> Wording::notes_on_callers(const Place& place, bool all) const {
+std::vector<std::string> Wording::notes_on(const Lock* lock, const Place& place) const {
   std::vector<std::string> notes;
-  constexpr double kNearlyAll = 0.9;
-  if (const double part = share_of(place.under_caller, place.under_any_caller);
-      all && place.frames.size() > 1 && part > 0 && part < kNearlyAll)
-    notes.push_back(
-        fmt::format("  that caller has {} of this; others have the rest", percent(part)));
   if (place.through) notes.push_back("by way of " + label_of(profile_[*place.through]));
+  if (lock == nullptr || place.mean_hold == Nanoseconds{} || place.frames.empty()) return notes;
+  const Frame& taker = profile_[place.frames[0]];
+  notes.push_back("mean hold " + duration_text(lock->timed(place.mean_hold)));
+  if (place.released && profile_[*place.released].function == taker.function &&
+      profile_[*place.released].line > taker.line)
+    notes.back() += ", released at " + place_of(profile_[*place.released]);
   return notes;
 }
 
@@ -273,16 +266,6 @@ std::string Wording::why_no_holder(const Event& wait) const {
   if (lock.process_shared) return "it may have been another process";
   return "no hold behind it was long enough to be kept. The lock may have been free, or changing "
          "hands, while this thread waited for a CPU";
-}
-
-std::string Wording::hold_text(const Lock& lock, const Place& holder) const {
-  if (holder.mean_hold == Nanoseconds{} || holder.frames.empty()) return "";
-  const Frame& taker = profile_[holder.frames[0]];
-  std::string text = "mean hold " + duration_text(lock.timed(holder.mean_hold));
-  if (holder.released && profile_[*holder.released].function == taker.function &&
-      profile_[*holder.released].line > taker.line)
-    text += ", released at " + place_of(profile_[*holder.released]);
-  return text;
 }
 
 }  // namespace mutrace

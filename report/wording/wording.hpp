@@ -63,6 +63,16 @@ std::string event_remark(const Event& event);
 /// What keeps the figures from being whole, a sentence each.
 std::vector<std::string> loss_notes(const Losses& losses);
 
+/// What a report says of sleep that is in no lock's figures.
+struct SleepPart {
+  std::string title;
+  const Sleep* row = nullptr;
+  /// Empty for the other side of sleep that may well be idle, which no other report can show.
+  const Queue* queue = nullptr;
+  Nanoseconds wait{};
+  std::vector<std::pair<std::string, std::vector<Place>>> lists = {};
+};
+
 /// The same for what takes the whole profile to say.
 class Wording {
  public:
@@ -93,20 +103,21 @@ class Wording {
   [[nodiscard]] std::string fullness(const Lock& lock) const;
   /// The waits and holds, readers and writers, and failures, a line each.
   [[nodiscard]] static std::vector<std::string> figures(const Lock& lock);
-  /// What stands between the place and its lock call, and with `all` its callers' shares.
-  [[nodiscard]] std::vector<std::string> notes_on_callers(const Place& place, bool all) const;
+  /// What stands between the place and its lock call, and for a holder of `lock` how long it holds.
+  [[nodiscard]] std::vector<std::string> notes_on(const Lock* lock, const Place& place) const;
   /// Of a wait that is behind no hold of the timeline.
   [[nodiscard]] std::string why_no_holder(const Event& wait) const;
-  /// `mean hold 5 ms, released at shop.cpp:30`, or nothing.
-  [[nodiscard]] std::string hold_text(const Lock& lock, const Place& holder) const;
   /// Why the profile does not say what its holders were doing, or where they ran. Empty if it does.
-  [[nodiscard]] std::string inside_note(const Lock& lock) const;
+  /// A short report has only the parts that are `shown`, and says only what those need.
+  [[nodiscard]] std::string inside_note(const Lock& lock,
+                                        const std::vector<InsidePart>* shown = nullptr) const;
 
   /// What keeps the code of these rows, and of the queues, from being named, and what would help.
   /// A paragraph each; one that begins with spaces is a command or an item, and must not be
-  /// wrapped.
-  [[nodiscard]] std::vector<std::string> symbol_notes(
-      const std::vector<const LockRow*>& rows) const;
+  /// wrapped. There are none of those if it `is_short`.
+  [[nodiscard]] std::vector<std::string> symbol_notes(const std::vector<const LockRow*>& rows,
+                                                      std::span<const Queue> queues,
+                                                      bool is_short) const;
 
   [[nodiscard]] std::string sentence(const Finding& finding, bool only_facts = false) const;
   /// The lock's findings, less what the report has `said` before. Adds to that.
@@ -114,7 +125,8 @@ class Wording {
   /// Those that are shown with the lock, and not among the run's troubles.
   [[nodiscard]] std::vector<Finding> findings_on(LockId id) const;
 
-  [[nodiscard]] std::string title_of(const Queue& queue) const;
+  /// The queues, and then what only another process ends.
+  [[nodiscard]] std::vector<SleepPart> sleep_parts() const;
   /// Less what the report has `said` before.
   [[nodiscard]] std::string advice_on(const Queue& queue, std::set<std::string>& said) const;
 

@@ -93,7 +93,8 @@ TEST_P(AttachTo, AMutexHasItsWaitingItsWaitersAndItsHolder) {
   EXPECT_THAT(run.out, ContainsRegex("ledger_lock +~[0-9.]+ m?s +100% +~[0-9.]+ m?s( +-){5}\n"));
   EXPECT_THAT(run.out, ContainsRegex("blocked in p?poll +poll_for +work.hpp"));
   EXPECT_THAT(run.out, ContainsRegex("Waited in\n +~100%  post_entry"));
-  EXPECT_THAT(run.out, ContainsRegex("\n  work_arrived +~[0-9.]+ m?s( +-){6}\n"));
+  EXPECT_THAT(mutrace({"report", "saved", "--all"}).out,
+              ContainsRegex("\n  work_arrived +~[0-9.]+ m?s( +-){6}\n"));
 }
 
 TEST_P(AttachTo, PerfGivesARunningHoldersStack) {

@@ -40,7 +40,8 @@ TEST_F(Blame, TheReportQuotesTheLineAndNamesAHolderWhoseUnlockIsATailCall) {
   EXPECT_THAT(text,
               ContainsRegex("Held by [0-9]+% major_holder blame.cpp:[0-9]+ .*// the line to change"
                             ".*% minor_holder blame.cpp.* Waited in 100% victim"));
-  EXPECT_THAT(text, ContainsRegex("Of its life.* victim [0-9]+ ms [0-9]+%"));
+  EXPECT_THAT(on_one_line(preloaded({program("blame"), "two_holders"}, kWholeReport).err),
+              ContainsRegex("Of its life.* victim [0-9]+ ms [0-9]+%"));
 }
 
 TEST_F(Blame, AQueueDoesNotShiftItOntoThoseServedLater) {

@@ -136,7 +136,7 @@ TEST_F(Launcher, AnInstalledTreeWorksWhenMovedToAPathWithSpaces) {
   ASSERT_EQ(native({"cmake", "--install", kBuild, "--prefix", path("first")}).status, 0);
   fs::rename(path("first"), path("my tools"));
   EXPECT_THAT(native({path("my tools/bin/mutrace"), program("counts"), "every_mutex_call"}).err,
-              HasSubstr("#1 the_mutex"));
+              HasSubstr(" 1  the_mutex"));
   for (const char* file :
        {"include/mutrace.h", "share/man/man1/mutrace.1", "share/doc/mutrace/settings.md"}) {
     EXPECT_TRUE(fs::exists(path("my tools/") + file)) << file;

@@ -71,7 +71,7 @@ TEST_P(ContainerInit, WaitsForItsOwnChildrenOnlyAndEachGetsItsReport) {
     const Outcome run = native(before + preloading(init));
     EXPECT_EQ(run.out, native(before + init).out);
     // The one that exits has little to say, and may by then know that it is one of three.
-    EXPECT_EQ(occurrences(run.err, "#1 the_mutex") + occurrences(run.err, "mutrace: 1 worker of"),
+    EXPECT_EQ(occurrences(run.err, " 1  the_mutex") + occurrences(run.err, "mutrace: 1 worker of"),
               4)
         << run.err;
   }
@@ -84,14 +84,14 @@ INSTANTIATE_TEST_SUITE_P(Ways, ContainerInit,
 TEST_F(Container, TheFirstProcessLeavesNoChildToTheProgramThatItBecomes) {
   const Outcome run = native(kContainer + preloading({program("containers"), "lone_init"}));
   EXPECT_EQ(run.out, "children -1\nchildren_after_exec -1\nsignals 0\n");
-  EXPECT_EQ(occurrences(run.err, "#1 the_mutex"), 1) << run.err;
+  EXPECT_EQ(occurrences(run.err, " 1  the_mutex"), 1) << run.err;
 }
 
 TEST_F(Container, AShellAsTheFirstProcessWaitsForTheReportOfACrash) {
   start(preloading({"bash", "-c", "$0 server crash; exit 5", program("containers")}));
   const Outcome run = finish();
   EXPECT_EQ(run.status, 5);
-  EXPECT_THAT(run.err, HasSubstr("#1 the_mutex"));
+  EXPECT_THAT(run.err, HasSubstr(" 1  the_mutex"));
 }
 
 TEST_F(Container, TheFirstProcessIsSampledAndCanBeWatchedFromOutside) {
@@ -110,7 +110,7 @@ TEST_F(Container, TheFirstProcessIsSampledAndCanBeWatchedFromOutside) {
   const std::string keeper = "/proc/" + std::to_string(children_of(first).at(0));
   EXPECT_EQ(read_file(keeper + "/comm"), "mutrace-keeper\n");
   EXPECT_THAT(read_file(keeper + "/cmdline"), Not(HasSubstr("server")));
-  EXPECT_THAT(finish().err, ContainsRegex("\\(pid 1\\), exited.*#1 the_mutex"));
+  EXPECT_THAT(finish().err, ContainsRegex("\\(pid 1\\), exited.* 1  the_mutex"));
 }
 
 TEST_F(Container, TheEntryPointPassesOnSignalsAndReports) {
@@ -119,7 +119,7 @@ TEST_F(Container, TheEntryPointPassesOnSignalsAndReports) {
   kill(first, SIGTERM);
   const Outcome run = container_->finish();
   EXPECT_EQ(run.status, 128 + SIGTERM);
-  EXPECT_THAT(run.err, ContainsRegex("SIGTERM.*#1 the_mutex"));
+  EXPECT_THAT(run.err, ContainsRegex("SIGTERM.* 1  the_mutex"));
 }
 
 TEST_F(Container, TheEntryPointPassesOnTheStatusAndReportsACrash) {
@@ -127,7 +127,7 @@ TEST_F(Container, TheEntryPointPassesOnTheStatusAndReportsACrash) {
     start(Command{kCommand} + server(ending));
     const Outcome run = finish();
     EXPECT_EQ(run.status, status);
-    EXPECT_THAT(run.err, HasSubstr("#1 the_mutex"));
+    EXPECT_THAT(run.err, HasSubstr(" 1  the_mutex"));
   }
 }
 
@@ -168,7 +168,7 @@ TEST_F(Container, TheRecordingOfACrashSurvivesRestarts) {
   for (int i = 0; i < 2; ++i) {
     start(preloading(server("exit")), {{"MUTRACE_RECORDING", "kept"}});
     EXPECT_EQ(reported({"kept"}).profile["ending"]["kind"], "running");
-    EXPECT_THAT(finish().err, HasSubstr("#1 the_mutex"));
+    EXPECT_THAT(finish().err, HasSubstr(" 1  the_mutex"));
   }
   expect_figures(reported({"kept"}).profile["ending"], {{"kind", "exited"}, {"code", 7}});
   EXPECT_EQ(reported({"kept.previous"}).profile["runtime_ns"], crashed);
@@ -211,7 +211,7 @@ TEST_F(Recording, IsNotLeftByAChildWithOneThreadAndNoWait) {
 TEST_F(Recording, IsKeptByAReporterThatReplacesOne) {
   const Outcome run =
       mutrace({"--recording=kept", program("endings"), "reporter_gets", std::to_string(SIGKILL)});
-  EXPECT_THAT(run.err, ContainsRegex("The first reporter died.*#1 the_mutex"));
+  EXPECT_THAT(run.err, ContainsRegex("The first reporter died.* 1  the_mutex"));
   EXPECT_EQ(reported({"kept"}).lock("the_mutex")["contended"], 1);
 }
 

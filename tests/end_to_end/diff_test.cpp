@@ -172,6 +172,52 @@ TEST_F(Diff, CallsAChangeOnlyWhatExceedsTheSpreadOfSeveralRuns) {
       mutrace(Command{"diff", "--threshold=5%"} + before + runs("d", {900, 1200, 1500})).status, 0);
 }
 
+TEST_F(Diff, SleepThatMayBeALockCountsAndOutweighsASliver) {
+  const auto make_side = [&](const std::string& file, const std::string& capture,
+                             std::uint64_t wait_ms) {
+    Json profile = stored(capture, file).profile;
+    profile.erase("wait_ns");
+    profile["runtime_ns"] = 400'000'000;
+    make(file, 1, {{"sliver", {}, 0, wait_ms, "", 1000}});
+    profile["locks"] = Json::parse(read_file(path(file)))["locks"];
+    write(file, profile.dump());
+  };
+  make_side("asleep", "unclear_futex", 1);
+  make_side("awake", "fed_pool", 9);
+  expect_figures(json({"awake", "asleep"}), {{"verdict", "worse"}});
+  EXPECT_GT(json({"awake", "asleep"})["after"]["unexplained_ns"], 290'000'000);
+  EXPECT_EQ(mutrace({"diff", "awake", "asleep", "--fail-if-worse"}).status, 3);
+  EXPECT_EQ(mutrace({"diff", "asleep", "awake", "--fail-if-worse"}).status, 0);
+  EXPECT_THAT(text({"asleep", "awake"}),
+              AllOf(ContainsRegex("Better.*sleep that may be one.*Of that, not explained 300 ms 0"),
+                    Not(HasSubstr("The work done"))));
+}
+
+TEST_F(Diff, TheHeadlineHasTheFiguresOfTheTable) {
+  make("before", 1, {{"uncounted", {}, 0, 2000}, {"minor", {}, 0, 20, "", 100}});
+  make("after", 1, {{"uncounted", {}, 0, 220}, {"minor", {}, 0, 20, "", 100'000}});
+  amend("after", "/locks/0/wait_estimated", true);
+  EXPECT_THAT(text(), ContainsRegex("fell from ~2.02 s/s to ~240 ms/s \\(-88%\\).*"
+                                    "Waiting in each second ~2.02 s/s ~240 ms/s -88%"));
+}
+
+TEST_F(Diff, WhatLiesWithinTheNoiseSaysSoAndASpreadHasItsUnit) {
+  const auto side = [&](const std::string& name, const std::vector<std::uint64_t>& waits_ms) {
+    Command files;
+    for (const std::uint64_t wait_ms : waits_ms)
+      make(files.emplace_back(name + std::to_string(files.size())), 1,
+           {{"lock", {}, 0, wait_ms, name}});
+    return files;
+  };
+  const Command noisy =
+      side("early", {100, 300, 200}) + Command{"vs"} + side("late", {60, 130, 210});
+  EXPECT_THAT(text(noisy + Command{"--all"}),
+              AllOf(HasSubstr("lock within noise before 200 ms/s 100 ms to 300 ms/s"),
+                    Not(HasSubstr("same -")),
+                    ContainsRegex("Noise.*held by early [^ ]* 200 ms 0 -100% (beyond|within)"),
+                    ContainsRegex("held by late [^ ]* 0 133 ms from 0 (beyond|within)")));
+}
+
 TEST_F(Diff, SaysWhatIsWrongWithItsArguments) {
   for (const auto& [arguments, message] : std::map<Command, std::string>{
            {{"a", "b", "c"}, "the word vs"},

@@ -33,7 +33,7 @@ TEST_P(EveryEnding, GivesOneReportAndTheProgramsOwnStatus) {
   const Outcome outcome = expect_same_as_native(command);
   EXPECT_EQ(occurrences(outcome.err, kFirstLine), 1) << outcome.err;
   // A thread that locks until the very end may get enough CPU time to rank its own mutex first.
-  const std::string rank = GetParam().how[0] == "locking" ? "\n  [12]  " : "#1 ";
+  const std::string rank = GetParam().how[0] == "locking" ? "\n  [12]  " : "\n  1  ";
   EXPECT_THAT(outcome.err, ContainsRegex("^[^\n]*\\), (" + GetParam().first_line + ") after .*" +
                                          rank + "the_mutex"));
 }
@@ -169,7 +169,7 @@ TEST_F(Endings, AnUnwritableOutputSendsTheReportToStderrWithTheReason) {
   const Outcome outcome =
       expect_same_as_native(endings("ending", "exit"), {{"MUTRACE_OUTPUT", "no/such/file"}});
   EXPECT_THAT(outcome.err,
-              ContainsRegex("^mutrace: cannot write .*no/such/file: No such file.*#1 the_mutex"));
+              ContainsRegex("^mutrace: cannot write .*no/such/file: No such file.* 1  the_mutex"));
 }
 
 TEST_F(Endings, ADaemonLetsThePipeEndAndLeavesAPrivateReport) {
@@ -191,16 +191,16 @@ TEST_F(Endings, NothingIsWrittenIntoAFileThatTookStderrsNumber) {
 }
 
 TEST_F(Endings, ASubreaperSeesNoChild) {
-  EXPECT_THAT(expect_same_as_native(endings("subreaper")).err, HasSubstr("#1 the_mutex"));
+  EXPECT_THAT(expect_same_as_native(endings("subreaper")).err, HasSubstr(" 1  the_mutex"));
 }
 
 TEST_F(Endings, ASubreaperDoesNotAdoptItsWorkersReporter) {
   EXPECT_THAT(expect_same_as_native(endings("subreaper_with_a_worker")).err,
-              HasSubstr("#1 child_mutex"));
+              HasSubstr(" 1  child_mutex"));
 }
 
 TEST_F(Endings, ALoneThreadThatSleptOnASemaphoreGetsItsTable) {
-  EXPECT_THAT(preloaded(endings("lone_sleeper")).err, HasSubstr("never_posted"));
+  EXPECT_THAT(preloaded(endings("lone_sleeper"), kWholeReport).err, HasSubstr("never_posted"));
 }
 
 TEST_F(Endings, ADaemonThatHidesItsDescriptorsLetsThePipeEndToo) {
@@ -238,7 +238,7 @@ TEST_F(Endings, AReporterOfAnotherBuildIsRefusedByName) {
 TEST_F(Endings, AKilledReporterIsReplaced) {
   const Outcome outcome = preloaded(endings("reporter_gets", std::to_string(SIGKILL)));
   EXPECT_EQ(outcome.status, 0);
-  EXPECT_THAT(outcome.err, ContainsRegex("The first reporter died.*#1 the_mutex"));
+  EXPECT_THAT(outcome.err, ContainsRegex("The first reporter died.* 1  the_mutex"));
 }
 
 TEST_F(Endings, AStoppedReporterIsGivenUpOnAndEnded) {

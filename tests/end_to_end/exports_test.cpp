@@ -71,8 +71,10 @@ TEST_F(Exports, AHolderWhoseUnlockIsATailCallIsThereWithItsCaller) {
 }
 
 TEST_F(Exports, TheTextSaysWhenItShowsOneOfSeveralCallersAndFoldedHasAll) {
-  EXPECT_THAT(mutrace({"--save=p", program("stepped"), "two_callers"}).err,
-              ContainsRegex("that caller has [5-8][0-9]% of this"));
+  EXPECT_THAT(
+      mutrace({"--save=p", program("stepped"), "two_callers"}).err,
+      ContainsRegex(
+          "\n +(two_callers|other_caller) +stepped.cpp:[0-9]+  \\([5-8][0-9]% of this\\)\n"));
   EXPECT_THAT(mutrace({"report", "p", "--format=folded"}).out,
               ContainsRegex("two_callers;culprit;.*two_callers;other_caller;culprit;"));
 }

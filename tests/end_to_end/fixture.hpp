@@ -36,6 +36,7 @@ inline const std::string kCommand = kBuild + "/mutrace";
 inline const std::string kSample = kSource + "/tests/samples/profile-v1.json";
 /// Debian's own, which has its modules and probes.
 inline const std::string kPython = "/usr/bin/python3";
+inline const Variables kWholeReport{{"MUTRACE_MAX", "0"}};
 inline const std::string kFirstLine = "mutrace: report for ";
 
 /// MUTRACE_TEST_PROGRAMS names a directory with builds for another glibc.

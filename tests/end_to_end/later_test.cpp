@@ -64,7 +64,7 @@ TEST_F(SymbolsLater, GiveTheReportOfARunThatHadThemThoughTheProgramIsGone) {
   EXPECT_EQ(later.lock("inbox")["wait_ns"],
             reported({"p", "--lock=" + later.lock("inbox")["address"].get<std::string>()})
                 .profile["wait_ns"]);
-  EXPECT_THAT(on_one_line(mutrace({"report", "kept"}).out),
+  EXPECT_THAT(on_one_line(mutrace({"report", "kept", "--all"}).out),
               AllOf(HasSubstr("Long holds: Queue::push " + at("push")), Not(HasSubstr("prog+0x"))));
   EXPECT_EQ(names_in(reported({"kept"})), names_in(with));
 
@@ -90,7 +90,10 @@ TEST_F(SymbolsLater, AreGainedByAProfileOfTheFirstVersion) {
 
 TEST_F(SymbolsLater, OfAnotherBuildAreNotTakenAndOneNoteSaysWhatIsWanted) {
   const std::string id = save("p", {"./prog", "static", "tail"}).profile["modules"][0]["build_id"];
-  const std::string text = on_one_line(mutrace({"report", "p"}).out);
+  EXPECT_THAT(
+      mutrace({"report", "p"}).out,
+      ContainsRegex("\nNo debug symbols for prog: [^\n]*--debug-dir[^\n]*\n([^\n]*\n)?--all "));
+  const std::string text = on_one_line(mutrace({"report", "p", "--all"}).out);
   EXPECT_EQ(occurrences(text, "No debug symbols"), 1);
   EXPECT_THAT(text, AllOf(HasSubstr(path("prog") + ", build id " + id),
                           HasSubstr("mutrace report FILE --debug-dir=DIR")));
@@ -121,7 +124,7 @@ TEST_F(SymbolsLater, WithoutThemAFrameHasTheExportedFunctionAroundItAndNoOther) 
 
 TEST_F(SymbolsLater, WhatTheReportPrintsCanBeGivenBack) {
   save("p", {"./prog", "shards"});
-  const std::string text = on_one_line(mutrace({"report", "p"}).out);
+  const std::string text = on_one_line(mutrace({"report", "p", "--all"}).out);
   const std::string waiter = first_in(text, "Waited in 100% \\? (prog\\+0x\\w+)");
   for (const std::string& flag :
        {"--function=" + waiter, "--function=" + waiter.substr(0, waiter.size() - 1) + "*",

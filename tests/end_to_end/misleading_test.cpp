@@ -163,7 +163,7 @@ TEST_F(Misleading, AFileThatNothingTiesToTheProgramLendsItNoNames) {
   shell("mv prog prog.debug");
   link("-s -no-pie -Wl,--build-id=none");
   EXPECT_THAT(text_of({"static"}),
-              AllOf(HasSubstr("which has no build id"), Not(HasSubstr("misleading.cpp"))));
+              AllOf(HasSubstr("has no build id"), Not(HasSubstr("misleading.cpp"))));
 }
 
 INSTANTIATE_TEST_SUITE_P(WrongNames, EveryCompiler, ::testing::Values("g++", "clang++"),

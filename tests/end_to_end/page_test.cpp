@@ -70,7 +70,7 @@ TEST_P(Browser, TheTimeInCallsAndWhatIsNotExplainedAreShown) {
   check({"shows", "export.html", "In calls"});
   stored("backing_off", "p");
   make("html");
-  check({"shows", "export.html", "poll_for_turn"});
+  check({"sleep", "export.html", "poll_for_turn"});
 }
 
 TEST_P(Browser, AReportOfNoLocksOrOfADeadlockOpens) {
@@ -80,6 +80,9 @@ TEST_P(Browser, AReportOfNoLocksOrOfADeadlockOpens) {
   save("p", {program("blame"), "crossed_locks"});
   make("html");
   check({"shows", "export.html", "threads are in a deadlock"});
+  save("p", {program("orders"), "two_locks"});
+  make("html");
+  check({"shows", "export.html", "2 threads could have deadlocked"});
 }
 
 TEST_P(Browser, AllHoldersAndFramesCanBeReachedAndTheAddressKeepsWhatWasChosen) {
@@ -123,6 +126,56 @@ TEST_P(Browser, AComparisonHasItsVerdictItsTablesAndAFlameGraphOfTheDifference) 
   mutrace({"diff", "before", "after", "--before-work=1", "--after-work=1", "--format=html", "-o",
            "diff.html"});
   check({"comparison", "diff.html"});
+}
+
+TEST_P(Browser, AWaitSaysHowMuchOfItItsHoldCovers) {
+  Json profile =
+      save("p", {program("stepped"), "two_victims"}, {{"MUTRACE_TIMELINE_MIN", "0"}}).profile;
+  Json events = Json::array();
+  for (const auto& [kind, length] : {std::pair{"wait", 3'100'000}, {"hold", 1500}}) {
+    Json event = *std::ranges::find_if(profile["events"], [&, kind = kind](const Json& each) {
+      return each["kind"] == kind && each["lock"] == 0;
+    });
+    event.update({{"start_ns", 1'000'000'000'000}, {"length_ns", length}});
+    events.push_back(event);
+  }
+  profile["events"] = events;
+  write("p", profile.dump());
+  make("html");
+  check({"briefHold", "export.html"});
+}
+
+TEST_P(Browser, TheFocusedBoxOfATallFlameGraphIsInSight) {
+  stored("deep_stack", "p");
+  make("html");
+  check({"tall", "export.html"});
+}
+
+TEST_P(Browser, CutStacksAreJoinedWhereTheyCanBeAndMarkedWhereNot) {
+  const auto make_side = [&](const std::string& file, const std::map<Command, int>& waits_ms) {
+    Json profile{{"version", 1}, {"runtime_ns", 1'000'000'000}, {"stacks", {Json::array()}}};
+    Json lock{{"name", "the_lock"}, {"origin", 0},     {"instances", 1}, {"hold_ns", 1},
+              {"locked", 1000},     {"contended", 10}, {"wait_ns", 0}};
+    for (const auto& [functions, wait_ms] : waits_ms) {
+      lock["waiters"].push_back(
+          {{"stack", profile["stacks"].size()}, {"count", 1}, {"wait_ns", wait_ms * 1'000'000}});
+      lock["wait_ns"] = lock["wait_ns"].get<int>() + wait_ms * 1'000'000;
+      Json& stack = profile["stacks"].emplace_back();
+      for (const std::string& function : functions) stack.push_back({{"function", function}});
+    }
+    lock["holders"] = {
+        {{"stack", 0}, {"acquired_at", 0}, {"count", 1}, {"wait_ns", lock["wait_ns"]}}};
+    profile["locks"].push_back(lock);
+    write(file, profile.dump());
+  };
+  make_side(
+      "before",
+      {{{"get", "serve", "main"}, 70}, {{"put", "deep", "serve"}, 30}, {{"log", "stray"}, 10}});
+  make_side(
+      "after",
+      {{{"get", "serve", "main"}, 80}, {{"put", "deep", "serve"}, 16}, {{"log", "stray"}, 10}});
+  mutrace({"diff", "before", "after", "--format=html", "-o", "diff.html"});
+  check({"cutStacks", "diff.html"});
 }
 
 INSTANTIATE_TEST_SUITE_P(Chromium, Browser, ::testing::Values("chromium"));

@@ -86,6 +86,7 @@ TEST_F(Java, OfThoseThatParkOnlyThreadsThatWakeEachOtherAreSuspected) {
 
 TEST_F(Java, APoolThatIsFedIsIdle) {
   const Json findings = run_with("none").profile["findings"];
+  EXPECT_THAT(findings.dump(), Not(ContainsRegex("_under_lock|_holds|hot_shard"))) << findings;
   // The compiler's threads yield to each other as the machine starts.
   EXPECT_THAT(findings.dump(), Not(HasSubstr("woken_"))) << findings;
 }

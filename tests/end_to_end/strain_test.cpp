@@ -26,7 +26,7 @@ class Strain : public EndToEnd {
   void await_private_reports(std::ptrdiff_t count) {
     await("the private reports", [&] {
       return std::ranges::count_if(files("mutrace."), [](const auto& file) {
-               return read_file(file).find("#1 the_mutex") != std::string::npos;
+               return read_file(file).find(" 1  the_mutex") != std::string::npos;
              }) == count;
     });
   }
@@ -55,7 +55,7 @@ TEST_F(Strain, AWindowOpensAndClosesThoughTheReporterIsKilled) {
 TEST_F(Strain, AnExitDuringASpikeGetsEveryOutput) {
   const Outcome run = mutrace({"--timeline=t.json", "--timeline-min=0", "--timeline-trigger=20ms",
                                "--save=p", program("strain"), "spike_at_the_end"});
-  EXPECT_THAT(run.err, ContainsRegex("#[12] the_mutex"));
+  EXPECT_THAT(run.err, ContainsRegex("\n  [12]  the_mutex"));
   EXPECT_EQ(reported({"p"}).lock("other_mutex")["contended"], 500);
   EXPECT_THAT(read_file(path("t.json")), HasSubstr("wait: the_mutex"));
   EXPECT_THAT(files("t.spike"), Not(IsEmpty()));
@@ -80,7 +80,7 @@ TEST_F(Strain, AFullStderrCostsNoFileAndItsReportsAreKept) {
 TEST_F(Strain, AFileThatBlocksCostsNoOtherOutput) {
   const Descriptor pipe = full_pipe("stuck");
   const Outcome run = mutrace({"--save=stuck", "--timeline=t", program("blame"), "two_holders"});
-  EXPECT_THAT(run.err, ContainsRegex("#1 the_mutex.*cannot write [^ ]*stuck: .*It is in "));
+  EXPECT_THAT(run.err, ContainsRegex(" 1  the_mutex.*cannot write [^ ]*stuck: .*It is in "));
   EXPECT_THAT(read_file(path("t")), HasSubstr("wait: the_mutex"));
   EXPECT_EQ(reported({files("mutrace.blame.").at(0)}).lock("the_mutex")["contended"], 6);
 }
@@ -90,7 +90,7 @@ using StrainOfLimits = EndToEnd;
 TEST_F(StrainOfLimits, NoFreeDescriptorAtTheFirstThreadStillGivesAReporter) {
   const Outcome run =
       preloaded({"prlimit", "--nofile=32", program("strain"), "no_descriptor_left"});
-  EXPECT_THAT(run.err, ContainsRegex("killed by SIGTERM.*#1 the_mutex"));
+  EXPECT_THAT(run.err, ContainsRegex("killed by SIGTERM.* 1  the_mutex"));
 }
 
 TEST_F(StrainOfLimits, MoreLibrariesThanDescriptorsAllGetTheirNames) {

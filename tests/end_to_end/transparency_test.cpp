@@ -89,7 +89,8 @@ TEST_F(Transparency, LocksInHandlersAndLateDestructorsAreCountedExactly) {
 TEST_F(Transparency, AThreadThatGlibcMakesIsRecordedAndGetsACrashReport) {
   const Profiled run = profile(hazard("timer_thread"));
   EXPECT_EQ(run.lock("the_mutex")["locked"], run.told("rounds"));
-  EXPECT_THAT(preloaded(hazard("timer_thread")).err, ContainsRegex("other_mutex .* 1,000 "));
+  EXPECT_THAT(preloaded(hazard("timer_thread"), kWholeReport).err,
+              ContainsRegex("other_mutex .* 1,000 "));
 }
 
 TEST_F(Transparency, AVforkChildDoesNotSpendItsParentsReport) {
@@ -165,7 +166,7 @@ TEST_F(Namespaces, PidOneGetsItsReportAndNoChild) {
                                  "mount -t proc proc /proc; "
                                  "LD_PRELOAD=$0 exec $1 subreaper");
   EXPECT_EQ(outcome.out, "children -1\n");
-  EXPECT_THAT(outcome.err, ContainsRegex("\\(pid 1\\), exited.*#1 the_mutex"));
+  EXPECT_THAT(outcome.err, ContainsRegex("\\(pid 1\\), exited.* 1  the_mutex"));
 }
 
 TEST_F(Namespaces, ThereIsAReportWithoutProc) {
@@ -182,7 +183,8 @@ TEST_F(Namespaces, AFullDiskSendsTheReportToStderr) {
              "mkdir full; mount -t tmpfs -o size=4k none full; head -c 4096 /dev/zero >full/x;"
              "MUTRACE_OUTPUT=full/report LD_PRELOAD=$0 $1 ending return; ls -A full");
   EXPECT_EQ(outcome.out, "buffered\nx\n");
-  EXPECT_THAT(outcome.err, ContainsRegex("cannot write .*: No space left on device.*#1 the_mutex"));
+  EXPECT_THAT(outcome.err,
+              ContainsRegex("cannot write .*: No space left on device.* 1  the_mutex"));
 }
 
 using Fault = EndToEndWith<long>;

@@ -11,6 +11,7 @@ import {
   expected,
   file,
   focused,
+  followLink,
   isChromium,
   names,
   openReport,
@@ -75,9 +76,9 @@ async function checkCharts() {
     await chart.focus();
     assert.match(await chart.locator("~ .readout").innerText(), readout);
   }
+  assert.match(await text("#details"), /A bar's height is from 0 to [123] waits?, of [23] in all/);
   const scale = () => texts("#timeline .ticks");
   const whole = await scale();
-  await page.getByRole("img", { name: "Timeline" }).focus();
   await press("n");
   assert.match(
     await page.locator("#timeline .readout").innerText(),
@@ -85,8 +86,15 @@ async function checkCharts() {
   );
   await press("+", "+");
   assert.notDeepEqual(await scale(), whole);
+  await page.getByRole("img", { name: "Timeline" }).focus();
   await press("Escape");
   assert.deepEqual(await scale(), whole);
+
+  const chosen = await text("#timeline .readout");
+  const { x, y, width, height } = await page.locator("#timeline svg").first().boundingBox();
+  await page.mouse.move(x, y);
+  await page.mouse.move(x + width, y + height, { steps: 40 });
+  assert.equal(await text("#timeline .readout"), chosen);
 }
 
 async function checkThemes() {
@@ -181,6 +189,20 @@ async function checkAddress() {
   assert.deepEqual(await state(), chosen);
 }
 
+async function checkPlaceIsKept() {
+  const isAt = (place) => page.waitForFunction((wanted) => Math.abs(scrollY - wanted) < 2, place);
+  for (const place of [300, 520, 140]) {
+    await page.evaluate((wanted) => scrollTo(0, wanted), place);
+    await page.waitForFunction((wanted) => history.state === wanted, place);
+    await reloadWith("");
+    await isAt(place);
+  }
+  await page.goto("about:blank");
+  await page.evaluate(() => history.back());
+  await page.locator("#details").waitFor();
+  await isAt(140);
+}
+
 /** With a finger where the driver can. */
 async function dragTimeline() {
   const { x, y, width } = await page.locator("#timeline svg").first().boundingBox();
@@ -238,6 +260,9 @@ const checks = {
     await checkPlaces();
     await checkHistogram();
     await checkAddress();
+    await followLink("lock=1&view.wait=2");
+    await assertInSight("#timeline .readout");
+    await checkPlaceIsKept();
   },
 
   async crowd() {
@@ -284,6 +309,60 @@ const checks = {
     await page.getByRole("combobox", { name: "Lock" }).selectOption("late_mutex");
     await reloadWith("lock=2");
     assert.deepEqual(await texts("#holders .lock"), ["▼ [late_mutex]"]);
+    await followLink("lock=2");
+    await assertInSight("#details h2");
+    assert.match(await text('tr[aria-current="true"]'), /^late_mutex/);
+    for (const width of [768, 390]) {
+      await page.setViewportSize({ width, height: 720 });
+      for (const title of ["Before", "After", "Change", "Verdict", "Waiting"]) {
+        for (const head of await page
+          .getByRole("columnheader", { name: title, exact: true })
+          .all()) {
+          const box = await head.boundingBox();
+          assert.ok(box.x + box.width <= width, `${title} at ${width}`);
+        }
+      }
+    }
+  },
+
+  async cutStacks() {
+    await openReport();
+    const boxes = page.locator("#waiters button", { hasText: "serve" });
+    assert.match(await boxes.getAttribute("aria-label"), /100 ms before, 96 ms after \(-4/);
+    assert.match(
+      await page.locator("#waiters .joined").getAttribute("aria-label"),
+      /^main.*cut below it/,
+    );
+    assert.equal(await page.locator("#waiters button", { hasText: "(cut off)" }).count(), 1);
+  },
+
+  async briefHold() {
+    await openReport();
+    await press("n");
+    assert.match(await text("#timeline .readout"), /3\.1 ms.*For only 1\.5 us of that \(<0\.1%\)/);
+  },
+
+  async tall() {
+    await openReport();
+    await page.setViewportSize({ width: 800, height: 240 });
+    await page.locator("#holders button").first().focus();
+    for (let depth = 0; depth < 14; ++depth) {
+      await press("ArrowDown");
+      const isCovered = await page.evaluate(() => {
+        const { x, y, height } = document.activeElement.getBoundingClientRect();
+        return document.elementFromPoint(x + 2, y + height - 2) !== document.activeElement;
+      });
+      assert.ok(!isCovered, await focused());
+    }
+  },
+
+  async sleep() {
+    await openReport();
+    await button("See where they slept").click();
+    await assertInSight("#queues h2");
+    assert.match(await page.getByRole("group", { name: "Slept in" }).innerText(), RegExp(expected));
+    assert.equal(await page.locator("#queues pre").count(), 0);
+    await assertAccessible();
   },
 
   async manyRows() {
@@ -295,6 +374,10 @@ const checks = {
     await page.locator("#locks input").fill("row 1234");
     assert.deepEqual(await names(), ["row 1234"]);
     assert.ok((await page.locator("*").count()) < 3000);
+    await followLink("lock=30");
+    await assertInSight("#details h2");
+    assert.match(await text("#details h2"), /^row 29:/);
+    assert.match(await text('#locks tr[aria-current="true"]'), /^row 29/);
   },
 
   async hostile() {

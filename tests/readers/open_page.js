@@ -41,9 +41,17 @@ export async function press(...keys) {
 export async function openReport() {
   const url = pathToFileURL(file).href;
   page.on("request", (request) => {
-    if (request.url().split("#")[0] !== url && !request.url().startsWith("data:"))
+    if (request.url().split("#")[0] !== url && !/^(data|about):/.test(request.url()))
       problems.push(`asked for ${request.url()}`);
   });
+  await page.goto(url);
+  await page.locator("#details").waitFor();
+}
+
+/** As a reader would who was sent that address. */
+export async function followLink(hash) {
+  const url = `${pathToFileURL(file).href}#${hash}`;
+  await page.goto("about:blank");
   await page.goto(url);
   await page.locator("#details").waitFor();
 }

@@ -170,7 +170,8 @@ std::map<std::filesystem::path, std::string> reports_of(const Report& profile,
     const std::string_view format = take_until(view, '-');
     settings::Values settings;
     settings.set(settings::Id::view, view);
-    report = format_named(format).render(profile, {settings});
+    if (format == "whole") settings.set(settings::Id::max, "10");
+    report = format_named(format == "whole" ? "text" : format).render(profile, {settings});
   }
   return reports;
 }

@@ -53,6 +53,15 @@ TEST_P(Capture, GivesItsTextAlsoWhereOnlyWhatThatShowsIsLookedUp) {
             render_text(profile_, {defaults}));
 }
 
+TEST_P(Capture, FitsOnAScreenAndBeginsWithItsAnswer) {
+  const std::string text = render_text(profile_, {settings::Values()});
+  EXPECT_LE(std::ranges::count(text, '\n'), profile_.verdict == Run::Verdict::clear ? 15 : 60);
+  if (const std::size_t table = text.find("  #  Lock");
+      table != std::string::npos && !profile_.hang) {
+    EXPECT_LE(std::ranges::count(text.substr(0, table), '\n'), 12);
+  }
+}
+
 TEST_P(Capture, HasPartsThatAddUpAndGoesIntoEveryFormat) {
   for (const Lock& lock : profile_.locks) {
     EXPECT_EQ(total_wait(lock.waiters), lock.wait()) << lock.name;

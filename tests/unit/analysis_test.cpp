@@ -1,3 +1,4 @@
+#include <fmt/ranges.h>
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
@@ -85,6 +86,8 @@ TEST(Wrappers, IncludeTheirNamelessCalleesAndThoseAroundAConditionWait) {
   EXPECT_EQ(marked(profile).telling_frames(sleep).size(), 1);
 }
 
+using ::testing::AllOf, ::testing::HasSubstr, ::testing::Not;
+
 class Findings : public ::testing::Test {
  protected:
   Findings() {
@@ -97,6 +100,7 @@ class Findings : public ::testing::Test {
 
   bool finds(std::string_view kind, Nanoseconds mean_hold = 100ns) {
     const StackId stack = add_stack(profile, {"work"});
+    profile.frames.back().module = module;
     lock().holders = {{stack, stack, 1, lock().wait(), mean_hold}};
     profile = judge(profile);
     return std::ranges::any_of(profile.findings, [&](const Finding& finding) {
@@ -104,7 +108,14 @@ class Findings : public ::testing::Test {
     });
   }
 
+  std::string advice() const {
+    std::set<std::string> said;
+    return fmt::to_string(fmt::join(Wording(profile).sentences_on(LockId{}, said), " "));
+  }
+
   Report profile{{{}, {}, std::vector<LockRow>(2)}};
+  /// That of the holder.
+  std::string module;
 };
 
 TEST_F(Findings, ManyShortHoldsNeedBothRateAndWaiting) {
@@ -124,18 +135,16 @@ TEST_F(Findings, TrafficIsNoCauseWhereAFreeLocksHolderLostItsCpu) {
 }
 
 TEST_F(Findings, FewerThreadsAreNotAdvisedWhereEachHadACpu) {
-  using ::testing::HasSubstr, ::testing::Not;
   lock().inside = {{.activity = Activity::preempted, .wait = 400ms}, {.wait = 100ms}};
   profile.usable_millicpus = 2000;
   const auto advice_for = [&](std::uint32_t threads) {
     profile.runnable_threads = threads;
     EXPECT_TRUE(finds("preempted_holder"));
-    std::set<std::string> said;
-    return Wording(profile).sentences_on(LockId{}, said).at(0);
+    return advice();
   };
-  EXPECT_THAT(advice_for(3), HasSubstr("3 threads ready at once, and 2 CPUs. Try fewer threads"));
+  EXPECT_THAT(advice_for(3), HasSubstr("3 threads ready at once, and 2 CPUs. Keep other work"));
   EXPECT_THAT(advice_for(2), HasSubstr("seldom had more threads ready than its 2 CPUs"));
-  EXPECT_THAT(advice_for(2), Not(HasSubstr("Try fewer threads")));
+  EXPECT_THAT(advice_for(2), Not(HasSubstr("Keep other work")));
 }
 
 TEST_F(Findings, LongHoldsGoByTheHoldsThatAreBlamed) {
@@ -143,18 +152,32 @@ TEST_F(Findings, LongHoldsGoByTheHoldsThatAreBlamed) {
   EXPECT_FALSE(finds("long_holds"));
 }
 
-TEST_F(Findings, DeschedulingNeedsLongWaitsBehindShortHoldsOnTooFewCpus) {
-  profile.thread_count = 21;
-  profile.cpus = 64;
-  profile.runnable_threads = 6;
-  profile.usable_millicpus = 1500;
-  EXPECT_FALSE(finds("too_few_cpus"));
-  lock().waits.add({100, 400ms});
-  EXPECT_TRUE(finds("too_few_cpus"));
-  EXPECT_FALSE(finds("too_few_cpus", 5ms));
-  profile.cpus = 6;
-  profile.usable_millicpus = 6000;
-  EXPECT_FALSE(finds("too_few_cpus"));
+TEST_F(Findings, AHolderWithoutACpuInvertsPrioritiesIfARealTimeThreadWaits) {
+  lock().inside = {{.activity = Activity::preempted, .wait = 400ms}, {.wait = 100ms}};
+  lock().real_time_use = true;
+  EXPECT_FALSE(finds("preempted_holder"));
+  EXPECT_TRUE(finds("priority_inversion"));
+  EXPECT_THAT(advice(), AllOf(HasSubstr("PTHREAD_PRIO_INHERIT"), Not(HasSubstr("threads than"))));
+  lock().protocol = Lock::Protocol::inherit;
+  EXPECT_FALSE(finds("priority_inversion"));
+}
+
+TEST_F(Findings, NoLineOfARuntimeIsToBeChanged) {
+  for (const char* const file : {"/opt/jdk/lib/server/libjvm.so", "/usr/bin/python3.11"}) {
+    module = file;
+    EXPECT_FALSE(finds("long_holds", 5ms));
+    EXPECT_FALSE(finds("many_short_holds"));
+    EXPECT_TRUE(finds("in_a_runtime"));
+  }
+  module = "/usr/lib/python3/site-packages/ledger.so";
+  EXPECT_TRUE(finds("long_holds", 5ms));
+}
+
+TEST_F(Findings, WaitingForAFreeLockIsPutDownToHandovers) {
+  lock().exclusive.acquired = 5000;
+  lock().inside = {{.activity = Activity::handover, .wait = 400ms}, {.wait = 100ms}};
+  EXPECT_TRUE(finds("handovers"));
+  EXPECT_THAT(advice(), HasSubstr("take the lock less often"));
 }
 
 TEST_F(Findings, TriesSpinOnlyIfTheyMostlyFail) {
@@ -184,10 +207,21 @@ TEST_F(Findings, AnElementOfAStaticArrayCanBeAHotShard) {
 
 TEST_F(Findings, AShardThatHadOneLongWaitIsNotHot) {
   lock().instances = 1024;
-  lock().members = {{.wait = 400ms, .waits = 4000}};
+  lock().members = {{.name = "shards[7].guard", .wait = 400ms, .waits = 4000}};
   EXPECT_TRUE(finds("hot_shard"));
+  EXPECT_THAT(advice(), AllOf(HasSubstr("Many short holds"), Not(HasSubstr("shard the data"))));
   lock().members[0].waits = 12;
   EXPECT_FALSE(finds("hot_shard"));
+}
+
+TEST_F(Findings, LocksThatOnlyShareTheirOriginAreNoShards) {
+  lock().instances = 897;
+  lock().members = {{.address = 0x1000, .wait = 490ms, .waits = 4900, .held = 980ms}};
+  lock().exclusive_hold.total = 990ms;
+  EXPECT_FALSE(finds("hot_shard"));
+  EXPECT_THAT(advice(), HasSubstr("shard the data"));
+  EXPECT_THAT(Wording(profile).fullness(lock()),
+              ::testing::StartsWith("the hottest was held ~98%"));
 }
 
 TEST_F(Findings, ShardsThatAreSeldomMetButLongWaitedForAreNotToldToShard) {
@@ -196,11 +230,6 @@ TEST_F(Findings, ShardsThatAreSeldomMetButLongWaitedForAreNotToldToShard) {
   lock().exclusive_hold.total = 100ms;
   lock().waits.add({1000, 21s});
   EXPECT_FALSE(finds("many_short_holds"));
-  EXPECT_TRUE(finds("rare_long_waits"));
-  profile.runnable_threads = 32;
-  profile.usable_millicpus = 2000;
-  EXPECT_TRUE(finds("too_few_cpus"));
-  EXPECT_EQ(profile.findings.size(), 1);
 }
 
 TEST_F(Findings, LocksThatWaitForEachOtherGetNoAdviceOnTheirHolds) {

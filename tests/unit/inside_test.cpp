@@ -157,7 +157,7 @@ TEST_F(Samples, HandoversThatTheBlameRulesOutGoToTheStartOfTheHold) {
   group.blame = {{{taken, taken}, {1, 90ms}}, {{taken, {}}, {1, 10ms}}};
   settle_blame({{}, {}, {{}, {{1}, {2}}}}, group);
   EXPECT_THAT(parts(), ElementsAre("60% running < index < section", "30% running < pack < section",
-                                   StartsWith("10% gone, and a waiter was waking")));
+                                   StartsWith("10% handing the lock over")));
 }
 
 TEST_F(Samples, WorkThatIsSpreadStaysWithItsCaller) {
@@ -202,13 +202,12 @@ TEST_F(Samples, AHoldThatIsLongOnlyForWantOfACpuIsNotCalledLong) {
 }
 
 TEST_F(Samples, AFullLockBoundsThroughputUnlessItsHoldersLackACpu) {
-  EXPECT_EQ(fullness(),
-            "held 90% of the run: this work can grow by 11% at most, however many cores are added");
+  EXPECT_EQ(fullness(), "held 90% of the run: until that changes, more cores can add 11% at most");
   add({.call = What::kUnplaced, .activity = Activity::preempted}, 50, 50ms);
   add(kLookAtRunning, 50, 50ms);
-  EXPECT_THAT(fullness(), ::testing::HasSubstr("grow 2.2 times at most"));
+  EXPECT_THAT(fullness(), ::testing::HasSubstr("give 2.2 times the work at most"));
   lock().instances = 9;
-  EXPECT_EQ(fullness(), "each held 10% of the run on average");
+  EXPECT_EQ(fullness(), "the hottest was held at least ~10% of the run");
 }
 
 TEST_F(Samples, ALowerBoundOfTheTimeHeldIsGivenOnlyIfItTellsSomething) {

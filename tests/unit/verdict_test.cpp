@@ -90,6 +90,17 @@ TEST(Verdicts, ARunIsClearOnlyIfLittleWasWaitedAndNothingWasLost) {
   EXPECT_EQ(judge(old).verdict, Run::Verdict::unsure);
 }
 
+TEST(Verdicts, LittleSleepDoesNotClearALockWhoseCallsAreUnseen) {
+  Profile profile = run_with(500ms);
+  profile.wall.length() = 50ms;
+  profile.clocks->on_cpu = 20s;
+  profile.clocks->resting -= 10s;
+  const auto summary = [&] { return Wording(judge(profile)).summary(); };
+  EXPECT_THAT(summary(), Contains(HasSubstr("did not hold this run back")));
+  profile.locks[0].kind = Kind::futex_lock;
+  EXPECT_THAT(summary(), Contains(HasSubstr("Its calls may cost far more")));
+}
+
 TEST(Verdicts, BesideADeadlockNoSleepIsSuspected) {
   Profile profile = run_with(0s);
   Sleep& row = profile.sleeps.emplace_back();

@@ -100,6 +100,8 @@ struct MemberWaits {
   Ref<Frame> place;
   std::uint32_t generation;
 };
+/// Its exclusive holds, from the first wait for it on.
+struct MemberHolds : MemberWaits {};
 /// The different nestings that the quick path knows at one call.
 struct Nestings {
   Ref<Site> site;
@@ -200,7 +202,7 @@ struct Across {
 using Any = std::variant<Births, Deaths, Waits, FailedTries, Holds, HoldsFrom, Blame, NestedBlame,
                          MemberWaits, Unlogged, Misuses, Signals, Broadcasts, CrowdedWaits,
                          CrowdedTime, Woken, PassedOn, Releases, OddSleeps, Inside, HeldBy,
-                         LikeTaker, CallTime, Across, Nestings>;
+                         LikeTaker, CallTime, Across, Nestings, MemberHolds>;
 
 template <typename Measure>
 inline constexpr std::uint8_t kNumber = Any(Measure{}).index();

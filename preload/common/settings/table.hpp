@@ -103,7 +103,7 @@ inline constexpr std::array kTable{
           .help = "Make one report and one profile for the process and all its descendants."},
   Setting{.id = Id::max, .topic = Topic::report, .kind = Kind::number,
           .variable = "MUTRACE_MAX", .flag = "max", .value_name = "N", .fallback = "10",
-          .help = "Show N rows in each table; 0 shows all."},
+          .help = "Give the long report, with N rows in each table; 0 shows all."},
   Setting{.id = Id::mutex_order, .topic = Topic::report, .kind = Kind::choice,
           .variable = "MUTRACE_SUMMARY_MUTEX_ORDER", .flag = "mutex-order", .value_name = "KEY",
           .fallback = "nsec-waited",

@@ -1,5 +1,5 @@
 import { element, hint, onKeys, readout, say } from "./dom.js";
-import { counted, duration, exactDuration, percent, sum } from "./words.js";
+import { count, counted, duration, exactDuration, percent, sum } from "./words.js";
 
 /**
  * @typedef {object} Bar
@@ -38,13 +38,7 @@ function barChart(title, bars, scale, ticks) {
   }
   const area = element(
     "div",
-    {
-      class: "bars",
-      tabindex: "0",
-      role: "img",
-      "aria-label": title,
-      "data-scale": scale(highest),
-    },
+    { class: "bars", tabindex: "0", role: "img", "aria-label": title },
     ...columns,
   );
   area.addEventListener("focus", () => point(current));
@@ -57,6 +51,7 @@ function barChart(title, bars, scale, ticks) {
   return element(
     "div",
     {},
+    element("p", { class: "hint scale" }, `A bar's height is from 0 to ${scale(highest)}.`),
     area,
     element("div", { class: "ticks" }, ...ticks.map((tick) => element("span", {}, tick))),
     said,
@@ -125,7 +120,10 @@ export function histogram(noun, bins) {
   }
   addGap(2 * edge);
   const ticks = [0, 1, 2, 3, 4].map((i) => duration(first * ((2 * edge) / first) ** (i / 4)));
-  return barChart(`Lengths of ${noun}s`, bars, (height) => counted(height, noun), ticks);
+  const all = sum(ranges.map((range) => range.number));
+  /** @param {number} height */
+  const scale = (height) => `${counted(height, noun)}, of ${count(all)} in all`;
+  return barChart(`Lengths of ${noun}s`, bars, scale, ticks);
 }
 
 const NAMED_SERIES = 4;

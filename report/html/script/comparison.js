@@ -1,7 +1,8 @@
-import { goToLock, onReturn, recall } from "./address.js";
+import { followAddress, goToLock, recall } from "./address.js";
 import { element, hint, panel, section } from "./dom.js";
-import { Box, flameGraph, ZOOMING } from "./flame.js";
+import { flameGraph, ZOOMING } from "./flame.js";
 import { header, unpack } from "./shell.js";
+import { treeOf } from "./stacks.js";
 import { duration, percent } from "./words.js";
 
 const comparison = /** @type {Comparison} */ (await unpack());
@@ -10,13 +11,24 @@ const comparison = /** @type {Comparison} */ (await unpack());
  * @param {Comparison["tables"][number]} table
  * @param {number} position
  */
-function tableOf({ titles, rows, footnote }, position) {
+function tableOf({ titles, rows, locks, footnote }, position) {
   const [title = ""] = titles;
-  const heads = titles.map((each) => element("th", { scope: "col" }, each || "Side"));
-  const lines = rows.map((row) => element("tr", {}, ...row.map((cell) => element("td", {}, cell))));
+  // A spread goes under its mean, which leaves room for the change on a narrow screen.
+  /** @type {<Cell>(make: (i: number) => Cell) => Cell[]} */
+  const inColumns = (make) => titles.flatMap((each, i) => (each === "Spread" ? [] : [make(i)]));
+  const heads = inColumns((i) => element("th", { scope: "col" }, titles[i] || "Side"));
+  const lines = rows.map((row) => {
+    const cells = inColumns((i) =>
+      element("td", {}, row[i] ?? "", titles[i + 1] === "Spread" ? hint(row[i + 1] ?? "") : ""),
+    );
+    return element("tr", {}, ...cells);
+  });
+  for (const [i, line] of lines.entries()) {
+    if (locks[i] !== undefined) line.dataset.lock = String(locks[i] + 1);
+  }
   const table = element(
     "table",
-    { "aria-label": title },
+    { class: "compared", "aria-label": title },
     element("thead", {}, element("tr", {}, ...heads)),
     element("tbody", {}, ...lines),
   );
@@ -50,22 +62,26 @@ const choice = element(
   element("option", { value: "all" }, "All locks"),
   ...comparison.locks.map((lock, i) => element("option", { value: String(i + 1) }, lock.name)),
 );
+const tables = comparison.tables.map(tableOf);
 const graphs = element("div", { class: "changes" });
 
 function showGraphs() {
   const chosen = comparison.locks[Number(recall("lock")) - 1];
   const locks = chosen ? [chosen] : comparison.locks;
   choice.value = chosen ? recall("lock") : "all";
+  for (const line of tables.flatMap((table) => [...table.querySelectorAll("tr")]))
+    line.setAttribute("aria-current", String(line.dataset.lock === choice.value));
   /** @param {"holders" | "waiters"} view */
   const graph = (view) => {
-    const top = new Box("all waiting");
-    for (const lock of locks) {
-      for (const [frames, cost, isAfter] of lock[view]) {
-        const stack = frames.map((frame) => comparison.frames[frame]);
-        top.addStack(stack, "", lock.name, cost, isAfter ? cost : 0);
-      }
-    }
-    return flameGraph(top, view, lookOfChange);
+    const stacks = locks.flatMap((lock) =>
+      lock[view].map(([frames, wait, isAfter]) => ({
+        frames,
+        lock: lock.name,
+        wait,
+        after: isAfter ? wait : 0,
+      })),
+    );
+    return flameGraph(treeOf(comparison, stacks), view, lookOfChange);
   };
   const unclear = locks.filter((lock) => lock.isUnclear).map((lock) => lock.name);
   graphs.replaceChildren(
@@ -85,7 +101,6 @@ choice.addEventListener("change", () => {
   goToLock(choice.value);
   showGraphs();
 });
-onReturn(showGraphs);
 showGraphs();
 document
   .getElementById("report")
@@ -97,7 +112,7 @@ document
       ...comparison.remarks.map((remark) => element("p", {}, remark)),
       ...comparison.sides.map(hint),
     ),
-    ...comparison.tables.map(tableOf),
+    ...tables,
     section(
       "details",
       "Where the waiting for the same work changed",
@@ -108,3 +123,4 @@ document
       graphs,
     ),
   );
+followAddress(showGraphs);

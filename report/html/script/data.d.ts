@@ -61,6 +61,13 @@ interface LockRow {
   otherCosts: { title: string; total: number; places: Place[] }[];
 }
 
+/** Sleep that may be a lock, or that another process ends. */
+interface SleepPart {
+  title: string;
+  advice: string;
+  lists: { title: string; total: number; places: Place[] }[];
+}
+
 interface ThreadRow {
   tid: number;
   name: string;
@@ -114,8 +121,7 @@ interface Profile {
   notes: string[];
   summary: string[];
   trouble: string;
-  /** The text on sleep that may be a lock. */
-  queues: string;
+  sleepParts: SleepPart[];
   /** What is missing for names. A line that begins with a space is a command. */
   symbols: string[];
   /** The title of trouble that comes first, or nothing. */
@@ -129,6 +135,8 @@ interface Profile {
   sleepers: SleeperRow[];
   timeline: Timeline | null;
   frames: Frame[];
+  /** The functions in which threads start. */
+  starts: string[];
 }
 
 /** One run's waiting at a stack, as its part of that side's mean for the same work. */
@@ -139,7 +147,9 @@ interface Comparison {
   warnings: string[];
   verdict: string;
   remarks: string[];
-  tables: { titles: string[]; rows: string[][]; footnote: string }[];
+  /** `locks` has a position in Comparison.locks for each row, or is empty. */
+  tables: { titles: string[]; rows: string[][]; locks: number[]; footnote: string }[];
   locks: { name: string; isUnclear: boolean; holders: Cost[]; waiters: Cost[] }[];
   frames: Frame[];
+  starts: string[];
 }

@@ -1,63 +1,8 @@
 import { recall, remember } from "./address.js";
 import { button, element, hint, onKeys, readout, say } from "./dom.js";
+import { percent } from "./words.js";
 
-/** A function on one path of calls. The last box of each path is a lock. */
-export class Box {
-  /**
-   * @param {string} name
-   * @param {Box} [parent]
-   */
-  constructor(name, parent) {
-    this.name = name;
-    this.parent = parent;
-    /** @type {number} */
-    this.depth = parent ? parent.depth + 1 : 0;
-    this.isLock = false;
-    this.wait = 0;
-    /** In a comparison, the part that is of the runs after. */
-    this.after = 0;
-    /** @type {Map<string, number>} the waiting at each of its lines */
-    this.places = new Map();
-    /** @type {Map<string, Box>} */
-    this.children = new Map();
-  }
-
-  /**
-   * @param {(Frame | undefined)[]} frames innermost first
-   * @param {string} activity
-   * @param {string} lock
-   * @param {number} wait
-   * @param {number} [after]
-   */
-  addStack(frames, activity, lock, wait, after = 0) {
-    if (wait === 0) return;
-    const steps = frames.map((frame) => frame?.slice(0, 2) ?? []).reverse();
-    if (activity || steps.length === 0) steps.push([`(${activity || "not placed"})`]);
-    /** @type {Box} */
-    let box = this;
-    box.wait += wait;
-    box.after += after;
-    for (const [name = "", place = name] of [...steps, [`[${lock}]`]]) {
-      const child = box.children.get(name) ?? new Box(name, box);
-      box.children.set(name, child);
-      box = child;
-      box.wait += wait;
-      box.after += after;
-      if (place !== name) box.places.set(place, (box.places.get(place) ?? 0) + wait);
-    }
-    box.isLock = true;
-  }
-
-  widestFirst() {
-    return [...this.children.values()].sort((a, b) => b.wait - a.wait);
-  }
-
-  /** @returns {number[]} its position under each box from the top down */
-  route() {
-    return this.parent ? [...this.parent.route(), this.parent.widestFirst().indexOf(this)] : [];
-  }
-}
-
+/** @typedef {import("./stacks.js").Box} Box */
 /** @typedef {(box: Box) => { label: string, mark?: string, style?: string }} Look */
 
 const NARROWEST = 0.003;
@@ -134,7 +79,10 @@ class FlameGraph {
    * @param {number} width
    */
   place(box, left, width) {
-    const { label, mark = "", style = `--shade:${shadeOf(box.name)}` } = this.look(box);
+    const look = this.look(box);
+    const { mark = "", style = `--shade:${shadeOf(box.name)}` } = look;
+    const joined = `; ${percent(box.joined, box.wait)} of that is from stacks that were cut below it`;
+    const label = look.label + (box.joined > 0 ? joined : "");
     const made = button(mark + box.name, () => this.zoom(box), {
       class: box.isLock ? "lock" : box.depth < this.zoomed.depth ? "above" : "",
       tabindex: box === this.focused ? "0" : "-1",
@@ -144,6 +92,13 @@ class FlameGraph {
     for (const event of ["focus", "mousemove"]) {
       made.addEventListener(event, () => say(this.readout, label));
     }
+    made.classList.toggle("joined", box.joined > 0);
+    made.addEventListener("focus", () => {
+      if (!made.matches(":focus-visible")) return;
+      // The readout lies over the foot of the window.
+      made.style.scrollMarginBottom = `${this.readout.offsetHeight + 4}px`;
+      made.scrollIntoView({ block: "nearest" });
+    });
     this.drawn.set(box, made);
   }
 

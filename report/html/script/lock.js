@@ -1,7 +1,8 @@
 import { histogram, waitingOverTime } from "./charts.js";
 import { element, hint, panel } from "./dom.js";
-import { Box, flameGraph, ZOOMING } from "./flame.js";
+import { flameGraph, ZOOMING } from "./flame.js";
 import { callsOf, placeList } from "./places.js";
+import { treeOf } from "./stacks.js";
 import { timelineOf } from "./timeline.js";
 import { duration, percent } from "./words.js";
 
@@ -16,13 +17,15 @@ function pair(...panels) {
  * @param {"holders" | "waiters" | "inside"} view
  */
 function stacksOf(profile, locks, view) {
-  const top = new Box("all waiting");
-  for (const lock of locks) {
-    for (const [frames, wait, activity] of lock.waiting?.[view] ?? []) {
-      const stack = frames.map((frame) => profile.frames[frame]);
-      top.addStack(stack, activity, lock.name, wait);
-    }
-  }
+  const stacks = locks.flatMap((lock) =>
+    (lock.waiting?.[view] ?? []).map(([frames, wait, activity]) => ({
+      frames,
+      lock: lock.name,
+      wait,
+      activity,
+    })),
+  );
+  const top = treeOf(profile, stacks);
   return flameGraph(top, view, (box) => {
     const figures = `${duration(box.wait)}, ${percent(box.wait, top.wait)}`;
     const places = [...box.places].sort((a, b) => b[1] - a[1]);
@@ -89,7 +92,7 @@ export function detailsOf(profile, lock) {
   const figures = lock?.figures.length ? element("pre", {}, lock.figures.join("\n")) : "";
   const costs = lock
     ? lock.otherCosts.map(({ title, total, places }) =>
-        panel(title, placeList(profile, { ...lock, wait: total }, places, { estimated: true })),
+        panel(title, placeList(profile, { wait: total }, places, { estimated: true })),
       )
     : [];
   if (!locks.some((each) => each.waiting))

@@ -1,6 +1,7 @@
-import { goToLock, onReturn, recall } from "./address.js";
-import { button, element, folded, hint, onKeys, section } from "./dom.js";
+import { followAddress, goToLock, recall } from "./address.js";
+import { button, element, folded, hint, onKeys, panel, section } from "./dom.js";
 import { detailsOf } from "./lock.js";
+import { placeList } from "./places.js";
 import { header, unpack } from "./shell.js";
 import { counts, Table, times } from "./table.js";
 import { percent } from "./words.js";
@@ -103,8 +104,31 @@ function heading() {
   const started =
     profile.started > 0 ? `Started ${new Date(profile.started).toLocaleString()}.` : "";
   const notes = hint([...rest, ...profile.notes, started].join(" "));
-  return header(profile.headline, profile.warnings, lead, notes);
+  const toSleep = button("See where they slept", () => {
+    sleep?.scrollIntoView();
+    sleep?.querySelector("h2")?.focus({ preventScroll: true });
+  });
+  return header(profile.headline, profile.warnings, lead, notes, sleep ? toSleep : "");
 }
+
+/** @param {SleepPart} part */
+function sleepPart({ title, advice, lists }) {
+  const panels = lists.map((list) =>
+    panel(list.title, placeList(profile, { wait: list.total }, list.places)),
+  );
+  return element(
+    "div",
+    {},
+    element("h3", {}, title),
+    advice ? element("ul", { class: "findings" }, element("li", {}, element("p", {}, advice))) : "",
+    element("div", { class: "pair" }, ...panels),
+  );
+}
+
+const sleep = profile.sleepParts.length
+  ? section("queues", "Sleep that may be a lock", ...profile.sleepParts.map(sleepPart))
+  : undefined;
+sleep?.querySelector("h2")?.setAttribute("tabindex", "-1");
 
 function symbols() {
   const notes = profile.symbols.map((note) =>
@@ -214,9 +238,7 @@ document
     profile.alarm ? trouble : "",
     findings(),
     section("locks", "Locks", lockTable.root),
-    profile.queues
-      ? section("queues", "Sleep that is not explained", element("pre", {}, profile.queues))
-      : "",
+    sleep ?? "",
     details,
     symbols(),
     profile.alarm ? "" : trouble,
@@ -224,7 +246,7 @@ document
     profile.sleepers.length > 0 ? sleepers() : "",
   );
 
-onReturn(() => {
+followAddress(() => {
   for (const table of [lockTable, ...tables]) table.restore();
   const hadFocus = details.contains(document.activeElement);
   const title = showDetails();
@@ -239,6 +261,5 @@ function pressInTimeline(key) {
 
 onKeys(document.documentElement, {
   "/": () => lockTable.search.focus(),
-  n: () => pressInTimeline("n"),
-  p: () => pressInTimeline("p"),
+  ...Object.fromEntries(["n", "p", "+", "-"].map((key) => [key, () => pressInTimeline(key)])),
 });

@@ -28,7 +28,7 @@ export function callsOf(profile, frames) {
 
 /**
  * @param {Profile} profile
- * @param {LockRow} lock
+ * @param {{ wait: number, waitEstimated?: boolean }} lock
  * @param {Place[]} places
  * @param {{ estimated?: boolean, quotes?: boolean }} [options]
  */

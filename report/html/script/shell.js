@@ -35,7 +35,7 @@ function themeButton() {
  * @param {string} title
  * @param {string[]} warnings
  * @param {string} lead
- * @param {Node[]} rest
+ * @param {(Node | string)[]} rest
  */
 export function header(title, warnings, lead, ...rest) {
   return element(

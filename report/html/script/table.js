@@ -119,7 +119,13 @@ export class Table {
   /** @param {Row | undefined} row */
   mark(row) {
     this.chosen = row;
-    for (const [each, line] of this.drawn) line.setAttribute("aria-current", String(each === row));
+    if (row && !this.drawn.has(row)) this.draw();
+    else this.showMark();
+  }
+
+  showMark() {
+    for (const [row, line] of this.drawn)
+      line.setAttribute("aria-current", String(row === this.chosen));
   }
 
   /**
@@ -199,9 +205,10 @@ export class Table {
     const words = this.search.value.toLowerCase().split(" ").filter(Boolean);
     const finders = words.map((word) => this.finderOf(word));
     const found = this.rows.filter((row) => finders.every((finds) => finds(row)));
-    this.drawn = new Map(found.slice(0, this.limit).map((row, i) => [row, this.line(row, i)]));
+    const shown = found.filter((row, i) => i < this.limit || row === this.chosen);
+    this.drawn = new Map(shown.map((row, i) => [row, this.line(row, i)]));
     this.body.replaceChildren(...this.drawn.values());
-    this.mark(this.chosen);
+    this.showMark();
     this.more.hidden = found.length <= this.limit;
     const isWhole = this.drawn.size === this.rows.length;
     const matching = words.length > 0 ? `${count(found.length)} that match, of ` : "";

@@ -3,7 +3,19 @@
 import { recall, remember } from "./address.js";
 import { button, element, hint, onKeys, readout } from "./dom.js";
 import { Tracks } from "./tracks.js";
-import { count, counted, duration } from "./words.js";
+import { count, counted, duration, percent } from "./words.js";
+
+/**
+ * @param {TimelineEvent} wait
+ * @param {TimelineEvent} hold
+ */
+function coverage([, , start, length], hold) {
+  const covered = Math.min(start + length, hold[2] + hold[3]) - Math.max(start, hold[2]);
+  const part = `${duration(covered)} of that (${percent(covered, length)})`;
+  return covered > length / 2
+    ? `For ${part} it was`
+    : `Most of it went to other holds, or to waiting for a CPU. For only ${part} it was`;
+}
 
 class TimelineView {
   /**
@@ -26,6 +38,8 @@ class TimelineView {
     this.span = this.whole;
     /** @type {TimelineEvent[]} an event, and if it is a wait the hold that it was behind */
     this.marked = [];
+    /** From then on, only a click or a key marks another. */
+    this.hasChoice = false;
     this.ticks = element("div", { class: "ticks" });
     this.readout = readout();
     this.followPointer(this.tracks.root);
@@ -50,12 +64,15 @@ class TimelineView {
       // A redraw removes what was touched, and the rest of the gesture would go with it.
       area.setPointerCapture(event.pointerId);
       grip = { across: this.tracks.across(event), start: this.start };
-      this.describe(this.tracks.eventAt(event, this));
+      const chosen = this.tracks.eventAt(event, this);
+      this.hasChoice ||= chosen !== undefined;
+      this.describe(chosen);
     });
     area.addEventListener("pointermove", (event) => {
       if (grip)
         this.show(grip.start - (this.tracks.across(event) - grip.across) * this.span, this.span);
-      else if (event.movementX || event.movementY) this.describe(this.tracks.eventAt(event, this));
+      else if (!this.hasChoice && (event.movementX || event.movementY))
+        this.describe(this.tracks.eventAt(event, this));
     });
     for (const end of ["pointerup", "pointercancel"]) {
       area.addEventListener(end, () => {
@@ -87,7 +104,7 @@ class TimelineView {
     const hold = isHold ? undefined : this.timeline.events[holder];
     this.marked = hold ? [event, hold] : [event];
     const behind = hold
-      ? ` It was behind the holder: ${this.clause(hold)}.`
+      ? ` ${coverage(event, hold)} behind the holder: ${this.clause(hold)}.`
       : ` Its holder is not known: ${this.timeline.reasons[-1 - holder]}.`;
     this.readout.textContent = `${lead}${this.clause(event)}, from ${this.clock(start)}.${isHold ? "" : behind}`;
     this.tracks.draw(this, this.marked);
@@ -98,6 +115,7 @@ class TimelineView {
     const { length } = this.longest;
     const wait = this.longest.at(position % length);
     if (!wait) return;
+    this.hasChoice = true;
     this.visited = (position + length) % length;
     remember("view.wait", String(this.visited + 1));
     this.describe(wait, `Wait ${count(this.visited + 1)} of ${count(length)}: `);
@@ -178,7 +196,7 @@ export function timelineOf(profile, timeline, lock) {
       key("series0", "waits"),
     ),
     hint(
-      `Drag or use the arrow keys to move. Times are on CLOCK_MONOTONIC. ${timeline.note}${hidden > 0 ? quiet : ""}`,
+      `Click a wait to choose it. Drag or use the arrow keys to move. Times are on CLOCK_MONOTONIC. ${timeline.note}${hidden > 0 ? quiet : ""}`,
     ),
   );
   onKeys(root, {
