@@ -32,7 +32,11 @@ class Ailment:
 
 
 # The remedies that only change how the same program is run, with their variables.
-FROM_OUTSIDE = {"quota": {}, "arenas": {}, "jemalloc": {"LD_PRELOAD": "libjemalloc.so.2"}}
+FROM_OUTSIDE: Mapping[str, Mapping[str, str]] = {
+    "quota": {},
+    "arenas": {},
+    "jemalloc": {"LD_PRELOAD": "libjemalloc.so.2"},
+}
 MOVE = {"move": "move the call out"}
 AILMENTS = (
     Ailment("blocking_under_lock", "blocking", MOVE),

@@ -197,6 +197,8 @@ async function checkPlaceIsKept() {
     await reloadWith("");
     await isAt(place);
   }
+  // Firefox's driver never sees the end of a return to a cached page.
+  if (!isChromium) return;
   await page.goto("about:blank");
   await page.evaluate(() => history.back());
   await page.locator("#details").waitFor();
