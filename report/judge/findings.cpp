@@ -121,11 +121,17 @@ bool may_invert_priorities(const Lock& lock) {
   return lock.real_time_use && lock.protocol == Lock::Protocol::none;
 }
 
+bool shows_inversion(const Subject& subject) {
+  return may_invert_priorities(subject.lock) && subject.share_without_cpu() >= kTellingShare &&
+         subject.share_of_activity(Activity::preempted) >
+             subject.share_of_activity(Activity::throttled);
+}
+
 Found holder_without_cpu(const Subject& subject) {
   const double throttled = subject.share_of_activity(Activity::throttled);
   const double preempted = subject.share_of_activity(Activity::preempted);
   if (throttled + preempted < kTellingShare) return {};
-  if (preempted > throttled && may_invert_priorities(subject.lock))
+  if (shows_inversion(subject))
     return Finding{"priority_inversion", {{"share", estimated(preempted)}}};
   Finding finding{throttled >= preempted ? "throttled_holder" : "preempted_holder",
                   {{"share", estimated(std::max(throttled, preempted))}}};
@@ -335,8 +341,7 @@ Found spinning_tries(const Subject& subject) {
 Found priority_inversion(const Subject& subject) {
   const Lock& lock = subject.lock;
   if (!may_invert_priorities(lock) || !lock.normal_use ||
-      (!subject.holders.empty() &&
-       holder_without_cpu(subject).value_or(Finding{}).kind == "priority_inversion"))
+      (!subject.holders.empty() && shows_inversion(subject)))
     return {};
   return Finding{"priority_inversion"};
 }
