@@ -45,7 +45,7 @@ add_executable(keep_capture replay/keep_capture.cpp)
 target_link_libraries(keep_capture PRIVATE captures)
 
 add_tests(reporter_tests unit/analysis_test.cpp unit/capture_test.cpp unit/holders_test.cpp unit/inside_test.cpp
-  unit/line_table_test.cpp unit/order_test.cpp unit/reader_test.cpp unit/rounds_test.cpp unit/sampler_test.cpp
+  unit/line_table_test.cpp unit/order_test.cpp unit/perf_map_test.cpp unit/reader_test.cpp unit/rounds_test.cpp unit/sampler_test.cpp
   unit/scripted_kernel.cpp unit/spread_test.cpp unit/text_test.cpp unit/unwinder_test.cpp unit/verdict_test.cpp
   replay/replay_test.cpp
   ${PROJECT_SOURCE_DIR}/preload/unwind/rule.cpp ${PROJECT_SOURCE_DIR}/preload/unwind/expression.cpp)

@@ -84,12 +84,16 @@ inline constexpr auto kTriedCalls = std::to_array<long>(
     {SYS_accept4, SYS_bind, SYS_connect, SYS_getegid, SYS_geteuid, SYS_getsockopt, SYS_listen,
      SYS_recvmsg, SYS_sendmsg, SYS_shutdown, SYS_socket});
 
+/// And for this, which the reporter tries when it is first wanted.
+inline constexpr long kCopyMemory = SYS_process_vm_readv;
+
 /// One of those. Any other does not compile.
 struct Number {
   consteval Number(long number) : value(number) {  // NOLINT(google-explicit-constructor)
-    if (std::count(kCalls.begin(), kCalls.end(), number) +
-            std::count(kTriedCalls.begin(), kTriedCalls.end(), number) ==
-        0)
+    if (number != kCopyMemory &&
+        std::count(kCalls.begin(), kCalls.end(), number) +
+                std::count(kTriedCalls.begin(), kTriedCalls.end(), number) ==
+            0)
       __builtin_unreachable();
   }
   long value;

@@ -185,6 +185,7 @@ struct Header {
   Shared<Ref<SharedMemory>> shared_memory;
   Shared<Ref<Nesting>> nestings;
   Shared<Ref<LeftHolds>> left_holds;
+  GeneratedCode generated;
   alignas(kCacheLine) Losses losses;
   Timeline timeline;
   /// Set when a probe, the timeline or the sampler has met a group whose Standing is unknown.

@@ -183,6 +183,8 @@ class Sleep {
     Ledger::Waking& woken = kind() == Kind::semaphore ? call_->woken_on_semaphore : call_->woken;
     woken = {call_.lock.address,     call_.caller,      {group(), stack_}, length,
              gate_.waker_bit.load(), gate_.trail.load()};
+    if (kind() == Kind::condition && arena.header().generated.was_met.load() != 0)
+      call_->tally_later(group(), measure::WokenFrom{stack_, waker}, 1, length);
     const StackRef slept_at = gate_.waker_slept_at.load();
     if (!slept_at || is_lock) return;
     // A pool that shuts down passes the word along, each worker having slept until just then.

@@ -281,7 +281,7 @@ class Interpreter {
 Rule read_rule(std::uintptr_t address, const std::uint8_t* index, Memory library) {
   const Description function =
       describe_function(address, reinterpret_cast<std::uintptr_t>(index), library);
-  return Interpreter(function, address).rule();
+  return function.steps ? Interpreter(function, address).rule() : Rule{.lacks_tables = true};
 }
 
 }  // namespace mutrace

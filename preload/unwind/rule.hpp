@@ -26,6 +26,8 @@ struct Rule {
   bool sp_is_saved;
   /// The caller was interrupted: its pc is no return address, and it may be on another stack.
   bool is_signal_frame;
+  /// No table describes the address. V8's built-in functions are such code.
+  bool lacks_tables;
 };
 
 /// The rule for `address`, from the library whose .eh_frame_hdr is at `index`. Nothing outside of

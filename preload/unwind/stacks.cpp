@@ -1,7 +1,5 @@
 #include "preload/unwind/stacks.hpp"
 
-#include <sys/ucontext.h>
-
 #include <algorithm>
 #include <utility>
 
@@ -9,7 +7,7 @@
 #include "preload/base/libraries.hpp"
 #include "preload/unwind/heritage.hpp"
 #include "preload/unwind/modules.hpp"
-#include "preload/unwind/rule.hpp"
+#include "preload/unwind/walk.hpp"
 
 namespace mutrace {
 
@@ -24,9 +22,6 @@ struct KnownCode {
 namespace {
 
 using layout::Frame;
-
-/// Room for a return address and a frame pointer in each frame, the recorder's own included.
-std::uint32_t longest_trail() { return 2 * (image.most_frames + 6); }
 
 const KnownCode* code_at(std::uintptr_t address, Slab& slab) {
   const std::uint64_t hash = scramble(address);
@@ -50,12 +45,6 @@ const KnownCode* code_at(std::uintptr_t address, Slab& slab) {
     return code;
   };
   return recording.code.intern(hash, slab, matches, learn).pointer;
-}
-
-std::uint64_t* words_of(Trail& trail) { return reinterpret_cast<std::uint64_t*>(&trail + 1); }
-
-__attribute__((no_sanitize("address", "thread"))) std::uintptr_t load_word(std::uintptr_t address) {
-  return *reinterpret_cast<const std::uintptr_t*>(address);
 }
 
 [[gnu::always_inline]] inline bool is_for(const Trail& trail, Registers start) {
@@ -89,148 +78,30 @@ constexpr std::uint64_t mix(std::uint64_t key, std::uint64_t word) {
   return (std::rotl(key, 29) ^ word) * 0x9e37'79b9'7f4a'7c15;
 }
 
-/// One walk up a stack, which leaves a trail.
-class Walk {
- public:
-  Walk(Registers start, StackBounds bounds, Trail* trail)
-      : now_(start), start_(start), bounds_(bounds), trail_(trail) {
-    if (trail_ != nullptr) *trail_ = {};
-    if (start.sp < bounds.low || start.sp >= bounds.high) bounds_ = {};
-  }
-
-  [[nodiscard]] std::uintptr_t address() const { return now_.pc; }
-
-  bool step(const Rule& rule) {
-    if (rule.sp.base == Rule::Base::none) return false;
-    std::uintptr_t caller_sp = locate(rule.sp, 0);
-    if (rule.sp_is_saved && !read_deciding(caller_sp, caller_sp)) return false;
-    caller_sp += rule.sp_addend;
-    std::uintptr_t pc = std::exchange(now_.link, 0);
-    if (rule.saved_pc.base != Rule::Base::link &&
-        ((caller_sp <= now_.sp && !rule.is_signal_frame) ||
-         !read_deciding(locate(rule.saved_pc, caller_sp), pc))) {
-      return false;
-    }
-    if (rule.saved_fp.base != Rule::Base::none) {
-      fp_source_ = locate(rule.saved_fp, caller_sp);
-      fp_is_noted_ = false;
-      if (!read(fp_source_, now_.fp)) return false;
-    }
-    if (kHasLinkRegister && rule.is_signal_frame && !read_deciding(fp_source_ + 8, now_.link))
-      return false;
-    now_.sp = caller_sp;
-    now_.pc = plain_address(pc) - (rule.is_signal_frame ? 0 : 1);
-    constexpr std::uintptr_t kLowestCode = 4096;
-    return plain_address(pc) >= kLowestCode;
-  }
-
-  /// On AArch64 a handler returns to two instructions of the kernel's, which no table describes.
-  bool step_if_signal_frame() {
-#if defined(__aarch64__)
-    constexpr std::array<std::uint32_t, 2> kSignalReturn{0xd280'1168, 0xd400'0001};
-    constexpr std::int32_t kRegisters = sizeof(siginfo_t) + offsetof(ucontext_t, uc_mcontext.regs);
-    const auto saved = [](DwarfRegister number) {
-      return Rule::Location{Rule::Base::sp, kRegisters + 8 * number};
-    };
-    const std::uintptr_t code = now_.pc + 1;
-    return sys::is_readable(code) &&
-           __builtin_memcmp(reinterpret_cast<const void*>(code), kSignalReturn.data(), 8) == 0 &&
-           step(
-               {saved(kStackPointer), saved(kProgramCounter), saved(kFramePointer), 0, true, true});
-#else
-    return false;
-#endif
-  }
-
-  void finish(StackRef stack, std::uint32_t epoch) {
-    if (trail_ == nullptr || !stack) return;
-    trail_->stack = stack;
-    trail_->code_epoch = epoch;
-    trail_->sp = start_.sp;
-  }
-
- private:
-  std::uintptr_t locate(Rule::Location location, std::uintptr_t caller_sp) {
-    if (location.base == Rule::Base::fp) note_frame_pointer();
-    const std::uintptr_t base = location.base == Rule::Base::sp   ? now_.sp
-                                : location.base == Rule::Base::fp ? now_.fp
-                                                                  : caller_sp;
-    return base + location.offset;
-  }
-
-  /// Without frame pointers that register holds anything, so it counts only where a rule uses it.
-  void note_frame_pointer() {
-    if (fp_is_noted_ || trail_ == nullptr) return;
-    fp_is_noted_ = true;
-    if (fp_source_ == 0) {
-      trail_->fp = now_.fp;
-    } else {
-      note(fp_source_, now_.fp);
-    }
-  }
-
-  void note(std::uintptr_t address, std::uintptr_t value) {
-    if (trail_ == nullptr) return;
-    const std::uintptr_t distance = (address - start_.sp) / 8;
-    if (distance > 0xffff || trail_->length == longest_trail()) {
-      trail_ = nullptr;
-    } else {
-      trail_->reach = std::max<std::uint32_t>(trail_->reach, distance * 8);
-      words_of(*trail_)[trail_->length++] = distance << 48 | plain_address(value);
-    }
-  }
-
-  bool read_deciding(std::uintptr_t address, std::uintptr_t& value) {
-    if (!read(address, value)) return false;
-    note(address, value);
-    return true;
-  }
-
-  bool read(std::uintptr_t address, std::uintptr_t& value) {
-    const bool in_own_stack = address >= start_.sp && address < bounds_.high;
-    if (address % 8 != 0 || (!in_own_stack && !is_readable(address))) return false;
-    value = load_word(address);
-    return true;
-  }
-
-  /// For fibers and signal stacks, whose bounds are not known.
-  bool is_readable(std::uintptr_t address) {
-    constexpr std::uintptr_t kPage = 4096;
-    if (address / kPage == readable_page_ || address / kPage == start_.sp / kPage) return true;
-    if (!sys::is_readable(address)) return false;
-    readable_page_ = address / kPage;
-    return true;
-  }
-
-  Registers now_;
-  Registers start_;
-  StackBounds bounds_;
-  Trail* trail_;
-  std::uintptr_t fp_source_ = 0;
-  bool fp_is_noted_ = false;
-  std::uintptr_t readable_page_ = ~std::uintptr_t{0};
-};
-
 /// Returns the part of `frames` that it has filled.
-std::span<const Frame> fill(std::span<Frame> frames, Walk& walk, Slab& slab) {
+std::span<const Frame> fill(Frame* frames, Walk& walk, Slab& slab) {
   constexpr std::uint32_t kMostOwnFrames = 32;
   const std::uint64_t losses = arena.header().losses.stacks.load();
+  FrameBudget budget(image.most_frames);
   std::size_t depth = 0;
-  for (std::size_t steps = 0; steps < frames.size() + kMostOwnFrames; ++steps) {
+  for (std::size_t steps = 0; steps < depth + kMostOwnFrames; ++steps) {
     const KnownCode* const code = code_at(walk.address(), slab);
     if ((code == nullptr || code->module->is_vdso) && walk.step_if_signal_frame()) continue;
-    if (code == nullptr) {
-      if (depth > 0 || losses == arena.header().losses.stacks.load()) {
-        frames[depth++] = place_of(walk.address(), slab);
-      }
+    const bool lacks_tables = code == nullptr || code->rule.lacks_tables;
+    if (code == nullptr && losses != arena.header().losses.stacks.load()) {
+      if (depth > 0) frames[depth++] = place_of(walk.address(), slab);
       break;
     }
-    if (!code->module->is_recorder && !code->module->is_vdso) {
-      frames[depth++] = Frame::of(code->module->number, code->address);
+    if (lacks_tables && walk.is_astray()) break;
+    if (code == nullptr || (!code->module->is_recorder && !code->module->is_vdso)) {
+      frames[depth++] = Frame::of(code != nullptr ? code->module->number : 0, walk.address());
+      if (code == nullptr && arena.header().generated.was_met.load() == 0)
+        arena.header().generated.was_met.store(1);
+      if (!budget.spend(lacks_tables)) break;
     }
-    if (depth == frames.size() || !walk.step(code->rule)) break;
+    if (!(lacks_tables ? walk.step_without_tables() : walk.step(code->rule))) break;
   }
-  return frames.first(depth);
+  return {frames, depth};
 }
 
 std::uint64_t hash_of(std::span<const Frame> frames) {
@@ -358,7 +229,8 @@ StackRef StackTaker::search_or_walk(std::uintptr_t pc, std::uintptr_t sp, std::u
     if (tried == kMostTrails) break;
     key = mix(key, change);
   }
-  if (frames_ == nullptr) frames_ = slab.make<Frame>(image.most_frames * sizeof(Frame)).pointer;
+  if (frames_ == nullptr)
+    frames_ = slab.make<Frame>(FrameBudget::room_for(image.most_frames) * sizeof(Frame)).pointer;
   if (frames_ == nullptr) {
     arena.header().losses.stacks.fetch_add(1);
     return {};
@@ -366,7 +238,7 @@ StackRef StackTaker::search_or_walk(std::uintptr_t pc, std::uintptr_t sp, std::u
   const std::uint32_t epoch = this_process.code_epoch.acquire();
   const std::uint64_t losses = arena.header().losses.stacks.load();
   Walk walk(start, bounds, make_room(key, slab));
-  const StackRef stack = intern_stack(fill({frames_, image.most_frames}, walk, slab), slab);
+  const StackRef stack = intern_stack(fill(frames_, walk, slab), slab);
   // A walk that was cut short may get further next time.
   if (losses == arena.header().losses.stacks.load()) walk.finish(stack, epoch);
   return stack;

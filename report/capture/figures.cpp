@@ -125,6 +125,10 @@ struct Figures {
       lock.woken_by.push_back({to.stack(woken.stack), to.stack(woken.waker_slept_at), count, total,
                                thread_of(woken.thread).tid});
   }
+  void add(measure::WokenFrom woken) {
+    if (!lock.is_lock() && !lock.process_shared)
+      lock.wakers_by_stack.push_back({to.stack(woken.waker), to.stack(woken.stack), count, total});
+  }
   void add(measure::LikeTaker sleep) {
     if (lock.is_lock()) return;
     const StackId stack = to.stack(sleep.stack);

@@ -177,6 +177,19 @@ std::optional<ProcessStatus> status_of(pid_t pid) {
                        booted + fields[22] * (1'000'000'000 / sysconf(_SC_CLK_TCK))};
 }
 
+MapOwner map_owner(pid_t pid, std::int64_t image_started_realtime_ns) {
+  const std::string status = read_process_file(pid, "status");
+  const std::vector<pid_t> ids = ids_in(status);
+  const std::optional<ProcessStatus> process = status_of(pid);
+  // The last of its four ids is the one that its files get.
+  const std::string users = status_field(status, "Uid");
+  const std::size_t last = users.find_last_of(" \t");
+  if (!process || last == std::string::npos) return {};
+  return {ids.empty() ? pid : ids.back(),
+          static_cast<uid_t>(std::strtoul(&users[last], nullptr, 10)),
+          std::max(process->started_realtime_ns, image_started_realtime_ns)};
+}
+
 bool is_our_helper(pid_t pid) {
   return layout::is_our_process(name_of_thread(pid, pid), [&] { return getsid(pid) == pid; });
 }

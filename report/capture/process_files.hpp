@@ -12,6 +12,7 @@
 #include <vector>
 
 #include "preload/common/layout.hpp"
+#include "report/model/loaded_module.hpp"
 #include "report/model/run.hpp"
 
 namespace mutrace {
@@ -81,6 +82,8 @@ bool has_seccomp_filter();
 void close_all_but(std::initializer_list<int> kept);
 
 std::optional<ProcessStatus> status_of(pid_t pid);
+/// Where it is known when the process made its latest exec, that counts as its start.
+MapOwner map_owner(pid_t pid, std::int64_t image_started_realtime_ns = 0);
 
 /// Those that are alive, each after its parent. mutrace's own processes are left out.
 std::vector<pid_t> descendants_of(pid_t pid);

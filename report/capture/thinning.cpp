@@ -14,7 +14,7 @@ using Key = layout::Sum::Key;
 /// With so many, a measure's members begin.
 std::size_t stacks_in(Key key) {
   if (key.is<measure::Blame>() || key.is<measure::Woken>() || key.is<measure::PassedOn>() ||
-      key.is<measure::Across>())
+      key.is<measure::Across>() || key.is<measure::WokenFrom>())
     return 2;
   return key.is<measure::Waits>() || key.is<measure::FailedTries>() ||
                  key.is<measure::HoldsFrom>() || key.is<measure::Misuses>() ||

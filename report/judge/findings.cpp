@@ -40,6 +40,7 @@ struct Subject {
   [[nodiscard]] std::string_view runtime_at(const Stack& frames) const {
     return frames.empty() ? "" : runtime_of(profile[frames[0]]);
   }
+  [[nodiscard]] std::string_view runtime() const { return runtime_that_holds(profile, lock); }
   [[nodiscard]] double share_without_cpu() const {
     return share_of_activity(Activity::preempted) + share_of_activity(Activity::throttled);
   }
@@ -153,7 +154,9 @@ Found work_of_kind(const Subject& subject, const Lock& lock, const char* kind,
   if (parts.empty() || share_of(parts[0].wait, subject.lock.wait()) < kTellingShare) return {};
   const InsidePart& part = parts[0];
   if ((part.frames.empty() && part.activity == Activity::running) ||
-      !subject.runtime_at(part.frames).empty())
+      !subject.runtime_at(part.frames).empty() ||
+      (!part.frames.empty() && subject.profile[part.frames[0]].is_generated() &&
+       !subject.runtime().empty()))
     return {};
   // Unless we have seen the hold begin, it is not known which of the calls are under the lock.
   const bool knows_start = subject.profile.knows_lock_calls() && !subject.holders.empty() &&
@@ -221,11 +224,16 @@ Found work_under_lock(const Subject& subject) {
   return work_of_kind(subject, as_if_running, "computing_under_lock", is_running);
 }
 
-/// Its lines are not the user's to change, and the user's own have no names here.
+/// Its lines are not the user's to change.
 Found in_a_runtime(const Subject& subject) {
-  const std::string_view runtime = runtime_that_takes(subject.profile, subject.lock);
+  const std::string_view runtime = subject.runtime();
   if (runtime.empty()) return {};
-  return Finding{"in_a_runtime", {{"runtime", std::string(runtime)}}};
+  const auto placed = std::ranges::find_if_not(subject.holders, &Stack::empty, &Place::frames);
+  const bool is_script =
+      placed != subject.holders.end() && subject.profile[placed->frames[0]].is_script();
+  return Finding{"in_a_runtime",
+                 {{"runtime", std::string(runtime)},
+                  {"held_for", is_script ? subject.line_of(placed->frames) : ""}}};
 }
 
 Found long_holds(const Subject& subject) {
@@ -235,7 +243,8 @@ Found long_holds(const Subject& subject) {
                   return place.frames.empty() || !subject.runtime_at(place.frames).empty() ||
                          scaled(place.mean_hold, own) < kHoldWorthShortening;
                 });
-  if (share_of(total_wait(places), subject.lock.wait()) < 0.5) return {};
+  if (share_of(total_wait(places), subject.lock.wait()) < 0.5 || !subject.runtime().empty())
+    return {};
   return Finding{"long_holds",
                  {{"held_by", subject.line_of(places[0].frames)},
                   {"mean_hold_ns", subject.lock.timed(places[0].mean_hold)},

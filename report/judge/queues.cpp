@@ -67,14 +67,36 @@ std::string sleeping_line(const Code& code, StackId stack) {
 
 using SleepAt = std::pair<SleepId, StackId>;
 
+/// In the JVM all sleep is at one line, and the stacks beyond it may have no names. So the threads
+/// tell more: those that sleep at both stacks are peers, and one that hands out work is not, though
+/// it has once slept there for a moment. Returns whether they may be peers.
+bool judge_by_threads(const Sleep& row, Woken& woken) {
+  std::set<std::int32_t> sleepers;
+  for (const ThreadSleeps& part : row.sleeps_by_thread) {
+    if (part.stack == woken.stack) sleepers.insert(part.tid);
+  }
+  Nanoseconds of_wakers{};
+  for (const ThreadSleeps& part : row.sleeps_by_thread) {
+    if (part.stack != woken.waker_slept_at) continue;
+    if (sleepers.size() > 1 && sleepers.contains(part.tid)) {
+      woken.waker_slept_at = woken.stack;
+      return true;
+    }
+    of_wakers += part.wait;
+  }
+  return of_wakers > woken.wait / 10;
+}
+
 /// Peers go by the line that they sleep at: RocksDB, for one, gives each writer a condition
 /// variable.
 std::map<SleepAt, Nanoseconds> woken_by_peers(const Profile& profile) {
   std::map<std::string, std::vector<Slept>> by_line;
   for (std::size_t i = 0; i < profile.sleeps.size(); ++i) {
-    for (const Woken& woken : profile.sleeps[i].woken_by) {
+    for (Woken woken : profile.sleeps[i].woken_by) {
       const std::string line = sleeping_line(profile, woken.stack);
-      if (!line.empty() && line == sleeping_line(profile, woken.waker_slept_at))
+      if (!line.empty() && line == sleeping_line(profile, woken.waker_slept_at) &&
+          (runtime_of(profile[profile.best_frames(woken.stack)[0]]) != kJvm ||
+           judge_by_threads(profile.sleeps[i], woken)))
         by_line[line].push_back({static_cast<SleepId>(i), woken});
     }
   }
@@ -107,7 +129,8 @@ class Evidence {
 
   /// No time if it is idle. `by_peers` is the part that they have ended.
   Suspicion on(const Waiter& waiter, Nanoseconds by_peers) {
-    const Purpose purpose = judge_sleep(profile_, row_, waiter.stack).purpose;
+    const Judgement judgement = judge_sleep(profile_, row_, waiter.stack);
+    const Purpose purpose = judgement.purpose;
     if (purpose == Purpose::rendezvous || row_.kind == Kind::barrier || is_in_go(waiter.stack))
       return {};
     if (row_.kind == Kind::call) return on_call(waiter, purpose);
@@ -117,6 +140,12 @@ class Evidence {
     const bool is_lone_timer = threads == 1 && sum.woken <= 1 && sum.timeouts > 2 && !is_named;
     if (row_.is_unclear) return {Doubt::unclear, is_lone_timer ? Nanoseconds{} : whole};
 
+    // Samples show no wakes, which alone tell these locks from a latch or a signal.
+    if (row_.is_sampled() &&
+        (judgement.implementation == implementation::kJavaLock
+             ? threads > 1
+             : row_.kind == Kind::semaphore && is_called_by_script(waiter.stack)))
+      return {Doubt::like_lock, whole};
     by_peers = less(std::min(by_peers, waiter.wait), waiter.ranked);
     // Where each thread sleeps on an object of its own, some may be idle at the same stack.
     Nanoseconds like_lock = less(std::min(waiter.like_taker, waiter.wait), waiter.ranked);
@@ -154,6 +183,13 @@ class Evidence {
     return row_.implementation == implementation::kTimer && threads == 1 &&
            share_of(sum.wait, lives) > kNearlyAll &&
            profile_.without_libraries(waiter.stack).size() == 1;
+  }
+
+  /// Python's conditions and queues are made of its locks too, but in its own library.
+  [[nodiscard]] bool is_called_by_script(StackId stack) const {
+    const auto first = std::ranges::find_if(
+        profile_[stack], [&](FrameId id) { return profile_[id].is_generated(); });
+    return first != profile_[stack].end() && profile_[*first].role != Frame::Role::library;
   }
 
   /// Its threads sleep only when no goroutine can run, which is all that we can see of it.

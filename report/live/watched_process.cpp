@@ -8,7 +8,7 @@
 namespace mutrace {
 
 WatchedProcess::WatchedProcess(pid_t pid)
-    : files_(living_thread_of(pid)),
+    : files_(living_thread_of(pid), map_owner(pid)),
       pid_(pid),
       pidfd_(static_cast<int>(syscall(SYS_pidfd_open, pid, 0))) {}
 

@@ -1,6 +1,8 @@
 #include "report/model/code.hpp"
 
+#include <algorithm>
 #include <boost/container_hash/hash.hpp>
+#include <functional>
 
 namespace mutrace {
 
@@ -19,7 +21,20 @@ StackId Code::add(Stack stack) {
 
 Stack Code::without_libraries(StackId stack) const {
   Stack kept = (*this)[stack];
-  std::erase_if(kept, [&](FrameId frame) { return (*this)[frame].role == Role::library; });
+  const auto has = [&](auto is_such) {
+    return std::ranges::any_of(kept, [&](FrameId id) { return std::invoke(is_such, (*this)[id]); });
+  };
+  const bool hides_runtime = has(&Frame::is_script) && has(&Frame::is_in_runtime);
+  std::erase_if(kept, [&](FrameId id) {
+    const Frame& frame = (*this)[id];
+    // What its map does not list is a runtime's own, such as V8's built-in functions.
+    return frame.role == Role::library ||
+           (hides_runtime && (frame.is_in_runtime || frame.module.empty()));
+  });
+  const auto are_interpreted = [&](FrameId a, FrameId b) {
+    return a == b && (*this)[a].is_interpreted();
+  };
+  kept.erase(std::ranges::unique(kept, are_interpreted).begin(), kept.end());
   return kept;
 }
 
@@ -31,7 +46,8 @@ Stack Code::telling_frames(StackId stack) const {
     // A nameless function that a wrapper calls is part of that wrapper.
     if (frame.role == Role::wrapper || (frame.role == Role::likely_wrapper && at == first)) {
       first = at + 1;
-    } else if (!frame.function.empty() || frame.module != (*this)[*first].module) {
+    } else if ((!frame.function.empty() && !frame.is_interpreted()) ||
+               frame.module != (*this)[*first].module) {
       break;
     }
   }

@@ -11,6 +11,9 @@ struct Frame {
   /// What it says of the program. The stage that names the code decides, and it is not saved.
   enum class Role : std::uint8_t { program, likely_wrapper, wrapper, library };
 
+  /// The module of all code that a perf map lists.
+  static constexpr std::string_view kGenerated = "[generated]";
+
   /// Demangled and whole. Empty if unknown, as are `file` and `line`.
   std::string function;
   std::string file;
@@ -33,6 +36,16 @@ struct Frame {
   /// Where the linker has made one of several functions, and the caller does not tell which it was.
   std::vector<std::string> folded = {};
   Role role{};
+  /// It is in a language's interpreter or virtual machine. That is settled with the role.
+  bool is_in_runtime = false;
+
+  [[nodiscard]] bool is_generated() const { return module == kGenerated; }
+  /// The JVM has one name for all the methods that it has not compiled yet.
+  [[nodiscard]] bool is_interpreted() const { return is_generated() && function == "Interpreter"; }
+  /// A function of the program's, in its own language.
+  [[nodiscard]] bool is_script() const {
+    return role == Role::program && is_generated() && !function.empty() && !is_interpreted();
+  }
 
   /// Whether it ends the frames at one address of the recorded stack.
   [[nodiscard]] bool was_recorded() const { return !inlined && !is_tail_call; }
@@ -66,7 +79,7 @@ struct Code {
   FrameId add(Frame frame);
   StackId add(Stack stack);
 
-  /// Wrappers included.
+  /// Wrappers included. Under a function in a runtime's language, that runtime is a library too.
   [[nodiscard]] Stack without_libraries(StackId stack) const;
   /// The stack from its first telling frame on, without library frames. Empty if it has none.
   [[nodiscard]] Stack telling_frames(StackId stack) const;

@@ -21,6 +21,14 @@ struct LoadedModule {
   std::string mapped_name = {};
 };
 
+/// What a perf map must fit, to be that of a process.
+struct MapOwner {
+  /// In its own pid namespace. Zero if there is no such process.
+  std::int32_t pid = 0;
+  std::uint32_t user = 0;
+  std::int64_t started_realtime_ns = 0;
+};
+
 /// By the number that a layout::Frame has.
 using LoadedModules = std::map<std::uint32_t, LoadedModule>;
 

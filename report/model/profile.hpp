@@ -26,7 +26,8 @@ struct Part : Lock, Waking {
   bool is_new_lock = false;
   std::vector<Sample> samples;
   boost::container::small_vector<GroupId, 2> groups;
-  /// Of sleep in shared memory, by the stack that slept. `acquired_at` has that.
+  /// Of sleep in shared memory or under generated code, by the stack that slept. `acquired_at` has
+  /// that.
   std::vector<Holder> wakers_by_stack;
   /// What a saved profile called the rows that it comes from.
   std::vector<std::string> former_names;

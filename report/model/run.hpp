@@ -110,6 +110,27 @@ struct Event {
   }
 };
 
+/// The file in which a runtime names the code that it has generated.
+struct PerfMap {
+  enum class State { read, foreign, stale, too_large };
+
+  std::string file;
+  State state{};
+  std::uint64_t bad_lines = 0;
+  /// The addresses on stacks that other code has had too, and that therefore have no name.
+  std::uint64_t reused = 0;
+  /// Of a map that is written all at once: how long before it was read.
+  Nanoseconds age{};
+
+  static void fields(auto&& io, auto&... map) {
+    io({"file"}, map.file...);
+    io({"state", kRequired}, map.state...);
+    io({"bad_lines", kIfSet}, map.bad_lines...);
+    io({"reused", kIfSet}, map.reused...);
+    io({"age_ns", kIfSet}, map.age...);
+  }
+};
+
 struct Module {
   enum class Symbols { lines, names, none, file_changed, file_missing };
   /// Why it has fewer names than it was built with, and the file that is at fault.
@@ -130,6 +151,8 @@ struct Module {
   bool is_program = false;
   std::optional<Hindrance> hindrance = {};
   bool is_go = false;
+  /// Of the one that stands for all generated code.
+  std::optional<PerfMap> perf_map = {};
 
   static void fields(auto&& io, auto&... module) {
     io({"path"}, module.path...);
@@ -138,6 +161,7 @@ struct Module {
     io({"is_program", kIfSet}, module.is_program...);
     io({"hindrance", kIfSet}, module.hindrance...);
     io({"is_go", kIfSet}, module.is_go...);
+    io({"perf_map", kIfSet}, module.perf_map...);
   }
 };
 

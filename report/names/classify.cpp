@@ -146,7 +146,7 @@ class Classifier {
   }
 
   /// Retries go by their lines, and all else by its name.
-  Keys classify_call(Group& row) const {
+  Keys classify_call(Group& row) {
     using layout::Blocked;
     if (!row.implementation.empty()) return {};
     if (row.blocked == Blocked::file_lock || row.blocked == Blocked::sysv_lock) {
@@ -164,7 +164,12 @@ class Classifier {
     row.name.clear();
     row.naming = Lock::Naming::origin;
     if (!row.is_sampled()) row.wall = estimated(std::min(row.wait().length(), snapshot_.runtime));
-    return {};
+    if (row.blocked != Blocked::yield ||
+        judge_sleep(frames_of(row.origin), false).implementation != implementation::kErlang)
+      return {};
+    // These locks yield many times in one wait, and only then sleep.
+    drop_counts(row);
+    return classify_futex(row);
   }
 
   /// Nothing shows where it was made, so those on the heap go by where they are waited for.

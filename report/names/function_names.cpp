@@ -45,6 +45,7 @@ std::string_view take_bracketed(std::string_view& text) {
 
 /// Template arguments stay up to `longest`, and with zero leave no trace.
 std::string simplify(std::string_view text, std::size_t longest) {
+  const bool has_parameters = text.find('(') != std::string_view::npos;
   std::string name;
   while (!text.empty()) {
     if (skip(text, "(anonymous namespace)::")) continue;
@@ -68,7 +69,7 @@ std::string simplify(std::string_view text, std::size_t longest) {
     } else if (starts_word && skip(text, "$_")) {
       take(text, text.find_first_not_of("0123456789"));
       name += "lambda";
-    } else if (skip(text, " ")) {
+    } else if (has_parameters && skip(text, " ")) {
       if (!text.starts_with('[')) name.clear();  // That was the return type.
     } else {
       name += take(text, 1);
@@ -99,13 +100,15 @@ std::string place_of(const Frame& frame) {
   if (frame.line != 0) return fmt::format("{}:{}", file_name(frame.file), frame.line);
   // Of some frames only the function is known.
   if (frame.symbol_offset == 0 && !frame.file.empty()) return std::string(file_name(frame.file));
-  if (frame.module.empty()) return fmt::format("{:#x}", frame.offset);
+  if (frame.is_generated() && !frame.function.empty()) return "";
+  if (frame.module.empty() || frame.is_generated()) return fmt::format("{:#x}", frame.offset);
   return fmt::format("{}+{:#x}", file_name(frame.module), frame.offset);
 }
 
 std::string label_of(const Frame& frame) {
   const std::string function = short_name(frame.function);
-  return function.empty() ? place_of(frame) : function + " " + place_of(frame);
+  const std::string place = place_of(frame);
+  return function.empty() || place.empty() ? function + place : function + " " + place;
 }
 
 std::string identity_of(const Frame& frame) {
@@ -115,7 +118,8 @@ std::string identity_of(const Frame& frame) {
 }
 
 std::string line_key(const Frame& frame) {
-  return fmt::format("{} {} {}\n", frame.function, frame.line != 0 ? frame.file : frame.module,
+  return fmt::format("{} {} {}\n", frame.function,
+                     frame.line != 0 || frame.is_generated() ? frame.file : frame.module,
                      frame.line != 0 ? frame.line : frame.offset);
 }
 

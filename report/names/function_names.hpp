@@ -15,7 +15,8 @@ std::string bare_name(std::string_view function);
 /// are cut after 1,000 bytes.
 std::string short_name(std::string_view function);
 
-/// `cache.cpp:41`, or `libcache.so+0x1f20` where there is no line.
+/// `cache.cpp:41`, or `libcache.so+0x1f20` where there is no line. Generated code has a file at
+/// most.
 std::string place_of(const Frame& frame);
 
 /// The short name, if there is one, and the place.

@@ -41,6 +41,7 @@ struct KnownFrames {
 constexpr std::string_view kAbseil = "Abseil's Mutex";
 constexpr std::string_view kPythonLock = "Python's lock";
 constexpr std::string_view kJava = "the JVM's monitors";
+constexpr std::string_view kAtomics = "JavaScript's Atomics";
 constexpr KnownFrames kGilFrames{"take_gil drop_gil", kLock, kGil, 0, "the GIL"};
 
 // The first row that fits a frame counts. No sleep is idle for want of a row, and the inline
@@ -105,12 +106,23 @@ constexpr std::array kKnownFrames{
   kGilFrames,
   KnownFrames{"ObjectMonitor::EnterI ObjectMonitor::ReenterI ObjectMonitor::ExitEpilog ObjectMonitor::exit* "
               "ObjectMonitor::*enter_internal *Synchronizer::exit",
-              kLock, kJava, 0, "synchronized (Java)"},
+              kLock, kJava, kByCaller, "synchronized (Java)"},
+  // A latch waits in acquire() too, and the compiler may have inlined all that calls that.
+  KnownFrames{"java.util.concurrent.locks.Reentrant*Lock* java.util.concurrent.locks.StampedLock* "
+              "java.util.concurrent.locks.*Synchronizer.release", kLock, kJavaLock, kByCaller, "Lock (Java)"},
+  KnownFrames{"java.util.concurrent.locks.*Synchronizer.acquire", kLockOrEvent, kJavaLock,
+              kUnlessOuter | kByCaller, "Lock (Java)"},
+  KnownFrames{"java.util.concurrent.CountDownLatch* java.util.concurrent.Semaphore* "
+              "java.util.concurrent.locks.*Synchronizer.*Shared*", kSleep},
+  KnownFrames{"java.util.concurrent.locks.* jdk.internal.misc.Unsafe.*", kPassed},
+  // A script's futex, which is a lock where the function's name says so.
+  KnownFrames{"v8::internal::FutexEmulation::Wait*", kLockOrEvent, kAtomics, kPerThread | kByCaller, "Atomics.wait"},
   KnownFrames{"os::PlatformEvent::* PlatformEvent::* PyThread_*_lock* lock_PyThread_* _thread_lock_* "
               "_PySemaphore_* _PyMutex_*", kPassed},
   // From 3.13.1 on, Python's Lock has a new semaphore for each wait. Condition is made of Locks.
-  KnownFrames{"_PyParkingLot_*", kLockOrEvent, kPythonLock, kUnlessOuter, "threading.Lock"},
-  KnownFrames{"_PyRecursiveMutex_* _thread_RLock_* PyMutex_* _PyCriticalSection*", kLock, kPythonLock},
+  KnownFrames{"_PyParkingLot_*", kLockOrEvent, kPythonLock, kUnlessOuter | kByCaller, "threading.Lock"},
+  KnownFrames{"_PyRecursiveMutex_* _thread_RLock_* PyMutex_* _PyCriticalSection*", kLock, kPythonLock,
+              kByCaller, "a lock of Python's"},
   KnownFrames{"PyEvent_Wait* ThreadHandle_join _queue_SimpleQueue_get*", kRendezvous},
   // A process of PostgreSQL's has one semaphore for all LWLocks. It sleeps there too while another
   // takes one on its behalf.
@@ -118,6 +130,8 @@ constexpr std::array kKnownFrames{
   // Erlang's idle schedulers. Its locks use the same events, but without a time limit.
   KnownFrames{"ethr_event_twait", kRendezvous},
   KnownFrames{"ethr_event_wait", kSleep},
+  KnownFrames{"ethr_event_swait", kPassed},
+  KnownFrames{"ethr_rwmutex_* ethr_mutex_*", kLock, kErlang, kPerThread | kByCaller, "a lock of Erlang's"},
 };
 
 /// By the function that the program called, or that one called.
@@ -167,14 +181,27 @@ bool starts_with_any(std::string_view text, std::initializer_list<std::string_vi
   return std::ranges::any_of(prefixes, [&](auto prefix) { return text.starts_with(prefix); });
 }
 
+/// The runtimes' own stubs, and their standard libraries.
+bool is_standard_generated(const Frame& frame, std::string_view name) {
+  constexpr std::string_view kStubs =
+      "_*_Java *_stub StubRoutines* *Blob *adapters resolve_*_call *throw_exception "
+      "global::* erts_*:* erlang:* ets:* *::code[FH]*er Builtin:* Stub:* BytecodeHandler:*";
+  return is_one_of(kStubs, frame.function) || frame.function.ends_with(" stub") ||
+         starts_with_any(name, {"java.", "javax.", "jdk.", "sun."}) ||
+         starts_with_any(frame.file, {"node:", "<frozen "}) ||
+         (frame.file.find("/lib/python3") != std::string::npos &&
+          frame.file.find("-packages/") == std::string::npos);
+}
+
 bool is_standard(const Frame& frame, std::string_view name) {
+  if (frame.is_generated()) return is_standard_generated(frame, name);
   const auto is_in = [&](std::string_view folder) {
     return frame.file.find(folder) != std::string::npos;
   };
   return starts_with_any(name, {"std::", "__gnu_cxx::", "__gthread_", "boost::", "mutrace_send"}) ||
-         name == "_start" || name == "syscall" || is_in("/include/c++/") || is_in("-gnu/c++/") ||
-         is_in("library/core/src/") || is_in("library/alloc/src/") || is_in("library/std/src/") ||
-         is_in_glibc(frame) ||
+         name == "_start" || name == "syscall" || name == "sched_yield" || is_in("/include/c++/") ||
+         is_in("-gnu/c++/") || is_in("library/core/src/") || is_in("library/alloc/src/") ||
+         is_in("library/std/src/") || is_in_glibc(frame) ||
          starts_with_any(file_name(frame.module), {"libstdc++.so", "libc++.so", "libc++abi.so",
                                                    "libgcc_s.so", "libmutrace.so"});
 }
@@ -187,12 +214,13 @@ bool is_in_glibc(const Frame& frame) {
 
 std::string_view runtime_of(const Frame& frame) {
   constexpr std::array<std::pair<std::string_view, const char*>, 6> kRuntimes{
-      {{"the JVM", "libjvm.so"},
+      {{kJvm, "libjvm.so libjava.so libjli.so"},
        {"Python", "python[0-9]* libpython[0-9]*"},
        {"Erlang", "beam.smp"},
        {"Node.js", "node libnode.so*"},
        {"Ruby", "ruby ruby[0-9]* libruby*"},
        {"Perl", "perl perl[0-9]* libperl.so*"}}};
+  if (frame.is_interpreted()) return kJvm;
   for (const auto& [runtime, files] : kRuntimes) {
     if (is_one_of(files, std::string(file_name(frame.module)))) return runtime;
   }
@@ -200,13 +228,24 @@ std::string_view runtime_of(const Frame& frame) {
 }
 
 Judgement judge_sleep(std::span<const Frame> frames, bool trusts_names) {
+  const bool has_map = std::ranges::any_of(frames, &Frame::is_generated);
   Judgement judgement;
   bool is_settled = false;
   bool goes_by_caller = false;
+  bool is_near_the_top = true;
+  bool parks = false;
+  std::string_view runtime;
   for (const Frame& frame : frames) {
     const std::string name = bare_name(frame.function);
+    if (judgement.implementation == kErlang && starts_with_any(name, {"ets_", "ets:"}))
+      judgement.name = "an ETS table";
+    parks = parks || starts_with_any(name, {"Parker::", "jdk.internal.misc.Unsafe.park",
+                                            "jdk.internal.misc.Unsafe.unpark"});
+    // A name without a module is only what the next frame calls.
+    if (!frame.module.empty() || (name.empty() && !has_map)) runtime = runtime_of(frame);
     if (const KnownFrames* const known = find_in<kKnownFrames>(frame, name)) {
-      if (is_settled) continue;
+      // Any method may also have to wait for the collector or the compiler.
+      if (is_settled || (known->implementation == kJavaLock && !parks)) continue;
       judgement.is_per_thread |= (known->traits & kPerThread) != 0;
       if (known->purpose == kPassed) continue;
       judgement = {known->purpose, known->implementation, std::string(known->name),
@@ -214,17 +253,27 @@ Judgement judge_sleep(std::span<const Frame> frames, bool trusts_names) {
       goes_by_caller = (known->traits & kByCaller) != 0;
       is_settled = known->purpose != kSleep && (known->traits & kUnlessOuter) == 0;
     } else if (!is_standard(frame, name) && !only_calls_futex(name)) {
-      if (!is_settled && trusts_names && takes_a_lock(name)) judgement.purpose = kLock;
+      if ((is_near_the_top ? !is_settled && trusts_names
+                           : frame.is_generated() && judgement.implementation == kAtomics) &&
+          takes_a_lock(name))
+        judgement.purpose = kLock;
       // In 3.13, `with` calls a lock in this way, and Condition does not.
-      if (judgement.purpose == kLockOrEvent && name == "cfunction_call") judgement.purpose = kLock;
+      if (is_near_the_top && judgement.purpose == kLockOrEvent && name == "cfunction_call")
+        judgement.purpose = kLock;
       // A wrapper's caller may still be the function that says "lock".
       if (wrapper_sign_in(name) == WrapperSign::conclusive) {
         is_settled = is_settled || judgement.purpose == kLock;
         continue;
       }
+      is_near_the_top = false;
+      // Erlang's locks sleep in functions that have no names.
+      if (!runtime.empty() && (has_map || goes_by_caller || (runtime == "Erlang" && !is_settled)))
+        continue;
       // Without debug symbols, only the functions that a program exports have names.
-      if (goes_by_caller && name.empty()) continue;
-      if (goes_by_caller) judgement.name += " under " + name;
+      if (name.empty() &&
+          (frame.module.empty() ? has_map : goes_by_caller && !frame.is_generated()))
+        continue;
+      if (goes_by_caller && !name.empty()) judgement.name += " under " + name;
       judgement.caller = &frame;
       break;
     }
@@ -265,6 +314,8 @@ bool speaks_of_locking(const Code& code, StackId stack, Side side) {
     // Some libraries' idle sleep passes through their locks.
     const KnownFrames* const known = find_in<kKnownFrames>(frame, name);
     if (is_in_glibc(frame) || (known != nullptr && known->purpose != kLock)) continue;
+    // Java wakes the sleeper on a condition when the lock is released.
+    if (side == Side::waker && known != nullptr && known->implementation == kJavaLock) return false;
     if (side == Side::sleeper ? takes_a_lock(name) : releases_a_lock(name)) return true;
     if (!is_standard(frame, name) && ++own_frames == kNearTheTop) break;
   }
@@ -293,7 +344,13 @@ bool allocates(const Frame& frame) {
          (is_in_glibc(frame) || name.find('_') == std::string::npos);
 }
 
+bool is_runtimes_lock(const Frame& frame, const std::string& name) {
+  return (frame.is_generated() || name.starts_with("ethr_")) &&
+         find_in<kKnownFrames>(frame, name) != nullptr;
+}
+
 bool is_library(const Frame& frame, const std::string& name) {
+  if (is_runtimes_lock(frame, name)) return false;
   const auto is_of_library = [](const std::string& function) {
     return is_library({.function = function}, bare_name(function));
   };

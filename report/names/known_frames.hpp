@@ -26,6 +26,8 @@ enum class Purpose {
 namespace implementation {
 inline constexpr std::string_view kInitializer = "one-time initialization";
 inline constexpr std::string_view kGil = "Python's global interpreter lock";
+inline constexpr std::string_view kJavaLock = "java.util.concurrent's locks";
+inline constexpr std::string_view kErlang = "Erlang's locks";
 inline constexpr std::string_view kMalloc = "glibc's malloc";
 inline constexpr std::string_view kRandom = "glibc's random numbers";
 inline constexpr std::string_view kTimeZone = "glibc's time zone";
@@ -73,8 +75,13 @@ bool allocates(const Frame& frame);
 
 bool is_in_glibc(const Frame& frame);
 
+inline constexpr std::string_view kJvm = "the JVM";
 /// The language whose interpreter or virtual machine it is part of, if any.
 std::string_view runtime_of(const Frame& frame);
+
+/// Whether it is part of one of Java's or Erlang's locks. That is a wrapper, as the frames between
+/// it and the sleep may have no names.
+bool is_runtimes_lock(const Frame& frame, const std::string& name);
 
 /// Whether the user has nothing to change in it. `name` is its bare name.
 bool is_library(const Frame& frame, const std::string& name);

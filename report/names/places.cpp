@@ -139,12 +139,13 @@ std::vector<Place> holding_places(const Code& code, const Lock& lock) {
   PlaceList places(code);
   for (const Holder& holder : lock.holders) {
     const Stack released = code.telling_frames(holder.stack);
-    Place& place =
-        places.add(stacks.frames_of(holder), !is_bare_call(code, code[holder.acquired_at]),
-                   holder.wait, holder.count);
+    const bool is_bare = is_bare_call(code, code[holder.acquired_at]);
+    Place& place = places.add(stacks.frames_of(holder), !is_bare, holder.wait, holder.count);
     if (!place.through) place.through = code.likely_wrapper_in(holder.acquired_at);
     if (!place.released && !released.empty()) place.released = released[0];
-    const double weight = share_of(holder.wait, place.wait);
+    // All of a script's functions take it with one call in the runtime, and that has their mean.
+    if (is_bare && !place.frames.empty() && code[place.frames[0]].is_script()) continue;
+    const double weight = share_of(holder.wait, place.timed += holder.wait);
     place.mean_hold = scaled(place.mean_hold, 1 - weight) + scaled(holder.mean_hold, weight);
   }
   return std::move(places).ranked();
@@ -195,6 +196,18 @@ std::map<std::size_t, double> shares_of_callers(const Place& place) {
 std::string_view runtime_that_takes(const Code& code, const Lock& lock) {
   for (const auto& places : {holding_places(code, lock), waiting_places(code, lock)}) {
     if (!places.empty() && !places[0].frames.empty()) return runtime_of(code[places[0].frames[0]]);
+  }
+  return {};
+}
+
+std::string_view runtime_that_holds(const Code& code, const Lock& lock) {
+  const std::string_view runtime = runtime_that_takes(code, lock);
+  const bool is_the_languages =
+      lock.kind == Kind::semaphore_lock ||
+      (lock.kind == Kind::condition_lock && lock.implementation != implementation::kGil);
+  if (!runtime.empty() || is_the_languages || lock.waiters.empty()) return runtime;
+  for (const FrameId id : code[lock.waiters[0].stack]) {
+    if (code[id].role == Frame::Role::program) return runtime_of(code[id]);
   }
   return {};
 }

@@ -27,6 +27,8 @@ struct Place {
   std::vector<Nanoseconds> under;
   /// In the view of that name.
   const Inside* inside = nullptr;
+  /// The part of `wait` that `mean_hold` goes by.
+  Nanoseconds timed{};
 };
 
 /// By the line that took the lock, most blamed first. That line is known even where the unlock is a
@@ -44,6 +46,10 @@ std::map<std::size_t, double> shares_of_callers(const Place& place);
 
 /// The interpreter or virtual machine that has its main holder's line, or else its main waiter's.
 std::string_view runtime_that_takes(const Code& code, const Lock& lock);
+
+/// The same, or else the one that has the whole critical section, so that no function of the
+/// program's can move anything out of it.
+std::string_view runtime_that_holds(const Code& code, const Lock& lock);
 
 /// Their `wait` is the CPU time in their lock calls.
 std::vector<Place> calling_places(const Code& code, const Lock& lock);

@@ -28,6 +28,7 @@ void mark_wrappers(Code& code, std::string_view patterns, const std::vector<cons
       known->second = {name, frame.only_wraps ? WrapperSign::suggestive : wrapper_sign_in(name)};
     functions.push_back(&known->second);
     frame.role = is_library(frame, name) ? Role::library : Role::program;
+    frame.is_in_runtime = !runtime_of(frame).empty();
   }
   for (const Stack& stack : code.stacks) {
     for (std::size_t i = 0; i + 1 < stack.size(); ++i) {
@@ -62,9 +63,10 @@ void mark_wrappers(Code& code, std::string_view patterns, const std::vector<cons
     const WrapperSign sign = function.has_critical_section ? WrapperSign::none : function.sign;
     constexpr std::uint64_t kAtOnce = 48;
     if (frame.role == Role::library) continue;
-    if (sign == WrapperSign::conclusive || matches(patterns, frame)) {
+    if (sign == WrapperSign::conclusive || is_runtimes_lock(frame, function.name) ||
+        matches(patterns, frame)) {
       frame.role = Role::wrapper;
-    } else if (sign == WrapperSign::suggestive &&
+    } else if (sign == WrapperSign::suggestive && !frame.is_generated() &&
                (function.callers.size() > 1 ||
                 (frame.only_wraps && frame.symbol_offset < kAtOnce))) {
       frame.role = Role::likely_wrapper;

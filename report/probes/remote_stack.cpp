@@ -4,6 +4,8 @@
 
 #include "report/probes/remote_stack.hpp"
 
+#include "preload/common/generated_code.hpp"
+
 namespace mutrace {
 
 using Leads = AddressSpace::Leads;
@@ -30,18 +32,31 @@ RemoteStack::Code RemoteStack::code_at(std::uint64_t address) {
 
 /// On both machines a frame pointer points to the caller's, which has the return address above it.
 bool RemoteStack::step_by_frame_record(FrameRegisters& frame, std::uint64_t record) {
-  const auto address = record >= frame.stack_pointer ? word_at(record + kWord) : std::nullopt;
+  const auto address = word_at(record + kWord);
   if (!address || !space.is_code(*address)) return false;
   frame = {*address - 1, record + 2 * kWord, record + kWord};
   frame.frame_pointer() = word_at(record);
+  frame.came_by_frame_record = true;
+  return true;
+}
+
+bool RemoteStack::step_without_tables(FrameRegisters& frame) {
+  const std::optional<std::uint64_t> record = frame.frame_pointer();
+  if (frame.came_by_frame_record)
+    return record >= frame.stack_pointer && step_by_frame_record(frame, record.value_or(0));
+  const std::uint64_t code = word_at(frame.address + 1).value_or(0);
+  const std::int32_t size = bare_frame_size([&](int i) -> std::uint8_t { return code >> 8 * i; });
+  // The first record may be on another stack.
+  if (size == 0) return record && step_by_frame_record(frame, *record);
+  if (!step_by_frame_record(frame, frame.stack_pointer + size - kWord)) return false;
+  frame.frame_pointer() = record;
+  frame.came_by_frame_record = false;
   return true;
 }
 
 Outcome RemoteStack::step_without_search(FrameRegisters& frame) {
   const Outcome outcome = space.unwinder().step(frame, *this);
-  if (outcome == Outcome::no_tables &&
-      step_by_frame_record(frame, frame.frame_pointer().value_or(0)))
-    return Outcome::stepped;
+  if (outcome == Outcome::no_tables && step_without_tables(frame)) return Outcome::stepped;
   // A leaf on AArch64, whose caller is in a register. That caller's record is usually on top.
   if (!FrameRegisters::kIsX86 && outcome == Outcome::failed && frame.slot == 0 &&
       step_by_frame_record(frame, frame.stack_pointer))
@@ -51,19 +66,23 @@ Outcome RemoteStack::step_without_search(FrameRegisters& frame) {
 
 Outcome RemoteStack::step(FrameRegisters& frame) {
   const Outcome outcome = step_without_search(frame);
-  return outcome == Outcome::lacks_frame_pointer && search_for_caller(frame) ? Outcome::stepped
-                                                                             : outcome;
+  const bool is_found =
+      outcome == Outcome::lacks_frame_pointer
+          ? search_for_caller(frame)
+          : outcome == Outcome::no_tables && !frame.frame_pointer() && search_for_record(frame);
+  return is_found ? Outcome::stepped : outcome;
 }
 
 std::vector<WalkedFrame> RemoteStack::walk(FrameRegisters frame, std::size_t most) {
   // Before anything slow, as a short wait may be over any moment.
   word_at(frame.stack_pointer);
   std::vector<WalkedFrame> frames;
+  FrameBudget budget(most);
   do {
     AddressSpace::Module* const module = space.module_of_code(frame.address);
     if (module == nullptr && !space.is_code(frame.address)) break;
     frames.push_back({frame.address, module, frame.slot});
-  } while (frames.size() < most && step(frame) == Outcome::stepped);
+  } while (budget.spend(frames.back().module == nullptr) && step(frame) == Outcome::stepped);
   return frames;
 }
 
@@ -75,6 +94,22 @@ bool RemoteStack::leads_to_the_root(FrameRegisters frame) {
     if (!space.is_code(frame.address)) return false;
   }
   return true;
+}
+
+/// For generated code whose frame pointer no callee has saved. Nothing says where its function
+/// starts, so the nearest address of code must follow a call, and have callers all the way up.
+bool RemoteStack::search_for_record(FrameRegisters& frame) {
+  constexpr std::uint64_t kLargestFrame = 256;
+  for (std::uint64_t size = 0; size <= kLargestFrame; size += kWord) {
+    FrameRegisters caller = frame;
+    if (!step_by_frame_record(caller, frame.stack_pointer + size)) continue;
+    const bool follows_call =
+        space.module_at(caller.address) == nullptr || space.call_before(caller.address + 1);
+    if (!follows_call || !leads_to_the_root(caller)) return false;
+    frame = caller;
+    return true;
+  }
+  return false;
 }
 
 struct RemoteStack::Guess {

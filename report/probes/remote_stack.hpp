@@ -51,6 +51,8 @@ class RemoteStack final : public Unwinder::Process {
 
   Unwinder::Outcome step_without_search(FrameRegisters& frame);
   bool step_by_frame_record(FrameRegisters& frame, std::uint64_t record);
+  bool step_without_tables(FrameRegisters& frame);
+  bool search_for_record(FrameRegisters& frame);
   bool search_for_caller(FrameRegisters& frame);
   struct Guess;
   Guess guess_caller(const FrameRegisters& frame, std::uint64_t function,

@@ -1,12 +1,16 @@
 #include "report/reporter/report_maker.hpp"
 
+#include <sys/syscall.h>
+
 #include "report/capture/process_files.hpp"
 #include "report/output/progress.hpp"
+#include "report/probes/filtered_calls.hpp"
 #include "report/rows/timeline.hpp"
 
 namespace mutrace {
 
 using settings::Id;
+using Copying = layout::GeneratedCode::Copying;
 using Stage = layout::Handshake::Stage;
 
 static bool has_nothing_to_say(const Report& profile) {
@@ -29,7 +33,7 @@ ReportMaker::ReportMaker(std::span<std::byte> arena, const layout::Process& proc
       commons_(commons),
       stream_(stream),
       directory_(ArenaView(arena).read_text(process.directory)),
-      files_(process.pid),
+      files_(process.pid, map_owner(process.pid, process.image_started_realtime_ns)),
       delivery_(tree_
                     ? tree_->delivery
                     : own_delivery_.emplace(settings_, process, directory_, stream, commons.files)),
@@ -46,6 +50,15 @@ void ReportMaker::do_what_is_due() {
     lane_.post([this] {
       ArenaView view(arena_);
       files_.pin(read_modules(view), directory_);
+    });
+  }
+  if (header_.generated.copying.load() == Copying::wanted) {
+    // Without a map, the runtime will not have kept its frame pointers either.
+    lane_.post([this] {
+      const auto map = files_.open_perf_map();
+      header_.generated.copying.store(map && map->file && survives_call(SYS_process_vm_readv)
+                                          ? Copying::allowed
+                                          : Copying::refused);
     });
   }
   if (const std::uint32_t asked = header_.handshake.interim_requests.load();

@@ -23,7 +23,9 @@ Keys likenesses_of(const Code& code, const Part& lock) {
     keys = {sort + "for " + line_key(code[origin[1]])};
   }
   const auto add_user = [&](StackId stack) {
-    if (const Stack frames = code.telling_frames(stack); !frames.empty())
+    // One function of a script leads to many locks of its runtime's own.
+    if (const Stack frames = code.telling_frames(stack);
+        !frames.empty() && (!code[frames[0]].is_script() || code[origin[0]].is_script()))
       keys.push_back(sort + line_key(code[frames[0]]));
   };
   std::ranges::for_each(lock.taken_at, add_user);

@@ -38,11 +38,29 @@ void take_holders_from_inside(Parts& parts, Part& lock) {
   combine_lists(lock);
 }
 
+/// A runtime makes locks for itself, whichever function of the program's it is running. Those of
+/// the language are made of semaphores.
+void keep_origins_in_runtime(Parts& parts) {
+  for (Part& row : parts.rows) {
+    if (row.kind > Kind::spinlock && row.kind != Kind::condition) continue;
+    Stack frames = parts[row.origin];
+    const auto is_generated = [&](FrameId id) { return parts[id].is_generated(); };
+    const auto generated = std::ranges::find_if(frames, is_generated);
+    if (generated == frames.end() || std::none_of(frames.begin(), generated, [&](FrameId id) {
+          return parts[id].is_in_runtime;
+        }))
+      continue;
+    frames.erase(generated, frames.end());
+    row.origin = parts.add(std::move(frames));
+  }
+}
+
 }  // namespace
 
 void make_rows(Parts& parts, std::string_view as_lock) {
   count_new_locks(parts);
   mark_wrappers(parts, parts.rows);
+  keep_origins_in_runtime(parts);
   join_rows(parts);
   name_by_origin(parts);
   promote_sleep(parts, as_lock);

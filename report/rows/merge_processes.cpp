@@ -87,7 +87,9 @@ void Merger::add_run(const Run& part) {
   }
   for (const Module& module : part.modules) {
     const auto is_same = [&](const Module& known) {
-      return known.path == module.path && known.build_id == module.build_id;
+      return known.path == module.path && known.build_id == module.build_id &&
+             (!module.perf_map ||
+              (known.perf_map && known.perf_map->state == module.perf_map->state));
     };
     if (std::ranges::none_of(sum_.modules, is_same)) sum_.modules.push_back(module);
   }

@@ -32,16 +32,18 @@ bool sleeps_in(std::string_view patterns, const Code& code, StackId stack) {
 /// holders.
 void keep_holders_of_part(const Code& code, Part& lock, const std::set<StackId>& stacks,
                           bool is_whole) {
-  // In shared memory, it is known who ended each sleep.
-  if (!is_whole && !lock.wakers_by_stack.empty()) {
-    lock.holders.clear();
-    for (const Holder& waker : lock.wakers_by_stack) {
-      if (stacks.contains(waker.acquired_at))
-        lock.holders.push_back({waker.stack, {}, waker.count, waker.wait});
-    }
+  // In shared memory and under generated code, it is known who ended each sleep.
+  if (std::vector<Holder> wakers = std::exchange(lock.wakers_by_stack, {});
+      !is_whole && !wakers.empty()) {
+    std::erase_if(wakers, [&](const Holder& waker) { return !stacks.contains(waker.acquired_at); });
+    for (Holder& waker : wakers) waker.acquired_at = {};
+    // In one process the blame is better than that: it has the hold that made the queue.
+    if (lock.process_shared) lock.holders = wakers;
+    std::erase_if(lock.holders, [&](const Holder& holder) {
+      return std::ranges::count(wakers, holder.stack, &Holder::stack) == 0;
+    });
     is_whole = true;
   }
-  lock.wakers_by_stack.clear();
   std::erase_if(lock.holders, [&](const Holder& holder) {
     return !is_whole && std::ranges::none_of(code[holder.stack], [&](FrameId frame) {
       return is_part_of(code[frame], lock.implementation);
@@ -165,6 +167,34 @@ Part take_part(const Code& code, Part& sleeper, const std::set<StackId>& stacks,
   return lock;
 }
 
+/// The program's innermost function, unless an interpreted one comes before it.
+std::optional<FrameId> compiled_caller(const Code& code, StackId stack) {
+  const auto first = std::ranges::find_if(
+      code[stack], [&](FrameId id) { return code[id].is_script() || code[id].is_interpreted(); });
+  return first != code[stack].end() && code[*first].is_script() ? std::optional(*first)
+                                                                : std::nullopt;
+}
+
+/// Java's lock and its latch have one function to wait in. It is the lock if unlocks end that
+/// sleep. One that was inlined shows only as the sleeper's own function. So does a latch that is
+/// counted down there, but its sleepers then wake each other before they have left the wait.
+bool is_ended_by_unlocks(const Code& code, const Part& sleeper, StackId stack) {
+  const Stack own = code.telling_frames(stack);
+  std::map<Purpose, Nanoseconds> ended;
+  Nanoseconds all{};
+  for (const Holder& waker : sleeper.wakers_by_stack) {
+    if (waker.acquired_at != stack) continue;
+    all += waker.wait;
+    const Purpose purpose = judge_sleep(code, sleeper, waker.stack).purpose;
+    if (purpose != Purpose::unclear ||
+        (!own.empty() && compiled_caller(code, waker.stack) == own[0]))
+      ended[purpose] += waker.wait;
+  }
+  return ended[Purpose::lock] > all / 10 ||
+         (ended[Purpose::unclear] > all / 10 &&
+          ended[Purpose::lock_or_event] + ended[Purpose::sleep] < all / 100);
+}
+
 /// The part of a row's sleep that is for one lock.
 struct Choice {
   std::set<StackId> stacks;
@@ -177,22 +207,27 @@ std::vector<Choice> locks_in(const Code& code, const Part& sleeper, std::string_
   const bool is_named = is_named_by(patterns, sleeper);
   std::vector<Choice> known;
   Choice named;
-  Choice shown;
+  std::vector<Choice> shown;
   for (const Waiter& waiter : sleeper.waiters) {
     if (waiter.unranked() == Nanoseconds{}) continue;
     // The futexes have been judged, with more to go by.
     const Judgement judgement =
         sleeper.kind < Kind::futex ? judge_sleep(code, sleeper, waiter.stack) : Judgement{};
-    if (judgement.purpose == Purpose::lock) {
+    const auto add_to = [&](std::vector<Choice>& choices) {
       const auto same = std::ranges::find_if(
-          known, [&](const Choice& each) { return each.judgement.name == judgement.name; });
-      (same != known.end() ? *same : known.emplace_back(Choice{.judgement = judgement}))
+          choices, [&](const Choice& each) { return each.judgement.name == judgement.name; });
+      (same != choices.end() ? *same : choices.emplace_back(Choice{.judgement = judgement}))
           .stacks.insert(waiter.stack);
-    } else if (is_named || sleeps_in(patterns, code, waiter.stack)) {
+    };
+    const bool is_javas = judgement.implementation == implementation::kJavaLock;
+    const bool is_chosen = is_named || sleeps_in(patterns, code, waiter.stack);
+    if (judgement.purpose == Purpose::lock ||
+        (is_javas && (is_chosen || is_ended_by_unlocks(code, sleeper, waiter.stack)))) {
+      add_to(known);
+    } else if (is_chosen) {
       named.stacks.insert(waiter.stack);
-    } else if (judgement.purpose == Purpose::lock_or_event) {
-      shown.judgement = judgement;
-      shown.stacks.insert(waiter.stack);
+    } else if (judgement.purpose == Purpose::lock_or_event && !is_javas) {
+      add_to(shown);
     }
   }
   if (!known.empty()) {
@@ -200,8 +235,11 @@ std::vector<Choice> locks_in(const Code& code, const Part& sleeper, std::string_
     return known;
   }
   if (!named.stacks.empty()) return {{named.stacks, peers_at(code, sleeper, named.stacks), {}}};
-  shown.threads = takers_at(sleeper, shown.stacks);
-  return shown.threads.empty() ? known : std::vector{shown};
+  std::set<StackId> all;
+  for (const Choice& choice : shown) all.insert(choice.stacks.begin(), choice.stacks.end());
+  const Threads takers = takers_at(sleeper, all);
+  for (Choice& choice : shown) choice.threads = takers;
+  return takers.empty() ? known : shown;
 }
 
 void note_unmatched(Parts& parts, std::string_view patterns) {

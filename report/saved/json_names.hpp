@@ -45,6 +45,9 @@ constexpr auto words_for(Module::Symbols /*tag*/) {
 constexpr auto words_for(Module::Hindrance::Kind /*tag*/) {
   return word_list("dwz_missing", "dwo_missing", "dwp_unreadable", "zstd_unreadable", "file_gone");
 }
+constexpr auto words_for(PerfMap::State /*tag*/) {
+  return word_list("read", "foreign", "stale", "too_large");
+}
 constexpr auto words_for(Event::Kind /*tag*/) { return word_list("wait", "hold"); }
 constexpr auto words_for(Sampling::State /*tag*/) {
   return word_list("working", "turned_off", "no_reporter", "refused", "absent");

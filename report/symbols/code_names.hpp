@@ -28,6 +28,9 @@ class CodeNames {
   /// It can serve each snapshot of one process in turn.
   virtual void add_modules(const LoadedModules& modules) = 0;
 
+  /// Told all the stacks of a snapshot, before any is asked for.
+  virtual void expect(std::span<const std::vector<layout::Frame>> /*stacks*/) {}
+
   /// The frames of a stack, innermost first, with those of inlined calls and of tail calls. They
   /// last as long as we do.
   virtual std::vector<const Frame*> frames_of(std::span<const layout::Frame> stack) = 0;

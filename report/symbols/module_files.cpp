@@ -31,10 +31,12 @@ layout::FileVersion version_of(const Descriptor& file) {
   return {status.st_ino, status.st_size, nanoseconds_in(status.st_mtim)};
 }
 
-ModuleFiles::ModuleFiles(int pid)
+ModuleFiles::ModuleFiles(int pid, MapOwner owner)
     : process_(::open(fmt::format("/proc/{}", pid).c_str(), O_PATH | O_CLOEXEC)),
       root_(::open(in_process("root").c_str(), O_PATH | O_CLOEXEC)),
-      program_(open_regular_file(in_process("exe"))) {}
+      program_(open_regular_file(in_process("exe"))),
+      owner_(owner),
+      temporary_files_(share(Descriptor(::open((root() + "tmp").c_str(), O_PATH | O_CLOEXEC)))) {}
 
 std::string ModuleFiles::root() const { return fmt::format("/proc/self/fd/{}/", root_.get()); }
 
@@ -89,6 +91,41 @@ Descriptor ModuleFiles::open(std::uint32_t number, const LoadedModule& module,
   return is_unchanged(file, module) ? std::move(file) : Descriptor();
 }
 
+ReadBytes ModuleFiles::open_memory() const {
+  return [memory = std::make_shared<Descriptor>(
+              ::open(in_process("mem").c_str(), O_RDONLY | O_CLOEXEC))](
+             std::uint64_t at, std::span<std::uint8_t> bytes) {
+    return pread(memory->get(), bytes.data(), bytes.size(), static_cast<off_t>(at)) ==
+           std::ssize(bytes);
+  };
+}
+
+std::optional<ModuleFiles::MapFile> ModuleFiles::open_perf_map() const {
+  using State = PerfMap::State;
+  constexpr off_t kLargest = 1 << 30;
+  // A file's time is that of the kernel's latest tick.
+  constexpr std::int64_t kTickNs = 10'000'000;
+  if (owner_.pid == 0 || !temporary_files_) return std::nullopt;
+  const std::string name = fmt::format("perf-{}.map", owner_.pid);
+  const Descriptor entry(
+      openat(temporary_files_->get(), name.c_str(), O_PATH | O_NOFOLLOW | O_CLOEXEC));
+  struct stat status {};
+  if (fstat(entry.get(), &status) != 0) return std::nullopt;
+  MapFile map{{"/tmp/" + name}};
+  const std::int64_t written_ns = nanoseconds_in(status.st_mtim);
+  map.about.state =
+      !S_ISREG(status.st_mode) || status.st_uid != owner_.user || (status.st_mode & S_IWOTH) != 0
+          ? State::foreign
+      : written_ns + kTickNs < owner_.started_realtime_ns ? State::stale
+      : status.st_size > kLargest                         ? State::too_large
+                                                          : State::read;
+  if (map.about.state != State::read) return map;
+  map.about.age =
+      Nanoseconds(std::max<std::int64_t>(read_nanoseconds(CLOCK_REALTIME) - written_ns, 0));
+  map.file = open_regular_file(fmt::format("/proc/self/fd/{}", entry.get()));
+  return map.file ? std::optional(std::move(map)) : std::nullopt;
+}
+
 /// Only root may open a mapping's own file. Others may if it still has a name or a descriptor.
 Descriptor ModuleFiles::open_mapped(const LoadedModule& module) const {
   namespace fs = std::filesystem;
@@ -101,11 +138,7 @@ Descriptor ModuleFiles::open_mapped(const LoadedModule& module) const {
     return is_file_of(renamed, module) ? std::move(renamed) : Descriptor();
   }
   if (Descriptor file = open_regular_file(link)) return file;
-  const Descriptor memory(::open(in_process("mem").c_str(), O_RDONLY | O_CLOEXEC));
-  const ReadBytes read = [&](std::uint64_t at, std::span<std::uint8_t> bytes) {
-    return pread(memory.get(), bytes.data(), bytes.size(), static_cast<off_t>(at)) ==
-           std::ssize(bytes);
-  };
+  const ReadBytes read = open_memory();
   // Memory files can share a name, so the first page has to be the same too.
   std::vector<std::uint8_t> mapped(1024);
   std::vector<std::uint8_t> found(mapped.size());

@@ -8,6 +8,7 @@
 
 #include "report/base/descriptor.hpp"
 #include "report/model/loaded_module.hpp"
+#include "report/model/run.hpp"
 #include "report/symbols/calls.hpp"
 #include "report/symbols/debug_files.hpp"
 
@@ -18,7 +19,7 @@ namespace mutrace {
 class ModuleFiles {
  public:
   /// `pid` may be any living thread's id, or 0 if the process is no more.
-  explicit ModuleFiles(int pid);
+  explicit ModuleFiles(int pid, MapOwner owner = {});
 
   /// Opens the files of those modules that it has not seen yet.
   void pin(const LoadedModules& modules, const std::string& directory);
@@ -32,6 +33,17 @@ class ModuleFiles {
   /// The file that was loaded, or one with its build id, or a copy from memory. Never another.
   [[nodiscard]] Descriptor open(std::uint32_t number, const LoadedModule& module,
                                 const std::string& directory) const;
+
+  struct MapFile {
+    PerfMap about;
+    /// None unless it is fit to be read.
+    Descriptor file = {};
+  };
+  /// Empty if there is none. Anybody can write to its directory, and it outlasts its process.
+  [[nodiscard]] std::optional<MapFile> open_perf_map() const;
+
+  /// Of the process's memory. It reads nothing once that has ended, or if we may not.
+  [[nodiscard]] ReadBytes open_memory() const;
 
  private:
   [[nodiscard]] std::string root() const;
@@ -47,6 +59,9 @@ class ModuleFiles {
   /// Unlike its path in /proc, this outlasts the process.
   Descriptor root_;
   Descriptor program_;
+  MapOwner owner_;
+  /// Its /tmp. A container's is unmounted when that ends.
+  Pinned temporary_files_;
   mutable std::mutex mutex_;
   std::map<std::uint32_t, Pinned> pinned_;
 };

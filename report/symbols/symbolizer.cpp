@@ -161,6 +161,7 @@ const Symbolizer::Between& Symbolizer::between(layout::Frame outer, const std::s
 }
 
 const std::vector<Frame>& Symbolizer::frames_at(layout::Frame code, const std::string& called) {
+  if (const std::vector<Frame>* const named = generated_.frames_at(code)) return *named;
   std::vector<Frame>& frames = frames_[{code, called}];
   if (!frames.empty()) return frames;
   ModuleSymbols* const module = module_of(code);
@@ -301,6 +302,7 @@ std::vector<Module> Symbolizer::modules() {
     if (module.is_program && std::ranges::none_of(described, &Module::is_program))
       described.push_back({module.path, hex_of(module.build_id), Module::Symbols::none, true});
   }
+  if (const std::optional<Module> generated = generated_.module()) described.push_back(*generated);
   return described;
 }
 

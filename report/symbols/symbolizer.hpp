@@ -14,6 +14,7 @@
 #include <vector>
 
 #include "report/symbols/code_names.hpp"
+#include "report/symbols/generated_names.hpp"
 #include "report/symbols/module_files.hpp"
 
 namespace mutrace {
@@ -47,6 +48,9 @@ class Symbolizer : public CodeNames {
   void add_modules(const LoadedModules& modules) override {
     loaded_.insert(modules.begin(), modules.end());
   }
+  void expect(std::span<const std::vector<layout::Frame>> stacks) override {
+    generated_.look_up(stacks, files_);
+  }
   std::vector<const Frame*> frames_of(std::span<const layout::Frame> stack) override;
   layout::Frame function_around(layout::Frame code) override;
   std::string callee_at(layout::Frame code) override;
@@ -78,6 +82,7 @@ class Symbolizer : public CodeNames {
   const Between& between(layout::Frame outer, const std::string& called, layout::Frame inner);
 
   LoadedModules loaded_;
+  GeneratedNames generated_;
   std::string directory_;
   ModuleFiles& files_;
   SymbolOptions options_;

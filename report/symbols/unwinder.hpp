@@ -34,6 +34,7 @@ struct FrameRegisters {
   std::uint64_t slot = 0;
   /// A signal came at that instruction, which need not be a call.
   bool was_interrupted = false;
+  bool came_by_frame_record = false;
   std::array<std::optional<std::uint64_t>, kStackPointer + (kIsX86 ? 9 : 0)> others{};
 
   std::optional<std::uint64_t>& frame_pointer() { return others[kFramePointer]; }

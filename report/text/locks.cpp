@@ -20,8 +20,8 @@ void TextReport::add_frame(const std::string& lead, FrameId id, std::size_t plac
                            std::string_view remark) {
   const Frame& frame = profile_[id];
   const std::string function = !frame.function.empty() ? short_name(frame.function)
-                               : frame.module.empty()  ? "(generated code)"
-                                                       : "?";
+                               : frame.module.empty() || frame.is_generated() ? "(generated code)"
+                                                                              : "?";
   page_.line(
       fmt::format("{:<{}}  {}{}", lead + function, place_column - 2, place_of(frame), remark));
 }

@@ -66,9 +66,7 @@ const std::map<std::string_view, std::string_view> kSentences{
      "Hand-overs: for {share} of the waiting the lock was free, and the next thread had yet to "
      "wake and get a CPU. Shorter holds do not help with that: take the lock less often, for more "
      "work each time."},
-    {"in_a_runtime",
-     "It is taken inside {runtime}, which is not yours to change. If your code leads there, a dump "
-     "of the program's threads shows where."},
+    {"in_a_runtime", "It is taken inside {runtime}, which is not yours to change. {leads_there}"},
     {"hot_shard",
      "One hot shard: of {shards} such locks, {shard} takes {share} of the waiting. More shards "
      "will not help. See what chooses among them: a hot key, a weak hash, or a class that most of "
@@ -164,6 +162,14 @@ std::string Wording::sentence(const Finding& finding, bool only_facts) const {
                         : fmt::format("the call{} at {}", is_named ? " of " + text("called") : "",
                                       text("called_at"))));
   }
+  const auto script = finding.evidence.find("held_for");
+  parts.push_back(fmt::arg(
+      "leads_there",
+      script != finding.evidence.end() && script->second != Finding::Value(std::string())
+          ? fmt::format(
+                "Where its holder is known, that is mostly {}: look at what that asks of it.",
+                text("held_for"))
+          : ""));
   const bool is_unsure = finding.evidence.contains("in_or_after");
   parts.push_back(fmt::arg("or_after", is_unsure ? ", or the code after that call," : ""));
   parts.push_back(fmt::arg("or_that_code", is_unsure ? ", or the code after it," : ""));

@@ -7,6 +7,7 @@
 
 #include "report/base/glibc_files.hpp"
 #include "report/names/function_names.hpp"
+#include "report/names/known_frames.hpp"
 #include "report/wording/wording.hpp"
 
 namespace mutrace {
@@ -88,22 +89,101 @@ void add_remedies(const std::vector<const Module*>& modules, bool were_sought,
   notes.push_back(fmt::format("  find-dbgsym-packages {}", fmt::join(packaged, " ")));
 }
 
+const std::map<std::string_view, std::string_view> kFlagsForAMap{
+    {kJvm,
+     "Java code: -XX:+PreserveFramePointer -XX:+UnlockDiagnosticVMOptions -XX:+DumpPerfMapAtExit"},
+    {"Python", "Python code: python -X perf, from 3.12 on"},
+    {"Erlang", "Erlang code: erl +JPperf map"},
+    {"Node.js",
+     "JavaScript code: node --perf-basic-prof-only-functions --interpreted-frames-native-stack"}};
+
+/// What the stacks that are shown say of generated code.
+struct Generated {
+  /// Those in which stacks end.
+  std::set<std::string_view> runtimes;
+  bool is_interpreted = false;
+  bool has_lost_names = false;
+  bool names_a_script = false;
+
+  void look_at(const Code& code, const Stack& frames, bool is_heaviest) {
+    if (code[frames[0]].is_in_runtime) runtimes.insert(runtime_of(code[frames[0]]));
+    names_a_script |= is_heaviest && code[frames[0]].is_script();
+    for (const FrameId id : frames) {
+      is_interpreted |= is_heaviest && code[id].is_interpreted();
+      has_lost_names |= code[id].is_generated() && code[id].function.empty();
+    }
+  }
+};
+
+void add_notes_on(const PerfMap& map, bool has_lost_names, std::vector<std::string>& notes) {
+  using namespace std::chrono_literals;
+  constexpr std::array kRefusals{"", "it is no plain file that only the program's user can write",
+                                 "it is older than the process",
+                                 "it has over 1 GiB, or its lines overlap too much"};
+  if (map.state != PerfMap::State::read)
+    notes.push_back(
+        fmt::format("{} was not used: {}.", map.file, kRefusals.at(position(map.state))));
+  if (map.bad_lines > 0)
+    notes.push_back(fmt::format("Skipped {} in {}.", counted(map.bad_lines, "bad line"), map.file));
+  if (map.reused > 0 && has_lost_names)
+    notes.push_back(
+        fmt::format("No name for {} in generated code, since other code has had that address too.",
+                    counted(map.reused, "call")));
+  if (map.age > 60s)
+    notes.push_back(fmt::format(
+        "{} was {} old. A newer method has no name, or that of the one that it replaced.", map.file,
+        duration_text(map.age)));
+}
+
+void add_notes_on(const Generated& shown, const Profile& profile, std::vector<std::string>& notes) {
+  bool has_map = false;
+  bool inlines = false;
+  for (const Module& module : profile.modules) {
+    const std::string_view runtime = runtime_of({.module = module.path});
+    inlines |= runtime == kJvm || runtime == "Node.js";
+    if (!module.perf_map) continue;
+    add_notes_on(*module.perf_map, shown.has_lost_names, notes);
+    has_map |= module.perf_map->state == PerfMap::State::read;
+  }
+  if (shown.names_a_script && inlines)
+    notes.emplace_back("A function that the runtime has inlined goes by the name of its caller.");
+  if (shown.is_interpreted)
+    notes.emplace_back(
+        "Java names only the methods that it has compiled. -XX:CompileThresholdScaling=0.01 does "
+        "so sooner.");
+  if (has_map && std::ranges::any_of(profile.frames, [](const Frame& frame) {
+        return frame.is_script() || frame.is_interpreted();
+      }))
+    return;
+  for (const std::string_view runtime : shown.runtimes) {
+    if (!kFlagsForAMap.contains(runtime)) continue;
+    // Java's map of a running process has to be asked for.
+    notes.push_back(runtime == kJvm && profile.ending.kind == Ending::Kind::running
+                        ? fmt::format("To name Java code: -XX:+PreserveFramePointer, and before "
+                                      "each look: jcmd {} Compiler.perfmap",
+                                      profile.pid)
+                        : fmt::format("To name {}", kFlagsForAMap.at(runtime)));
+  }
+}
+
 }  // namespace
 
 std::vector<std::string> Wording::symbol_notes(const std::vector<const LockRow*>& rows,
                                                std::span<const Queue> queues, bool is_short) const {
   std::set<std::string> wanted;
   std::map<std::string, const Frame*> folded;
-  const auto look_at = [&](const Stack& frames) {
+  Generated generated;
+  const auto look_at = [&](const Stack& frames, bool is_heaviest = false) {
     if (frames.empty()) return;
     const Frame& frame = profile_[frames[0]];
-    wanted.insert(frame.module);
+    if (!frame.is_generated()) wanted.insert(frame.module);
+    generated.look_at(profile_, frames, is_heaviest);
     if (!frame.folded.empty()) folded.emplace(place_of(frame), &frame);
   };
   const auto look_at_first = [&](const std::vector<Place>& places) {
     constexpr std::size_t kMostPlaces = 4;
     for (std::size_t i = 0; i < std::min(places.size(), kMostPlaces); ++i)
-      look_at(places[i].frames);
+      look_at(places[i].frames, i == 0);
   };
   for (const Lock* const row : rows) {
     const Lock& lock = *row;
@@ -119,6 +199,7 @@ std::vector<std::string> Wording::symbol_notes(const std::vector<const LockRow*>
     look_at(profile_.best_frames(order.steps[0].taken.stack));
 
   std::vector<std::string> notes;
+  add_notes_on(generated, profile_, notes);
   for (const auto& [place, frame] : folded) {
     std::vector<std::string> names;
     for (const std::string& function : frame->folded) names.push_back(short_name(function));
@@ -138,6 +219,8 @@ std::vector<std::string> Wording::symbol_notes(const std::vector<const LockRow*>
                                       : "could not be opened"));
     }
     if (!wanted.contains(module.path) || is_file_of_glibc(module.path)) continue;
+    // The lines of a runtime are not those to change.
+    if (is_short && kFlagsForAMap.contains(runtime_of({.module = module.path}))) continue;
     if (module.hindrance) notes.push_back(hindrance_note(module, *module.hindrance));
     if (module.symbols != Module::Symbols::lines &&
         (!module.hindrance || module.hindrance->kind == Module::Hindrance::Kind::file_gone))

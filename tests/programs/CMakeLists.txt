@@ -6,7 +6,7 @@ target_compile_options(program_options INTERFACE -O2 -g -fomit-frame-pointer -Wn
 
 add_library(scenario_main OBJECT main.cpp)
 target_link_libraries(scenario_main PUBLIC program_options)
-foreach(program annotated blame confined containers counts endings hangs hazards hidden inside inside_hazards
+foreach(program annotated blame confined containers counts endings generated hangs hazards hidden inside inside_hazards
                 large neighbours orders repeated results shared_locks stepped strain workers)
   add_executable(${program} ${program}.cpp)
   target_link_libraries(${program} PRIVATE scenario_main)

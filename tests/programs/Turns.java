@@ -1,5 +1,7 @@
-// Four threads take turns at a "monitor", a "reentrant" lock or "none", beside a pool that is fed.
+// Four threads take turns at a "monitor" or a "reentrant" lock, meet at a "latch", or do "none" of
+// that, beside a pool that is fed.
 
+import java.util.concurrent.CountDownLatch;
 import java.util.concurrent.ExecutorService;
 import java.util.concurrent.Executors;
 import java.util.concurrent.atomic.AtomicLong;
@@ -8,6 +10,7 @@ import java.util.concurrent.locks.ReentrantLock;
 public class Turns {
   static final ReentrantLock lock = new ReentrantLock(true);
   static final AtomicLong waited = new AtomicLong();
+  static final CountDownLatch[] latches = new CountDownLatch[20];
 
   static void pause(int milliseconds) {
     try {
@@ -22,22 +25,38 @@ public class Turns {
     pause(20);
   }
 
-  static void takeTurns(String kind) {
-    for (int i = 0; i < 20; i++, pause(2)) {
-      long now = System.nanoTime();
-      if (kind.equals("monitor")) {
-        synchronized (Turns.class) {
-          hold(now);
-        }
-      } else if (kind.equals("reentrant")) {
-        lock.lock();
-        hold(now);
-        lock.unlock();
-      }
+    static void inMonitor(long now) {
+    synchronized (Turns.class) {
+      hold(now);
     }
   }
 
-  public static void main(String[] arguments) throws InterruptedException {
+  static void underLock(long now) {
+    lock.lock();
+    hold(now);
+    lock.unlock();
+  }
+
+  static void meet(CountDownLatch latch) {
+    pause((int) latch.getCount());
+    latch.countDown();
+    try {
+      latch.await();
+    } catch (InterruptedException error) {
+      throw new IllegalStateException(error);
+    }
+  }
+
+  static void takeTurns(String kind) {
+    for (int i = 0; i < latches.length; i++, pause(2)) {
+      if (kind.equals("monitor")) inMonitor(System.nanoTime());
+      if (kind.equals("reentrant")) underLock(System.nanoTime());
+      if (kind.equals("latch")) meet(latches[i]);
+    }
+  }
+
+public static void main(String[] arguments) throws InterruptedException {
+    for (int i = 0; i < latches.length; i++) latches[i] = new CountDownLatch(4);
     ExecutorService pool = Executors.newFixedThreadPool(8);
     Thread[] threads = new Thread[4];
     for (int i = 0; i < threads.length; i++) {

@@ -27,12 +27,6 @@ pid_t wait_by(const std::string& way, int* status) {
   return child;
 }
 
-/// The test says when to go on, by removing the file.
-void step() {
-  close(open("step", O_CREAT | O_WRONLY, 0666));
-  while (access("step", F_OK) == 0) pause_for(5ms);
-}
-
 FRAME void keep_others_out() {
   pthread_mutex_lock(&the_mutex);
   std::thread waiter = blocked_on(the_mutex, [] { lock_times(the_mutex, 1); });

@@ -70,6 +70,12 @@ inline void stay_until_seen() {
   while (is_kept_in()) pause_for(2ms);
 }
 
+/// The test sees the file `step`, and removes it.
+inline void step() {
+  close(open("step", O_CREAT | O_WRONLY, 0666));
+  while (access("step", F_OK) == 0) pause_for(1ms);
+}
+
 inline timespec deadline_in(std::chrono::nanoseconds delay, clockid_t clock = CLOCK_REALTIME) {
   timespec time{};
   clock_gettime(clock, &time);

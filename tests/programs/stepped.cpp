@@ -18,12 +18,6 @@ pthread_mutex_t late_mutex = PTHREAD_MUTEX_INITIALIZER;
 pthread_rwlock_t the_rwlock = PTHREAD_RWLOCK_INITIALIZER;
 pthread_spinlock_t the_spinlock;
 
-/// The test sees the file `step`, and removes it.
-void step() {
-  close(open("step", O_CREAT | O_WRONLY, 0600));
-  while (access("step", F_OK) == 0) pause_for(1ms);
-}
-
 FRAME void victim(pthread_mutex_t& mutex, const char* name) {
   pthread_setname_np(pthread_self(), name);
   pthread_mutex_lock(&mutex);

@@ -6,6 +6,7 @@
 #include <cstdint>
 
 #include "preload/common/layout/ref.hpp"
+#include "preload/common/shared.hpp"
 
 namespace mutrace::layout {
 
@@ -30,6 +31,16 @@ inline constexpr std::uint32_t kMostFrames = 256;
 struct Stack {
   std::uint64_t hash;
   std::uint64_t depth;
+};
+
+/// What the recorder has found of code that lies in no module.
+struct GeneratedCode {
+  /// Erlang's frames lie outside of the thread's stack. Only a copy by the kernel can safely read
+  /// there, and only a child of the reporter can try whether a filter kills for that.
+  enum class Copying : std::uint32_t { unasked, wanted, allowed, refused };
+
+  Shared<std::uint32_t> was_met;
+  Shared<Copying> copying;
 };
 
 /// `length` bytes follow it. Immutable.

@@ -132,6 +132,12 @@ struct Woken {
   Ref<Stack> waker_slept_at;
   ThreadTag thread;
 };
+/// The same by the stack of the wake. A runtime's threads each sleep on one object for all locks,
+/// so this is kept where there is generated code.
+struct WokenFrom {
+  Ref<Stack> stack;
+  Ref<Stack> waker;
+};
 /// The sleep at `stack` after which its thread did what the taker of a lock does: it woke the next
 /// sleeper, or it stopped retrying and went on with its work.
 struct LikeTaker {
@@ -202,7 +208,7 @@ struct Across {
 using Any = std::variant<Births, Deaths, Waits, FailedTries, Holds, HoldsFrom, Blame, NestedBlame,
                          MemberWaits, Unlogged, Misuses, Signals, Broadcasts, CrowdedWaits,
                          CrowdedTime, Woken, PassedOn, Releases, OddSleeps, Inside, HeldBy,
-                         LikeTaker, CallTime, Across, Nestings, MemberHolds>;
+                         LikeTaker, CallTime, Across, Nestings, MemberHolds, WokenFrom>;
 
 template <typename Measure>
 inline constexpr std::uint8_t kNumber = Any(Measure{}).index();
