@@ -207,15 +207,23 @@ void StackTaker::grow(Slab& slab) {
 }
 
 Trail* StackTaker::make_room(std::uint64_t key, Slab& slab) {
-  if (Trail* const outdated = find(key)) return outdated;
-  if (set_for(key).back().trail != nullptr && ++evictions_ % (mask_ + 1) == 0) grow(slab);
-  Set& set = set_for(key);
-  Slot& slot = set.back().trail != nullptr ? set[scramble(evictions_) % set.size()]
-                                           : *std::ranges::find(set, nullptr, &Slot::trail);
-  if (slot.trail == nullptr)
-    slot.trail = slab.make<Trail>(sizeof(Trail) + longest_trail() * sizeof(std::uint64_t)).pointer;
-  slot.key = key;
-  return slot.trail;
+  auto* slot = std::ranges::find(set_for(key), key, &Slot::key);
+  if (slot == set_for(key).end() || slot->trail == nullptr) {
+    if (set_for(key).back().trail != nullptr && ++evictions_ % (mask_ + 1) == 0) grow(slab);
+    Set& set = set_for(key);
+    slot = set.back().trail != nullptr ? &set[scramble(evictions_) % set.size()]
+                                       : std::ranges::find(set, nullptr, &Slot::trail);
+  }
+  // Room for a return address and a frame pointer in each frame, the recorder's own included.
+  const auto words = static_cast<std::uint16_t>(2 * (std::max(image.most_frames, deepest_) + 6));
+  if (slot->trail == nullptr || slot->trail->capacity < words) {
+    Trail* const trail = slab.make<Trail>(sizeof(Trail) + words * sizeof(std::uint64_t)).pointer;
+    if (trail == nullptr) return nullptr;
+    trail->capacity = words;
+    slot->trail = trail;
+  }
+  slot->key = key;
+  return slot->trail;
 }
 
 StackRef StackTaker::search_or_walk(std::uintptr_t pc, std::uintptr_t sp, std::uintptr_t fp,
@@ -238,7 +246,9 @@ StackRef StackTaker::search_or_walk(std::uintptr_t pc, std::uintptr_t sp, std::u
   const std::uint32_t epoch = this_process.code_epoch.acquire();
   const std::uint64_t losses = arena.header().losses.stacks.load();
   Walk walk(start, bounds, make_room(key, slab));
-  const StackRef stack = intern_stack(fill(frames_, walk, slab), slab);
+  const std::span<const Frame> frames = fill(frames_, walk, slab);
+  if (frames.size() > image.most_frames) deepest_ = FrameBudget::room_for(image.most_frames);
+  const StackRef stack = intern_stack(frames, slab);
   // A walk that was cut short may get further next time.
   if (losses == arena.header().losses.stacks.load()) walk.finish(stack, epoch);
   return stack;

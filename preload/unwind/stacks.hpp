@@ -29,7 +29,8 @@ struct Trail {
   std::uintptr_t fp;
   StackRef stack;
   std::uint32_t code_epoch;
-  std::uint32_t length;
+  std::uint16_t length;
+  std::uint16_t capacity;
   /// How far above `sp` the last of those words lies.
   std::uint32_t reach;
   // `length` words follow: the distance from `sp` in words, above 48 bits of the value.
@@ -61,6 +62,8 @@ class StackTaker {
   Set* sets_ = first_sets_.data();
   std::uint32_t mask_ = first_sets_.size() - 1;
   std::uint32_t evictions_ = 0;
+  /// Set once generated code has made a stack longer than usual.
+  std::uint32_t deepest_ = 0;
   layout::Frame* frames_ = nullptr;
 };
 

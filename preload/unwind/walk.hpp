@@ -13,9 +13,6 @@
 
 namespace mutrace {
 
-/// Room for a return address and a frame pointer in each frame, the recorder's own included.
-inline std::uint32_t longest_trail() { return 2 * (image.most_frames + 6); }
-
 inline std::uint64_t* words_of(Trail& trail) {
   return reinterpret_cast<std::uint64_t*>(&trail + 1);
 }
@@ -30,7 +27,7 @@ class Walk {
  public:
   Walk(Registers start, StackBounds bounds, Trail* trail)
       : now_(start), start_(start), bounds_(bounds), trail_(trail) {
-    if (trail_ != nullptr) *trail_ = {};
+    if (trail_ != nullptr) *trail_ = {.capacity = trail_->capacity};
     if (start.sp < bounds.low || start.sp >= bounds.high) bounds_ = {};
   }
 
@@ -150,7 +147,7 @@ class Walk {
   void note(std::uintptr_t address, std::uintptr_t value) {
     if (trail_ == nullptr) return;
     const std::uintptr_t distance = (address - start_.sp) / 8;
-    if (distance > 0xffff || trail_->length == longest_trail()) {
+    if (distance > 0xffff || trail_->length == trail_->capacity) {
       trail_ = nullptr;
     } else {
       trail_->reach = std::max<std::uint32_t>(trail_->reach, distance * 8);

@@ -1,6 +1,8 @@
 #include "report/judge/report.hpp"
 
 #include <algorithm>
+#include <boost/graph/adjacency_list.hpp>
+#include <boost/graph/strong_components.hpp>
 #include <map>
 #include <set>
 
@@ -44,18 +46,17 @@ Queue queue_of(Queue::Doubt doubt, const std::vector<Slept>& parts, const Profil
 /// The stages of a pipeline all sleep in one `pop`, and each is woken by the one before. Peers wake
 /// each other in turn, so only the wakes that lie on a circle of stacks count.
 std::vector<Slept> on_circles(std::vector<Slept> parts) {
-  std::map<StackId, std::set<StackId>> wakers;
-  for (const Slept& part : parts) wakers[part.woken.stack].insert(part.woken.waker_slept_at);
-  std::map<StackId, std::set<StackId>> behind;
+  std::map<StackId, std::size_t> vertices;
+  const auto vertex = [&](StackId stack) {
+    return vertices.try_emplace(stack, vertices.size()).first->second;
+  };
+  boost::adjacency_list<> wakers;
+  for (const Slept& part : parts)
+    add_edge(vertex(part.woken.stack), vertex(part.woken.waker_slept_at), wakers);
+  std::vector<std::size_t> circle(vertices.size());
+  boost::strong_components(wakers, circle.data());
   std::erase_if(parts, [&](const Slept& part) {
-    const auto [known, is_new] = behind.try_emplace(part.woken.waker_slept_at);
-    for (std::vector pending{part.woken.waker_slept_at}; is_new && !pending.empty();) {
-      const StackId stack = pending.back();
-      pending.pop_back();
-      if (known->second.insert(stack).second)
-        pending.insert(pending.end(), wakers[stack].begin(), wakers[stack].end());
-    }
-    return !known->second.contains(part.woken.stack);
+    return circle[vertex(part.woken.stack)] != circle[vertex(part.woken.waker_slept_at)];
   });
   return parts;
 }
@@ -69,34 +70,47 @@ using SleepAt = std::pair<SleepId, StackId>;
 
 /// In the JVM all sleep is at one line, and the stacks beyond it may have no names. So the threads
 /// tell more: those that sleep at both stacks are peers, and one that hands out work is not, though
-/// it has once slept there for a moment. Returns whether they may be peers.
-bool judge_by_threads(const Sleep& row, Woken& woken) {
-  std::set<std::int32_t> sleepers;
-  for (const ThreadSleeps& part : row.sleeps_by_thread) {
-    if (part.stack == woken.stack) sleepers.insert(part.tid);
-  }
-  Nanoseconds of_wakers{};
-  for (const ThreadSleeps& part : row.sleeps_by_thread) {
-    if (part.stack != woken.waker_slept_at) continue;
-    if (sleepers.size() > 1 && sleepers.contains(part.tid)) {
-      woken.waker_slept_at = woken.stack;
-      return true;
+/// it has once slept there for a moment.
+class JavaPeers {
+ public:
+  explicit JavaPeers(const Sleep& row) {
+    for (const ThreadSleeps& part : row.sleeps_by_thread) {
+      by_stack_[part.stack].threads.insert(part.tid);
+      by_stack_[part.stack].wait += part.wait;
     }
-    of_wakers += part.wait;
   }
-  return of_wakers > woken.wait / 10;
-}
+
+  /// Returns whether they may be peers. If they surely are, the two stacks are made one.
+  bool judge(Woken& woken) {
+    const std::set<std::int32_t>& sleepers = by_stack_[woken.stack].threads;
+    const AtStack& wakers = by_stack_[woken.waker_slept_at];
+    if (sleepers.size() < 2 || std::ranges::none_of(wakers.threads, [&](std::int32_t tid) {
+          return sleepers.contains(tid);
+        }))
+      return wakers.wait > woken.wait / 10;
+    woken.waker_slept_at = woken.stack;
+    return true;
+  }
+
+ private:
+  struct AtStack {
+    std::set<std::int32_t> threads;
+    Nanoseconds wait{};
+  };
+  std::map<StackId, AtStack> by_stack_;
+};
 
 /// Peers go by the line that they sleep at: RocksDB, for one, gives each writer a condition
 /// variable.
 std::map<SleepAt, Nanoseconds> woken_by_peers(const Profile& profile) {
   std::map<std::string, std::vector<Slept>> by_line;
   for (std::size_t i = 0; i < profile.sleeps.size(); ++i) {
+    JavaPeers in_java(profile.sleeps[i]);
     for (Woken woken : profile.sleeps[i].woken_by) {
       const std::string line = sleeping_line(profile, woken.stack);
       if (!line.empty() && line == sleeping_line(profile, woken.waker_slept_at) &&
           (runtime_of(profile[profile.best_frames(woken.stack)[0]]) != kJvm ||
-           judge_by_threads(profile.sleeps[i], woken)))
+           in_java.judge(woken)))
         by_line[line].push_back({static_cast<SleepId>(i), woken});
     }
   }

@@ -12,6 +12,7 @@ namespace mutrace {
 namespace {
 
 constexpr double kAboutAll = 0.95;
+constexpr std::size_t kFewestInARound = 3;
 
 bool is_named_by(std::string_view patterns, const Lock& sleeper) {
   for (std::string_view rest = patterns; !rest.empty();) {
@@ -39,9 +40,10 @@ void keep_holders_of_part(const Code& code, Part& lock, const std::set<StackId>&
     for (Holder& waker : wakers) waker.acquired_at = {};
     // In one process the blame is better than that: it has the hold that made the queue.
     if (lock.process_shared) lock.holders = wakers;
-    std::erase_if(lock.holders, [&](const Holder& holder) {
-      return std::ranges::count(wakers, holder.stack, &Holder::stack) == 0;
-    });
+    std::set<StackId> of_part;
+    for (const Holder& waker : wakers) of_part.insert(waker.stack);
+    std::erase_if(lock.holders,
+                  [&](const Holder& holder) { return !of_part.contains(holder.stack); });
     is_whole = true;
   }
   std::erase_if(lock.holders, [&](const Holder& holder) {
@@ -87,7 +89,6 @@ Threads takers_at(const Part& sleeper, const std::set<StackId>& stacks) {
   const Threads threads =
       threads_at(sleeper, stacks,
                  [](std::int32_t /*tid*/, const ThreadSleeps& sum) { return sum.like_taker; });
-  constexpr std::size_t kFewestInARound = 3;
   return threads.size() >= kFewestInARound ? threads : Threads{};
 }
 
@@ -175,24 +176,42 @@ std::optional<FrameId> compiled_caller(const Code& code, StackId stack) {
                                                                 : std::nullopt;
 }
 
-/// Java's lock and its latch have one function to wait in. It is the lock if unlocks end that
-/// sleep. One that was inlined shows only as the sleeper's own function. So does a latch that is
-/// counted down there, but its sleepers then wake each other before they have left the wait.
-bool is_ended_by_unlocks(const Code& code, const Part& sleeper, StackId stack) {
-  const Stack own = code.telling_frames(stack);
-  std::map<Purpose, Nanoseconds> ended;
-  Nanoseconds all{};
+/// Java's lock and its latch have one function to wait in. It is the lock where unlocks end that
+/// sleep. One that was inlined shows only as the sleeper's own function. That may as well be a
+/// signal between two threads, or a latch, whose sleepers then wake each other before they have
+/// left the wait.
+std::set<StackId> ended_by_unlocks(const Code& code, const Part& sleeper) {
+  struct Ends {
+    Nanoseconds all{};
+    std::map<Purpose, Nanoseconds> by_purpose;
+  };
+  const auto caller_in = [&](StackId stack) {
+    const Stack frames = code.telling_frames(stack);
+    return frames.empty() ? std::nullopt : std::optional(frames[0]);
+  };
+  std::map<StackId, Ends> ends;
+  std::map<StackId, Purpose> purposes;
   for (const Holder& waker : sleeper.wakers_by_stack) {
-    if (waker.acquired_at != stack) continue;
-    all += waker.wait;
-    const Purpose purpose = judge_sleep(code, sleeper, waker.stack).purpose;
-    if (purpose != Purpose::unclear ||
-        (!own.empty() && compiled_caller(code, waker.stack) == own[0]))
-      ended[purpose] += waker.wait;
+    const auto [known, is_new] = purposes.try_emplace(waker.stack);
+    if (is_new) known->second = judge_sleep(code, sleeper, waker.stack).purpose;
+    const std::optional<FrameId> caller = compiled_caller(code, waker.stack);
+    ends[waker.acquired_at].all += waker.wait;
+    if (known->second != Purpose::unclear || (caller && caller == caller_in(waker.acquired_at)))
+      ends[waker.acquired_at].by_purpose[known->second] += waker.wait;
   }
-  return ended[Purpose::lock] > all / 10 ||
-         (ended[Purpose::unclear] > all / 10 &&
-          ended[Purpose::lock_or_event] + ended[Purpose::sleep] < all / 100);
+  std::map<std::optional<FrameId>, Threads> threads;
+  for (const ThreadSleeps& part : sleeper.sleeps_by_thread)
+    threads[caller_in(part.stack)].insert(part.tid);
+  std::set<StackId> stacks;
+  for (auto& [stack, ended] : ends) {
+    auto& [all, by] = ended;
+    if (by[Purpose::lock] > all / 10 ||
+        (by[Purpose::unclear] > all / 10 &&
+         by[Purpose::lock_or_event] + by[Purpose::sleep] < all / 100 &&
+         threads[caller_in(stack)].size() >= kFewestInARound))
+      stacks.insert(stack);
+  }
+  return stacks;
 }
 
 /// The part of a row's sleep that is for one lock.
@@ -208,6 +227,11 @@ std::vector<Choice> locks_in(const Code& code, const Part& sleeper, std::string_
   std::vector<Choice> known;
   Choice named;
   std::vector<Choice> shown;
+  std::optional<std::set<StackId>> unlocked;
+  const auto is_ended_by_unlocks = [&](StackId stack) {
+    if (!unlocked) unlocked = ended_by_unlocks(code, sleeper);
+    return unlocked->contains(stack);
+  };
   for (const Waiter& waiter : sleeper.waiters) {
     if (waiter.unranked() == Nanoseconds{}) continue;
     // The futexes have been judged, with more to go by.
@@ -222,7 +246,7 @@ std::vector<Choice> locks_in(const Code& code, const Part& sleeper, std::string_
     const bool is_javas = judgement.implementation == implementation::kJavaLock;
     const bool is_chosen = is_named || sleeps_in(patterns, code, waiter.stack);
     if (judgement.purpose == Purpose::lock ||
-        (is_javas && (is_chosen || is_ended_by_unlocks(code, sleeper, waiter.stack)))) {
+        (is_javas && (is_chosen || is_ended_by_unlocks(waiter.stack)))) {
       add_to(known);
     } else if (is_chosen) {
       named.stacks.insert(waiter.stack);
