@@ -229,8 +229,9 @@ Found in_a_runtime(const Subject& subject) {
   const std::string_view runtime = subject.runtime();
   if (runtime.empty()) return {};
   const auto placed = std::ranges::find_if_not(subject.holders, &Stack::empty, &Place::frames);
-  const bool is_script =
-      placed != subject.holders.end() && subject.profile[placed->frames[0]].is_script();
+  const bool is_script = placed != subject.holders.end() &&
+                         share_of(placed->wait, subject.lock.wait()) > 0.1 &&
+                         subject.profile[placed->frames[0]].is_script();
   return Finding{"in_a_runtime",
                  {{"runtime", std::string(runtime)},
                   {"held_for", is_script ? subject.line_of(placed->frames) : ""}}};

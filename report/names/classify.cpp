@@ -167,8 +167,8 @@ class Classifier {
     if (row.blocked != Blocked::yield ||
         judge_sleep(frames_of(row.origin), false).implementation != implementation::kErlang)
       return {};
-    // These locks yield many times in one wait, and only then sleep.
-    drop_counts(row);
+    // These locks yield many times in one wait before they sleep, so the waits cannot be counted.
+    row.waiting = Certainty::estimated;
     return classify_futex(row);
   }
 

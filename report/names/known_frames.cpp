@@ -123,7 +123,7 @@ constexpr std::array kKnownFrames{
   KnownFrames{"_PyParkingLot_*", kLockOrEvent, kPythonLock, kUnlessOuter | kByCaller, "threading.Lock"},
   KnownFrames{"_PyRecursiveMutex_* _thread_RLock_* PyMutex_* _PyCriticalSection*", kLock, kPythonLock,
               kByCaller, "a lock of Python's"},
-  KnownFrames{"PyEvent_Wait* ThreadHandle_join _queue_SimpleQueue_get*", kRendezvous},
+  KnownFrames{"PyEvent_Wait* ThreadHandle_join _queue_SimpleQueue_get* os::create_thread", kRendezvous},
   // A process of PostgreSQL's has one semaphore for all LWLocks. It sleeps there too while another
   // takes one on its behalf.
   KnownFrames{"PGSemaphore* LWLock*", kLock, "PostgreSQL's LWLock", kPerThread | kByCaller, "LWLock"},
@@ -266,9 +266,9 @@ Judgement judge_sleep(std::span<const Frame> frames, bool trusts_names) {
         continue;
       }
       is_near_the_top = false;
-      // Erlang's locks sleep in functions that have no names.
-      if (!runtime.empty() && (has_map || goes_by_caller || (runtime == "Erlang" && !is_settled)))
-        continue;
+      // These two sleep in functions that serve every purpose, or that have no names.
+      const bool says_nothing = !is_settled && (runtime == "Erlang" || runtime == kJvm);
+      if (!runtime.empty() && (has_map || goes_by_caller || says_nothing)) continue;
       // Without debug symbols, only the functions that a program exports have names.
       if (name.empty() &&
           (frame.module.empty() ? has_map : goes_by_caller && !frame.is_generated()))

@@ -1,8 +1,10 @@
 #include "report/names/namer.hpp"
 
 namespace mutrace {
+namespace {
 
-void drop_counts(Part& row) {
+/// What is left of sampled sums once their number is taken for what it is: that of the samples.
+void drop_sample_counts(Part& row) {
   row.exclusive = {.wait = row.exclusive.wait};
   row.shared = {.wait = row.shared.wait};
   row.exclusive_hold = row.shared_hold = {};
@@ -14,6 +16,8 @@ void drop_counts(Part& row) {
   for (ThreadSleeps& part : row.sleeps_by_thread)
     part = {part.tid, part.name, part.life, part.stack, 0, 0, 0, part.wait, {}, part.shared};
 }
+
+}  // namespace
 
 FrameId Namer::id_of(const Frame* frame) {
   const auto [known, is_new] = frame_ids.try_emplace(frame);
@@ -43,7 +47,7 @@ Parts name_code(Snapshot snapshot, CodeNames& names, const settings::Values& set
   find_lock_orders(namer.snapshot);
   for (Group& row : namer.snapshot.rows) {
     settle_blame(namer.snapshot, row);
-    if (row.is_sampled()) drop_counts(row);
+    if (row.is_sampled()) drop_sample_counts(row);
     if (row.kind != Kind::once) continue;
     // A call that finds it done is not counted.
     row.exclusive.acquired = row.owner_changes = 0;

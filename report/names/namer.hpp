@@ -21,9 +21,6 @@ struct Namer {
   void resolve(StackId id) { code[id] = frames_of(id); }
 };
 
-/// For sums whose number is that of samples or of pauses, and not that of waits.
-void drop_counts(Part& row);
-
 /// Decides which futexes and held semaphores are locks, and gives them that kind.
 ///
 /// A futex has a group for each stack that slept on it. Those of one lock get the same origin here.

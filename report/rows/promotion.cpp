@@ -12,7 +12,6 @@ namespace mutrace {
 namespace {
 
 constexpr double kAboutAll = 0.95;
-constexpr std::size_t kFewestInARound = 3;
 
 bool is_named_by(std::string_view patterns, const Lock& sleeper) {
   for (std::string_view rest = patterns; !rest.empty();) {
@@ -168,52 +167,6 @@ Part take_part(const Code& code, Part& sleeper, const std::set<StackId>& stacks,
   return lock;
 }
 
-/// The program's innermost function, unless an interpreted one comes before it.
-std::optional<FrameId> compiled_caller(const Code& code, StackId stack) {
-  const auto first = std::ranges::find_if(
-      code[stack], [&](FrameId id) { return code[id].is_script() || code[id].is_interpreted(); });
-  return first != code[stack].end() && code[*first].is_script() ? std::optional(*first)
-                                                                : std::nullopt;
-}
-
-/// Java's lock and its latch have one function to wait in. It is the lock where unlocks end that
-/// sleep. One that was inlined shows only as the sleeper's own function. That may as well be a
-/// signal between two threads, or a latch, whose sleepers then wake each other before they have
-/// left the wait.
-std::set<StackId> ended_by_unlocks(const Code& code, const Part& sleeper) {
-  struct Ends {
-    Nanoseconds all{};
-    std::map<Purpose, Nanoseconds> by_purpose;
-  };
-  const auto caller_in = [&](StackId stack) {
-    const Stack frames = code.telling_frames(stack);
-    return frames.empty() ? std::nullopt : std::optional(frames[0]);
-  };
-  std::map<StackId, Ends> ends;
-  std::map<StackId, Purpose> purposes;
-  for (const Holder& waker : sleeper.wakers_by_stack) {
-    const auto [known, is_new] = purposes.try_emplace(waker.stack);
-    if (is_new) known->second = judge_sleep(code, sleeper, waker.stack).purpose;
-    const std::optional<FrameId> caller = compiled_caller(code, waker.stack);
-    ends[waker.acquired_at].all += waker.wait;
-    if (known->second != Purpose::unclear || (caller && caller == caller_in(waker.acquired_at)))
-      ends[waker.acquired_at].by_purpose[known->second] += waker.wait;
-  }
-  std::map<std::optional<FrameId>, Threads> threads;
-  for (const ThreadSleeps& part : sleeper.sleeps_by_thread)
-    threads[caller_in(part.stack)].insert(part.tid);
-  std::set<StackId> stacks;
-  for (auto& [stack, ended] : ends) {
-    auto& [all, by] = ended;
-    if (by[Purpose::lock] > all / 10 ||
-        (by[Purpose::unclear] > all / 10 &&
-         by[Purpose::lock_or_event] + by[Purpose::sleep] < all / 100 &&
-         threads[caller_in(stack)].size() >= kFewestInARound))
-      stacks.insert(stack);
-  }
-  return stacks;
-}
-
 /// The part of a row's sleep that is for one lock.
 struct Choice {
   std::set<StackId> stacks;
@@ -229,7 +182,7 @@ std::vector<Choice> locks_in(const Code& code, const Part& sleeper, std::string_
   std::vector<Choice> shown;
   std::optional<std::set<StackId>> unlocked;
   const auto is_ended_by_unlocks = [&](StackId stack) {
-    if (!unlocked) unlocked = ended_by_unlocks(code, sleeper);
+    if (!unlocked) unlocked = sleep_ended_by_unlocks(code, sleeper);
     return unlocked->contains(stack);
   };
   for (const Waiter& waiter : sleeper.waiters) {

@@ -2,6 +2,8 @@
 
 // The steps of make_rows() and finish_rows().
 
+#include <set>
+
 #include "report/rows/make_rows.hpp"
 
 namespace mutrace {
@@ -39,5 +41,11 @@ void condense_inside(const Code& code, Lock& lock);
 /// function that took the lock says which call that made last. Those below may be left over from
 /// long before. This cuts such samples down to what can be believed.
 void drop_leftovers(Parts& parts, Lock& lock);
+
+/// Fewer threads that wake each other may be a question and its answer.
+inline constexpr std::size_t kFewestInARound = 3;
+
+/// The stacks at which Java's threads have slept for a lock, as far as their wakers tell.
+std::set<StackId> sleep_ended_by_unlocks(const Code& code, const Part& sleeper);
 
 }  // namespace mutrace

@@ -166,24 +166,29 @@ class GeneratedJava : public Generated, public ::testing::WithParamInterface<std
     return owned(
         save("saved", {"java", "-XX:+PreserveFramePointer", "-XX:+UnlockDiagnosticVMOptions",
                        "-XX:+DumpPerfMapAtExit", "-Xbatch", "-XX:TieredStopAtLevel=1",
-                       "-XX:CompileThresholdScaling=0.005", GetParam(), "Turns", lock}));
+                       "-XX:CompileThresholdScaling=0.005", GetParam(),
+                       "-XX:CompileCommand=dontinline,Turns::*", "Turns", lock}));
   }
 
-  /// Nothing else is ranked much, and so not the pool.
-  static void expect_rows(const Profiled& run, const std::string& sort, const std::string& method) {
-    const std::string name = GetParam() == "-XX:-Inline" ? method : "(" + method + "|takeTurns)";
-    const Json& lock = run.profile["locks"].at(0);
-    EXPECT_THAT(lock["name"], ContainsRegex(sort + " \\(Java\\) under Turns." + name)) << run.err;
-    EXPECT_THAT(run.functions(lock["holders"].at(0)["stack"]), ContainsRegex("Turns." + name));
-    EXPECT_THAT(lock["wait_ns"], IsBetween(run.told("waited") / 3, run.told("waited")));
+  /// Each method has a row. The pool's sleep would take them beyond what was waited.
+  static void expect_rows(const Profiled& run, const std::string& sort, const Command& methods) {
+    double waited = 0;
+    for (const std::string& method : methods) {
+      const Json& lock = run.lock(fmt::format("{} (Java) under Turns.{}", sort, method));
+      EXPECT_GT(run.blame(lock, "Turns." + method, "stack"), 0);
+      waited += lock["wait_ns"].get<double>();
+    }
+    EXPECT_THAT(waited, IsBetween(run.told("waited") / 3, run.told("waited")));
   }
 };
 
-TEST_P(GeneratedJava, AMonitorGoesByItsMethod) {
-  expect_rows(run_with("monitor"), "synchronized", "inMonitor");
+TEST_P(GeneratedJava, AMonitorGoesByItsMethods) {
+  expect_rows(run_with("monitor"), "synchronized", {"inMonitor", "alsoInMonitor"});
 }
 
-TEST_P(GeneratedJava, AndSoDoesALock) { expect_rows(run_with("reentrant"), "Lock", "underLock"); }
+TEST_P(GeneratedJava, AndSoDoesALock) {
+  expect_rows(run_with("reentrant"), "Lock", {"underLock", "alsoUnderLock"});
+}
 
 TEST_P(GeneratedJava, ALatchAndAPoolAreNoLocks) {
   const Profiled run = run_with("latch");
@@ -198,11 +203,14 @@ INSTANTIATE_TEST_SUITE_P(Compilers, GeneratedJava, ::testing::Values("-XX:+Inlin
 TEST_F(Generated, ErlangsReportSaysWhichFunctionKeepsATable) {
   SKIP_WITHOUT("erlc");
   ASSERT_EQ(native({"erlc", kSource + "/tests/programs/tables.erl"}).status, 0);
+  // On a busy machine, its start has more waiting than all that follows.
+  const std::string resume = "os:cmd(\"" + kCommand + " resume \" ++ os:getpid()).";
   const Profiled run = owned(until_seen(
-      {"erl", "+S", "2:2", "+JPperf", "map", "-noshell", "-s", "tables", "main"},
+      {"erl", "+S", "2:2", "+sbwt", "none", "+JPperf", "map", "-noshell", "-eval", resume, "-s",
+       "tables", "main"},
       {report_with("#1 an ETS table under tables:.* Where its holder is known, that is mostly "
                    "tables:expire/1.* Waited in .*tables:look_up/1")},
-      {}, {{"MUTRACE_ONLY", "beam.smp"}}));
+      {}, {{"MUTRACE_ONLY", "beam.smp"}, {"MUTRACE_PAUSED", "1"}}));
   EXPECT_GT(run.blame(run.profile["locks"].at(0), "tables:expire/1", "stack"), 0);
   // Its yields are part of that waiting.
   EXPECT_THAT(run.profile["findings"].dump(), Not(HasSubstr(R"("slept_in":"tables:)")));

@@ -37,6 +37,18 @@ public class Turns {
     lock.unlock();
   }
 
+  static void alsoInMonitor(long now) {
+    synchronized (Turns.class) {
+      hold(now);
+    }
+  }
+
+  static void alsoUnderLock(long now) {
+    lock.lock();
+    hold(now);
+    lock.unlock();
+  }
+
   static void meet(CountDownLatch latch) {
     pause((int) latch.getCount());
     latch.countDown();
@@ -49,9 +61,15 @@ public class Turns {
 
   static void takeTurns(String kind) {
     for (int i = 0; i < latches.length; i++, pause(2)) {
-      if (kind.equals("monitor")) inMonitor(System.nanoTime());
-      if (kind.equals("reentrant")) underLock(System.nanoTime());
-      if (kind.equals("latch")) meet(latches[i]);
+      long now = System.nanoTime();
+      switch (kind.concat(i % 2 == 0 ? "0" : "1")) {
+        case "monitor0" -> inMonitor(now);
+        case "monitor1" -> alsoInMonitor(now);
+        case "reentrant0" -> underLock(now);
+        case "reentrant1" -> alsoUnderLock(now);
+        case "latch0", "latch1" -> meet(latches[i]);
+        default -> {}
+      }
     }
   }
 

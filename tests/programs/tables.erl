@@ -4,22 +4,22 @@
 
 main() ->
     Table = ets:new(stock, [public]),
-    ets:insert(Table, [{Key, Key} || Key <- lists:seq(1, 100000)]),
-    spawn(fun() -> look_up(Table) end),
-    spawn(fun() -> expire(Table) end),
-    stay_until_seen().
+    ets:insert(Table, [{Key, lists:seq(1, 1000)} || Key <- lists:seq(1, 500)]),
+    spawn_opt(fun() -> look_up(Table) end, [{scheduler, 1}]),
+    spawn_opt(fun() -> expire(Table) end, [{scheduler, 2}]),
+    timer:sleep(infinity).
 
 look_up(Table) ->
-    ets:lookup(Table, 1),
+    ets:member(Table, 1),
     look_up(Table).
 
+% It takes so long that the reader gives up yielding, even on a busy machine.
 expire(Table) ->
-    ets:select_delete(Table, [{{'_', 0}, [], [true]}]),
-    expire(Table).
-
-stay_until_seen() ->
-    timer:sleep(20),
-    case filelib:is_file("state0") of
-        true -> stay_until_seen();
-        false -> halt()
+    Checks = lists:duplicate(200, {'>', {length, '$1'}, 0}),
+    ets:select_delete(Table, [{{'_', '$1'}, Checks, [false]}]),
+    case is_wanted() of
+        true -> expire(Table);
+        false -> erlang:halt(0, [{flush, false}])
     end.
+
+is_wanted() -> element(1, file:read_file_info("state0", [raw])) =:= ok.
