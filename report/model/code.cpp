@@ -34,7 +34,7 @@ Stack Code::without_libraries(StackId stack) const {
   const auto are_interpreted = [&](FrameId a, FrameId b) {
     return a == b && (*this)[a].is_interpreted();
   };
-  kept.erase(std::ranges::unique(kept, are_interpreted).begin(), kept.end());
+  kept.erase(std::unique(kept.begin(), kept.end(), are_interpreted), kept.end());
   return kept;
 }
 
