@@ -13,6 +13,8 @@ struct Frame {
 
   /// The module of all code that a perf map lists.
   static constexpr std::string_view kGenerated = "[generated]";
+  /// The file of what the JVM has generated for itself, under names that differ in each release.
+  static constexpr std::string_view kStub = "<stub>";
 
   /// Demangled and whole. Empty if unknown, as are `file` and `line`.
   std::string function;

@@ -184,9 +184,8 @@ bool starts_with_any(std::string_view text, std::initializer_list<std::string_vi
 /// The runtimes' own stubs, and their standard libraries.
 bool is_standard_generated(const Frame& frame, std::string_view name) {
   constexpr std::string_view kStubs =
-      "_*_Java *_stub StubRoutines* *Blob *adapters resolve_*_call *throw_exception "
       "global::* erts_*:* erlang:* ets:* *::code[FH]*er Builtin:* Stub:* BytecodeHandler:*";
-  return is_one_of(kStubs, frame.function) || frame.function.ends_with(" stub") ||
+  return is_one_of(kStubs, frame.function) || frame.file == Frame::kStub ||
          starts_with_any(name, {"java.", "javax.", "jdk.", "sun."}) ||
          starts_with_any(frame.file, {"node:", "<frozen "}) ||
          (frame.file.find("/lib/python3") != std::string::npos &&

@@ -6,8 +6,17 @@
 namespace mutrace {
 namespace {
 
+bool has_part(const GeneratedName& name, std::string_view part) {
+  return name.function.find(part) != std::string::npos;
+}
+
+/// Not `StubRoutines (1)`.
 bool is_java_method(const GeneratedName& name) {
-  return name.file.empty() && name.function.ends_with(')');
+  return name.function.ends_with(')') && !has_part(name, " (");
+}
+
+bool interrupts_its_caller(const GeneratedName& name) {
+  return !is_java_method(name) && (has_part(name, "Safepoint") || has_part(name, "Deopt"));
 }
 
 /// The JVM lists only the code that it has at that moment, so no two lines show that an address was
@@ -17,7 +26,7 @@ void doubt_java_methods(std::span<const std::vector<layout::Frame>> stacks,
                         std::vector<MapNames::Entry>& entries, const ReadBytes& read) {
   std::set<std::uint64_t> checked;
   for (const std::vector<layout::Frame>& stack : stacks) {
-    // The innermost frame may have been interrupted, and so was one that has led into a "blob".
+    // The innermost frame may have been interrupted.
     bool is_in_call = false;
     for (const layout::Frame code : stack) {
       const std::uint64_t address = code.address();
@@ -29,7 +38,7 @@ void doubt_java_methods(std::span<const std::vector<layout::Frame>> stacks,
                                                is_java_method(entry->name) &&
                                                checked.insert(address).second)
         entry->is_reused |= read(address, probe) && !call_before(address + 1, read);
-      is_in_call = entry == nullptr || !entry->name.function.ends_with("Blob");
+      is_in_call = entry == nullptr || !interrupts_its_caller(entry->name);
     }
   }
 }
@@ -57,8 +66,14 @@ void GeneratedNames::look_up(std::span<const std::vector<layout::Frame>> stacks,
     return;
   }
   map.bad_lines = found->bad_lines;
-  if (std::ranges::none_of(found->entries, is_java_method, &MapNames::Entry::name)) map.age = {};
-  doubt_java_methods(stacks, addresses, found->entries, files.open_memory());
+  if (found->is_javas) {
+    doubt_java_methods(stacks, addresses, found->entries, files.open_memory());
+    for (auto& [name, is_reused] : found->entries) {
+      if (!is_java_method(name) && name.function != "Interpreter") name.file = Frame::kStub;
+    }
+  } else {
+    map.age = {};
+  }
   for (std::size_t i = 0; i < addresses.size(); ++i) {
     const auto& [listed, is_reused] = found->entries[i];
     if (listed.function.empty()) continue;

@@ -95,6 +95,7 @@ std::optional<MapNames> read_perf_map(const Descriptor& file,
       ++found.bad_lines;
       return true;
     }
+    found.is_javas |= line == "Interpreter";
     const auto first = std::ranges::lower_bound(addresses, *start);
     if (first == addresses.end() || *first - *start >= *size) return true;
     const GeneratedName name = name_in_map(line);

@@ -33,6 +33,8 @@ struct MapNames {
   /// For each address that was asked for. Its name is empty if no line has it.
   std::vector<Entry> entries;
   std::uint64_t bad_lines = 0;
+  /// It lists the JVM's interpreter.
+  bool is_javas = false;
 };
 
 /// Reads the file once, and keeps only what it says of `addresses`, which are sorted. Empty if its
