@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <boost/container_hash/hash.hpp>
-#include <functional>
 
 namespace mutrace {
 
@@ -20,17 +19,16 @@ StackId Code::add(Stack stack) {
 }
 
 Stack Code::without_libraries(StackId stack) const {
-  Stack kept = (*this)[stack];
-  const auto has = [&](auto is_such) {
-    return std::ranges::any_of(kept, [&](FrameId id) { return std::invoke(is_such, (*this)[id]); });
-  };
-  const bool hides_runtime = has(&Frame::is_script) && has(&Frame::is_in_runtime);
-  std::erase_if(kept, [&](FrameId id) {
-    const Frame& frame = (*this)[id];
-    // What its map does not list is a runtime's own, such as V8's built-in functions.
-    return frame.role == Role::library ||
-           (hides_runtime && (frame.is_in_runtime || frame.module.empty()));
-  });
+  const Stack& whole = (*this)[stack];
+  const bool has_script =
+      std::ranges::any_of(whole, [&](FrameId id) { return (*this)[id].is_script(); });
+  Stack kept;
+  for (std::size_t i = 0; i < whole.size(); ++i) {
+    const Frame& frame = (*this)[whole[i]];
+    const bool is_runtimes =
+        frame.is_in_runtime || (i > 0 && frame.is_stub_for((*this)[whole[i - 1]]));
+    if (frame.role != Role::library && !(has_script && is_runtimes)) kept.push_back(whole[i]);
+  }
   const auto are_interpreted = [&](FrameId a, FrameId b) {
     return a == b && (*this)[a].is_interpreted();
   };

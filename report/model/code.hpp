@@ -49,6 +49,11 @@ struct Frame {
     return role == Role::program && is_generated() && !function.empty() && !is_interpreted();
   }
 
+  /// V8 enters its own functions through a stub, which may be in no module and in no map.
+  [[nodiscard]] bool is_stub_for(const Frame& callee) const {
+    return module.empty() && function.empty() && callee.function.starts_with("v8::internal::");
+  }
+
   /// Whether it ends the frames at one address of the recorded stack.
   [[nodiscard]] bool was_recorded() const { return !inlined && !is_tail_call; }
 

@@ -235,13 +235,14 @@ Judgement judge_sleep(std::span<const Frame> frames, bool trusts_names) {
   bool parks = false;
   std::string_view runtime;
   for (const Frame& frame : frames) {
+    if (&frame != frames.data() && frame.is_stub_for(*(&frame - 1))) continue;
     const std::string name = bare_name(frame.function);
     if (judgement.implementation == kErlang && starts_with_any(name, {"ets_", "ets:"}))
       judgement.name = "an ETS table";
     parks = parks || starts_with_any(name, {"Parker::", "jdk.internal.misc.Unsafe.park",
                                             "jdk.internal.misc.Unsafe.unpark"});
     // A name without a module is only what the next frame calls.
-    if (!frame.module.empty() || (name.empty() && !has_map)) runtime = runtime_of(frame);
+    if (!frame.module.empty() || name.empty()) runtime = runtime_of(frame);
     if (const KnownFrames* const known = find_in<kKnownFrames>(frame, name)) {
       // Any method may also have to wait for the collector or the compiler.
       if (is_settled || (known->implementation == kJavaLock && !parks)) continue;
@@ -269,8 +270,7 @@ Judgement judge_sleep(std::span<const Frame> frames, bool trusts_names) {
       const bool says_nothing = !is_settled && (runtime == "Erlang" || runtime == kJvm);
       if (!runtime.empty() && (has_map || goes_by_caller || says_nothing)) continue;
       // Without debug symbols, only the functions that a program exports have names.
-      if (name.empty() &&
-          (frame.module.empty() ? has_map : goes_by_caller && !frame.is_generated()))
+      if (goes_by_caller && name.empty() && !frame.module.empty() && !frame.is_generated())
         continue;
       if (goes_by_caller && !name.empty()) judgement.name += " under " + name;
       judgement.caller = &frame;

@@ -10,6 +10,7 @@ namespace {
 
 constexpr std::size_t kLongestLine = 64 << 10;
 constexpr std::size_t kLongestName = 512;
+constexpr std::uint64_t kLargestCode = 1 << 30;
 
 /// It must be followed by a space.
 std::optional<std::uint64_t> take_number(std::string_view& line) {
@@ -49,7 +50,9 @@ bool for_each_line(const Descriptor& file, const auto& function) {
 
 /// `JS:*work /app/main.js:12:20`. The line is where the function begins, and not that of a call.
 GeneratedName javascript_name(std::string_view text) {
-  text.remove_prefix(std::min(text.find_first_not_of("~^+*"), text.size()));
+  // These marks say which compiler has made it, and how.
+  if (text.starts_with("o*") || text.starts_with("o+")) text.remove_prefix(1);
+  text.remove_prefix(std::min(text.find_first_not_of("~^+*'"), text.size()));
   const std::size_t space = std::min({text.find(" /"), text.find(" file:"), text.rfind(' ')});
   if (space == std::string_view::npos) return {std::string(text)};
   std::string_view file = text.substr(space + 1);
@@ -91,7 +94,9 @@ std::optional<MapNames> read_perf_map(const Descriptor& file,
     const std::optional<std::uint64_t> start = take_number(line);
     const std::optional<std::uint64_t> size = start ? take_number(line) : std::nullopt;
     if (line.ends_with('\r')) line.remove_suffix(1);
-    if (!start || !size || line.empty() || *start + *size < *start) {
+    // Threads that write over each other leave zeros, or a size that runs into the next start.
+    if (!start || !size || line.empty() || *start + *size < *start || *size > kLargestCode ||
+        line.find('\0') != std::string_view::npos) {
       ++found.bad_lines;
       return true;
     }

@@ -248,6 +248,8 @@ for each in threads: each.join()
 
 TEST_F(Generated, NodesRanksALockThatIsMadeOfAtomics) {
   SKIP_WITHOUT("node");
+  if (std::stoi(native({"node", "-p", "process.versions.node"}).out) < 20)
+    GTEST_SKIP() << "before Node.js 20, workers write over each other's lines";
   write("shop.js", R"(const { Worker, workerData: words } = require("node:worker_threads");
 const rest = (ms) => Atomics.wait(words, 1, 0, ms);
 function lock() { while (Atomics.exchange(words, 0, 1)) Atomics.wait(words, 0, 1); }

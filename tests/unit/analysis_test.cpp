@@ -86,6 +86,17 @@ TEST(Wrappers, IncludeTheirNamelessCalleesAndThoseAroundAConditionWait) {
   EXPECT_EQ(marked(profile).telling_frames(sleep).size(), 1);
 }
 
+TEST(GeneratedCode, OfWhatAMapDoesNotListOnlyAStubOfV8IsPassedOver) {
+  for (const auto& [callee, expected] :
+       {std::pair{"v8::internal::Builtin_AtomicsWait", "restock"}, {"Builtins_CEntry", ""}}) {
+    Profile profile;
+    const StackId stack = add_stack(profile, {callee, "", "restock"});
+    profile.frames[0].module = "/usr/bin/node";
+    profile.frames[2].module = Frame::kGenerated;
+    EXPECT_EQ(profile[marked(profile).telling_frames(stack).at(0)].function, expected);
+  }
+}
+
 using ::testing::AllOf, ::testing::HasSubstr, ::testing::Not;
 
 class Findings : public ::testing::Test {

@@ -26,6 +26,7 @@ TEST(PerfMap, ANameIsTheSameForEachCompilation) {
            {"py::<module>:<frozen site>", {"<module>", "<frozen site>"}},
            {"JS:~restock /my app/shop.js:12:20", {"restock", "/my app/shop.js"}},
            {"LazyCompile:*get size file:///shop.mjs:12", {"get size", "file:///shop.mjs"}},
+           {"JS:o*'open /shop.js:1:2", {"open", "/shop.js"}},
            {"JS:^ node:fs:7:1", {"anonymous@7", "node:fs"}},
            {"py::", {"py::"}}})
     EXPECT_EQ(name_in_map(text), expected) << text;
@@ -38,6 +39,8 @@ TEST(PerfMap, AnyMapSaysWhatItsLinesSay) {
                                      "12 8",
                                      "12 8 ",
                                      "zz 8 f",
+                                     "0 1f47f0d60113300 4f0 f",
+                                     std::string("12 8 f\0g", 8),
                                      "12 -8 f",
                                      "1ffffffffffffffff 8 f",
                                      "ffffffffffffffff 8 f",
