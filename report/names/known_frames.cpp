@@ -214,9 +214,9 @@ bool is_in_glibc(const Frame& frame) {
 std::string_view runtime_of(const Frame& frame) {
   constexpr std::array<std::pair<std::string_view, const char*>, 6> kRuntimes{
       {{kJvm, "libjvm.so libjava.so libjli.so"},
-       {"Python", "python[0-9]* libpython[0-9]*"},
-       {"Erlang", "beam.smp"},
-       {"Node.js", "node libnode.so*"},
+       {kCPython, "python[0-9]* libpython[0-9]*"},
+       {kBeam, "beam.smp"},
+       {kNode, "node libnode.so*"},
        {"Ruby", "ruby ruby[0-9]* libruby*"},
        {"Perl", "perl perl[0-9]* libperl.so*"}}};
   if (frame.is_interpreted()) return kJvm;
@@ -267,7 +267,7 @@ Judgement judge_sleep(std::span<const Frame> frames, bool trusts_names) {
       }
       is_near_the_top = false;
       // These two sleep in functions that serve every purpose, or that have no names.
-      const bool says_nothing = !is_settled && (runtime == "Erlang" || runtime == kJvm);
+      const bool says_nothing = !is_settled && (runtime == kBeam || runtime == kJvm);
       if (!runtime.empty() && (has_map || goes_by_caller || says_nothing)) continue;
       // Without debug symbols, only the functions that a program exports have names.
       if (goes_by_caller && name.empty() && !frame.module.empty() && !frame.is_generated())

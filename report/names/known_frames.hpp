@@ -76,6 +76,10 @@ bool allocates(const Frame& frame);
 bool is_in_glibc(const Frame& frame);
 
 inline constexpr std::string_view kJvm = "the JVM";
+inline constexpr std::string_view kCPython = "Python";
+inline constexpr std::string_view kBeam = "Erlang";
+inline constexpr std::string_view kNode = "Node.js";
+
 /// The language whose interpreter or virtual machine it is part of, if any.
 std::string_view runtime_of(const Frame& frame);
 

@@ -33,18 +33,20 @@ bool sleeps_in(std::string_view patterns, const Code& code, StackId stack) {
 void keep_holders_of_part(const Code& code, Part& lock, const std::set<StackId>& stacks,
                           bool is_whole) {
   // In shared memory and under generated code, it is known who ended each sleep.
-  if (std::vector<Holder> wakers = std::exchange(lock.wakers_by_stack, {});
-      !is_whole && !wakers.empty()) {
-    std::erase_if(wakers, [&](const Holder& waker) { return !stacks.contains(waker.acquired_at); });
-    for (Holder& waker : wakers) waker.acquired_at = {};
+  if (!is_whole && !lock.wakers_by_stack.empty()) {
     // In one process the blame is better than that: it has the hold that made the queue.
-    if (lock.process_shared) lock.holders = wakers;
-    std::set<StackId> of_part;
-    for (const Holder& waker : wakers) of_part.insert(waker.stack);
+    if (lock.process_shared) lock.holders.clear();
+    std::set<StackId> wakers;
+    for (const Holder& waker : lock.wakers_by_stack) {
+      if (!stacks.contains(waker.acquired_at)) continue;
+      wakers.insert(waker.stack);
+      if (lock.process_shared) lock.holders.push_back({waker.stack, {}, waker.count, waker.wait});
+    }
     std::erase_if(lock.holders,
-                  [&](const Holder& holder) { return !of_part.contains(holder.stack); });
+                  [&](const Holder& holder) { return !wakers.contains(holder.stack); });
     is_whole = true;
   }
+  lock.wakers_by_stack.clear();
   std::erase_if(lock.holders, [&](const Holder& holder) {
     return !is_whole && std::ranges::none_of(code[holder.stack], [&](FrameId frame) {
       return is_part_of(code[frame], lock.implementation);

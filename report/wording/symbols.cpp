@@ -92,9 +92,9 @@ void add_remedies(const std::vector<const Module*>& modules, bool were_sought,
 const std::map<std::string_view, std::string_view> kFlagsForAMap{
     {kJvm,
      "Java code: -XX:+PreserveFramePointer -XX:+UnlockDiagnosticVMOptions -XX:+DumpPerfMapAtExit"},
-    {"Python", "Python code: python -X perf, from 3.12 on"},
-    {"Erlang", "Erlang code: erl +JPperf map"},
-    {"Node.js",
+    {kCPython, "Python code: python -X perf, from 3.12 on"},
+    {kBeam, "Erlang code: erl +JPperf map"},
+    {kNode,
      "JavaScript code: node --perf-basic-prof-only-functions --interpreted-frames-native-stack"}};
 
 /// What the stacks that are shown say of generated code.
@@ -140,7 +140,7 @@ void add_notes_on(const Generated& shown, const Profile& profile, std::vector<st
   bool inlines = false;
   for (const Module& module : profile.modules) {
     const std::string_view runtime = runtime_of({.module = module.path});
-    inlines |= runtime == kJvm || runtime == "Node.js";
+    inlines |= runtime == kJvm || runtime == kNode;
     if (!module.perf_map) continue;
     add_notes_on(*module.perf_map, shown.has_lost_names, notes);
     has_map |= module.perf_map->state == PerfMap::State::read;
